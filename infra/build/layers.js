@@ -21,8 +21,9 @@ const topics = [
 const infra = {
   cluster: [],
   aws: ['cluster', 'build'],
-  local: ['cluster'],
-  cli: ['cluster', 'local'],
+  host: ['cluster'],
+  sandbox: ['cluster', 'host'],
+  cli: ['cluster', 'host', 'sandbox'],
   build: [],
 };
 

@@ -5,9 +5,9 @@ import {
   EC2Client,
   RunInstancesCommand,
 } from '@aws-sdk/client-ec2';
-import { startProcess } from '../../infra/local/process.ts';
-import { freePort } from '../../infra/local/sandbox/ports.ts';
-import { startSandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { startProcess } from '../../infra/sandbox/process.ts';
+import { freePort } from '../../infra/sandbox/ports.ts';
+import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { staticVolume } from '../support/storage.ts';

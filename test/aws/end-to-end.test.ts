@@ -6,7 +6,7 @@ import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { userOf } from '../../events/names.ts';
-import { freePort } from '../../infra/local/sandbox/ports.ts';
+import { freePort } from '../../infra/sandbox/ports.ts';
 import { commandPath, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { statefulSet, workload } from '../support/manifests.ts';

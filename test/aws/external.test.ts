@@ -4,7 +4,7 @@ import { createServer as createTlsServer } from 'node:https';
 import selfsigned from 'selfsigned';
 import { externalConnection } from '../../functions/shared/aws/external.ts';
 import { send } from '../../functions/shared/kubernetes/transport.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 
 const tls = selfSignedCertificate(['127.0.0.1']);
 const client = selfsigned.generate([{ name: 'commonName', value: 'kubetender:sweep' }], {

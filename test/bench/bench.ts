@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { projectRoot } from '../../infra/build/bundle.ts';
 import { buildCommand } from '../../infra/build/command.ts';
 import { buildFunctions } from '../../infra/build/functions.ts';
-import { startSandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { awsTools } from '../aws/support/synth.ts';
 import { startShapes } from '../support/shapes.ts';
 import { startFleet } from './fleet/fleet.ts';

@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { Agent, request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { freePort } from '../../infra/local/sandbox/ports.ts';
+import { freePort } from '../../infra/sandbox/ports.ts';
 import { start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 

@@ -8,7 +8,7 @@ import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
 import { readInstallation } from '../../infra/cluster/installation.ts';
-import { startSandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod, workload } from '../support/manifests.ts';

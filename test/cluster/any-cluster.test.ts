@@ -1,8 +1,8 @@
 // No audit webhook and no attached host: only what `manifests --in-cluster` prints, and the built command.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort } from '../../infra/local/sandbox/ports.ts';
-import { startSandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { freePort } from '../../infra/sandbox/ports.ts';
+import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { commandPath, kubetender, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { restoreAll } from '../../functions/collect-claims/restore.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
-import { findTools } from '../../infra/local/tools/find-tools.ts';
+import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';

@@ -2,7 +2,7 @@ import { day, hour } from '../../events/duration.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { restore } from '../../functions/collect-claims/restore.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
-import { sweepHere } from '../../infra/local/sweep-here.ts';
+import { sweepHere } from '../../infra/host/sweep-here.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { beforeWrite, killedAfter, killedOn, wasKilled } from '../support/killed.ts';

@@ -11,7 +11,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { parseAllDocuments } from 'yaml';
-import { freePort } from '../../infra/local/sandbox/ports.ts';
+import { freePort } from '../../infra/sandbox/ports.ts';
 import { commandPath, run, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, statefulSet, workload } from '../support/manifests.ts';

@@ -2,7 +2,7 @@ import { day } from '../../events/duration.ts';
 import { kinds } from '../../events/kinds.ts';
 import { beingRelabelled } from '../../functions/shared/chores/journals.ts';
 import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
-import { startSandbox, type Sandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { startSandbox, type Sandbox } from '../../infra/sandbox/sandbox.ts';
 import { movesOf } from '../sim/actions.ts';
 import { Api, PV, PVC } from '../sim/api.ts';
 import { describeStep, historyOf } from '../sim/history.ts';

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { startSandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { follow, stepsOf } from '../support/guide.ts';
 
 // The guides, on a cluster where kubetender is not installed.

@@ -1,7 +1,7 @@
 import { pinImages } from '../../functions/pin-images/chore.ts';
 import { createResolver } from '../../functions/shared/images/resolver.ts';
 import { progressOf } from '../../functions/shared/rollouts/progress.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { eventually } from '../support/eventually.ts';
 import { killedAfter } from '../support/killed.ts';
 import { podSpec } from '../support/manifests.ts';

@@ -1,6 +1,6 @@
 // These need the real kubectl and Helm, and no cluster.
 import { join } from 'node:path';
-import { findTools } from '../../infra/local/tools/find-tools.ts';
+import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { run } from '../support/command.ts';
 import { deployment, digestOf, sample, useRepositories } from '../support/repositories.ts';
 

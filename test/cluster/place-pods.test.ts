@@ -1,7 +1,7 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { placePods } from '../../functions/place-pods/chore.ts';
 import { evaluate } from '../../functions/shared/chores/chore.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { eventually } from '../support/eventually.ts';
 import { killedAfter, wasKilled } from '../support/killed.ts';
 import { pod, podSpec, workload } from '../support/manifests.ts';

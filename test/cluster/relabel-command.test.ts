@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { choreNames } from '../../events/routing.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { giveUpLease } from '../../functions/relabel/run.ts';
-import { findTools } from '../../infra/local/tools/find-tools.ts';
+import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { originOf } from '../../functions/shared/claims/origin.ts';
 import { commandPath, run, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { pod, workload } from '../support/manifests.ts';

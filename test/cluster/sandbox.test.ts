@@ -3,11 +3,11 @@ import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
-import { diskKnobs } from '../../infra/local/sandbox/driver.ts';
-import { follow } from '../../infra/local/sandbox/follow.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
-import { provisionerFinalizer } from '../../infra/local/sandbox/provisioner.ts';
-import { startSandbox, type Sandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { diskKnobs } from '../../infra/sandbox/driver.ts';
+import { follow } from '../../infra/sandbox/follow.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
+import { provisionerFinalizer } from '../../infra/sandbox/provisioner.ts';
+import { startSandbox, type Sandbox } from '../../infra/sandbox/sandbox.ts';
 import { start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod } from '../support/manifests.ts';
@@ -41,7 +41,7 @@ const processesIn = (folder: string) =>
 /** Starts a sandbox in a process of its own, with its temporary files in a folder of their own. */
 function startElsewhere(prepare: (folder: string) => object = () => ({})) {
   const folder = mkdtempSync(join(tmpdir(), 'kubetender-test-'));
-  const module = new URL('../../infra/local/sandbox/sandbox.ts', import.meta.url);
+  const module = new URL('../../infra/sandbox/sandbox.ts', import.meta.url);
   const script = `await (await import('${module}')).startSandbox()`;
   const env = { TMPDIR: folder, TSX_DISABLE_CACHE: '1', ...prepare(folder) };
   const running = start(

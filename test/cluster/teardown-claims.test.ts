@@ -1,5 +1,5 @@
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { beforeWrite, killedAfter, wasKilled } from '../support/killed.ts';

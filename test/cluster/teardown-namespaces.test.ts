@@ -1,7 +1,7 @@
 import { day, hour } from '../../events/duration.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { beforeWrite, killedAfter, wasKilled } from '../support/killed.ts';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { day, hour, minute } from '../../events/duration.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { eventually } from '../support/eventually.ts';
 import { statefulSet, workload } from '../support/manifests.ts';
 import { keyOf, reasonsOf } from '../support/runs.ts';

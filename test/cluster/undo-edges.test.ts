@@ -1,5 +1,5 @@
 import { day } from '../../events/duration.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod } from '../support/manifests.ts';

@@ -4,7 +4,7 @@ import { pinImages } from '../../functions/pin-images/chore.ts';
 import { placePods } from '../../functions/place-pods/chore.ts';
 import { giveUpLease } from '../../functions/relabel/run.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
-import { podKnobs } from '../../infra/local/sandbox/kubelet.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { resizeSet } from '../sim/product.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';

@@ -1,6 +1,6 @@
 import { cpSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { findTools } from '../../infra/local/tools/find-tools.ts';
+import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { commandPath, run } from './command.ts';
 
 /** The pages' name for the sandbox's registry. */

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pinImages } from '../../functions/pin-images/chore.ts';
 import { podSpecOf } from '../../functions/shared/workloads/admission.ts';
-import { findTools } from '../../infra/local/tools/find-tools.ts';
+import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { run } from './command.ts';
 import { eventually } from './eventually.ts';
 import { workload } from './manifests.ts';

@@ -3,8 +3,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Agent, createServer, request as requestHttps } from 'node:https';
 import { createCluster, type ClusterOptions } from '../../functions/shared/kubernetes/cluster.ts';
 import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
-import type { Sandbox } from '../../infra/local/sandbox/sandbox.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
+import type { Sandbox } from '../../infra/sandbox/sandbox.ts';
 
 export type Fault =
   | { status: number; reason?: string; headers?: Record<string, string> }

@@ -10,7 +10,7 @@ import { choreHandler } from '../../functions/shared/runtime/chore-handler.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { choresOf } from '../../functions/sweep/chores.ts';
 import { clusterManifests } from '../../infra/cluster/manifests.ts';
-import { sweepHere } from '../../infra/local/sweep-here.ts';
+import { sweepHere } from '../../infra/host/sweep-here.ts';
 import { startPlane } from '../bench/fleet/plane.ts';
 import { range } from '../bench/measure.ts';
 import { claim, pod, settings, statefulSet } from './manifests.ts';

@@ -6,7 +6,11 @@ import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { runChore } from '../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../functions/shared/runtime/session.ts';
-import { startAttached, type Attached, type AttachedOptions } from '../../infra/local/attached.ts';
+import {
+  startAttached,
+  type Attached,
+  type AttachedOptions,
+} from '../../infra/sandbox/attached.ts';
 import { kubetender, run } from './command.ts';
 import { eventually } from './eventually.ts';
 import { settings } from './manifests.ts';

@@ -8,7 +8,7 @@ import { receiveAuditHandler } from '../../functions/receive-audit/receive-audit
 import { changesIn, parseAuditLine } from '../../functions/shared/audit/changes.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { isRoutedTo } from '../../functions/shared/runtime/routing.ts';
-import { envelopeOf } from '../../infra/local/host/bus.ts';
+import { envelopeOf } from '../../infra/host/bus.ts';
 
 const lines = readFileSync('test/data/audit-events.jsonl', 'utf8').trim().split('\n');
 const entries = lines.map((line) => JSON.parse(line));

@@ -13,7 +13,7 @@ import { createStore } from '../../infra/cli/scan/object-store.ts';
 import { addressesOf } from '../../infra/cli/serve/address.ts';
 import { identityIn } from '../../infra/cli/serve/state.ts';
 import { shellCommand, wantsColour } from '../../infra/cli/terminal.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { commandPath, kubetender, run } from '../support/command.ts';
 import { claim, workload } from '../support/manifests.ts';
 import { dump } from '../support/scanned.ts';

@@ -7,7 +7,7 @@ import { awsSources } from '../../functions/shared/images/credentials/aws.ts';
 import { dockerLogin } from '../../functions/shared/images/credentials/docker-login.ts';
 import { parseReference } from '../../functions/shared/images/reference.ts';
 import { createResolver } from '../../functions/shared/images/resolver.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { eventually } from '../support/eventually.ts';
 import {
   basic,

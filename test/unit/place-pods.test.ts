@@ -8,7 +8,7 @@ import { termOf } from '../../functions/place-pods/terms.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { blockedRollout } from '../../functions/shared/rollouts/blocked.ts';
 import { readRoom } from '../../functions/shared/rollouts/room.ts';
-import { nodesOf } from '../../infra/local/sandbox/nodes.ts';
+import { nodesOf } from '../../infra/sandbox/nodes.ts';
 import { workload } from '../support/manifests.ts';
 import { host, onePerNode, required, zone } from '../support/placement.ts';
 

@@ -2,8 +2,8 @@ import { request } from 'node:https';
 import fc from 'fast-check';
 import { createRecall } from '../../functions/shared/kubernetes/recall.ts';
 import { copyOf, edit, mergePatchOf } from '../../functions/shared/kubernetes/writes.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
-import { startServer } from '../../infra/local/host/server.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
+import { startServer } from '../../infra/host/server.ts';
 
 const overTheWire = (value) => JSON.parse(JSON.stringify(value));
 

@@ -10,7 +10,7 @@ import { reserve } from '../../functions/shared/runtime/slots.ts';
 import { delayUntil } from '../../functions/shared/runtime/waiting.ts';
 import { chores } from '../../functions/sweep/chores.ts';
 import layers from '../../infra/build/layers.js';
-import { createQueue } from '../../infra/local/host/queue.ts';
+import { createQueue } from '../../infra/host/queue.ts';
 import { eventually } from '../support/eventually.ts';
 
 test('every row of the routing table has its chore', () => {
@@ -120,7 +120,7 @@ test.each([
   ['functions/sweep/chores.js', '../relabel/chore.ts', true],
   ['functions/shared/kubernetes/cluster.js', '../runtime/runner.ts', false],
   ['functions/shared/runtime/runner.js', '../../teardown/chore.ts', false],
-  ['infra/cli/main.js', '../local/attached.ts', true],
+  ['infra/cli/main.js', '../sandbox/attached.ts', true],
   ['infra/cli/main.js', '../aws/index.ts', false],
 ])('the linter lets %s import %s: %s', (file, source, isAllowed) => {
   const config = { plugins: { own: { rules: { layers } } }, rules: { 'own/layers': 'error' } };

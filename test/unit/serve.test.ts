@@ -7,9 +7,9 @@ import { connect } from 'node:tls';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { scheduleSweeps } from '../../infra/cli/serve/sweeps.ts';
 import { prepareWatch } from '../../infra/cli/serve/watch.ts';
-import { selfSignedCertificate } from '../../infra/local/certificate.ts';
-import { createQueue } from '../../infra/local/host/queue.ts';
-import { startServer } from '../../infra/local/host/server.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
+import { createQueue } from '../../infra/host/queue.ts';
+import { startServer } from '../../infra/host/server.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 

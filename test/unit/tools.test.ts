@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { create } from 'tar';
-import { findTools, releases } from '../../infra/local/tools/find-tools.ts';
+import { findTools, releases } from '../../infra/sandbox/tools/find-tools.ts';
 
 let root: string;
 let environment: NodeJS.ProcessEnv;

@@ -10,7 +10,7 @@ import {
   withConfigFlags,
   type ClusterFlags,
 } from '../options.ts';
-import type { PinFlags } from '../pin/run.ts';
+import type { PinFlags } from '../repository/run.ts';
 
 interface Flags extends ClusterFlags, PinFlags {
   imageEnv?: string;
@@ -33,7 +33,7 @@ async function pin(flags: Flags): Promise<void> {
     env: globsIn('image-env', flags.imageEnv),
     args: globsIn('image-args', flags.imageArgs),
   };
-  const { runPin } = await import('../pin/run.ts');
+  const { runPin } = await import('../repository/run.ts');
   await runPin(flags, await configFrom(flags), names);
 }
 

@@ -10,7 +10,7 @@ import { print, progress, shellCommand } from '../terminal.ts';
 const sweepEvery = 60_000;
 
 async function sandbox(flags: ClusterFlags): Promise<void> {
-  const { startAttached } = await import('../../local/attached.ts');
+  const { startAttached } = await import('../../sandbox/attached.ts');
   const signal = interruptSignal();
   const config = await configFrom(flags);
   const attached = await startAttached({

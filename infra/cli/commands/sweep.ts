@@ -3,7 +3,7 @@ import { minute } from '../../../events/duration.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { choresOf } from '../../../functions/sweep/chores.ts';
-import { sweepHere } from '../../local/sweep-here.ts';
+import { sweepHere } from '../../host/sweep-here.ts';
 import { connect, resolverFor } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';

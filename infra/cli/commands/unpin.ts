@@ -19,7 +19,7 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { restartInTurn, unpinWorkload } from '../pin/unpin-workload.ts';
+import { restartInTurn, unpinWorkload } from '../operations/unpin.ts';
 import { printReport } from '../report.ts';
 import { parseTarget } from '../target.ts';
 import { progress } from '../terminal.ts';

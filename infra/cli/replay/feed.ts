@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ObjectChanged } from '../../../events/bus.ts';
 import { silentLog } from '../../../functions/shared/runtime/platform.ts';
-import { createHost } from '../../local/host/host.ts';
+import { createHost } from '../../host/host.ts';
 import { resolverFor, type Connected } from '../connect.ts';
 import type { Report } from '../report.ts';
 import { slowProgress } from '../terminal.ts';

@@ -6,9 +6,9 @@ import type { Resolver } from '../../../functions/shared/images/resolver.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { podSpecOf } from '../../../functions/shared/workloads/admission.ts';
-import { findingAbout, lookupFailedAt } from '../pin/findings.ts';
-import { lookUpAll } from '../pin/pin-files.ts';
-import type { Site } from '../pin/site.ts';
+import { findingAbout, lookupFailedAt } from '../repository/findings.ts';
+import { lookUpAll } from '../repository/pin-files.ts';
+import type { Site } from '../repository/site.ts';
 
 export const isJudged = ({ state }: Site): boolean =>
   ['pinned', 'unpinned', 'invalid'].includes(state);

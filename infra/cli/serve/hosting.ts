@@ -2,7 +2,7 @@ import type { BusEvent } from '../../../events/bus.ts';
 import { userOf } from '../../../events/names.ts';
 import { createCluster, type Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { silentLog, type Log } from '../../../functions/shared/runtime/platform.ts';
-import { createHost, type Host, type HostOptions } from '../../local/host/host.ts';
+import { createHost, type Host, type HostOptions } from '../../host/host.ts';
 import { resolverFor, type Connected } from '../connect.ts';
 import type { OutputFlags } from '../options.ts';
 import { printAction, printFinding } from '../report.ts';

@@ -5,8 +5,8 @@ import { hour, minute, parseDuration, second } from '../../../events/duration.ts
 import type { HttpResponse } from '../../../events/invocations.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { watchedBy } from '../../cluster/watched.ts';
-import type { Host, HttpRoutes } from '../../local/host/host.ts';
-import { startServer, type Server, type ServerOptions } from '../../local/host/server.ts';
+import type { Host, HttpRoutes } from '../../host/host.ts';
+import { startServer, type Server, type ServerOptions } from '../../host/server.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';

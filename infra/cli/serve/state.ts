@@ -6,7 +6,7 @@ import { createSecureContext } from 'node:tls';
 import * as z from 'zod';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { parseRecord } from '../../../functions/shared/kubernetes/records.ts';
-import { selfSignedCertificate, type Certificate } from '../../local/certificate.ts';
+import { selfSignedCertificate, type Certificate } from '../../host/certificate.ts';
 import { UsageError } from '../errors.ts';
 import { inputError, unreadable } from '../files/input-error.ts';
 import { progress } from '../terminal.ts';

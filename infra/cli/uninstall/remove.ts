@@ -21,7 +21,7 @@ import { isClusterPaused } from '../../../functions/shared/runtime/holds.ts';
 import { actionEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
-import { restartInTurn } from '../pin/unpin-workload.ts';
+import { restartInTurn } from '../operations/unpin.ts';
 import type { Report } from '../report.ts';
 import { progress, shellCommand } from '../terminal.ts';
 import { findRemnants, type Remnant } from './remnants.ts';

@@ -20,7 +20,7 @@ import {
 } from '../../../functions/shared/workloads/workload.ts';
 import { teardownRecord } from '../../../functions/teardown/record.ts';
 import { Failure } from '../errors.ts';
-import { unpinWorkload, type Change } from '../pin/unpin-workload.ts';
+import { unpinWorkload, type Change } from '../operations/unpin.ts';
 import { isBeingTornDown } from './remnants.ts';
 
 const attempts = 10;

@@ -2,7 +2,7 @@
 import { createHash, createHmac, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:https';
-import { selfSignedCertificate } from '../../../infra/local/certificate.ts';
+import { selfSignedCertificate } from '../../../infra/host/certificate.ts';
 import { account, arn, region } from './template.ts';
 
 const signedParameters = [

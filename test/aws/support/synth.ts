@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { projectRoot } from '../../../infra/build/bundle.ts';
-import { condaEnvironment } from '../../../infra/local/tools/conda.ts';
+import { condaEnvironment } from '../../../infra/sandbox/tools/conda.ts';
 import { run } from '../../support/command.ts';
 
 /** The folder of moto, Python with cfn-lint, and Node 24. */

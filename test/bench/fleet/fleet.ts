@@ -1,8 +1,8 @@
 import { parseConfig } from '../../../events/config/config.ts';
 import { choreNames } from '../../../events/routing.ts';
 import { clusterManifests } from '../../../infra/cluster/manifests.ts';
-import { nodesOf } from '../../../infra/local/sandbox/nodes.ts';
-import { defaultStorageClass } from '../../../infra/local/sandbox/provisioner.ts';
+import { nodesOf } from '../../../infra/sandbox/nodes.ts';
+import { defaultStorageClass } from '../../../infra/sandbox/provisioner.ts';
 import { range } from '../measure.ts';
 import { readModel, writeCopies } from './copies.ts';
 import { buildModel } from './model.ts';

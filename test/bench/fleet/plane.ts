@@ -6,13 +6,13 @@ import { userOf } from '../../../events/names.ts';
 import { choreNames } from '../../../events/routing.ts';
 import { createCluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { tokenConnection } from '../../../functions/shared/kubernetes/token-connection.ts';
-import { startApiServer, startControlPlane } from '../../../infra/local/sandbox/control-plane.ts';
-import { builtInUsers, createCredentials } from '../../../infra/local/sandbox/credentials.ts';
-import { createTemporaryDirectory } from '../../../infra/local/sandbox/directory.ts';
-import { freePort } from '../../../infra/local/sandbox/ports.ts';
-import { createPrograms, sandboxTools } from '../../../infra/local/sandbox/programs.ts';
-import { runStandIn } from '../../../infra/local/sandbox/stand-in.ts';
-import { findTools } from '../../../infra/local/tools/find-tools.ts';
+import { startApiServer, startControlPlane } from '../../../infra/sandbox/control-plane.ts';
+import { builtInUsers, createCredentials } from '../../../infra/sandbox/credentials.ts';
+import { createTemporaryDirectory } from '../../../infra/sandbox/directory.ts';
+import { freePort } from '../../../infra/sandbox/ports.ts';
+import { createPrograms, sandboxTools } from '../../../infra/sandbox/programs.ts';
+import { runStandIn } from '../../../infra/sandbox/stand-in.ts';
+import { findTools } from '../../../infra/sandbox/tools/find-tools.ts';
 
 /** As on EKS, reads are logged too. That is also how requests are counted. */
 const policy = {

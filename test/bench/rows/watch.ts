@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort } from '../../../infra/local/sandbox/ports.ts';
+import { freePort } from '../../../infra/sandbox/ports.ts';
 import { start } from '../../support/command.ts';
 import { eventually } from '../../support/eventually.ts';
 import { claim, settings } from '../../support/manifests.ts';

@@ -6,7 +6,7 @@ import { choreNames } from '../../../events/routing.ts';
 import { restore } from '../../../functions/collect-claims/restore.ts';
 import { openSession } from '../../../functions/shared/runtime/session.ts';
 import { chores } from '../../../functions/sweep/chores.ts';
-import { sweepHere } from '../../../infra/local/sweep-here.ts';
+import { sweepHere } from '../../../infra/host/sweep-here.ts';
 import { eventually } from '../eventually.ts';
 import { killedAfter } from '../killed.ts';
 import { startProxy } from '../proxy.ts';

@@ -1,13 +1,13 @@
-import { kinds } from '../../../events/kinds.ts';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
+import { kinds } from '../../events/kinds.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import {
   isTerminating,
   refOf,
   type Claim,
   type Manifest,
   type Volume,
-} from '../../../functions/shared/kubernetes/objects.ts';
-import { pathOf } from '../../../functions/shared/kubernetes/paths.ts';
+} from '../../functions/shared/kubernetes/objects.ts';
+import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
 import type { Disks } from './disks.ts';
 import { diskKnobs, driverName, warn } from './driver.ts';
 

@@ -1,4 +1,4 @@
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import type { Credentials } from './credentials.ts';
 import {
   apiServerFlags,

@@ -13,7 +13,7 @@ import { devNull, tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
-import { programIn } from '../../local/tools/programs.ts';
+import { programIn } from '../../sandbox/tools/programs.ts';
 import { limits } from '../files/limits.ts';
 import { parseYaml } from '../files/yaml.ts';
 import type { Rendering } from './compare.ts';

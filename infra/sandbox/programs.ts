@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startProcess, type RunningProcess } from '../process.ts';
+import { startProcess, type RunningProcess } from './process.ts';
 
 /** etcd 3.4 refuses to run on arm64 unless told to. */
 const etcdEnvironment = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};

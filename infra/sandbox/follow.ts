@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { kinds, type Kind } from '../../../events/kinds.ts';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { isConflict, isNotFound } from '../../../functions/shared/kubernetes/errors.ts';
-import type { Objects } from '../../../functions/shared/kubernetes/objects.ts';
-import { pathOf } from '../../../functions/shared/kubernetes/paths.ts';
+import { kinds, type Kind } from '../../events/kinds.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { isConflict, isNotFound } from '../../functions/shared/kubernetes/errors.ts';
+import type { Objects } from '../../functions/shared/kubernetes/objects.ts';
+import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
 
 export interface Following {
   cluster: Cluster;

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { createCluster, type Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import type { Connection } from '../../../functions/shared/kubernetes/connection.ts';
-import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
-import { tokenConnection } from '../../../functions/shared/kubernetes/token-connection.ts';
-import { findTools } from '../tools/find-tools.ts';
+import { createCluster, type Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import type { Connection } from '../../functions/shared/kubernetes/connection.ts';
+import { messageOf } from '../../functions/shared/kubernetes/errors.ts';
+import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
+import { findTools } from './tools/find-tools.ts';
 import { configureAudit, type AuditWebhook } from './audit.ts';
 import { startApiServer, startControlPlane } from './control-plane.ts';
 import { builtInUsers, createCredentials } from './credentials.ts';

@@ -1,4 +1,4 @@
-import { eventSource, type BusEvent } from '../../../events/bus.ts';
+import { eventSource, type BusEvent } from '../../events/bus.ts';
 
 export type Envelope = BusEvent & { source: string; time: string };
 

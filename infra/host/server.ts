@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Socket } from 'node:net';
-import type { HttpResponse } from '../../../events/invocations.ts';
-import { reply } from '../../../functions/shared/runtime/http.ts';
-import type { Certificate } from '../certificate.ts';
+import type { HttpResponse } from '../../events/invocations.ts';
+import { reply } from '../../functions/shared/runtime/http.ts';
+import type { Certificate } from './certificate.ts';
 import type { HttpRoutes } from './host.ts';
 
 export interface ServerOptions {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { QueueResponse } from '../../../events/invocations.ts';
+import type { QueueResponse } from '../../events/invocations.ts';
 
 export type Consumer = (event: {
   Records: { messageId: string; body: string }[];

@@ -6,10 +6,10 @@ import { createResolver, type Resolver } from '../../functions/shared/images/res
 import { createCluster, type Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { clusterManifests } from '../cluster/manifests.ts';
-import { selfSignedCertificate } from './certificate.ts';
-import { createHost, type Host, type HostOptions } from './host/host.ts';
-import { startServer } from './host/server.ts';
-import { startSandbox, type Sandbox, type SandboxOptions } from './sandbox/sandbox.ts';
+import { selfSignedCertificate } from '../host/certificate.ts';
+import { createHost, type Host, type HostOptions } from '../host/host.ts';
+import { startServer } from '../host/server.ts';
+import { startSandbox, type Sandbox, type SandboxOptions } from './sandbox.ts';
 
 export interface AttachedOptions
   extends

@@ -1,25 +1,25 @@
 import { randomUUID } from 'node:crypto';
-import type { BusEvent } from '../../../events/bus.ts';
-import type { Config } from '../../../events/config/config.ts';
-import type { HttpEvent, HttpResponse } from '../../../events/invocations.ts';
-import type { ChoreName } from '../../../events/routing.ts';
-import { admitHandler } from '../../../functions/admit/admit.ts';
-import { receiveAuditHandler } from '../../../functions/receive-audit/receive-audit.ts';
-import type { AuditPlatform } from '../../../functions/shared/audit/forward.ts';
-import type { Resolver } from '../../../functions/shared/images/resolver.ts';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { choreHandler } from '../../../functions/shared/runtime/chore-handler.ts';
-import { isSameSecret } from '../../../functions/shared/runtime/http.ts';
+import type { BusEvent } from '../../events/bus.ts';
+import type { Config } from '../../events/config/config.ts';
+import type { HttpEvent, HttpResponse } from '../../events/invocations.ts';
+import type { ChoreName } from '../../events/routing.ts';
+import { admitHandler } from '../../functions/admit/admit.ts';
+import { receiveAuditHandler } from '../../functions/receive-audit/receive-audit.ts';
+import type { AuditPlatform } from '../../functions/shared/audit/forward.ts';
+import type { Resolver } from '../../functions/shared/images/resolver.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { choreHandler } from '../../functions/shared/runtime/chore-handler.ts';
+import { isSameSecret } from '../../functions/shared/runtime/http.ts';
 import type {
   ChorePlatform,
   Invocation,
   Log,
   Platform,
   Target,
-} from '../../../functions/shared/runtime/platform.ts';
-import { isRoutedTo } from '../../../functions/shared/runtime/routing.ts';
-import { choresOf } from '../../../functions/sweep/chores.ts';
-import { sweepHandler } from '../../../functions/sweep/sweep.ts';
+} from '../../functions/shared/runtime/platform.ts';
+import { isRoutedTo } from '../../functions/shared/runtime/routing.ts';
+import { choresOf } from '../../functions/sweep/chores.ts';
+import { sweepHandler } from '../../functions/sweep/sweep.ts';
 import { envelopeOf, type Envelope } from './bus.ts';
 import { createQueue, type Queue } from './queue.ts';
 

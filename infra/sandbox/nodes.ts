@@ -1,4 +1,4 @@
-import type { Manifest } from '../../../functions/shared/kubernetes/objects.ts';
+import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 
 const zones = ['zone-a', 'zone-b', 'zone-c'];
 const room = { cpu: '1000', memory: '4Ti', 'ephemeral-storage': '16Ti', pods: '10000' };

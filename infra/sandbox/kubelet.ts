@@ -1,8 +1,8 @@
-import { kinds } from '../../../events/kinds.ts';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { hasEnded, isTerminating, type Pod } from '../../../functions/shared/kubernetes/objects.ts';
-import { pathOf } from '../../../functions/shared/kubernetes/paths.ts';
-import { edit } from '../../../functions/shared/kubernetes/writes.ts';
+import { kinds } from '../../events/kinds.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { hasEnded, isTerminating, type Pod } from '../../functions/shared/kubernetes/objects.ts';
+import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
+import { edit } from '../../functions/shared/kubernetes/writes.ts';
 import { imageIdOf } from './registry.ts';
 
 /** Set one to `"true"` as a pod's annotation or label. It also works on a pod that already runs. */

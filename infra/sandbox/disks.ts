@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Reader } from '../../../functions/shared/kubernetes/reader.ts';
+import type { Reader } from '../../functions/shared/kubernetes/reader.ts';
 
 /** A disk by its volume's `csi.volumeHandle`, or by the claim that is bound to it now. */
 export type DiskName = string | { namespace: string; name: string };

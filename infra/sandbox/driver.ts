@@ -1,5 +1,5 @@
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { refOf, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { refOf, type KubeObject } from '../../functions/shared/kubernetes/objects.ts';
 
 export const driverName = 'sandbox.kubetender.io';
 

@@ -1,7 +1,7 @@
 import { quantityToScalar } from '@kubernetes/client-node/dist/util.js';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { isConflict } from '../../../functions/shared/kubernetes/errors.ts';
-import { isActive, type Claim, type Pod } from '../../../functions/shared/kubernetes/objects.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { isConflict } from '../../functions/shared/kubernetes/errors.ts';
+import { isActive, type Claim, type Pod } from '../../functions/shared/kubernetes/objects.ts';
 import { diskKnobs, warn } from './driver.ts';
 
 const bytesOf = (quantity = '0'): number => Number(quantityToScalar(quantity));

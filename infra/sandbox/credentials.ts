@@ -1,7 +1,7 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { selfSignedCertificate } from '../certificate.ts';
+import { selfSignedCertificate } from '../host/certificate.ts';
 import { writeKubeconfig, type Access } from './kubeconfig.ts';
 
 /** Names under which the sandbox's own parts appear in the audit log. */
