@@ -8,7 +8,7 @@ import { copyOf, setMetadata } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { managerOf } from '../shared/workloads/managers.ts';
 import { isRevision } from '../shared/workloads/workload.ts';
-import { jsonPatch } from './json-patch.ts';
+import { jsonPatch } from '../shared/kubernetes/json-patch.ts';
 import { mutatorsOf } from './mutators.ts';
 import { hasPodSpec, type Request, type Verdict } from './review.ts';
 import type { Surroundings } from './surroundings.ts';

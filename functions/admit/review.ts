@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { isWorkload, type Workload } from '../shared/workloads/workload.ts';
 import { is, type KubeObject, type Pod } from '../shared/kubernetes/objects.ts';
 import { isRecord } from '../shared/kubernetes/json.ts';
-import type { Operation } from './json-patch.ts';
+import type { Operation } from '../shared/kubernetes/json-patch.ts';
 
 /** The API server has validated the rest against the kind's own schema. */
 const objectSchema = z.custom<KubeObject>((value) => isRecord(value) && isRecord(value.metadata));

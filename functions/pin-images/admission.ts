@@ -1,14 +1,22 @@
 import { changesTemplate, podSpecOf, type Admission } from '../shared/workloads/admission.ts';
 import type { Resolver } from '../shared/images/resolver.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
-import { askAbout } from './answers.ts';
+import { askAbout } from '../shared/pins/answers.ts';
 import { applyChanges, changesFor, type Change } from './changes.ts';
 import { choose, type Choice } from './choose.ts';
-import { anyName, imageFields, type Names } from './fields.ts';
-import { invalidImage, lookupFailed } from './findings.ts';
-import { pinsRecord, type Pins } from './record.ts';
-import { pinSettings } from './settings.ts';
-import { groupsOf, isOpen, referencesIn, targetsOf, type Group, type Past } from './targets.ts';
+import { anyName, imageFields, type Names } from '../shared/pins/fields.ts';
+import { lookupFailed } from '../shared/pins/findings.ts';
+import { invalidImage } from './findings.ts';
+import { pinsRecord, type Pins } from '../shared/pins/record.ts';
+import { pinSettings } from '../shared/pins/settings.ts';
+import {
+  groupsOf,
+  isOpen,
+  referencesIn,
+  targetsOf,
+  type Group,
+  type Past,
+} from '../shared/pins/targets.ts';
 
 /** Following is left to the chore: an unrelated edit must not pick up a moved tag. */
 async function chooseOnce(group: Group, images: Resolver): Promise<Choice> {

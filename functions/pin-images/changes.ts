@@ -1,9 +1,9 @@
 import type { Pod } from '../shared/kubernetes/objects.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import type { Workload } from '../shared/workloads/workload.ts';
-import { anyName, imageFields, setField } from './fields.ts';
-import { pinsRecord, withPins, type Pins } from './record.ts';
-import type { Group, Target } from './targets.ts';
+import { anyName, imageFields, setField } from '../shared/pins/fields.ts';
+import { pinsRecord, withPins, type Pins } from '../shared/pins/record.ts';
+import type { Group, Target } from '../shared/pins/targets.ts';
 
 export interface Change {
   target: Target;

@@ -1,7 +1,12 @@
 import type { Manifest } from '../shared/images/manifests.ts';
 import type { Failure } from '../shared/images/resolver.ts';
-import { isMissing, type Answers, type Question } from './answers.ts';
-import { isOpen } from './targets.ts';
+import {
+  areDifferentBuilds,
+  isMissing,
+  type Answers,
+  type Question,
+} from '../shared/pins/answers.ts';
+import { isOpen } from '../shared/pins/targets.ts';
 
 export type Choice =
   | { outcome: 'digest'; digest: string }
@@ -9,12 +14,6 @@ export type Choice =
   | { outcome: 'rolled-back'; digest: string; rejected: string }
   | { outcome: 'failed'; failure: Failure }
   | { outcome: 'none' };
-
-/** Two digests prove no skew if they can be the same image on a node. */
-export function areDifferentBuilds(builds: Manifest[]): boolean {
-  const images = builds.map(({ digest, members }) => [digest, ...members]);
-  return images.some((one) => images.some((other) => !one.some((image) => other.includes(image))));
-}
 
 /** The digest of what the pods run, if they agree and it suits every platform that the tag does. */
 function runningBuild(builds: Manifest[], { current }: Answers): string | undefined {

@@ -7,7 +7,7 @@ import { roomRules } from '../shared/rollouts/room.ts';
 import { isRevision } from '../shared/workloads/workload.ts';
 import { decide } from './decide.ts';
 import { read, resolve, type View } from './read.ts';
-import { pinSettings } from './settings.ts';
+import { pinSettings } from '../shared/pins/settings.ts';
 
 export const pinImages: Chore<View> = {
   name: 'pin-images',

@@ -7,6 +7,7 @@ import {
 } from '../shared/chores/chore.ts';
 import { annotateCommand, distinct } from '../shared/chores/findings.ts';
 import { controllerOf, describe, refOf } from '../shared/kubernetes/objects.ts';
+import { tagsIn, unpinned } from '../shared/pins/findings.ts';
 import { edit } from '../shared/kubernetes/writes.ts';
 import { hindranceTo, revertsAllowed } from '../shared/rollouts/harm.ts';
 import { releaseFields } from '../shared/rollouts/ownership.ts';
@@ -17,10 +18,10 @@ import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { applyChanges, type Change } from './changes.ts';
 import * as report from './findings.ts';
 import { nextMemory } from './memory.ts';
-import { whereToPin } from './operators.ts';
+import { whereToPin } from '../shared/pins/operators.ts';
 import { planOf, type Plan } from './plan.ts';
 import type { Subject, View } from './read.ts';
-import { isOpen } from './targets.ts';
+import { isOpen } from '../shared/pins/targets.ts';
 
 type Step = Partial<Pick<Decision, 'actions' | 'findings' | 'againAt'>>;
 
@@ -52,7 +53,7 @@ function reportOnly(subject: Subject, { survey, config }: Context): Finding[] | 
   const { object, settings, targets, unreadable } = subject;
   const open = targets.filter(isOpen);
   const manager = managerOf(object);
-  const say = (rest: string, fix?: string[]): Finding[] => report.unpinned(object, open, rest, fix);
+  const say = (rest: string, fix?: string[]): Finding[] => unpinned(object, open, rest, fix);
 
   if (manager?.type === 'gitops') {
     const rest = `. ${manager.name} manages it, so it is never patched: pin it at admission, or in Git with "kubetender pin".`;
@@ -91,9 +92,7 @@ function pin(
     return { findings: [report.reverted(workload, open)] };
   }
   const { changes } = plan;
-  const pending = context.survey
-    ? report.unpinned(workload, open, ', and is due to be pinned.')
-    : [];
+  const pending = context.survey ? unpinned(workload, open, ', and is due to be pinned.') : [];
   if (changes.length === 0) return { actions: pinAction(workload, subject, []), findings: pending };
 
   // An object from a file has no rollout to wait for.
@@ -107,10 +106,10 @@ function pin(
       findings: pending,
     };
   }
-  const moved = report.tagsIn(changes.map(({ target }) => target));
+  const moved = tagsIn(changes.map(({ target }) => target));
   const waiting =
     open.length > 0
-      ? report.unpinned(workload, open, `. Pinning waits, because ${hindrance.why}.`)
+      ? unpinned(workload, open, `. Pinning waits, because ${hindrance.why}.`)
       : [report.followHeld(workload, moved, hindrance.why)];
   // Every deploy passes through here, so a wait that ends by itself is no warning.
   const severity = hindrance.passes && !context.survey ? { severity: 'info' as const } : {};
@@ -157,11 +156,7 @@ export function decide({ key, subject }: View, context: Context): Decision {
     ...(isOn || survey ? unreadable : []),
     ...subject.invalid.map((one) => report.invalidImage(object, one)),
     ...report.admissionNotEnabled(subject),
-    ...report.unpinned(
-      object,
-      undone,
-      ', as a rollback left it. It is pinned again with its next tag.',
-    ),
+    ...unpinned(object, undone, ', as a rollback left it. It is pinned again with its next tag.'),
     ...(survey ? report.imageVariables(subject) : []),
     ...plan.findings,
     ...(step.findings ?? []),

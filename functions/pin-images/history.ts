@@ -3,8 +3,8 @@ import { valueAt } from '../shared/kubernetes/json.ts';
 import { isOwnedBy, type PodSpec } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { selectorOf, type Workload } from '../shared/workloads/workload.ts';
-import { imageFields, type Names } from './fields.ts';
-import { referencesIn } from './targets.ts';
+import { imageFields, type Names } from '../shared/pins/fields.ts';
+import { referencesIn } from '../shared/pins/targets.ts';
 
 async function revisionsOf(reader: Reader, workload: Workload): Promise<(PodSpec | undefined)[]> {
   const query = {

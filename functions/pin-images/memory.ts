@@ -5,8 +5,8 @@ import { tagKey } from '../shared/images/reference.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import { readStored, shortHash, type Reading } from '../shared/kubernetes/records.ts';
 import { copyOf } from '../shared/kubernetes/writes.ts';
-import type { Pins } from './record.ts';
-import type { Target } from './targets.ts';
+import type { Pins } from '../shared/pins/record.ts';
+import type { Target } from '../shared/pins/targets.ts';
 
 const memorySchema = z.object({
   version: z.literal(1),

@@ -3,7 +3,8 @@ import { earliest, type Finding } from '../shared/chores/chore.ts';
 import type { Failure } from '../shared/images/resolver.ts';
 import { changesFor, type Change } from './changes.ts';
 import { choose } from './choose.ts';
-import { followHeld, lookupFailed, missingDigests, shortened, skew } from './findings.ts';
+import { lookupFailed, shortened, skew } from '../shared/pins/findings.ts';
+import { followHeld, missingDigests } from './findings.ts';
 import type { Subject } from './read.ts';
 
 /** What the registries' answers call for, before asking whether it is safe to write. */

@@ -21,18 +21,22 @@ import {
   selectorOf,
   type Workload,
 } from '../shared/workloads/workload.ts';
-import { askAbout, type Answers, type Question } from './answers.ts';
-import { imageFields } from './fields.ts';
+import { askAbout, type Image } from '../shared/pins/answers.ts';
+import { imageFields } from '../shared/pins/fields.ts';
 import { readHistory } from './history.ts';
 import { readMemory, type Memory } from './memory.ts';
-import { pullSecretsOf } from './pull-secrets.ts';
-import { pinsRecord, type Pins } from './record.ts';
-import { runningDigests } from './running.ts';
-import { pinSettings, type PinSettings } from './settings.ts';
-import { groupsOf, isOpen, targetsOf, wasSetByUndo, type Invalid, type Target } from './targets.ts';
-
-/** One tag of a workload. `answers` is missing offline. */
-export type Image = Question & { answers?: Answers };
+import { pullSecretsOf } from '../shared/pins/pull-secrets.ts';
+import { pinsRecord, type Pins } from '../shared/pins/record.ts';
+import { runningDigests } from '../shared/pins/running.ts';
+import { pinSettings, type PinSettings } from '../shared/pins/settings.ts';
+import {
+  groupsOf,
+  isOpen,
+  targetsOf,
+  wasSetByUndo,
+  type Invalid,
+  type Target,
+} from '../shared/pins/targets.ts';
 
 export interface Subject extends Surroundings {
   object: Workload | Pod;

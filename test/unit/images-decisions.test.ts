@@ -1,12 +1,13 @@
 import fc from 'fast-check';
 import { parseConfig } from '../../events/config/config.ts';
 import { pinAtAdmission } from '../../functions/pin-images/admission.ts';
-import { askAbout } from '../../functions/pin-images/answers.ts';
+import { askAbout } from '../../functions/shared/pins/answers.ts';
 import { choose } from '../../functions/pin-images/choose.ts';
-import { imageFields } from '../../functions/pin-images/fields.ts';
-import { imageVariables, skew } from '../../functions/pin-images/findings.ts';
-import { digestInImageId } from '../../functions/pin-images/running.ts';
-import { groupsOf, targetsOf } from '../../functions/pin-images/targets.ts';
+import { imageFields } from '../../functions/shared/pins/fields.ts';
+import { skew } from '../../functions/shared/pins/findings.ts';
+import { imageVariables } from '../../functions/pin-images/findings.ts';
+import { digestInImageId } from '../../functions/shared/pins/running.ts';
+import { groupsOf, targetsOf } from '../../functions/shared/pins/targets.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { progressOf } from '../../functions/shared/rollouts/progress.ts';
 import { workload } from '../support/manifests.ts';

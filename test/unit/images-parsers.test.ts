@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { jsonPatch } from '../../functions/admit/json-patch.ts';
+import { jsonPatch } from '../../functions/shared/kubernetes/json-patch.ts';
 import { isPublicAddress } from '../../functions/shared/images/address-guard.ts';
 import { parseChallenges } from '../../functions/shared/images/challenge.ts';
 import { ecrRegion } from '../../functions/shared/images/credentials/aws.ts';

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { registriesSchema } from '../../events/config/registries.ts';
-import { lookUpPinnable } from '../../functions/pin-images/answers.ts';
+import { lookUpPinnable } from '../../functions/shared/pins/answers.ts';
 import { awsSources } from '../../functions/shared/images/credentials/aws.ts';
 import { dockerLogin } from '../../functions/shared/images/credentials/docker-login.ts';
 import { parseReference } from '../../functions/shared/images/reference.ts';

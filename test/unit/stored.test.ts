@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { volumeRecord } from '../../functions/shared/volumes/record.ts';
 import { readMemory } from '../../functions/pin-images/memory.ts';
-import { pinsRecord } from '../../functions/pin-images/record.ts';
+import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
 import { parseMemory } from '../../functions/shared/claims/memory.ts';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { isSystemNamespace } from '../../../events/names.ts';
 import { patchableKinds } from '../../../events/kinds.ts';
-import { pinsRecord } from '../../../functions/pin-images/record.ts';
+import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import type { Key } from '../../../functions/shared/chores/chore.ts';
 import { controllerOf, refOf } from '../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../functions/shared/kubernetes/reader.ts';

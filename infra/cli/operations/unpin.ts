@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { settingPrefix } from '../../../events/names.ts';
-import { anyName, imageFields, setField } from '../../../functions/pin-images/fields.ts';
-import { pinsRecord } from '../../../functions/pin-images/record.ts';
-import { pinSettings } from '../../../functions/pin-images/settings.ts';
-import { targetsOf } from '../../../functions/pin-images/targets.ts';
+import { anyName, imageFields, setField } from '../../../functions/shared/pins/fields.ts';
+import { pinsRecord } from '../../../functions/shared/pins/record.ts';
+import { pinSettings } from '../../../functions/shared/pins/settings.ts';
+import { targetsOf } from '../../../functions/shared/pins/targets.ts';
 import { markOf } from '../../../functions/relabel/marks.ts';
 import type { Action, Key } from '../../../functions/shared/chores/chore.ts';
 import { unreadableRecord } from '../../../functions/shared/chores/findings.ts';

@@ -1,5 +1,5 @@
-import { jsonPatch } from '../../../functions/admit/json-patch.ts';
-import { referencesIn } from '../../../functions/pin-images/targets.ts';
+import { jsonPatch } from '../../../functions/shared/kubernetes/json-patch.ts';
+import { referencesIn } from '../../../functions/shared/pins/targets.ts';
 import { repositoryKey, tagKey } from '../../../functions/shared/images/reference.ts';
 import { at } from '../files/parsed.ts';
 

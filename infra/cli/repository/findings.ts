@@ -1,4 +1,4 @@
-import { lookupFailed, shortened } from '../../../functions/pin-images/findings.ts';
+import { lookupFailed, shortened } from '../../../functions/shared/pins/findings.ts';
 import type { Finding } from '../../../functions/shared/chores/chore.ts';
 import type { Failure } from '../../../functions/shared/images/resolver.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';

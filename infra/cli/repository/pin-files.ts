@@ -1,6 +1,6 @@
 import pMap from 'p-map';
-import { lookUpPinnable } from '../../../functions/pin-images/answers.ts';
-import { referencesIn } from '../../../functions/pin-images/targets.ts';
+import { lookUpPinnable } from '../../../functions/shared/pins/answers.ts';
+import { referencesIn } from '../../../functions/shared/pins/targets.ts';
 import type { Finding } from '../../../functions/shared/chores/chore.ts';
 import type { Lookup, Resolver } from '../../../functions/shared/images/resolver.ts';
 import type { Edit } from './edits.ts';

@@ -1,5 +1,5 @@
 import { chmod, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { jsonPatch } from '../../../functions/admit/json-patch.ts';
+import { jsonPatch } from '../../../functions/shared/kubernetes/json-patch.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { Failure } from '../errors.ts';
 import { labelOf } from '../files/input-error.ts';

@@ -1,6 +1,6 @@
 import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
-import type { Names } from '../../../functions/pin-images/fields.ts';
+import type { Names } from '../../../functions/shared/pins/fields.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { resolverFor } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';

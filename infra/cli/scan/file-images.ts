@@ -1,7 +1,7 @@
 import type { FindingRaised } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import { hasPodSpec } from '../../../functions/admit/review.ts';
-import { anyName, imageFields, setField } from '../../../functions/pin-images/fields.ts';
+import { anyName, imageFields, setField } from '../../../functions/shared/pins/fields.ts';
 import type { Resolver } from '../../../functions/shared/images/resolver.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';

@@ -3,7 +3,7 @@ import type { ObjectRef } from '../../../events/bus.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
 import { homeNamespace, journalPrefix, settingPrefix, statePrefix } from '../../../events/names.ts';
 import { installedKinds, installedObjects } from '../../../functions/install/apply.ts';
-import { pinsRecord } from '../../../functions/pin-images/record.ts';
+import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import { placedRecord } from '../../../functions/place-pods/record.ts';
 import {
   journalNamespaceLabel,

@@ -3,7 +3,7 @@ import { handBack } from '../../../functions/place-pods/ownership.ts';
 import { withoutOurs } from '../../../functions/place-pods/place.ts';
 import { nothingPlaced, placedRecord } from '../../../functions/place-pods/record.ts';
 import { noWishes } from '../../../functions/place-pods/wishes.ts';
-import { pinsRecord } from '../../../functions/pin-images/record.ts';
+import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import { actionsFor, type Action, type Key } from '../../../functions/shared/chores/chore.ts';
 import { readTerminatingClaim } from '../../../functions/shared/claims/terminating.ts';
 import { isConflict } from '../../../functions/shared/kubernetes/errors.ts';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pMap from 'p-map';
 import { parseConfig } from '../../../events/config/config.ts';
-import { lookUpPinnable } from '../../../functions/pin-images/answers.ts';
+import { lookUpPinnable } from '../../../functions/shared/pins/answers.ts';
 import { parseReference } from '../../../functions/shared/images/reference.ts';
 import { createResolver } from '../../../functions/shared/images/resolver.ts';
 import { bounded, ratio } from '../figures.ts';

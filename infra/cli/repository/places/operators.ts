@@ -1,4 +1,4 @@
-import { operatorFields } from '../../../../functions/pin-images/operators.ts';
+import { operatorFields } from '../../../../functions/shared/pins/operators.ts';
 import type { Path } from '../../files/parsed.ts';
 import { childrenAt, textAt, whole, type Place } from './place.ts';
 

@@ -1,6 +1,6 @@
 import { groupOf } from '../../../../events/kinds.ts';
 import type { ImageField } from '../../../../events/config/image-fields.ts';
-import type { Names } from '../../../../functions/pin-images/fields.ts';
+import type { Names } from '../../../../functions/shared/pins/fields.ts';
 import { isRecord } from '../../../../functions/shared/kubernetes/json.ts';
 import { at, type Path } from '../../files/parsed.ts';
 import type { Chart } from '../charts.ts';

@@ -1,4 +1,4 @@
-import { imageFields } from '../../../../functions/pin-images/fields.ts';
+import { imageFields } from '../../../../functions/shared/pins/fields.ts';
 import { isRecord } from '../../../../functions/shared/kubernetes/json.ts';
 import type { PodSpec } from '../../../../functions/shared/kubernetes/objects.ts';
 import { at, type Path } from '../../files/parsed.ts';

@@ -1,15 +1,15 @@
-import type { CredentialSource } from '../shared/images/credentials/credential.ts';
+import type { CredentialSource } from '../images/credentials/credential.ts';
 import {
   credentialsIn,
   dockerConfigSchema,
   keyringSchema,
   type Keyring,
-} from '../shared/images/credentials/keyring.ts';
-import { readJson } from '../shared/images/json.ts';
-import { RegistryError } from '../shared/images/registry-error.ts';
-import { ignoreForbidden, isForbidden } from '../shared/kubernetes/errors.ts';
-import type { Objects, PodSpec } from '../shared/kubernetes/objects.ts';
-import type { Reader } from '../shared/kubernetes/reader.ts';
+} from '../images/credentials/keyring.ts';
+import { readJson } from '../images/json.ts';
+import { RegistryError } from '../images/registry-error.ts';
+import { ignoreForbidden, isForbidden } from '../kubernetes/errors.ts';
+import type { Objects, PodSpec } from '../kubernetes/objects.ts';
+import type { Reader } from '../kubernetes/reader.ts';
 
 function keyringIn({ type, data = {} }: Objects['Secret']): Keyring | undefined {
   const text = (key: string): string => Buffer.from(data[key] ?? '', 'base64').toString();

@@ -1,5 +1,5 @@
-import { isDigest, tagKey } from '../shared/images/reference.ts';
-import { isActive, type Pod } from '../shared/kubernetes/objects.ts';
+import { isDigest, tagKey } from '../images/reference.ts';
+import { isActive, type Pod } from '../kubernetes/objects.ts';
 import { referencesIn, type Group } from './targets.ts';
 
 /** A bare `sha256:…` is the digest of an image's configuration, which cannot be pulled. */

@@ -1,4 +1,4 @@
-import { isRecord } from '../shared/kubernetes/json.ts';
+import { isRecord } from './json.ts';
 
 export type Operation =
   { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };

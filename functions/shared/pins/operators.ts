@@ -1,5 +1,5 @@
-import type { ImageField } from '../../events/config/image-fields.ts';
-import { groupOf } from '../../events/kinds.ts';
+import type { ImageField } from '../../../events/config/image-fields.ts';
+import { groupOf } from '../../../events/kinds.ts';
 
 /** By API group and kind. A path after `?` is only reported: nothing shows that it takes a digest. */
 const known: Record<string, Record<string, string[]>> = {

@@ -1,5 +1,5 @@
-import type { PodSpec } from '../shared/kubernetes/objects.ts';
-import { matchesGlob } from '../shared/settings/globs.ts';
+import type { PodSpec } from '../kubernetes/objects.ts';
+import { matchesGlob } from '../settings/globs.ts';
 
 /** One place in a pod spec that holds an image reference. */
 export interface Field {

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { defineRecord } from '../shared/kubernetes/records.ts';
+import { defineRecord } from '../kubernetes/records.ts';
 
 const pinsSchema = z.object({
   version: z.literal(1),

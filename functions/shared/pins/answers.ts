@@ -1,6 +1,6 @@
-import type { Manifest } from '../shared/images/manifests.ts';
-import type { Reference } from '../shared/images/reference.ts';
-import type { Failure, Lookup, LookupOptions, Resolver } from '../shared/images/resolver.ts';
+import type { Manifest } from '../images/manifests.ts';
+import type { Reference } from '../images/reference.ts';
+import type { Failure, Lookup, LookupOptions, Resolver } from '../images/resolver.ts';
 import { isOpen, type Group } from './targets.ts';
 
 /** What the registry said about one group. Only what the choice needs is asked. */
@@ -21,10 +21,19 @@ export interface Question {
   earlier?: string[];
 }
 
+/** One tag of a workload. `answers` is missing offline. */
+export type Image = Question & { answers?: Answers };
+
 type Ask = (reference: Reference, options?: LookupOptions) => Promise<Lookup>;
 
 export function isMissing(lookup: Lookup | undefined): boolean {
   return lookup?.found === false && lookup.cause === 'missing';
+}
+
+/** Two digests prove no skew if they can be the same image on a node. */
+export function areDifferentBuilds(builds: Manifest[]): boolean {
+  const images = builds.map(({ digest, members }) => [digest, ...members]);
+  return images.some((one) => images.some((other) => !one.some((image) => other.includes(image))));
 }
 
 /** Some proxies answer for a tag but cannot serve its digest, and a pin would break every pull. */

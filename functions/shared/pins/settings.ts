@@ -1,9 +1,9 @@
-import type { Config } from '../../events/config/config.ts';
-import type { Settings } from '../../events/settings.ts';
-import type { Finding } from '../shared/chores/chore.ts';
-import { invalidSettings } from '../shared/chores/findings.ts';
-import type { KubeObject } from '../shared/kubernetes/objects.ts';
-import { effective, isPaused, sourcesOf } from '../shared/settings/effective.ts';
+import type { Config } from '../../../events/config/config.ts';
+import type { Settings } from '../../../events/settings.ts';
+import type { Finding } from '../chores/chore.ts';
+import { invalidSettings } from '../chores/findings.ts';
+import type { KubeObject } from '../kubernetes/objects.ts';
+import { effective, isPaused, sourcesOf } from '../settings/effective.ts';
 import type { Names } from './fields.ts';
 
 export interface PinSettings {

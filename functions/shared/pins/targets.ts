@@ -1,12 +1,7 @@
-import {
-  parseReference,
-  repositoryKey,
-  tagKey,
-  type Reference,
-} from '../shared/images/reference.ts';
-import { valueAt } from '../shared/kubernetes/json.ts';
-import type { KubeObject } from '../shared/kubernetes/objects.ts';
-import { podSpecFieldPath } from '../shared/rollouts/ownership.ts';
+import { parseReference, repositoryKey, tagKey, type Reference } from '../images/reference.ts';
+import { valueAt } from '../kubernetes/json.ts';
+import type { KubeObject } from '../kubernetes/objects.ts';
+import { podSpecFieldPath } from '../rollouts/ownership.ts';
 import type { Field } from './fields.ts';
 import type { Pins } from './record.ts';
 
