@@ -9,6 +9,7 @@ const topics = [
   'chores',
   'workloads',
   'rollouts',
+  'pins',
   'volumes',
   'claims',
   'runtime',
