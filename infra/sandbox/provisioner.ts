@@ -13,6 +13,8 @@ import { diskKnobs, driverName, warn } from './driver.ts';
 
 export const provisionerFinalizer = 'external-provisioner.volume.kubernetes.io/finalizer';
 const provisionedBy = 'pv.kubernetes.io/provisioned-by';
+/** Admission policies tell writers apart by this name. */
+const asProvisioner = { fieldManager: 'csi-provisioner' };
 const zoneLabel = 'topology.kubernetes.io/zone';
 
 export const defaultStorageClass = {
@@ -36,6 +38,8 @@ export const storageClasses: Manifest[] = [
     volumeBindingMode: 'WaitForFirstConsumer',
   },
 ];
+
+const csiNameOf = (provisioner: string): string => provisioner.replaceAll('/', '.');
 
 async function affinityTo(cluster: Cluster, node: string | undefined): Promise<object | undefined> {
   const zone = node && (await cluster.get('Node', '', node))?.metadata.labels?.[zoneLabel];
@@ -74,44 +78,57 @@ export async function provision(cluster: Cluster, claim: Claim, disks?: Disks): 
       persistentVolumeReclaimPolicy: storageClass.reclaimPolicy,
       nodeAffinity: await affinityTo(cluster, node),
       claimRef: { apiVersion: 'v1', ...refOf(claim) },
-      csi: { driver: driver.replaceAll('/', '.'), volumeHandle },
+      csi: { driver: csiNameOf(driver), volumeHandle },
     },
   };
   disks?.create(volumeHandle);
-  await cluster.write({ verb: 'create', object: volume });
+  await cluster.write({ verb: 'create', object: volume }, asProvisioner);
 }
 
-/**
- * Keeps a volume's finalizer in step with its policy, and deletes a Released volume whose policy is
- * Delete: the disk first and the object afterwards, whatever has been written to it meanwhile.
- */
-export async function reclaim(cluster: Cluster, volume: Volume, disks?: Disks): Promise<void> {
-  const { metadata, spec, status } = volume;
-  if (!metadata.annotations?.[provisionedBy]) return;
-  const others = (metadata.finalizers ?? []).filter((name) => name !== provisionerFinalizer);
-  const hasFinalizer = metadata.finalizers?.includes(provisionerFinalizer) ?? false;
-  const setFinalizers = (finalizers: string[]): Promise<unknown> =>
-    cluster.write({ verb: 'patch', object: volume, patch: { metadata: { finalizers } } });
+/** A provisioner also takes its driver's hand-written volumes. A driver exists if a class names it. */
+async function hasProvisioner(cluster: Cluster, { metadata, spec }: Volume): Promise<boolean> {
+  if (metadata.annotations?.[provisionedBy]) return true;
+  const driver = spec?.csi?.driver;
+  if (!driver) return false;
+  const classes = await cluster.list('StorageClass');
+  return classes.some(({ provisioner }) => csiNameOf(provisioner) === driver);
+}
 
-  if (spec?.persistentVolumeReclaimPolicy !== 'Delete') {
-    if (hasFinalizer) await setFinalizers(others);
-    return;
-  }
-  if (isTerminating(volume) && !hasFinalizer) return;
-  if (status?.phase === 'Bound' && !hasFinalizer)
-    await setFinalizers([...others, provisionerFinalizer]);
-  if (status?.phase !== 'Released') return;
+async function setFinalizer(cluster: Cluster, volume: Volume, isSet: boolean): Promise<void> {
+  const others = (volume.metadata.finalizers ?? []).filter((name) => name !== provisionerFinalizer);
+  const finalizers = isSet ? [...others, provisionerFinalizer] : others;
+  await cluster.write(
+    { verb: 'patch', object: volume, patch: { metadata: { finalizers } } },
+    asProvisioner,
+  );
+}
 
-  const failure = metadata.annotations[diskKnobs.failDelete];
+/** The disk goes first and the object afterwards, whatever has been written to it meanwhile. */
+async function deleteVolume(cluster: Cluster, volume: Volume, disks?: Disks): Promise<void> {
+  const { metadata, spec } = volume;
+  const failure = metadata.annotations?.[diskKnobs.failDelete];
   if (failure) return warn(cluster, volume, 'VolumeFailedDelete', failure);
-  if (spec.csi) disks?.destroy(spec.csi.volumeHandle);
-  if (isTerminating(volume)) {
-    await setFinalizers(others);
-    return;
-  }
+  if (spec?.csi) disks?.destroy(spec.csi.volumeHandle);
+  if (isTerminating(volume)) return setFinalizer(cluster, volume, false);
   await cluster.request({
     method: 'DELETE',
     path: pathOf(kinds.PersistentVolume, '', metadata.name),
     body: { preconditions: { uid: metadata.uid } },
   });
+}
+
+/**
+ * Keeps a volume's finalizer in step with its policy, and deletes a Released volume whose policy is
+ * Delete. One that is being deleted without the finalizer is left alone, and so leaks its disk.
+ */
+export async function reclaim(cluster: Cluster, volume: Volume, disks?: Disks): Promise<void> {
+  const { metadata, spec, status } = volume;
+  const hasFinalizer = metadata.finalizers?.includes(provisionerFinalizer) ?? false;
+  const isDelete = spec?.persistentVolumeReclaimPolicy === 'Delete';
+  if (!hasFinalizer && (!isDelete || isTerminating(volume))) return;
+  if (!(await hasProvisioner(cluster, volume))) return;
+
+  if (!isDelete) await setFinalizer(cluster, volume, false);
+  else if (status?.phase === 'Released') await deleteVolume(cluster, volume, disks);
+  else if (status?.phase === 'Bound' && !hasFinalizer) await setFinalizer(cluster, volume, true);
 }

@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
-import { diskKnobs } from '../../infra/sandbox/driver.ts';
+import { diskKnobs, driverName } from '../../infra/sandbox/driver.ts';
 import { follow } from '../../infra/sandbox/follow.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { provisionerFinalizer } from '../../infra/sandbox/provisioner.ts';
@@ -11,6 +11,7 @@ import { startSandbox, type Sandbox } from '../../infra/sandbox/sandbox.ts';
 import { start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod } from '../support/manifests.ts';
+import { staticVolume } from '../support/storage.ts';
 
 let sandbox: Sandbox;
 beforeAll(async () => {
@@ -159,6 +160,44 @@ describe('a disk', () => {
     await change(volume, { verb: 'delete' });
     await goes(volume);
     expect(sandbox.disks.exists(handle)).toBe(true);
+  });
+
+  test('goes with a hand-written volume, unless no class names its driver', async () => {
+    const released = (name, driver) => {
+      sandbox.disks.create(name);
+      return create(
+        staticVolume(name, '1Gi', {
+          csi: { driver, volumeHandle: name },
+          persistentVolumeReclaimPolicy: 'Delete',
+          claimRef: { namespace: 'default', name, uid: 'gone' },
+        }),
+      );
+    };
+    await shows(await released('foreign', 'absent.example.com'), { status: { phase: 'Released' } });
+    await goes(await released('by-hand', driverName));
+    expect(['foreign', 'by-hand'].map(sandbox.disks.exists)).toEqual([true, false]);
+  });
+
+  test.each([
+    ['leaks', 'without', []],
+    ['goes', 'with', [provisionerFinalizer]],
+  ])('%s if its volume is deleted in a purge %s the finalizer', async (name, _, finalizers) => {
+    const { data, handle, volume } = await bound(name);
+    await merge(volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+    await change(data, { verb: 'delete' });
+    await shows(volume, {
+      metadata: { finalizers: ['kubernetes.io/pv-protection'] },
+      status: { phase: 'Released' },
+    });
+    await merge(volume, {
+      metadata: { finalizers, annotations: { [diskKnobs.failDelete]: name } },
+      spec: { persistentVolumeReclaimPolicy: 'Delete' },
+    });
+    await warns('VolumeFailedDelete', name);
+    await change(volume, { verb: 'delete' });
+    if (finalizers.length > 0) await annotate(volume, diskKnobs.failDelete, null);
+    await goes(volume);
+    expect(sandbox.disks.exists(handle)).toBe(name === 'leaks');
   });
 
   test('of the class zonal is made for the first pod, in its zone', async () => {
