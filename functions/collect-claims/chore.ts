@@ -1,11 +1,11 @@
 import { workloadKinds } from '../../events/kinds.ts';
 import type { Chore } from '../shared/chores/chore.ts';
-import { claimSweepKey } from '../shared/claims/locate.ts';
-import { claimSettingKeys } from '../shared/claims/origin.ts';
-import { customResources } from '../shared/claims/users.ts';
+import { claimSweepKey } from '../shared/storage/locate.ts';
+import { claimSettingKeys } from '../shared/storage/claim/origin.ts';
+import { customResources } from '../shared/storage/users.ts';
 import { isTerminating, namespaceRef, type PolicyRule } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
-import { homeOf, protectedVolumes, quarantinedVolumes } from '../shared/volumes/record.ts';
+import { homeOf, protectedVolumes, quarantinedVolumes } from '../shared/storage/volume/record.ts';
 import { decide } from './decide.ts';
 import { locate } from './locate.ts';
 import { read, type View } from './read.ts';

@@ -1,13 +1,13 @@
 import type { Context, Finding } from '../shared/chores/chore.ts';
 import { annotateCommand, invalidSettings } from '../shared/chores/findings.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { isInRange } from '../shared/claims/membership.ts';
-import { isFromSet, isTemporary, ownersOf } from '../shared/claims/owners.ts';
-import { wordsFor } from '../shared/claims/reason-to-keep.ts';
-import { graceEndOf, isAskedToGo, type ClaimState } from '../shared/claims/state.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { isInRange } from '../shared/storage/claim/membership.ts';
+import { isFromSet, isTemporary, ownersOf } from '../shared/storage/claim/owners.ts';
+import { wordsFor } from '../shared/storage/blockers.ts';
+import { graceEndOf, isAskedToGo, type ClaimState } from '../shared/storage/claim/state.ts';
 import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
-import { costOf } from '../shared/volumes/cost.ts';
-import { policyOf, recordOf } from '../shared/volumes/record.ts';
+import { costOf } from '../shared/storage/cost.ts';
+import { policyOf, recordOf } from '../shared/storage/volume/record.ts';
 import type { View } from './read.ts';
 
 /** A deleted claim that a pod still holds looks healthy until that pod's next restart. */

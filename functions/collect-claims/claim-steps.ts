@@ -1,9 +1,14 @@
 import { minute, second } from '../../events/duration.ts';
 import { actionsFor, earliest, type Context, type Decision } from '../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { markOf } from '../shared/claims/records.ts';
-import { settleClaim } from '../shared/claims/settle.ts';
-import { graceEndOf, isAskedToGo, markFor, type ClaimState } from '../shared/claims/state.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { markOf } from '../shared/storage/claim/records.ts';
+import { settleClaim } from '../shared/storage/claim/settle.ts';
+import {
+  graceEndOf,
+  isAskedToGo,
+  markFor,
+  type ClaimState,
+} from '../shared/storage/claim/state.ts';
 import { describe, refOf } from '../shared/kubernetes/objects.ts';
 import { protectionStep } from './protection.ts';
 import { marking, obstacleTo, quarantining } from './quarantine.ts';

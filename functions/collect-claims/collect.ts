@@ -5,9 +5,9 @@ import { describe, refOf, type Claim, type Volume } from '../shared/kubernetes/o
 import { isClusterPaused } from '../shared/runtime/holds.ts';
 import type { SessionOptions } from '../shared/runtime/session.ts';
 import { runUntilDone } from '../shared/runtime/until-done.ts';
-import { volumesOfName } from '../shared/volumes/find.ts';
-import { purgePolicyOf, quarantineLabel, recordOf } from '../shared/volumes/record.ts';
-import { isKept, purgeTimeOf } from '../shared/volumes/terms.ts';
+import { volumesOfName } from '../shared/storage/volume/find.ts';
+import { purgePolicyOf, quarantineLabel, recordOf } from '../shared/storage/volume/record.ts';
+import { isKept, purgeTimeOf } from '../shared/storage/terms.ts';
 import { collectClaim, withdrawCollection } from './collect/claim.ts';
 import { claimFor, collectVolume } from './collect/volume.ts';
 import { readWaitingClaims } from './elsewhere.ts';

@@ -6,13 +6,13 @@ import {
   type Decision,
 } from '../shared/chores/chore.ts';
 import { unreadableRecord } from '../shared/chores/findings.ts';
-import { isPausedClaim } from '../shared/claims/facts.ts';
-import { markKey, originKey, remembering, type Memory } from '../shared/claims/memory.ts';
-import { markOf } from '../shared/claims/records.ts';
-import { stateOf } from '../shared/claims/state.ts';
+import { isPausedClaim } from '../shared/storage/facts.ts';
+import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
+import { markOf } from '../shared/storage/claim/records.ts';
+import { stateOf } from '../shared/storage/claim/state.ts';
 import { isTerminating, type Volume } from '../shared/kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
-import { handleOf, recordOf, volumeRecord } from '../shared/volumes/record.ts';
+import { handleOf, recordOf, volumeRecord } from '../shared/storage/volume/record.ts';
 import { claimFindings } from './claim-findings.ts';
 import { claimStep } from './claim-steps.ts';
 import type { View } from './read.ts';

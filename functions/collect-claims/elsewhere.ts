@@ -2,7 +2,7 @@ import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { groupBy } from '../shared/kubernetes/group-by.ts';
 import { is, type Claim, type Volume } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
-import { handleOf } from '../shared/volumes/record.ts';
+import { handleOf } from '../shared/storage/volume/record.ts';
 
 // What may need a volume from outside its claim's namespace. Only a live cluster is searched: other
 // readers would hold it all in memory, and are never the basis of a write.

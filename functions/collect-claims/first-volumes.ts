@@ -1,10 +1,10 @@
 import type { Context, Key } from '../shared/chores/chore.ts';
-import { readEach } from '../shared/claims/read.ts';
+import { readEach } from '../shared/storage/read.ts';
 import type { Volume } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { annotationsOf, effective } from '../shared/settings/effective.ts';
-import { volumesOfNamespace } from '../shared/volumes/find.ts';
-import { homeOf } from '../shared/volumes/record.ts';
+import { volumesOfNamespace } from '../shared/storage/volume/find.ts';
+import { homeOf } from '../shared/storage/volume/record.ts';
 import { reduceIfResting } from './resting.ts';
 
 /** Above this many claims in a namespace, a list is cheaper than a request for each one's volume. */

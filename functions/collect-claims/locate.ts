@@ -1,13 +1,13 @@
 import type { ObjectChanged } from '../../events/bus.ts';
 import type { Key } from '../shared/chores/chore.ts';
-import { claimKey, locateClaims } from '../shared/claims/locate.ts';
-import { claimNamesIn, claimNamesOf } from '../shared/claims/mounts.ts';
-import { readEach } from '../shared/claims/read.ts';
-import { markOf, restoredRecord } from '../shared/claims/records.ts';
+import { claimKey, locateClaims } from '../shared/storage/locate.ts';
+import { claimNamesIn, claimNamesOf } from '../shared/storage/claim/mounts.ts';
+import { readEach } from '../shared/storage/read.ts';
+import { markOf, restoredRecord } from '../shared/storage/claim/records.ts';
 import { isTerminating, type Claim } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
-import { volumesOfName } from '../shared/volumes/find.ts';
-import { homeOf } from '../shared/volumes/record.ts';
+import { volumesOfName } from '../shared/storage/volume/find.ts';
+import { homeOf } from '../shared/storage/volume/record.ts';
 import { readWorkload, templateOf } from '../shared/workloads/workload.ts';
 
 /** A volume is looked after from the namespace of its claim, which its key therefore names. */

@@ -1,12 +1,12 @@
 import type { ObjectRef } from '../../events/bus.ts';
 import type { Context } from '../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { wordsFor } from '../shared/claims/reason-to-keep.ts';
-import { graceEndOf, stateOf, type ClaimState } from '../shared/claims/state.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { wordsFor } from '../shared/storage/blockers.ts';
+import { graceEndOf, stateOf, type ClaimState } from '../shared/storage/claim/state.ts';
 import { refOf, type Volume } from '../shared/kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
-import { costOf, type Cost } from '../shared/volumes/cost.ts';
-import { purgePolicyOf, recordOf, type VolumeRecord } from '../shared/volumes/record.ts';
+import { costOf, type Cost } from '../shared/storage/cost.ts';
+import { purgePolicyOf, recordOf, type VolumeRecord } from '../shared/storage/volume/record.ts';
 import type { View } from './read.ts';
 import { volumeStateOf, type VolumeState } from './volume-state.ts';
 

@@ -1,10 +1,15 @@
 import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { isBeingRecreated, isOurGuard } from '../shared/claims/guard.ts';
-import { isInRange, isScaledAway, podNameOf, retentionOf } from '../shared/claims/membership.ts';
-import { isFromSet, isTemporary, ownersOf } from '../shared/claims/owners.ts';
-import { holdOf, markOf } from '../shared/claims/records.ts';
-import { hasInvalidOptIn } from '../shared/claims/settings.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { isBeingRecreated, isOurGuard } from '../shared/storage/claim/guard.ts';
+import {
+  isInRange,
+  isScaledAway,
+  podNameOf,
+  retentionOf,
+} from '../shared/storage/claim/membership.ts';
+import { isFromSet, isTemporary, ownersOf } from '../shared/storage/claim/owners.ts';
+import { holdOf, markOf } from '../shared/storage/claim/records.ts';
+import { hasInvalidOptIn } from '../shared/storage/claim/settings.ts';
 import {
   describe,
   isTerminating,
@@ -13,16 +18,21 @@ import {
   type Volume,
 } from '../shared/kubernetes/objects.ts';
 import type { Source } from '../shared/settings/effective.ts';
-import { gibOf } from '../shared/volumes/cost.ts';
-import { revertsAllowed } from '../shared/volumes/flaws.ts';
+import { gibOf } from '../shared/storage/cost.ts';
+import { revertsAllowed } from '../shared/storage/volume/flaws.ts';
 import {
   isPair,
   policyOf,
   recordOf,
   volumeRecord,
   type VolumeRecord,
-} from '../shared/volumes/record.ts';
-import { recordFor, settleVolume, unprotected, type Terms } from '../shared/volumes/settle.ts';
+} from '../shared/storage/volume/record.ts';
+import {
+  recordFor,
+  settleVolume,
+  unprotected,
+  type Terms,
+} from '../shared/storage/volume/transition.ts';
 import { volumeKey } from './locate.ts';
 
 // What the volume of a claim that exists is to be: protected, or left to its own policy.

@@ -1,15 +1,15 @@
 import { formatDuration } from '../../events/duration.ts';
 import { actionsFor, type Action, type Context } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { claimKey } from '../shared/claims/locate.ts';
-import { markOf, type Mark } from '../shared/claims/records.ts';
-import { settleClaim } from '../shared/claims/settle.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { claimKey } from '../shared/storage/locate.ts';
+import { markOf, type Mark } from '../shared/storage/claim/records.ts';
+import { settleClaim } from '../shared/storage/claim/settle.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import { capSlot } from '../shared/runtime/gate.ts';
-import { gibOf } from '../shared/volumes/cost.ts';
-import { flawOf } from '../shared/volumes/flaws.ts';
-import { isBoundPair, recordOf } from '../shared/volumes/record.ts';
-import { recordFor, settleVolume } from '../shared/volumes/settle.ts';
+import { gibOf } from '../shared/storage/cost.ts';
+import { flawOf } from '../shared/storage/volume/flaws.ts';
+import { isBoundPair, recordOf } from '../shared/storage/volume/record.ts';
+import { recordFor, settleVolume } from '../shared/storage/volume/transition.ts';
 import { termsOf } from './protection.ts';
 
 // The one way in which kubetender removes a claim, for the chore and for the commands alike: mark

@@ -1,18 +1,18 @@
 import type { Context, Key } from '../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { isScaledAway } from '../shared/claims/membership.ts';
-import { isOriginStale, originKey, parseMemory, type Memory } from '../shared/claims/memory.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { isScaledAway } from '../shared/storage/claim/membership.ts';
+import { isOriginStale, originKey, parseMemory, type Memory } from '../shared/storage/memory.ts';
 import {
   readClaims,
   readEach,
   readUsersOf,
   readVolumes,
   type ClaimsView,
-} from '../shared/claims/read.ts';
-import { reasonToKeep } from '../shared/claims/reason-to-keep.ts';
-import { markOf } from '../shared/claims/records.ts';
-import { graceEndOf, isAskedToGo, markFor } from '../shared/claims/state.ts';
-import type { Users } from '../shared/claims/users.ts';
+} from '../shared/storage/read.ts';
+import { reasonToKeep } from '../shared/storage/blockers.ts';
+import { markOf } from '../shared/storage/claim/records.ts';
+import { graceEndOf, isAskedToGo, markFor } from '../shared/storage/claim/state.ts';
+import type { Users } from '../shared/storage/users.ts';
 import {
   isTerminating,
   namespaceOf,
@@ -20,9 +20,9 @@ import {
   type Volume,
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
-import { readPricing, type Pricing } from '../shared/volumes/cost.ts';
-import { volumesOfName } from '../shared/volumes/find.ts';
-import { homeOf, recordOf } from '../shared/volumes/record.ts';
+import { readPricing, type Pricing } from '../shared/storage/cost.ts';
+import { volumesOfName } from '../shared/storage/volume/find.ts';
+import { homeOf, recordOf } from '../shared/storage/volume/record.ts';
 import { readVolumesOnSameDisk, readWaitingClaims } from './elsewhere.ts';
 import { firstVolumes } from './first-volumes.ts';
 import { protectorOf } from './protection.ts';

@@ -7,17 +7,17 @@ import {
   type Decision,
 } from '../shared/chores/chore.ts';
 import { beingRelabelled } from '../shared/chores/journals.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { guardHolders } from '../shared/claims/guard.ts';
-import { claimKey } from '../shared/claims/locate.ts';
-import { isScaledAway } from '../shared/claims/membership.ts';
-import { readUsersOf, readVolumes } from '../shared/claims/read.ts';
-import { markOf } from '../shared/claims/records.ts';
-import { settleClaim } from '../shared/claims/settle.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { guardHolders } from '../shared/storage/claim/guard.ts';
+import { claimKey } from '../shared/storage/locate.ts';
+import { isScaledAway } from '../shared/storage/claim/membership.ts';
+import { readUsersOf, readVolumes } from '../shared/storage/read.ts';
+import { markOf } from '../shared/storage/claim/records.ts';
+import { settleClaim } from '../shared/storage/claim/settle.ts';
 import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
-import { gibOf } from '../shared/volumes/cost.ts';
-import { isPair, recordOf } from '../shared/volumes/record.ts';
-import { settleVolume, unprotected } from '../shared/volumes/settle.ts';
+import { gibOf } from '../shared/storage/cost.ts';
+import { isPair, recordOf } from '../shared/storage/volume/record.ts';
+import { settleVolume, unprotected } from '../shared/storage/volume/transition.ts';
 import { collectClaims } from './chore.ts';
 import { volumeKey } from './locate.ts';
 import { isDoomed } from './protection.ts';

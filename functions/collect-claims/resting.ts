@@ -1,5 +1,5 @@
 import { settingPrefix } from '../../events/names.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { is, isTerminating, type KubeObject } from '../shared/kubernetes/objects.ts';
 import { shortHash } from '../shared/kubernetes/records.ts';
 import {
@@ -8,8 +8,8 @@ import {
   protectedLabel,
   recordOf,
   type VolumeRecord,
-} from '../shared/volumes/record.ts';
-import type { Terms } from '../shared/volumes/settle.ts';
+} from '../shared/storage/volume/record.ts';
+import type { Terms } from '../shared/storage/volume/transition.ts';
 import { termsOf } from './protection.ts';
 
 // Every volume of a cluster may be protected, and a sweep must see that each still is. Of one that

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../events/bus.ts';
 import { isSystemNamespace, settingPrefix } from '../../events/names.ts';
-import { claimKey } from '../shared/claims/locate.ts';
+import { claimKey } from '../shared/storage/locate.ts';
 import { ignoreForbidden, isConflict, messageOf } from '../shared/kubernetes/errors.ts';
 import { isTerminating, namespaceRef } from '../shared/kubernetes/objects.ts';
 import { announce } from '../shared/runtime/outcomes.ts';

@@ -1,10 +1,10 @@
 import { day, hour } from '../../events/duration.ts';
 import { earliest, type Decision, type Finding } from '../shared/chores/chore.ts';
 import { annotateCommand } from '../shared/chores/findings.ts';
-import type { Watched } from '../shared/claims/memory.ts';
+import type { Watched } from '../shared/storage/memory.ts';
 import { describe, isTerminating, refOf, type Volume } from '../shared/kubernetes/objects.ts';
-import { gibOf } from '../shared/volumes/cost.ts';
-import { handleOf, purgePolicyOf, type VolumeRecord } from '../shared/volumes/record.ts';
+import { gibOf } from '../shared/storage/cost.ts';
+import { handleOf, purgePolicyOf, type VolumeRecord } from '../shared/storage/volume/record.ts';
 import type { View } from './read.ts';
 import type { VolumeState } from './volume-state.ts';
 

@@ -1,8 +1,12 @@
 import type { Config } from '../../events/config/config.ts';
 import type { Context } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { isInRange, membershipsAmong, type Membership } from '../shared/claims/membership.ts';
-import { restoredRecord } from '../shared/claims/records.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import {
+  isInRange,
+  membershipsAmong,
+  type Membership,
+} from '../shared/storage/claim/membership.ts';
+import { restoredRecord } from '../shared/storage/claim/records.ts';
 import { describe, isTerminating, type Claim, type Volume } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
@@ -13,8 +17,8 @@ import {
   quarantineLabel,
   recordOf,
   type VolumeRecord,
-} from '../shared/volumes/record.ts';
-import { isKept, purgeTimeOf } from '../shared/volumes/terms.ts';
+} from '../shared/storage/volume/record.ts';
+import { isKept, purgeTimeOf } from '../shared/storage/terms.ts';
 import { replicasOf } from '../shared/workloads/workload.ts';
 import type { View } from './read.ts';
 

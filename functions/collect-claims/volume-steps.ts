@@ -2,19 +2,19 @@ import { second } from '../../events/duration.ts';
 import type { Reason } from '../../events/reasons/reasons.ts';
 import { actionsFor, type Action, type Context, type Decision } from '../shared/chores/chore.ts';
 import { invalidSettings } from '../shared/chores/findings.ts';
-import type { Memory } from '../shared/claims/memory.ts';
+import type { Memory } from '../shared/storage/memory.ts';
 import { describe, isTerminating, refOf, type Volume } from '../shared/kubernetes/objects.ts';
 import { annotationsOf, effective, isPaused, sourcesOf } from '../shared/settings/effective.ts';
-import { gibOf } from '../shared/volumes/cost.ts';
+import { gibOf } from '../shared/storage/cost.ts';
 import {
   heedingRetain,
   policyOf,
   purgePolicyOf,
   quarantineLabel,
   type VolumeRecord,
-} from '../shared/volumes/record.ts';
-import { settleVolume, type VolumeTarget } from '../shared/volumes/settle.ts';
-import { withTermsOf } from '../shared/volumes/terms.ts';
+} from '../shared/storage/volume/record.ts';
+import { settleVolume, type VolumeTarget } from '../shared/storage/volume/transition.ts';
+import { withTermsOf } from '../shared/storage/terms.ts';
 import { commandTime } from './claim-steps.ts';
 import { volumeKey } from './locate.ts';
 import type { View } from './read.ts';

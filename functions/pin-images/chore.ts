@@ -1,6 +1,6 @@
 import { patchableKinds, workloadKinds } from '../../events/kinds.ts';
 import type { Chore } from '../shared/chores/chore.ts';
-import { terminatingClaimRules } from '../shared/claims/terminating.ts';
+import { terminatingClaimRules } from '../shared/storage/restart.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { roomRules } from '../shared/rollouts/room.ts';

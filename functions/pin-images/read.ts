@@ -1,6 +1,6 @@
 import { optionalInSurvey, type Context, type Finding, type Key } from '../shared/chores/chore.ts';
 import { unreadableAmong } from '../shared/chores/findings.ts';
-import { readTerminatingClaim } from '../shared/claims/terminating.ts';
+import { readTerminatingClaim } from '../shared/storage/restart.ts';
 import type { CredentialSource } from '../shared/images/credentials/credential.ts';
 import type { Resolver } from '../shared/images/resolver.ts';
 import {

@@ -1,5 +1,5 @@
 import { optionalInSurvey, type Context, type Key } from '../shared/chores/chore.ts';
-import { readTerminatingClaim } from '../shared/claims/terminating.ts';
+import { readTerminatingClaim } from '../shared/storage/restart.ts';
 import {
   controllerOf,
   isTerminating,

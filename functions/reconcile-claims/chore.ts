@@ -1,9 +1,9 @@
 import type { Chore } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { claimSweepKey, locateClaims } from '../shared/claims/locate.ts';
-import { claimSettingKeys } from '../shared/claims/origin.ts';
-import { readClaims, type ClaimsView } from '../shared/claims/read.ts';
-import { isRecorded } from '../shared/claims/settle.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { claimSweepKey, locateClaims } from '../shared/storage/locate.ts';
+import { claimSettingKeys } from '../shared/storage/claim/origin.ts';
+import { readClaims, type ClaimsView } from '../shared/storage/read.ts';
+import { isRecorded } from '../shared/storage/claim/settle.ts';
 import { isTerminating } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { decide } from './decide.ts';

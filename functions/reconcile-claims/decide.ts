@@ -1,12 +1,12 @@
 import { second } from '../../events/duration.ts';
 import { combine, type Action, type Context, type Decision } from '../shared/chores/chore.ts';
 import { distinct } from '../shared/chores/findings.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { guardHolders, isGuarded } from '../shared/claims/guard.ts';
-import { claimKey } from '../shared/claims/locate.ts';
-import type { Membership } from '../shared/claims/membership.ts';
-import type { ClaimsView } from '../shared/claims/read.ts';
-import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/claims/settle.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { guardHolders, isGuarded } from '../shared/storage/claim/guard.ts';
+import { claimKey } from '../shared/storage/locate.ts';
+import type { Membership } from '../shared/storage/claim/membership.ts';
+import type { ClaimsView } from '../shared/storage/read.ts';
+import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
 import { describe, isObserved, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
 import { findingsAbout } from './findings.ts';
 

@@ -1,10 +1,10 @@
 import type { Context, Finding } from '../shared/chores/chore.ts';
 import { annotateCommand, invalidSettings } from '../shared/chores/findings.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { retentionOf } from '../shared/claims/membership.ts';
-import { contradictsPolicy, isFromSet, ownersOf } from '../shared/claims/owners.ts';
-import { hasInvalidOptIn } from '../shared/claims/settings.ts';
-import { isAskedToGo } from '../shared/claims/state.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
+import { contradictsPolicy, isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
+import { hasInvalidOptIn } from '../shared/storage/claim/settings.ts';
+import { isAskedToGo } from '../shared/storage/claim/state.ts';
 import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
 
 function ambiguity({ claim, setsMatchingName }: ClaimFacts): Finding[] {

@@ -1,6 +1,6 @@
 import type { Action } from '../shared/chores/chore.ts';
 import { counted } from '../shared/chores/words.ts';
-import { retentionOf } from '../shared/claims/membership.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import { selectorText } from '../shared/kubernetes/selectors.ts';
 import { workOf, type Plan, type StepName } from './journal.ts';

@@ -2,7 +2,7 @@ import { sweepEventSchema } from '../../events/invocations.ts';
 import { discover } from '../shared/runtime/discover.ts';
 import type { Handler, Platform } from '../shared/runtime/platform.ts';
 import { withStack } from '../shared/runtime/stack.ts';
-import { storageTotals } from '../shared/volumes/totals.ts';
+import { storageTotals } from '../shared/storage/totals.ts';
 import { choresOf } from './chores.ts';
 
 /** Fans one cluster out into pieces of work for the chores' queues. It writes nothing there. */

@@ -1,8 +1,8 @@
 import type { Config } from '../../events/config/config.ts';
 import { actionsFor, type Context } from '../shared/chores/chore.ts';
-import { isPausedClaim } from '../shared/claims/facts.ts';
-import { retentionOf } from '../shared/claims/membership.ts';
-import { ownersOf } from '../shared/claims/owners.ts';
+import { isPausedClaim } from '../shared/storage/facts.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
+import { ownersOf } from '../shared/storage/claim/owners.ts';
 import { describe, type StatefulSet } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { edit } from '../shared/kubernetes/writes.ts';

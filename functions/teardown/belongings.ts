@@ -1,8 +1,8 @@
 import type { Context, Finding } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { membershipsAmong } from '../shared/claims/membership.ts';
-import { isTemporary } from '../shared/claims/owners.ts';
-import { readClaims, readVolumes } from '../shared/claims/read.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { membershipsAmong } from '../shared/storage/claim/membership.ts';
+import { isTemporary } from '../shared/storage/claim/owners.ts';
+import { readClaims, readVolumes } from '../shared/storage/read.ts';
 import { ignoreForbidden } from '../shared/kubernetes/errors.ts';
 import { describe, isTerminating, type KubeObject } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';

@@ -1,6 +1,6 @@
 import { actionsFor, type Action } from '../shared/chores/chore.ts';
-import { hasChosenRetain } from '../shared/claims/chosen.ts';
-import { isInRange } from '../shared/claims/membership.ts';
+import { hasChosenRetain } from '../shared/storage/claim/chosen.ts';
+import { isInRange } from '../shared/storage/claim/membership.ts';
 import { describe, isObserved, type StatefulSet } from '../shared/kubernetes/objects.ts';
 import { edit } from '../shared/kubernetes/writes.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';

@@ -1,6 +1,6 @@
 import { workloadKinds } from '../../events/kinds.ts';
 import type { Chore } from '../shared/chores/chore.ts';
-import { holdOf } from '../shared/claims/records.ts';
+import { holdOf } from '../shared/storage/claim/records.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';

@@ -1,11 +1,11 @@
 import type { Config } from '../../events/config/config.ts';
 import { actionsFor, type Action, type Finding } from '../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/claims/facts.ts';
-import { membershipsAmong, retentionOf } from '../shared/claims/membership.ts';
-import { makerOf, originFrom } from '../shared/claims/origin.ts';
-import { isFromSet, isItsPod, ownersOf } from '../shared/claims/owners.ts';
-import { holdOf, type Hold } from '../shared/claims/records.ts';
-import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/claims/settle.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
+import { makerOf, originFrom } from '../shared/storage/claim/origin.ts';
+import { isFromSet, isItsPod, ownersOf } from '../shared/storage/claim/owners.ts';
+import { holdOf, type Hold } from '../shared/storage/claim/records.ts';
+import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
 import {
   describe,
   isOwnedBy,
@@ -14,7 +14,7 @@ import {
   type StatefulSet,
 } from '../shared/kubernetes/objects.ts';
 import { annotationsOf, effective, isPaused } from '../shared/settings/effective.ts';
-import { policyOf } from '../shared/volumes/record.ts';
+import { policyOf } from '../shared/storage/volume/record.ts';
 import { refusal } from './request.ts';
 import type { View } from './view.ts';
 

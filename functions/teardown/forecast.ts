@@ -1,5 +1,5 @@
 import { formatDuration } from '../../events/duration.ts';
-import { retentionOf } from '../shared/claims/membership.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { groupBy } from '../shared/kubernetes/group-by.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import { brakeWords } from './brakes.ts';

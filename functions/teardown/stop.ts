@@ -1,7 +1,7 @@
 import type { Config } from '../../events/config/config.ts';
 import { minute } from '../../events/duration.ts';
 import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
-import { retentionOf } from '../shared/claims/membership.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
 import {
   describe,
   isObserved,

@@ -1,9 +1,9 @@
 import { settingPrefix } from '../../events/names.ts';
 import type { Context, Key } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/claims/facts.ts';
-import { retentionOf, setNamesFor } from '../shared/claims/membership.ts';
-import { readClaims, readVolumes } from '../shared/claims/read.ts';
-import { holdOf } from '../shared/claims/records.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
+import { readClaims, readVolumes } from '../shared/storage/read.ts';
+import { holdOf } from '../shared/storage/claim/records.ts';
 import { ignoreForbidden } from '../shared/kubernetes/errors.ts';
 import {
   hasEnded,

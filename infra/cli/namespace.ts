@@ -1,5 +1,5 @@
 import type { Reader } from '../../functions/shared/kubernetes/reader.ts';
-import { protectedLabel, quarantineLabel } from '../../functions/shared/volumes/record.ts';
+import { protectedLabel, quarantineLabel } from '../../functions/shared/storage/volume/record.ts';
 import { Failure } from './errors.ts';
 
 /** A misspelt `-n` must not read as "nothing to do". A deleted namespace counts while it has volumes. */

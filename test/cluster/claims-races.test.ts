@@ -1,6 +1,6 @@
 import { day, hour } from '../../events/duration.ts';
 import { restore } from '../../functions/collect-claims/restore.ts';
-import { addGuard } from '../../functions/shared/claims/guard.ts';
+import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
 import { edit } from '../../functions/shared/kubernetes/writes.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';

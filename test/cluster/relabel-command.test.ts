@@ -5,7 +5,7 @@ import { choreNames } from '../../events/routing.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { giveUpLease } from '../../functions/relabel/run.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
-import { originOf } from '../../functions/shared/claims/origin.ts';
+import { originOf } from '../../functions/shared/storage/claim/origin.ts';
 import { commandPath, run, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { statefulSet, workload } from '../support/manifests.ts';

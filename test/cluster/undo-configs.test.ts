@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
-import { recordOf } from '../../functions/shared/volumes/record.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { useWorld } from '../support/world.ts';
 

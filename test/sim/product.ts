@@ -9,7 +9,7 @@ import { planRelabel } from '../../functions/relabel/plan/plan.ts';
 import { growClaims } from '../../functions/relabel/resize/grow.ts';
 import { planResize } from '../../functions/relabel/resize/plan.ts';
 import { startOf } from '../../functions/relabel/route.ts';
-import { vetoes } from '../../functions/shared/claims/reason-to-keep.ts';
+import { vetoes } from '../../functions/shared/storage/blockers.ts';
 import { planTasks, runTasks, tasksFor } from '../../functions/shared/runtime/batch.ts';
 import { discover } from '../../functions/shared/runtime/discover.ts';
 import { runChore } from '../../functions/shared/runtime/runner.ts';

@@ -1,10 +1,10 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { quarantineLabel, volumeRecord } from '../../functions/shared/volumes/record.ts';
+import { quarantineLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
-import { addGuard } from '../../functions/shared/claims/guard.ts';
-import { markRecord, restoredRecord } from '../../functions/shared/claims/records.ts';
-import { originRecord } from '../../functions/shared/claims/origin.ts';
+import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
+import { markRecord, restoredRecord } from '../../functions/shared/storage/claim/records.ts';
+import { originRecord } from '../../functions/shared/storage/claim/origin.ts';
 import { isRecord } from '../../functions/shared/kubernetes/json.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts';

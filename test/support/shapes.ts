@@ -5,7 +5,7 @@ import { day } from '../../events/duration.ts';
 import { userOf } from '../../events/names.ts';
 import { choreNames, routes } from '../../events/routing.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { markRecord } from '../../functions/shared/claims/records.ts';
+import { markRecord } from '../../functions/shared/storage/claim/records.ts';
 import { choreHandler } from '../../functions/shared/runtime/chore-handler.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { choresOf } from '../../functions/sweep/chores.ts';

@@ -1,18 +1,18 @@
 import { day, hour, minute } from '../../events/duration.ts';
-import { bytesOf } from '../../functions/shared/volumes/cost.ts';
-import { stateOf } from '../../functions/shared/claims/state.ts';
-import { recordOf } from '../../functions/shared/volumes/record.ts';
+import { bytesOf } from '../../functions/shared/storage/cost.ts';
+import { stateOf } from '../../functions/shared/storage/claim/state.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { restoreStep } from '../../functions/collect-claims/restore/steps.ts';
 import { volumeStateOf } from '../../functions/collect-claims/volume-state.ts';
-import { factsOf } from '../../functions/shared/claims/facts.ts';
-import { recordFor, settleVolume } from '../../functions/shared/volumes/settle.ts';
+import { factsOf } from '../../functions/shared/storage/facts.ts';
+import { recordFor, settleVolume } from '../../functions/shared/storage/volume/transition.ts';
 import { parseConfig } from '../../events/config/config.ts';
 import {
   isInRange,
   membershipsAmong,
   setNamesFor,
-} from '../../functions/shared/claims/membership.ts';
-import { fateOf } from '../../functions/shared/claims/origin.ts';
+} from '../../functions/shared/storage/claim/membership.ts';
+import { fateOf } from '../../functions/shared/storage/claim/origin.ts';
 import {
   ago,
   claimWith,

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { day, hour } from '../../events/duration.ts';
-import { recordOf } from '../../functions/shared/volumes/record.ts';
-import { isGuarded } from '../../functions/shared/claims/guard.ts';
-import { markOf } from '../../functions/shared/claims/records.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
+import { isGuarded } from '../../functions/shared/storage/claim/guard.ts';
+import { markOf } from '../../functions/shared/storage/claim/records.ts';
 import { isOwnedBy } from '../../functions/shared/kubernetes/objects.ts';
 import {
   ago,

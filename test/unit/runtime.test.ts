@@ -115,7 +115,7 @@ test.each([
   ['events/bus.js', 'zod', true],
   ['events/bus.js', 'node:fs', false],
   ['events/bus.js', '../functions/shared/chores/chore.ts', false],
-  ['functions/teardown/chore.js', '../shared/claims/guard.ts', true],
+  ['functions/teardown/chore.js', '../shared/storage/claim/guard.ts', true],
   ['functions/teardown/chore.js', '../relabel/chore.ts', false],
   ['functions/sweep/chores.js', '../relabel/chore.ts', true],
   ['functions/shared/kubernetes/cluster.js', '../runtime/runner.ts', false],

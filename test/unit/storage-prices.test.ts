@@ -1,5 +1,5 @@
 import { parseConfig } from '../../events/config/config.ts';
-import { costOf, readPricing } from '../../functions/shared/volumes/cost.ts';
+import { costOf, readPricing } from '../../functions/shared/storage/cost.ts';
 import { claimWith } from '../support/claim-scenes.ts';
 
 const ebs = 'ebs.csi.aws.com';

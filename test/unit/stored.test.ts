@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { volumeRecord } from '../../functions/shared/volumes/record.ts';
+import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { readMemory } from '../../functions/pin-images/memory.ts';
 import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
-import { parseMemory } from '../../functions/shared/claims/memory.ts';
-import { claimRecords } from '../../functions/shared/claims/records.ts';
+import { parseMemory } from '../../functions/shared/storage/memory.ts';
+import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
 import { parseLedger } from '../../functions/shared/runtime/ledger.ts';
 import { suspendedRecord } from '../../functions/teardown/brakes.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';

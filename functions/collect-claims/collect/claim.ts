@@ -7,14 +7,14 @@ import {
   type Context,
   type Decision,
 } from '../../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../../shared/claims/facts.ts';
-import { readClaims, readUsersOf, readVolumes } from '../../shared/claims/read.ts';
-import { wordsFor } from '../../shared/claims/reason-to-keep.ts';
-import { markOf } from '../../shared/claims/records.ts';
-import { settleClaim } from '../../shared/claims/settle.ts';
-import { stateOf } from '../../shared/claims/state.ts';
+import { isPausedClaim, type ClaimFacts } from '../../shared/storage/facts.ts';
+import { readClaims, readUsersOf, readVolumes } from '../../shared/storage/read.ts';
+import { wordsFor } from '../../shared/storage/blockers.ts';
+import { markOf } from '../../shared/storage/claim/records.ts';
+import { settleClaim } from '../../shared/storage/claim/settle.ts';
+import { stateOf } from '../../shared/storage/claim/state.ts';
 import { describe, isTerminating, refOf } from '../../shared/kubernetes/objects.ts';
-import { recordOf } from '../../shared/volumes/record.ts';
+import { recordOf } from '../../shared/storage/volume/record.ts';
 import { collectClaims } from '../chore.ts';
 import { terminating } from '../claim-findings.ts';
 import { commandTime } from '../claim-steps.ts';

@@ -1,9 +1,9 @@
 import type { ObjectRef } from '../../../events/bus.ts';
 import { actionsFor, type Chore, type Context, type Decision } from '../../shared/chores/chore.ts';
-import { factsOf } from '../../shared/claims/facts.ts';
-import { claimKey } from '../../shared/claims/locate.ts';
-import { readUsersOf } from '../../shared/claims/read.ts';
-import { reasonToKeep, wordsFor } from '../../shared/claims/reason-to-keep.ts';
+import { factsOf } from '../../shared/storage/facts.ts';
+import { claimKey } from '../../shared/storage/locate.ts';
+import { readUsersOf } from '../../shared/storage/read.ts';
+import { reasonToKeep, wordsFor } from '../../shared/storage/blockers.ts';
 import {
   describe,
   isTerminating,
@@ -12,16 +12,16 @@ import {
   type Volume,
 } from '../../shared/kubernetes/objects.ts';
 import { effective, isPaused, sourcesOf } from '../../shared/settings/effective.ts';
-import { gibOf } from '../../shared/volumes/cost.ts';
-import { whyRetainWouldNotLast } from '../../shared/volumes/flaws.ts';
+import { gibOf } from '../../shared/storage/cost.ts';
+import { whyRetainWouldNotLast } from '../../shared/storage/volume/flaws.ts';
 import {
   heedingRetain,
   policyOf,
   recordOf,
   volumeRecord,
   type VolumeRecord,
-} from '../../shared/volumes/record.ts';
-import { settleVolume } from '../../shared/volumes/settle.ts';
+} from '../../shared/storage/volume/record.ts';
+import { settleVolume } from '../../shared/storage/volume/transition.ts';
 import { collectClaims } from '../chore.ts';
 import type { View } from '../read.ts';
 import { readVolumesOnSameDisk } from '../elsewhere.ts';

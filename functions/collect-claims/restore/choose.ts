@@ -1,5 +1,5 @@
-import { setNamesFor } from '../../shared/claims/membership.ts';
-import { restoredRecord } from '../../shared/claims/records.ts';
+import { setNamesFor } from '../../shared/storage/claim/membership.ts';
+import { restoredRecord } from '../../shared/storage/claim/records.ts';
 import type { Cluster } from '../../shared/kubernetes/cluster.ts';
 import { groupBy } from '../../shared/kubernetes/group-by.ts';
 import {
@@ -19,7 +19,7 @@ import {
   recordOf,
   volumeRecord,
   type VolumeRecord,
-} from '../../shared/volumes/record.ts';
+} from '../../shared/storage/volume/record.ts';
 
 // Which volumes a restore is about.
 

@@ -1,10 +1,10 @@
 import { nothingDue, type Chore } from '../../shared/chores/chore.ts';
-import { readClaims, readVolumes } from '../../shared/claims/read.ts';
-import { claimNamesIn, claimNamesOf } from '../../shared/claims/mounts.ts';
+import { readClaims, readVolumes } from '../../shared/storage/read.ts';
+import { claimNamesIn, claimNamesOf } from '../../shared/storage/claim/mounts.ts';
 import { describe, isTerminating, type Volume } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
 import { isClusterPaused } from '../../shared/runtime/holds.ts';
-import { isBoundPair, recordOf } from '../../shared/volumes/record.ts';
+import { isBoundPair, recordOf } from '../../shared/storage/volume/record.ts';
 import { collectClaims } from '../chore.ts';
 import type { View } from '../read.ts';
 import { recordOrStandIn, RestoreError } from './choose.ts';

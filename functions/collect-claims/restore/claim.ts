@@ -1,8 +1,8 @@
-import { restoredRecord } from '../../shared/claims/records.ts';
+import { restoredRecord } from '../../shared/storage/claim/records.ts';
 import { valueAt } from '../../shared/kubernetes/json.ts';
 import type { Claim, Manifest, Volume } from '../../shared/kubernetes/objects.ts';
-import { bytesOf } from '../../shared/volumes/cost.ts';
-import type { VolumeRecord } from '../../shared/volumes/record.ts';
+import { bytesOf } from '../../shared/storage/cost.ts';
+import type { VolumeRecord } from '../../shared/storage/volume/record.ts';
 
 // What a restored claim is made of.
 

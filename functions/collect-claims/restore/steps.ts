@@ -1,7 +1,7 @@
 import { actionsFor, type Action, type Context } from '../../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../../shared/claims/facts.ts';
-import { markOf, restoredRecord } from '../../shared/claims/records.ts';
-import { settleClaim } from '../../shared/claims/settle.ts';
+import { isPausedClaim, type ClaimFacts } from '../../shared/storage/facts.ts';
+import { markOf, restoredRecord } from '../../shared/storage/claim/records.ts';
+import { settleClaim } from '../../shared/storage/claim/settle.ts';
 import {
   controllerOf,
   describe,
@@ -12,9 +12,14 @@ import {
 import { valueOf } from '../../shared/kubernetes/records.ts';
 import { capSlot } from '../../shared/runtime/gate.ts';
 import { annotationsOf, isPaused } from '../../shared/settings/effective.ts';
-import { gibOf } from '../../shared/volumes/cost.ts';
-import { isBoundPair, policyOf, recordOf, type VolumeRecord } from '../../shared/volumes/record.ts';
-import { recordFor, settleVolume } from '../../shared/volumes/settle.ts';
+import { gibOf } from '../../shared/storage/cost.ts';
+import {
+  isBoundPair,
+  policyOf,
+  recordOf,
+  type VolumeRecord,
+} from '../../shared/storage/volume/record.ts';
+import { recordFor, settleVolume } from '../../shared/storage/volume/transition.ts';
 import { termsOf } from '../protection.ts';
 import { marking, obstacleTo, quarantining } from '../quarantine.ts';
 import { claimManifest, lackedMetadata, misfitOf } from './claim.ts';

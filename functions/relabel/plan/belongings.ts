@@ -1,5 +1,5 @@
-import { membershipsAmong } from '../../shared/claims/membership.ts';
-import { originOf } from '../../shared/claims/origin.ts';
+import { membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import { originOf } from '../../shared/storage/claim/origin.ts';
 import {
   controllerOf,
   is,

@@ -1,5 +1,5 @@
 import { isSystemNamespace } from '../../../events/names.ts';
-import { guardRecord } from '../../shared/claims/guard.ts';
+import { guardRecord } from '../../shared/storage/claim/guard.ts';
 import {
   controllerOf,
   describe,

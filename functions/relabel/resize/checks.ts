@@ -1,5 +1,5 @@
 import type { Config } from '../../../events/config/config.ts';
-import { membershipsAmong } from '../../shared/claims/membership.ts';
+import { membershipsAmong } from '../../shared/storage/claim/membership.ts';
 import {
   describe,
   type Claim,
@@ -9,7 +9,7 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { isPaused, sourcesOf } from '../../shared/settings/effective.ts';
-import { bytesOf, gibIn } from '../../shared/volumes/cost.ts';
+import { bytesOf, gibIn } from '../../shared/storage/cost.ts';
 import { growWrite, requestOf, wouldShrink, type Growth } from './claims.ts';
 
 // Each fault completes the sentence "StatefulSet shop/db cannot be resized: …".

@@ -1,8 +1,8 @@
-import { membershipsAmong } from '../../shared/claims/membership.ts';
-import { makerOf } from '../../shared/claims/origin.ts';
+import { membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import { makerOf } from '../../shared/storage/claim/origin.ts';
 import { isTerminating, type Claim, type StatefulSet } from '../../shared/kubernetes/objects.ts';
 import { edit, type Write } from '../../shared/kubernetes/writes.ts';
-import { bytesOf } from '../../shared/volumes/cost.ts';
+import { bytesOf } from '../../shared/storage/cost.ts';
 import type { Sizes } from './sizes.ts';
 
 /** A claim, and the size that it is to have. */

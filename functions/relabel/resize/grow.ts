@@ -1,7 +1,7 @@
 import { second } from '../../../events/duration.ts';
 import { actionsFor, type Chore, type Finding } from '../../shared/chores/chore.ts';
 import { counted } from '../../shared/chores/words.ts';
-import { claimNamesOf } from '../../shared/claims/mounts.ts';
+import { claimNamesOf } from '../../shared/storage/claim/mounts.ts';
 import { ignoreForbidden } from '../../shared/kubernetes/errors.ts';
 import {
   describe,
@@ -11,7 +11,7 @@ import {
   type Pod,
   type StatefulSet,
 } from '../../shared/kubernetes/objects.ts';
-import { bytesOf } from '../../shared/volumes/cost.ts';
+import { bytesOf } from '../../shared/storage/cost.ts';
 import { relabel } from '../chore.ts';
 import {
   capacityOf,

@@ -1,5 +1,5 @@
 import { is, type KubeObject, type StatefulSet } from '../../shared/kubernetes/objects.ts';
-import { bytesOf } from '../../shared/volumes/cost.ts';
+import { bytesOf } from '../../shared/storage/cost.ts';
 
 /** By the name of a claim template, the storage that it asks for. */
 export type Sizes = Map<string, string>;

@@ -4,7 +4,7 @@ import { ignoreForbidden } from '../../shared/kubernetes/errors.ts';
 import { isRecord, tryJson, valueAt } from '../../shared/kubernetes/json.ts';
 import { describe, refOf, type StatefulSet } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
-import { bytesOf } from '../../shared/volumes/cost.ts';
+import { bytesOf } from '../../shared/storage/cost.ts';
 import { managerOf } from '../../shared/workloads/managers.ts';
 import { differingSizes, sizesOf, type Sizes } from './sizes.ts';
 

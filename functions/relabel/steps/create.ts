@@ -1,5 +1,5 @@
-import { hasChosenRetain } from '../../shared/claims/chosen.ts';
-import { retentionOf, type RetentionPolicy } from '../../shared/claims/membership.ts';
+import { hasChosenRetain } from '../../shared/storage/claim/chosen.ts';
+import { retentionOf, type RetentionPolicy } from '../../shared/storage/claim/membership.ts';
 import {
   controllerOf,
   describe,

@@ -1,4 +1,4 @@
-import { addGuard } from '../../shared/claims/guard.ts';
+import { addGuard } from '../../shared/storage/claim/guard.ts';
 import { describe, is, type KubeObject, type Pod } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import type { Plan } from '../journal.ts';

@@ -1,7 +1,7 @@
 import { statePrefix } from '../../../events/names.ts';
-import { removeGuard } from '../../shared/claims/guard.ts';
-import { retentionOf } from '../../shared/claims/membership.ts';
-import { followSet, originOf } from '../../shared/claims/origin.ts';
+import { removeGuard } from '../../shared/storage/claim/guard.ts';
+import { retentionOf } from '../../shared/storage/claim/membership.ts';
+import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import {
   controllerOf,
   describe,

@@ -2,14 +2,14 @@ import type { Config } from '../../../events/config/config.ts';
 import { hour } from '../../../events/duration.ts';
 import type { Slot } from '../chores/chore.ts';
 import { annotateCommand } from '../chores/findings.ts';
-import { isGuarded } from '../claims/guard.ts';
-import { retentionOf } from '../claims/membership.ts';
+import { isGuarded } from '../storage/claim/guard.ts';
+import { retentionOf } from '../storage/claim/membership.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import { describe, is, namespaceRef, type Claim, type KubeObject } from '../kubernetes/objects.ts';
 import type { Write } from '../kubernetes/writes.ts';
 import { annotationsOf, effective, isPaused, sourcesOf } from '../settings/effective.ts';
-import { policyOf, recordOf } from '../volumes/record.ts';
-import { isKept } from '../volumes/terms.ts';
+import { policyOf, recordOf } from '../storage/volume/record.ts';
+import { isKept } from '../storage/terms.ts';
 import { isClusterPaused } from './holds.ts';
 import type { Session } from './session.ts';
 

@@ -1,7 +1,7 @@
 import { minute } from '../../../events/duration.ts';
 import { actionsFor, type Action } from '../../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../../shared/claims/facts.ts';
-import { isTemporary } from '../../shared/claims/owners.ts';
+import { isPausedClaim, type ClaimFacts } from '../../shared/storage/facts.ts';
+import { isTemporary } from '../../shared/storage/claim/owners.ts';
 import {
   describe,
   isOwnedBy,
@@ -9,11 +9,11 @@ import {
   type Volume,
 } from '../../shared/kubernetes/objects.ts';
 import { annotationsOf, isPaused } from '../../shared/settings/effective.ts';
-import { gibOf } from '../../shared/volumes/cost.ts';
-import { flawOf } from '../../shared/volumes/flaws.ts';
-import { isPair, policyOf, quarantineLabel, recordOf } from '../../shared/volumes/record.ts';
-import { recordFor, settleVolume } from '../../shared/volumes/settle.ts';
-import { withTermsOf } from '../../shared/volumes/terms.ts';
+import { gibOf } from '../../shared/storage/cost.ts';
+import { flawOf } from '../../shared/storage/volume/flaws.ts';
+import { isPair, policyOf, quarantineLabel, recordOf } from '../../shared/storage/volume/record.ts';
+import { recordFor, settleVolume } from '../../shared/storage/volume/transition.ts';
+import { withTermsOf } from '../../shared/storage/terms.ts';
 import type { Contents } from './view.ts';
 
 // A namespace is deleted only while each of its disks would outlive that.

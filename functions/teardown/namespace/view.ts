@@ -1,8 +1,8 @@
 import { workloadKinds } from '../../../events/kinds.ts';
 import type { Context, Key } from '../../shared/chores/chore.ts';
-import type { ClaimFacts } from '../../shared/claims/facts.ts';
-import { setNamesFor } from '../../shared/claims/membership.ts';
-import { readClaims, readVolumes } from '../../shared/claims/read.ts';
+import type { ClaimFacts } from '../../shared/storage/facts.ts';
+import { setNamesFor } from '../../shared/storage/claim/membership.ts';
+import { readClaims, readVolumes } from '../../shared/storage/read.ts';
 import {
   is,
   isOwnedBy,
@@ -13,7 +13,7 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
 import { annotationsOf, effective } from '../../shared/settings/effective.ts';
-import { volumesOfNamespace } from '../../shared/volumes/find.ts';
+import { volumesOfNamespace } from '../../shared/storage/volume/find.ts';
 import { isRevision, type Workload } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';
 import { judgeRequest } from '../request.ts';

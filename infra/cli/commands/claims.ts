@@ -5,7 +5,7 @@ import { releaseClaims } from '../../../functions/collect-claims/release.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
 import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
-import { homeOf } from '../../../functions/shared/volumes/record.ts';
+import { homeOf } from '../../../functions/shared/storage/volume/record.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { requireNamespace } from '../namespace.ts';

@@ -2,7 +2,7 @@ import type { ObjectRef } from '../../../events/bus.ts';
 import { collectClaims } from '../../../functions/collect-claims/chore.ts';
 import { summarize, type ClaimSummary } from '../../../functions/collect-claims/overview.ts';
 import { reconcileClaims } from '../../../functions/reconcile-claims/chore.ts';
-import type { ClaimFacts } from '../../../functions/shared/claims/facts.ts';
+import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, namespaceRef, refOf } from '../../../functions/shared/kubernetes/objects.ts';
 import type { Surveyor } from '../scan/surveyor.ts';

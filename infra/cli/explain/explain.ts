@@ -12,7 +12,7 @@ import {
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
-import { homeOf } from '../../../functions/shared/volumes/record.ts';
+import { homeOf } from '../../../functions/shared/storage/volume/record.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { chores } from '../../../functions/sweep/chores.ts';
 import type { Connected } from '../connect.ts';

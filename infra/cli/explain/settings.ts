@@ -1,8 +1,8 @@
 import type { Config } from '../../../events/config/config.ts';
 import { formatDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
-import { claimSettingKeys } from '../../../functions/shared/claims/origin.ts';
-import type { ClaimFacts } from '../../../functions/shared/claims/facts.ts';
+import { claimSettingKeys } from '../../../functions/shared/storage/claim/origin.ts';
+import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import {
   effective,

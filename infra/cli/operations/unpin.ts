@@ -8,7 +8,7 @@ import { targetsOf } from '../../../functions/shared/pins/targets.ts';
 import { markOf } from '../../../functions/relabel/marks.ts';
 import type { Action, Key } from '../../../functions/shared/chores/chore.ts';
 import { unreadableRecord } from '../../../functions/shared/chores/findings.ts';
-import { readTerminatingClaim } from '../../../functions/shared/claims/terminating.ts';
+import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
 import { isConflict, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../functions/shared/kubernetes/records.ts';

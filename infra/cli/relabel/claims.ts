@@ -5,7 +5,7 @@ import type { Sizes } from '../../../functions/relabel/resize/sizes.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, type StatefulSet } from '../../../functions/shared/kubernetes/objects.ts';
 import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
-import { bytesOf, costOf, readPricing, toCents } from '../../../functions/shared/volumes/cost.ts';
+import { bytesOf, costOf, readPricing, toCents } from '../../../functions/shared/storage/cost.ts';
 import { Failure } from '../errors.ts';
 import { printTable } from '../table.ts';
 import { print, progress } from '../terminal.ts';

@@ -1,7 +1,7 @@
 import type { FindingRaised } from '../../../events/bus.ts';
 import { isKind, kinds } from '../../../events/kinds.ts';
-import { snapshots } from '../../../functions/shared/claims/users.ts';
-import { attributesClasses } from '../../../functions/shared/volumes/cost.ts';
+import { snapshots } from '../../../functions/shared/storage/users.ts';
+import { attributesClasses } from '../../../functions/shared/storage/cost.ts';
 import type { Inventory } from './inventory.ts';
 
 /** Something that could not be read, and what the report lacks for it. */

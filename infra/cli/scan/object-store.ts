@@ -5,7 +5,7 @@ import {
   homeOf,
   protectedLabel,
   quarantineLabel,
-} from '../../../functions/shared/volumes/record.ts';
+} from '../../../functions/shared/storage/volume/record.ts';
 import { indexOf, type ObjectIndex } from './object-index.ts';
 
 /**

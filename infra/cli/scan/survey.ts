@@ -13,7 +13,7 @@ import {
 } from '../../../functions/shared/chores/chore.ts';
 import { identityOf } from '../../../functions/shared/chores/findings.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
-import { quarantinedVolumes } from '../../../functions/shared/volumes/record.ts';
+import { quarantinedVolumes } from '../../../functions/shared/storage/volume/record.ts';
 import { chores } from '../../../functions/sweep/chores.ts';
 import type { Report } from '../report.ts';
 import { checkSettings } from './check-settings.ts';

@@ -1,10 +1,10 @@
 import type { Finding } from '../../../functions/shared/chores/chore.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
-import { isInRange } from '../../../functions/shared/claims/membership.ts';
-import type { ClaimsView } from '../../../functions/shared/claims/read.ts';
+import { isInRange } from '../../../functions/shared/storage/claim/membership.ts';
+import type { ClaimsView } from '../../../functions/shared/storage/read.ts';
 import { groupBy } from '../../../functions/shared/kubernetes/group-by.ts';
 import { describe, isTerminating, refOf } from '../../../functions/shared/kubernetes/objects.ts';
-import { bytesOf } from '../../../functions/shared/volumes/cost.ts';
+import { bytesOf } from '../../../functions/shared/storage/cost.ts';
 
 /** StatefulSets whose claims ask for another size than their template, which Kubernetes never mends. */
 export function templateSizeFindings({ claims, namespace }: ClaimsView): Finding[] {

@@ -19,7 +19,7 @@ import {
   type Volume,
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { ledgerLabel } from '../../../functions/shared/runtime/ledger.ts';
-import { policyOf, recordOf } from '../../../functions/shared/volumes/record.ts';
+import { policyOf, recordOf } from '../../../functions/shared/storage/volume/record.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
 import { hasFinalizer, ownRecord, teardownRecord } from '../../../functions/teardown/record.ts';
 import { podKinds } from '../../cluster/in-cluster.ts';

@@ -12,8 +12,8 @@ import { describe, type Volume } from '../../../functions/shared/kubernetes/obje
 import type { Reader } from '../../../functions/shared/kubernetes/reader.ts';
 import { setMetadata } from '../../../functions/shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
-import { recordOf } from '../../../functions/shared/volumes/record.ts';
-import { settleVolume } from '../../../functions/shared/volumes/settle.ts';
+import { recordOf } from '../../../functions/shared/storage/volume/record.ts';
+import { settleVolume } from '../../../functions/shared/storage/volume/transition.ts';
 
 /** Shows a volume as if it said `undo-window=0s`. Were that written, it would outlast a refusal. */
 function withoutWindow(reader: Reader, volume: string): Reader {

@@ -5,7 +5,7 @@ import { nothingPlaced, placedRecord } from '../../../functions/place-pods/recor
 import { noWishes } from '../../../functions/place-pods/wishes.ts';
 import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import { actionsFor, type Action, type Key } from '../../../functions/shared/chores/chore.ts';
-import { readTerminatingClaim } from '../../../functions/shared/claims/terminating.ts';
+import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
 import { isConflict } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../functions/shared/kubernetes/records.ts';

@@ -1,7 +1,7 @@
 import { restore, restoreAll } from '../../../functions/collect-claims/restore.ts';
-import { markOf } from '../../../functions/shared/claims/records.ts';
+import { markOf } from '../../../functions/shared/storage/claim/records.ts';
 import type { Claim } from '../../../functions/shared/kubernetes/objects.ts';
-import { originOf } from '../../../functions/shared/claims/origin.ts';
+import { originOf } from '../../../functions/shared/storage/claim/origin.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { claimsIn, deployDatabase, settle, volumesOf } from './props.ts';
 import type { Scene, Stage } from './stage.ts';

@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import pMap from 'p-map';
 import { chunksOf } from '../../../functions/shared/runtime/discover.ts';
-import { claimLabelValue } from '../../../functions/shared/volumes/record.ts';
+import { claimLabelValue } from '../../../functions/shared/storage/volume/record.ts';
 import { namespaceName } from './model.ts';
 
 const operationsPerTransaction = 128;

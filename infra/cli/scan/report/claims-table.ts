@@ -1,5 +1,5 @@
 import { formatDuration } from '../../../../events/duration.ts';
-import { gibIn } from '../../../../functions/shared/volumes/cost.ts';
+import { gibIn } from '../../../../functions/shared/storage/cost.ts';
 import { printTable } from '../../table.ts';
 import { formatCost, type ScanResult } from '../result.ts';
 import type { ClaimLine, StorageEntry } from '../storage/entry.ts';

@@ -2,11 +2,11 @@ import { summaryOfClaim, summaryOfVolume } from '../../../../functions/collect-c
 import type { ClaimSummary } from '../../../../functions/collect-claims/overview.ts';
 import type { View } from '../../../../functions/collect-claims/read.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../../../../functions/shared/claims/facts.ts';
-import { reasonToKeep } from '../../../../functions/shared/claims/reason-to-keep.ts';
-import { markFor } from '../../../../functions/shared/claims/state.ts';
+import { isPausedClaim, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import { reasonToKeep } from '../../../../functions/shared/storage/blockers.ts';
+import { markFor } from '../../../../functions/shared/storage/claim/state.ts';
 import { refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
-import { purgePolicyOf, recordOf } from '../../../../functions/shared/volumes/record.ts';
+import { purgePolicyOf, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { readWorkload } from '../../../../functions/shared/workloads/workload.ts';
 import type { Surveyor } from '../surveyor.ts';
 import { amountsOf, type ClaimLine, type StorageEntry } from './entry.ts';

@@ -2,8 +2,8 @@ import { EC2Client, paginateDescribeVolumes, type Volume } from '@aws-sdk/client
 import type { Config } from '../../../../events/config/config.ts';
 import { clientOptions } from '../../../../functions/shared/aws/clients/options.ts';
 import { messageOf } from '../../../../functions/shared/kubernetes/errors.ts';
-import { toCents } from '../../../../functions/shared/volumes/cost.ts';
-import { ebsListPrice } from '../../../../functions/shared/volumes/ebs-prices.ts';
+import { toCents } from '../../../../functions/shared/storage/cost.ts';
+import { ebsListPrice } from '../../../../functions/shared/storage/ebs-prices.ts';
 import type { Unseen } from '../gaps.ts';
 import type { StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';

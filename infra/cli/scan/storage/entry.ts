@@ -1,6 +1,6 @@
 import type { ObjectRef } from '../../../../events/bus.ts';
 import type { ClaimSummary } from '../../../../functions/collect-claims/overview.ts';
-import { gibIn, toCents, type Cost } from '../../../../functions/shared/volumes/cost.ts';
+import { gibIn, toCents, type Cost } from '../../../../functions/shared/storage/cost.ts';
 import type { Ownership } from './owner.ts';
 
 /** What each state of idle storage means, in the order of the reports. */

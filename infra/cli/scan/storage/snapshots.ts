@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { View } from '../../../../functions/collect-claims/read.ts';
 import { isTerminating, refOf } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { CustomObject } from '../../../../functions/shared/kubernetes/objects.ts';
-import { bytesOf, configuredCost } from '../../../../functions/shared/volumes/cost.ts';
+import { bytesOf, configuredCost } from '../../../../functions/shared/storage/cost.ts';
 import type { Surveyor } from '../surveyor.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';

@@ -5,10 +5,10 @@ import {
   type Context,
   type Decision,
 } from '../../../../functions/shared/chores/chore.ts';
-import { readUsersOf } from '../../../../functions/shared/claims/read.ts';
-import { snapshots } from '../../../../functions/shared/claims/users.ts';
+import { readUsersOf } from '../../../../functions/shared/storage/read.ts';
+import { snapshots } from '../../../../functions/shared/storage/users.ts';
 import { is, namespaceRef, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
-import { readPricing } from '../../../../functions/shared/volumes/cost.ts';
+import { readPricing } from '../../../../functions/shared/storage/cost.ts';
 import { keysIn } from '../keys.ts';
 import { lookAt, type Surveyor } from '../surveyor.ts';
 import { describeClaims } from './claims.ts';

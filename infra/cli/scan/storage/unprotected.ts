@@ -1,9 +1,9 @@
 import { settingPrefix } from '../../../../events/names.ts';
 import { protectorOf } from '../../../../functions/collect-claims/protection.ts';
-import type { ClaimsView } from '../../../../functions/shared/claims/read.ts';
-import { isTemporary } from '../../../../functions/shared/claims/owners.ts';
-import { gibOf, toCents } from '../../../../functions/shared/volumes/cost.ts';
-import { policyOf } from '../../../../functions/shared/volumes/record.ts';
+import type { ClaimsView } from '../../../../functions/shared/storage/read.ts';
+import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
+import { gibOf, toCents } from '../../../../functions/shared/storage/cost.ts';
+import { policyOf } from '../../../../functions/shared/storage/volume/record.ts';
 
 /** The claims of one namespace whose disks would go with them. */
 export interface Exposure {

@@ -2,8 +2,8 @@ import { whyVolumeStays } from '../../../../functions/collect-claims/collect/vol
 import type { View } from '../../../../functions/collect-claims/read.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
 import { refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
-import { costOf, type Pricing } from '../../../../functions/shared/volumes/cost.ts';
-import { policyOf, recordOf } from '../../../../functions/shared/volumes/record.ts';
+import { costOf, type Pricing } from '../../../../functions/shared/storage/cost.ts';
+import { policyOf, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';
 

@@ -1,4 +1,4 @@
-import type { Pod, PodSpec } from '../kubernetes/objects.ts';
+import type { Pod, PodSpec } from '../../kubernetes/objects.ts';
 
 export function claimNamesIn(spec: PodSpec | undefined): string[] {
   return (spec?.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { groupOf } from '../../../events/kinds.ts';
-import { settingPrefix } from '../../../events/names.ts';
-import type { SettingKey } from '../../../events/settings.ts';
+import { groupOf } from '../../../../events/kinds.ts';
+import { settingPrefix } from '../../../../events/names.ts';
+import type { SettingKey } from '../../../../events/settings.ts';
 import {
   controllerOf,
   isOwnedBy,
@@ -9,9 +9,9 @@ import {
   type Claim,
   type KubeObject,
   type StatefulSet,
-} from '../kubernetes/objects.ts';
-import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { matchesSelector } from '../kubernetes/selectors.ts';
+} from '../../kubernetes/objects.ts';
+import { defineRecord, valueOf } from '../../kubernetes/records.ts';
+import { matchesSelector } from '../../kubernetes/selectors.ts';
 import {
   claimNameOf,
   firstOrdinalOf,

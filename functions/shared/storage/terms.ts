@@ -1,7 +1,7 @@
 import type { Config } from '../../../events/config/config.ts';
 import type { KubeObject, Volume } from '../kubernetes/objects.ts';
 import { annotationsOf, effective, sourcesOf } from '../settings/effective.ts';
-import type { VolumeRecord } from './record.ts';
+import type { VolumeRecord } from './volume/record.ts';
 
 // How long a quarantined volume is kept. What its namespace asks for is copied into its record,
 // which outlives the namespace.

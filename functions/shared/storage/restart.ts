@@ -3,8 +3,8 @@ import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { restartsOnChange } from '../rollouts/progress.ts';
 import { replicasOf, templateOf, type Workload } from '../workloads/workload.ts';
-import { claimNameOf, firstOrdinalOf, templatesOf } from './membership.ts';
-import { claimNamesIn } from './mounts.ts';
+import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
+import { claimNamesIn } from './claim/mounts.ts';
 import { readEach } from './read.ts';
 
 // A deleted claim lasts, and can be saved, for as long as a pod holds it. So kubetender restarts no such pod.

@@ -1,5 +1,5 @@
-import { groupOf } from '../../../events/kinds.ts';
-import type { Claim, OwnerReference } from '../kubernetes/objects.ts';
+import { groupOf } from '../../../../events/kinds.ts';
+import type { Claim, OwnerReference } from '../../kubernetes/objects.ts';
 import { isInRange, podNameOf, retentionOf, setNamesFor, type Membership } from './membership.ts';
 
 export function ownersOf(claim: Claim): OwnerReference[] {

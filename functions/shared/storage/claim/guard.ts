@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { Claim, KubeObject, OwnerReference } from '../kubernetes/objects.ts';
-import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { setOwners } from '../kubernetes/writes.ts';
+import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
+import { defineRecord, valueOf } from '../../kubernetes/records.ts';
+import { setOwners } from '../../kubernetes/writes.ts';
 
 // The guard is a plain owner reference from a claim to its own Namespace. The garbage collector
 // deletes an object only when all its owners are gone, and the StatefulSet controller leaves other

@@ -1,8 +1,8 @@
-import { second } from '../../../events/duration.ts';
-import { fieldManager } from '../kubernetes/cluster.ts';
-import { tryJson, valueAt } from '../kubernetes/json.ts';
-import type { KubeObject } from '../kubernetes/objects.ts';
-import { lastApplied, writersOf } from '../kubernetes/writers.ts';
+import { second } from '../../../../events/duration.ts';
+import { fieldManager } from '../../kubernetes/cluster.ts';
+import { tryJson, valueAt } from '../../kubernetes/json.ts';
+import type { KubeObject } from '../../kubernetes/objects.ts';
+import { lastApplied, writersOf } from '../../kubernetes/writers.ts';
 import type { RetentionPolicy } from './membership.ts';
 
 /**

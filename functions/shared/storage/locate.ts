@@ -12,8 +12,8 @@ import {
   membershipsAmong,
   setNamesFor,
   templatesOf,
-} from './membership.ts';
-import { claimRecords } from './records.ts';
+} from './claim/membership.ts';
+import { claimRecords } from './claim/records.ts';
 
 // From a change to the claims that it concerns, at a cost that follows the change.
 

@@ -1,7 +1,7 @@
-import type { Config } from '../../../events/config/config.ts';
-import { isTerminating, type Claim, type OwnerReference } from '../kubernetes/objects.ts';
-import { edit, setOwners, type Write } from '../kubernetes/writes.ts';
-import type { ClaimFacts } from './facts.ts';
+import type { Config } from '../../../../events/config/config.ts';
+import { isTerminating, type Claim, type OwnerReference } from '../../kubernetes/objects.ts';
+import { edit, setOwners, type Write } from '../../kubernetes/writes.ts';
+import type { ClaimFacts } from '../facts.ts';
 import {
   addGuard,
   guardDefaults,

@@ -10,9 +10,9 @@ import {
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { factsOf, type ClaimFacts } from './facts.ts';
-import { setNamesFor } from './membership.ts';
-import { fateOf, originOf } from './origin.ts';
-import { ownersOf } from './owners.ts';
+import { setNamesFor } from './claim/membership.ts';
+import { fateOf, originOf } from './claim/origin.ts';
+import { ownersOf } from './claim/owners.ts';
 import { readUsers, type Users } from './users.ts';
 
 // The one read behind every decision about a claim. Its order is what makes it safe:

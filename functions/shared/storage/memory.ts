@@ -3,9 +3,9 @@ import * as z from 'zod';
 import type { Config } from '../../../events/config/config.ts';
 import { copyOf } from '../kubernetes/writes.ts';
 import { isPausedClaim, type ClaimFacts } from './facts.ts';
-import { originFrom } from './origin.ts';
-import { markOf } from './records.ts';
-import { collectsUnused } from './settings.ts';
+import { originFrom } from './claim/origin.ts';
+import { markOf } from './claim/records.ts';
+import { collectsUnused } from './claim/settings.ts';
 
 // What the ledger remembers about the claims of a namespace. Nothing is written to a claim that is
 // paused, or that two sets could own, so its records fall behind; and a volume that is deleted takes

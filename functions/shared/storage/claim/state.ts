@@ -1,10 +1,10 @@
-import type { Trigger } from '../../../events/settings.ts';
-import type { Context } from '../chores/chore.ts';
-import { isTerminating } from '../kubernetes/objects.ts';
-import type { ClaimFacts } from './facts.ts';
+import type { Trigger } from '../../../../events/settings.ts';
+import type { Context } from '../../chores/chore.ts';
+import { isTerminating } from '../../kubernetes/objects.ts';
+import type { ClaimFacts } from '../facts.ts';
 import { guardHolders } from './guard.ts';
 import { retentionOf } from './membership.ts';
-import { reasonToKeep, type ReasonToKeep } from './reason-to-keep.ts';
+import { reasonToKeep, type ReasonToKeep } from '../blockers.ts';
 import { markOf, type Mark } from './records.ts';
 
 /** What has become of a claim that nothing wants. */

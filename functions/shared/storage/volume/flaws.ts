@@ -1,5 +1,5 @@
-import { isTerminating, type Claim, type Volume } from '../kubernetes/objects.ts';
-import { managerOf } from '../workloads/managers.ts';
+import { isTerminating, type Claim, type Volume } from '../../kubernetes/objects.ts';
+import { managerOf } from '../../workloads/managers.ts';
 import { policyOf, recordOf, volumeRecord } from './record.ts';
 
 /** After Retain has been taken off so often, it is not set again. */

@@ -1,14 +1,14 @@
-import type { Config } from '../../../events/config/config.ts';
-import { settingPrefix } from '../../../events/names.ts';
-import type { SettingKey, Settings } from '../../../events/settings.ts';
-import type { Claim, KubeObject } from '../kubernetes/objects.ts';
+import type { Config } from '../../../../events/config/config.ts';
+import { settingPrefix } from '../../../../events/names.ts';
+import type { SettingKey, Settings } from '../../../../events/settings.ts';
+import type { Claim, KubeObject } from '../../kubernetes/objects.ts';
 import {
   annotationsOf,
   effective,
   sourcesOf,
   type Effective,
   type Source,
-} from '../settings/effective.ts';
+} from '../../settings/effective.ts';
 import { originOf, type claimSettingKeys } from './origin.ts';
 
 /** Whether it says `disabled`, or something that cannot be read, for one of the opt-ins. */

@@ -1,5 +1,5 @@
-import type { StatefulSet } from '../kubernetes/objects.ts';
-import { replicasOf } from '../workloads/workload.ts';
+import type { StatefulSet } from '../../kubernetes/objects.ts';
+import { replicasOf } from '../../workloads/workload.ts';
 
 /** A claim's place in a set. */
 export interface Membership {

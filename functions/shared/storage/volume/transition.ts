@@ -1,6 +1,6 @@
-import type { Claim, Volume } from '../kubernetes/objects.ts';
-import { edit, setMetadata, type Write } from '../kubernetes/writes.ts';
-import { annotationsOf, effective } from '../settings/effective.ts';
+import type { Claim, Volume } from '../../kubernetes/objects.ts';
+import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
+import { annotationsOf, effective } from '../../settings/effective.ts';
 import {
   claimLabel,
   claimLabelValue,

@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { statePrefix } from '../../../events/names.ts';
-import type { Subject } from '../chores/chore.ts';
-import type { Claim, KubeObject, Volume } from '../kubernetes/objects.ts';
-import { defineRecord, shortHash, valueOf } from '../kubernetes/records.ts';
+import { statePrefix } from '../../../../events/names.ts';
+import type { Subject } from '../../chores/chore.ts';
+import type { Claim, KubeObject, Volume } from '../../kubernetes/objects.ts';
+import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
 
 // A volume that is to outlive its claim is set to Retain and gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.

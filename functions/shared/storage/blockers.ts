@@ -6,11 +6,11 @@ import { annotationsOf, effective } from '../settings/effective.ts';
 import { matchesGlob } from '../settings/globs.ts';
 import { replicasOf } from '../workloads/workload.ts';
 import type { ClaimFacts } from './facts.ts';
-import { isBeingRecreated, isHeld, isOurGuard } from './guard.ts';
-import { isInRange, retentionOf } from './membership.ts';
-import { makerOf } from './origin.ts';
-import { ownersOf } from './owners.ts';
-import { restoredRecord } from './records.ts';
+import { isBeingRecreated, isHeld, isOurGuard } from './claim/guard.ts';
+import { isInRange, retentionOf } from './claim/membership.ts';
+import { makerOf } from './claim/origin.ts';
+import { ownersOf } from './claim/owners.ts';
+import { restoredRecord } from './claim/records.ts';
 
 export interface ReasonToKeep {
   /**

@@ -1,6 +1,6 @@
 import type { Config } from '../../../events/config/config.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
-import { claimNamesIn, claimNamesOf } from './mounts.ts';
+import { claimNamesIn, claimNamesOf } from './claim/mounts.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import {
   is,

@@ -3,10 +3,10 @@ import type { Settings } from '../../../events/settings.ts';
 import type { Finding } from '../chores/chore.ts';
 import { unreadableRecord } from '../chores/findings.ts';
 import type { Claim, KubeObject, StatefulSet, Volume } from '../kubernetes/objects.ts';
-import { membershipsAmong, type Membership } from './membership.ts';
-import { operatorOf, originOf, type Fate, type Origin } from './origin.ts';
-import { claimRecords } from './records.ts';
-import { modeOf, settingsIn, type ClaimSettings } from './settings.ts';
+import { membershipsAmong, type Membership } from './claim/membership.ts';
+import { operatorOf, originOf, type Fate, type Origin } from './claim/origin.ts';
+import { claimRecords } from './claim/records.ts';
+import { modeOf, settingsIn, type ClaimSettings } from './claim/settings.ts';
 import type { Users } from './users.ts';
 
 /** All that is known of one claim. Every decision about a claim starts from this. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { KubeObject } from '../kubernetes/objects.ts';
-import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { causeSchema } from '../volumes/record.ts';
+import type { KubeObject } from '../../kubernetes/objects.ts';
+import { defineRecord, valueOf } from '../../kubernetes/records.ts';
+import { causeSchema } from '../volume/record.ts';
 import { guardRecord } from './guard.ts';
 import { originRecord } from './origin.ts';
 

@@ -1,5 +1,5 @@
-import type { Volume } from '../kubernetes/objects.ts';
-import type { Query, Reader } from '../kubernetes/reader.ts';
+import type { Volume } from '../../kubernetes/objects.ts';
+import type { Query, Reader } from '../../kubernetes/reader.ts';
 import { claimLabel, claimLabelValue, protectedLabel, quarantineLabel } from './record.ts';
 
 // To answer a list by label, the API server goes through every volume of the cluster. So these are

@@ -2,7 +2,7 @@ import type { Subject } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { is } from '../kubernetes/objects.ts';
 import { gibOf } from './cost.ts';
-import { protectedVolumes, quarantinedVolumes } from './record.ts';
+import { protectedVolumes, quarantinedVolumes } from './volume/record.ts';
 
 /** How much storage of a cluster is protected, and how much is in quarantine. */
 export async function storageTotals(
