@@ -73,7 +73,7 @@ export function notifyHandler(channels: () => Channel[], log: Log): Handler<void
     });
     if (deferred) {
       // SQS hides a message for at most twelve hours from its receipt.
-      const wait = Math.min(Math.max(0, deferred.at - Date.now()), 11 * hour);
+      const wait = Math.min(Math.max(0, (deferred.at ?? 0) - Date.now()), 11 * hour);
       notBefore.set(channel.name, Date.now() + wait);
       log.warn('Notifications must wait', {
         channel: channel.name,

@@ -20,8 +20,8 @@ import type {
 import { isRoutedTo } from '../../functions/shared/runtime/routing.ts';
 import { choresOf } from '../../functions/sweep/chores.ts';
 import { sweepHandler } from '../../functions/sweep/sweep.ts';
-import { envelopeOf, type Envelope } from './bus.ts';
-import { createQueue, type Queue } from './queue.ts';
+import { envelopeOf, namespaceFor, type Envelope } from './bus.ts';
+import { createQueue, type Queue, type QueueOptions } from './queue.ts';
 
 export interface HostOptions extends Pick<Target, 'areDefaultsUnknown'> {
   /** The cluster's name in events. */
@@ -34,6 +34,7 @@ export interface HostOptions extends Pick<Target, 'areDefaultsUnknown'> {
   secrets?: Record<'audit' | 'admission', string>;
   /** How long the API server waits for `admit`, if not as long as usual. */
   admissionSeconds?: number;
+  retryFor?: QueueOptions['retryFor'];
   log: Log;
   count?: Platform['count'];
   /** Sees each event that is published. */
@@ -49,7 +50,8 @@ export type HttpRoutes = Record<string, (request: HttpEvent) => Promise<HttpResp
 export interface Host {
   /** By the first segment of the path. */
   routes: HttpRoutes;
-  publish(events: BusEvent[]): Promise<void>;
+  /** `namespace` says in whose turn they are handled, where the events themselves do not. */
+  publish(events: BusEvent[], namespace?: string): Promise<void>;
   /** Runs `sweep`. The chores then take its pieces from their queues. */
   sweep(): Promise<void>;
   queues: ReadonlyMap<ChoreName, Queue>;
@@ -77,14 +79,18 @@ export function createHost(options: HostOptions): Host {
     };
   }
 
-  function publish(events: BusEvent[]): Promise<void> {
+  function publish(events: BusEvent[], namespace?: string): Promise<void> {
     for (const event of events) {
       options.onEvent?.(event);
       const envelope = envelopeOf(event);
       for (const [chore, queue] of queues) {
         if (!isRoutedTo(chore, envelope)) continue;
         const lane = event['detail-type'] === 'Sweep Requested' ? 'sweeps' : 'changes';
-        const deliver = (): void => queue.send(JSON.stringify(envelope), 0, lane);
+        const deliver = (): void =>
+          queue.send(JSON.stringify(envelope), {
+            lane,
+            namespace: namespace ?? namespaceFor(event),
+          });
         if (options.intercept) options.intercept(chore, envelope, deliver);
         else deliver();
       }
@@ -121,7 +127,11 @@ export function createHost(options: HostOptions): Host {
     const handler = choreHandler(chore, {
       ...platformOf(chore.name),
       later: (event, delaySeconds) =>
-        Promise.resolve(queues.get(chore.name)?.send(JSON.stringify(event), delaySeconds)),
+        Promise.resolve(
+          queues
+            .get(chore.name)
+            ?.send(JSON.stringify(event), { delaySeconds, namespace: namespaceFor(event) }),
+        ),
     });
     const onDeadLetter = (body: string): void => {
       givenUp++;
@@ -129,7 +139,10 @@ export function createHost(options: HostOptions): Host {
     };
     queues.set(
       chore.name,
-      createQueue((event) => handler(event, invocation()), onDeadLetter),
+      createQueue((event) => handler(event, invocation()), {
+        retryFor: options.retryFor,
+        onDeadLetter,
+      }),
     );
   }
   const receiveAudit = receiveAuditHandler(platformOf('receive-audit'));

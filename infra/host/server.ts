@@ -15,7 +15,8 @@ export interface ServerOptions {
   port?: number;
   /** Undefined while the host is not ready. */
   routes: () => HttpRoutes | undefined;
-  metrics?: () => HttpResponse;
+  /** What anyone may read, by the first segment of the path. */
+  pages?: Record<string, () => HttpResponse>;
 }
 
 export interface Server {
@@ -53,10 +54,11 @@ async function answer(
   trust: () => void,
 ): Promise<HttpResponse> {
   const [, route = '', cluster, secret] = (request.url ?? '').replace(/\?.*/, '').split('/');
+  const { pages = {} } = options;
+  const page = Object.hasOwn(pages, route) ? pages[route] : undefined;
+  if (page) return page();
   const routes = options.routes();
   if (!routes) return reply(503, { message: 'Not ready' });
-  if (route === 'healthz') return reply(200, { message: 'ok' });
-  if (route === 'metrics' && options.metrics) return options.metrics();
   const handle = Object.hasOwn(routes, route) ? routes[route] : undefined;
   if (!handle || !cluster || request.method !== 'POST') return reply(404, { message: 'Not found' });
 

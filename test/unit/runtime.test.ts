@@ -93,18 +93,15 @@ test('a merge patch turns the one object into the other', () => {
 
 test("the host's queue delivers again only what failed", async () => {
   const batches = [];
-  const queue = createQueue(
-    async ({ Records }) => {
-      batches.push(Records.map(({ body }) => body));
-      return {
-        batchItemFailures: batches.length === 1 ? [{ itemIdentifier: Records[1].messageId }] : [],
-      };
-    },
-    () => undefined,
-  );
+  const queue = createQueue(async ({ Records }) => {
+    batches.push(Records.map(({ body }) => body));
+    return {
+      batchItemFailures: batches.length === 1 ? [{ itemIdentifier: Records[1].messageId }] : [],
+    };
+  });
   queue.send('good');
   queue.send('bad');
-  queue.send('delayed', 900);
+  queue.send('delayed', { delaySeconds: 900 });
   await eventually(() =>
     expect([batches, queue.isBusy()]).toEqual([[['good', 'bad'], ['bad']], false]),
   );

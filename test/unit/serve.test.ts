@@ -5,8 +5,8 @@ import { connect as connectPlain } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
-import { scheduleSweeps } from '../../infra/cli/serve/sweeps.ts';
-import { prepareWatch } from '../../infra/cli/serve/watch.ts';
+import { scheduleSweeps } from '../../infra/host/sweeps.ts';
+import { prepareWatch } from '../../infra/host/watch.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { createQueue } from '../../infra/host/queue.ts';
 import { startServer } from '../../infra/host/server.ts';
@@ -50,24 +50,63 @@ test.concurrent('slow clients without a token are dropped, and one with it is ke
   await server.close();
 });
 
-test('a change does not wait behind a sweep', async () => {
-  const handled = [];
-  let finish;
-  const held = new Promise((resolve) => (finish = resolve));
-  const queue = createQueue(
-    async ({ Records: [{ body }] }) => {
-      if (body === 'piece') await held;
-      handled.push(body);
+describe('a queue', () => {
+  /** Each batch stays under way until the test lets it end. */
+  function heldQueue() {
+    const batches = [];
+    const queue = createQueue(async ({ Records }) => {
+      await new Promise((end) => batches.push({ bodies: Records.map(({ body }) => body), end }));
       return { batchItemFailures: [] };
-    },
-    () => undefined,
-  );
-  for (let count = 0; count < 500; count++) queue.send('piece', 0, 'sweeps');
-  queue.send('change');
-  await eventually(() => expect(handled).toEqual(['change']));
-  expect(queue.waiting()).toBe(400);
-  finish();
-  await queue.stop();
+    });
+    const send = (namespace, count = 1, lane?) => {
+      for (let sent = 0; sent < count; sent++) queue.send(namespace, { namespace, lane });
+    };
+    const expectBegun = (...expected) =>
+      eventually(
+        () =>
+          expect(batches.map(({ bodies }) => `${[...new Set(bodies)]} ${bodies.length}`)).toEqual(
+            expected,
+          ),
+        10_000,
+      );
+    return { queue, batches, send, expectBegun };
+  }
+
+  test("hands over one namespace's messages at a time, and the namespaces take turns", async () => {
+    const { batches, send, expectBegun } = heldQueue();
+    for (const burst of 'abcd') send(burst, 2500);
+    const bursts = ['a 2000', 'b 2000', 'c 2000', 'd 2000'];
+    await expectBegun(...bursts);
+    send('late');
+    batches[0].end();
+    await expectBegun(...bursts, 'late 1');
+    batches[4].end();
+    await expectBegun(...bursts, 'late 1', 'a 500');
+  });
+
+  test('lets no change wait behind a sweep of other namespaces, and no namespace be in two batches', async () => {
+    const { queue, batches, send, expectBegun } = heldQueue();
+    for (const namespace of 'abcdef') send(namespace, 1, 'sweeps');
+    const sweeps = ['a 1', 'b 1', 'c 1', 'd 1'];
+    await expectBegun(...sweeps);
+    send('a', 2);
+    send('f', 3);
+    await expectBegun(...sweeps, 'f 3');
+    expect(queue.waiting()).toBe(4);
+    batches[0].end();
+    await expectBegun(...sweeps, 'f 3', 'a 2', 'e 1');
+  });
+
+  test.concurrent('gives a failing message up only after the time that it was given', async () => {
+    const dead = [];
+    const queue = createQueue(() => Promise.reject(new Error('down')), {
+      retryFor: 1500,
+      onDeadLetter: (body) => dead.push(body),
+    });
+    queue.send('work');
+    await eventually(() => expect([queue.failingSince().length, dead]).toEqual([1, []]));
+    await eventually(() => expect([queue.failingSince(), dead]).toEqual([[], ['work']]));
+  });
 });
 
 test.concurrent('the gaps of several watches cost one sweep, and a later gap another', async () => {
@@ -93,9 +132,10 @@ describe('a watch', () => {
   });
   const modified = (...words) => ({ type: 'MODIFIED', object: pod(...words) });
 
-  /** Each of `answers` is what one watch sends. After the last, watching is forbidden. */
+  /** Each of `answers` is what one watch sends. After the last, the watch is stopped. */
   async function follow(answers) {
-    const seen = { hints: [], versions: [], lists: 0, gaps: 0, failures: 0 };
+    const seen = { hints: [], versions: [], lists: 0, gaps: 0, failures: [], openedAt: [] };
+    const stopping = new AbortController();
     const cluster = {
       request: async () => ({
         metadata: { resourceVersion: `list${++seen.lists}` },
@@ -103,7 +143,9 @@ describe('a watch', () => {
       }),
       async *stream(path, signal) {
         seen.versions.push(new URLSearchParams(path).get('resourceVersion'));
-        for (const line of answers.shift() ?? [new ApiError(403, 'Forbidden', 'no')]) {
+        seen.openedAt.push(Date.now());
+        if (answers.length === 0) stopping.abort();
+        for (const line of answers.shift() ?? []) {
           if (line === 'silence') await sleep(60_000, undefined, { signal });
           if (line instanceof Error) throw line;
           yield line;
@@ -114,14 +156,15 @@ describe('a watch', () => {
       { kind: 'Pod' },
       {
         cluster,
-        signal: new AbortController().signal,
-        longestSilence: 50,
+        signal: stopping.signal,
+        terms: { trial: 2000, proven: 2000, grace: 0 },
+        onAlive: () => undefined,
         onHint: ({ verb, claims }) => seen.hints.push(claims ? `${verb} ${claims[0].name}` : verb),
         onGap: () => seen.gaps++,
-        onFailure: () => seen.failures++,
+        onFailure: ({ message }) => seen.failures.push(message),
       },
     );
-    await expect(run()).rejects.toThrow('no');
+    await run();
     return seen;
   }
 
@@ -150,10 +193,31 @@ describe('a watch', () => {
     expect((await follow([lines])).hints).toEqual(hints);
   });
 
-  test.concurrent('goes on from its last version after an end, a break or a silence', async () => {
+  test.concurrent('goes on from its last version after a break, a 403 or a silence', async () => {
     const bookmark = { type: 'BOOKMARK', object: { metadata: { resourceVersion: '5' } } };
-    const seen = await follow([[modified('2')], [bookmark, new Error('reset')], ['silence']]);
-    expect(seen).toMatchObject({ versions: ['list1', '2', '5', '5'], gaps: 0, failures: 1 });
+    const forbidden = new ApiError(403, 'Forbidden', 'no');
+    const answers = [[modified('2')], [bookmark, new Error('reset')], [forbidden], ['silence'], []];
+    expect(await follow(answers)).toMatchObject({
+      versions: ['list1', '2', '5', '5', '5', '5'],
+      gaps: 0,
+      failures: [
+        'reset',
+        'no',
+        'it is open, but delivers nothing',
+        'it was closed before its time',
+      ],
+    });
+  });
+
+  test.concurrent.each([
+    ['a header', new ApiError(429, '', 'busy', 2000)],
+    [
+      'a status',
+      { type: 'ERROR', object: { code: 429, message: 'busy', details: { retryAfterSeconds: 2 } } },
+    ],
+  ])('is opened again no sooner than %s asks', async (_, answer) => {
+    const { openedAt } = await follow([[answer]]);
+    expect(openedAt[1] - openedAt[0]).toBeGreaterThanOrEqual(2000);
   });
 
   test.concurrent('lists again and asks for a sweep when its version has expired', async () => {
@@ -161,7 +225,7 @@ describe('a watch', () => {
     expect(await follow([[expired]])).toMatchObject({
       versions: ['list1', 'list2'],
       gaps: 1,
-      failures: 0,
+      failures: [],
     });
   });
 });

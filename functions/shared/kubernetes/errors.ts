@@ -4,11 +4,14 @@ export class ApiError extends Error {
   readonly status: number;
   /** The reason in the server's Status. Empty if something else, such as a proxy, answered. */
   readonly reason: string;
+  /** How many milliseconds its `Retry-After` asks for. */
+  readonly retryAfter: number;
 
-  constructor(status: number, reason: string, message: string) {
+  constructor(status: number, reason: string, message: string, retryAfter = 0) {
     super(message);
     this.status = status;
     this.reason = reason;
+    this.retryAfter = retryAfter;
   }
 }
 

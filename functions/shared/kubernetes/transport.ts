@@ -2,11 +2,14 @@ import { request as requestHttp, type IncomingMessage } from 'node:http';
 import { request as requestHttps } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
+import pRetry from 'p-retry';
+import { minute, second } from '../../../events/duration.ts';
 import type { Connection } from './connection.ts';
 import { ApiError, messageOf, UnreachableError } from './errors.ts';
 import { goJson } from './go-json.ts';
 import { tryJson, valueAt } from './json.ts';
 import { dropIdleSockets, dropStaleSockets } from './pool.ts';
+import { waitAskedBy } from './retry-after.ts';
 
 export interface ApiRequest {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -27,7 +30,9 @@ export interface TransportOptions {
 }
 
 const connectTimeout = 5000;
-const longestPause = 10_000;
+
+/** A request that is asked to wait longer than this fails, and says so. */
+const longestWait = 5 * minute;
 
 async function open(
   connection: Connection,
@@ -89,22 +94,39 @@ async function textOf(connection: Connection, response: IncomingMessage): Promis
   }
 }
 
-function errorOf({ method, path }: ApiRequest, status: number, text: string): ApiError {
+function errorOf({ method, path }: ApiRequest, response: IncomingMessage, text: string): ApiError {
+  const status = response.statusCode ?? 0;
   const body = tryJson(text);
   const reason = valueAt(body, 'kind') === 'Status' ? valueAt(body, 'reason') : '';
-  const message = valueAt(body, 'message');
-  return new ApiError(
-    status,
-    typeof reason === 'string' ? reason : '',
-    typeof message === 'string'
-      ? message
-      : `${method} ${path} answered ${status}: ${text.slice(0, 200)}`,
-  );
+  const given = valueAt(body, 'message');
+  const message =
+    typeof given === 'string'
+      ? given
+      : `${method} ${path} answered ${status}: ${text.slice(0, 200)}`;
+  const wait = waitAskedBy(response.headers['retry-after']);
+  const asked =
+    wait > longestWait ? ` (it asks for a pause of ${Math.round(wait / second)} s)` : '';
+  return new ApiError(status, typeof reason === 'string' ? reason : '', message + asked, wait);
 }
 
 function isPassing(error: unknown): boolean {
-  if (error instanceof ApiError) return error.status === 429 || error.status >= 500;
+  if (error instanceof ApiError)
+    return (error.status === 429 || error.status >= 500) && error.retryAfter <= longestWait;
   return error instanceof UnreachableError && messageOf(error.cause) !== 'timed out';
+}
+
+async function sendOnce(
+  connection: Connection,
+  request: ApiRequest,
+  options: TransportOptions,
+  renew: boolean,
+): Promise<unknown> {
+  const response = await open(connection, request, options, { renew });
+  const text = await textOf(connection, response);
+  if ((response.statusCode ?? 0) >= 300) throw errorOf(request, response, text);
+  const body = tryJson(text);
+  if (body === undefined) throw unreachable(connection, new Error('the answer is not JSON'));
+  return body;
 }
 
 /**
@@ -116,26 +138,27 @@ export async function send(
   request: ApiRequest,
   options: TransportOptions,
 ): Promise<unknown> {
-  let renew = false;
-  for (let attempt = 1; ; attempt++) {
-    let pause = 100 * 2 ** attempt * (0.5 + Math.random() / 2);
-    try {
-      const response = await open(connection, request, options, { renew });
-      const text = await textOf(connection, response);
-      const status = response.statusCode ?? 0;
-      pause = Math.max(pause, Number(response.headers['retry-after']) * 1000 || 0);
-      if (status >= 300) throw errorOf(request, status, text);
-      const body = tryJson(text);
-      if (body === undefined) throw unreachable(connection, new Error('the answer is not JSON'));
-      return body;
-    } catch (error) {
-      options.signal?.throwIfAborted();
-      renew = attempt === 1 && error instanceof ApiError && error.status === 401;
-      if (renew) continue;
-      if (!isPassing(error) || attempt >= (options.attempts ?? 4) || pause > longestPause)
-        throw error;
-      await sleep(pause, undefined, { signal: options.signal });
-    }
+  const { signal, attempts = 4 } = options;
+  const attempt = (number: number): Promise<unknown> =>
+    sendOnce(connection, request, options, false).catch((error: unknown) => {
+      if (number > 1 || !(error instanceof ApiError) || error.status !== 401) throw error;
+      return sendOnce(connection, request, options, true);
+    });
+  try {
+    return await pRetry(attempt, {
+      retries: attempts - 1,
+      minTimeout: 100,
+      randomize: true,
+      signal,
+      async shouldRetry({ error }) {
+        if (!isPassing(error)) return false;
+        if (error instanceof ApiError) await sleep(error.retryAfter, undefined, { signal });
+        return true;
+      },
+    });
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
   }
 }
 
@@ -147,8 +170,8 @@ export async function* stream(
 ): AsyncGenerator {
   const request: ApiRequest = { method: 'GET', path };
   const response = await open(connection, request, { signal, timeout: 0 }, { compress: false });
-  const status = response.statusCode ?? 0;
-  if (status >= 300) throw errorOf(request, status, await textOf(connection, response));
+  if ((response.statusCode ?? 0) >= 300)
+    throw errorOf(request, response, await textOf(connection, response));
   let rest = '';
   for await (const chunk of response.setEncoding('utf8')) {
     const lines = (rest + String(chunk)).split('\n');

@@ -1,22 +1,34 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { second } from '../../../events/duration.ts';
-import { groupKey, messageFor, type Group, type Outcome } from './message.ts';
+import pRetry from 'p-retry';
+import { groupBy } from '../kubernetes/group-by.ts';
+import { groupKey, messageFor, type Message, type Outcome } from './message.ts';
 import { RetryLater, type Send } from './post.ts';
 
 export interface Delivery<Item> {
   /** What the receiver will not take, with the cause. */
   refused: { items: Item[]; error: unknown }[];
-  /** What it may take later, and not before `at`. */
-  deferred?: { items: Item[]; at: number; error: unknown };
+  /** What it may take later, and not before `at`. That is undefined if only the time ran out. */
+  deferred?: { items: Item[]; at?: number; error: unknown };
 }
 
 export interface DeliveryOptions<Item> {
-  /** No try begins after this time. */
+  /** No message is begun, and no pause is waited out, after this time. */
   until: number;
   onSent?: (items: Item[]) => Promise<void>;
 }
 
-const attempts = 4;
+function sendPatiently(send: Send, message: Message, until: number): Promise<void> {
+  return pRetry(() => send(message), {
+    retries: 3,
+    minTimeout: 500,
+    maxRetryTime: Math.max(0, until - Date.now()),
+    async shouldRetry({ error }) {
+      if (!(error instanceof RetryLater) || Date.now() + error.after > until) return false;
+      await sleep(error.after);
+      return true;
+    },
+  });
+}
 
 /** Sends one message for each group, one at a time, and waits as long as the receiver asks. */
 export async function deliver<Item extends { outcome: Outcome }>(
@@ -24,37 +36,22 @@ export async function deliver<Item extends { outcome: Outcome }>(
   send: Send,
   { until, onSent }: DeliveryOptions<Item>,
 ): Promise<Delivery<Item>> {
-  const groups = new Map<string, { group: Group; items: Item[] }>();
-  for (const item of all) {
-    const known = groups.get(groupKey(item.outcome));
-    known?.group.push(item.outcome);
-    known?.items.push(item);
-    if (!known) groups.set(groupKey(item.outcome), { group: [item.outcome], items: [item] });
-  }
-
-  const waiting = [...groups.values()];
+  const groups = [...groupBy(all, ({ outcome }) => groupKey(outcome)).values()];
   const refused: Delivery<Item>['refused'] = [];
-  const defer = (at: number, error: unknown): Delivery<Item> => ({
-    refused,
-    deferred: { items: waiting.flatMap(({ items }) => items), at, error },
-  });
-  for (let attempt = 1; waiting[0];) {
-    if (Date.now() > until) return defer(Date.now(), 'There was no time left');
-    const { group, items } = waiting[0];
+  for (const [index, items] of groups.entries()) {
+    const defer = (error: unknown, at?: number): Delivery<Item> => ({
+      refused,
+      deferred: { items: groups.slice(index).flat(), at, error },
+    });
+    if (Date.now() > until) return defer('There was no time left');
+    const [first, ...others] = items.map(({ outcome }) => outcome);
     try {
-      await send(messageFor(group));
+      if (first) await sendPatiently(send, messageFor([first, ...others]), until);
       await onSent?.(items);
     } catch (error) {
-      if (error instanceof RetryLater) {
-        const at = Date.now() + (error.after ?? 2 ** (attempt - 1) * second);
-        if (at > until || attempt++ === attempts) return defer(at, error);
-        await sleep(at - Date.now());
-        continue;
-      }
+      if (error instanceof RetryLater) return defer(error, Date.now() + error.after);
       refused.push({ items, error });
     }
-    waiting.shift();
-    attempt = 1;
   }
   return { refused };
 }

@@ -32,8 +32,10 @@ export function groupKey(outcome: Outcome): string {
 const oneLine = (text: string): string =>
   text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, ' ');
 
-function shortened(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+export function shortened(text: string, length: number): string {
+  if (text.length <= length) return text;
+  // Half of a surrogate pair is not valid text.
+  return `${text.slice(0, length - 1).replace(/\p{Cs}$/u, '')}…`;
 }
 
 function commandsFor([first, ...others]: Group): string[] {

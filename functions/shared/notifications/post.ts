@@ -1,20 +1,32 @@
 import { second } from '../../../events/duration.ts';
+import { counted } from '../chores/words.ts';
 import { messageOf } from '../kubernetes/errors.ts';
 import { valueAt } from '../kubernetes/json.ts';
-import { kindOf, textOf, type Message } from './message.ts';
+import { waitAskedBy } from '../kubernetes/retry-after.ts';
+import { kindOf, shortened, textOf, type Message } from './message.ts';
 
 export type Send = (message: Message) => Promise<void>;
 
 /** The receiver may take the message later. */
 export class RetryLater extends Error {
   override name = 'RetryLater';
-  /** In milliseconds, if the receiver said how long to wait. */
-  readonly after?: number;
+  /** How many milliseconds the receiver has asked for. */
+  readonly after: number;
 
-  constructor(message: string, after?: number) {
+  constructor(message: string, after = 0) {
     super(message);
     this.after = after;
   }
+}
+
+/** Slack refuses a longer text in a block, and a whole message of a few times as much. */
+const longestText = 3000;
+
+function fitted(lines: string[]): string {
+  const whole = lines.join('\n');
+  if (whole.length <= longestText) return whole;
+  const share = Math.floor(longestText / lines.length) - 1;
+  return lines.map((line) => shortened(line, share)).join('\n');
 }
 
 /** The text elements of a rich text block are literal: Slack finds no markup or mention in them. */
@@ -23,9 +35,17 @@ function slackBody({ subject, lines, commands }: Message): object {
     type,
     elements: [{ type: 'text', text }],
   });
+  // A command is shown whole or not at all: half of one may do something else.
+  const shown = commands.filter(
+    (_, index) => commands.slice(0, index + 1).join('').length <= longestText,
+  );
+  const left = commands.length - shown.length;
   const elements = [
-    part('rich_text_section', lines.join('\n')),
-    ...commands.map((command) => part('rich_text_preformatted', command)),
+    part('rich_text_section', fitted(lines)),
+    ...shown.map((command) => part('rich_text_preformatted', command)),
+    ...(left > 0
+      ? [part('rich_text_section', `Too long to show: ${counted(left, 'command')}.`)]
+      : []),
   ];
   return {
     text: subject.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;'),
@@ -49,11 +69,10 @@ const bodies = { slack: slackBody, webhook: webhookBody };
 
 export type Receiver = keyof typeof bodies;
 
-/** `Retry-After` is in seconds, or a date. */
-function waitAskedBy({ headers }: Response): number | undefined {
-  const value = headers.get('retry-after') ?? '';
-  const wait = /^\d+$/.test(value) ? Number(value) * second : Date.parse(value) - Date.now();
-  return Number.isNaN(wait) ? undefined : Math.max(0, wait);
+/** Slack says why in a word, such as `channel_is_archived`. A page of errors may quote the URL. */
+async function explanationIn(response: Response): Promise<string> {
+  const text = (await response.text().catch(() => '')).trim();
+  return /^[\w .,:-]{1,200}$/.test(text) ? `: ${text}` : '';
 }
 
 /** The URL is the secret, so no error quotes it. `source` says where it came from. */
@@ -73,10 +92,9 @@ export function sender(receiver: Receiver, address: string, source: string): Sen
       const cause = messageOf(valueAt(error, 'cause') ?? error);
       throw new RetryLater(`${url.host} does not answer: ${cause}`);
     });
-    await response.body?.cancel();
-    if (response.ok) return;
-    const problem = `${url.host} answered ${response.status}`;
+    if (response.ok) return response.body?.cancel();
+    const problem = `${url.host} answered ${response.status}${await explanationIn(response)}`;
     if (response.status !== 429 && response.status < 500) throw new Error(problem);
-    throw new RetryLater(problem, waitAskedBy(response));
+    throw new RetryLater(problem, waitAskedBy(response.headers.get('retry-after')));
   };
 }

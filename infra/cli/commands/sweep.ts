@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { minute } from '../../../events/duration.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { choresOf } from '../../../functions/sweep/chores.ts';
@@ -8,6 +7,7 @@ import { connect, resolverFor } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { requireNamespace } from '../namespace.ts';
+import { notifierFor, withNotifyFlags, type NotifyFlags } from '../notify.ts';
 import {
   allNamespacesOption,
   dryRunOption,
@@ -18,7 +18,6 @@ import {
   type OutputFlags,
 } from '../options.ts';
 import { printReport } from '../report.ts';
-import { notifierFor, withNotifyFlags, type NotifyFlags } from '../serve/notifier.ts';
 import { progress } from '../terminal.ts';
 
 async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<void> {
@@ -32,24 +31,17 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
     chores: choresOf(target.config),
     images: resolverFor(target.config),
     mustStop: () => signal.aborted,
-    publish(events) {
-      for (const event of events) notifier.add(event);
-      return Promise.resolve();
-    },
+    publish: notifier.publish,
     onProgress(done, total) {
       if (done % 50 === 0) progress(`Swept ${done} of ${total} pieces`);
     },
-  }).catch(async (error: unknown) => {
-    // The ledgers have these findings as announced, so no later sweep would send them.
-    await notifier.finish(minute);
-    throw error;
   });
   printReport({ actions, findings }, flags);
   for (const { chore, key, againAt } of waiting) {
     progress(`${chore} has more to do on ${describe(key)} from ${againAt.toISOString()}`);
   }
   if (actions.length === 0 && failures.length === 0) progress('Nothing is due.');
-  const isNotified = await notifier.finish(minute);
+  const isNotified = await notifier.finish();
   signal.throwIfAborted();
   const lines = failures.map(
     ({ chore, key, error }) => `${chore} failed on ${describe(key)}: ${messageOf(error)}`,

@@ -1,13 +1,18 @@
-import type { HttpResponse } from '../../../events/invocations.ts';
+import { second } from '../../events/duration.ts';
+import type { HttpResponse } from '../../events/invocations.ts';
 
 const families = {
+  ready: '1 while /readyz answers 200',
   changes_total: 'Changes that woke a chore, by kind',
   actions_total: 'Writes of the chores, by chore and reason',
   findings_total: 'Findings announced, by chore, reason and severity',
   errors_total: 'Errors logged. The work is tried again.',
   watch_failures_total: 'Times that a watch broke or could not be opened, by kind',
+  notification_failures_total: 'Messages that a receiver did not take, by receiver',
+  last_contact_timestamp_seconds: 'When the API server last answered',
   last_sweep_timestamp_seconds: 'When a sweep last handed its work to the chores',
   queued_messages: 'Messages that are due and wait for a chore',
+  failing_messages: 'Messages whose work has failed, and is being tried again',
   protected_gibibytes: 'Storage that is protected, as of the last sweep',
   quarantined_gibibytes: 'Storage in quarantine, as of the last sweep',
   resident_memory_bytes: "The process's memory",
@@ -21,6 +26,8 @@ type Labels = Record<string, string>;
 export interface Metrics {
   add(family: Family, labels?: Labels, amount?: number): void;
   set(family: Family, value: number, labels?: Labels): void;
+  /** Sets a timestamp to now. */
+  stamp(family: Family): void;
   /** In Prometheus' text format. */
   page(): HttpResponse;
 }
@@ -35,9 +42,11 @@ export function createMetrics(): Metrics {
     values.set(family, series.set(id, next(series.get(id) ?? 0)));
   }
 
+  update('errors_total', {}, () => 0);
   return {
     add: (family, labels = {}, amount = 1) => update(family, labels, (value) => value + amount),
     set: (family, value, labels = {}) => update(family, labels, () => value),
+    stamp: (family) => update(family, {}, () => Math.floor(Date.now() / second)),
     page() {
       const lines = Object.entries(families).flatMap(([family, help]) => [
         `# HELP kubetender_${family} ${help}`,

@@ -2,32 +2,42 @@
 // changed, so a short hash is kept of each object. The objects themselves are not.
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import * as z from 'zod';
-import type { ObjectChanged } from '../../../events/bus.ts';
-import { minute, second } from '../../../events/duration.ts';
-import { kinds } from '../../../events/kinds.ts';
-import { externalWriter } from '../../../events/routing.ts';
-import { claimsOf, isIrrelevant } from '../../../functions/shared/audit/changes.ts';
-import type { Subject } from '../../../functions/shared/chores/chore.ts';
-import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
-import { ApiError, isForbidden } from '../../../functions/shared/kubernetes/errors.ts';
-import { isRecord, valueAt } from '../../../functions/shared/kubernetes/json.ts';
-import { readList } from '../../../functions/shared/kubernetes/paging.ts';
-import { pathOf } from '../../../functions/shared/kubernetes/paths.ts';
-import { selectorText } from '../../../functions/shared/kubernetes/selectors.ts';
+import type { ObjectChanged } from '../../events/bus.ts';
+import { second } from '../../events/duration.ts';
+import { kinds } from '../../events/kinds.ts';
+import { externalWriter } from '../../events/routing.ts';
+import { claimsOf, isIrrelevant } from '../../functions/shared/audit/changes.ts';
+import type { Subject } from '../../functions/shared/chores/chore.ts';
+import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { isRecord, valueAt } from '../../functions/shared/kubernetes/json.ts';
+import { readList } from '../../functions/shared/kubernetes/paging.ts';
+import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
+import { selectorText } from '../../functions/shared/kubernetes/selectors.ts';
+import { Unhealthy } from './health.ts';
+
+/**
+ * A quiet watch and a dead one look the same. So the API server is asked to end each after a term,
+ * and one that neither delivers nor ends is dead. A watch is on `trial` until it has done either.
+ */
+const usualTerms = { trial: 2 * second, proven: 45 * second, grace: 15 * second };
 
 export type Hint = Omit<ObjectChanged, 'version' | 'cluster'>;
 
 export interface WatchOptions {
   cluster: Pick<Cluster, 'request' | 'stream'>;
   signal: AbortSignal;
-  onHint: (hint: Hint) => void;
+  /** For a volume, `namespace` is that of its claim. */
+  onHint: (hint: Hint, namespace?: string) => void;
   /** Changes were missed, and only a sweep can find them. From now on none is missed. */
   onGap: () => void;
+  /** The watch has shown that it delivers. */
+  onAlive: () => void;
   /** The watch broke, and is opened again. */
   onFailure: (error: unknown) => void;
-  /** A connection can die without a sign, so one that is silent for this long is replaced. */
-  longestSilence?: number;
+  terms?: typeof usualTerms;
 }
 
 const objectSchema = z.looseObject({
@@ -49,11 +59,14 @@ const lineSchema = z.discriminatedUnion('type', [
   }),
   z.object({
     type: z.literal('ERROR'),
-    object: z.object({ code: z.number(), reason: z.string().default(''), message: z.string() }),
+    object: z.object({
+      code: z.number(),
+      reason: z.string().default(''),
+      message: z.string(),
+      details: z.object({ retryAfterSeconds: z.number().optional() }).optional(),
+    }),
   }),
 ]);
-
-const longestPause = 15 * second;
 
 /** All but what the audit path drops too: the status, and a pod's binding to a node. */
 function fingerprintOf({ metadata, spec, data }: Watched): string {
@@ -63,19 +76,17 @@ function fingerprintOf({ metadata, spec, data }: Watched): string {
   return hash('sha1', JSON.stringify(parts), 'base64');
 }
 
-/**
- * Lists a kind, and returns the function that follows it from there until the signal aborts. That
- * one throws only if watching is forbidden.
- */
+/** Lists a kind, and returns the function that follows it from there until the signal aborts. */
 export async function prepareWatch(
   subject: Subject,
   options: WatchOptions,
 ): Promise<() => Promise<void>> {
   const { kind, labels } = subject;
-  const { cluster, signal, longestSilence = 5 * minute } = options;
+  const { cluster, signal, terms = usualTerms } = options;
   const path = pathOf(kinds[kind], subject.namespace);
   const fingerprints = new Map<string, string>();
   let version = '';
+  let isProven = false;
 
   /** Undefined for an object that no chore would look at. */
   function refTo(object: Watched): Hint['object'] | undefined {
@@ -119,57 +130,84 @@ export async function prepareWatch(
     const isDelete = type === 'DELETED' || deletionTimestamp !== undefined;
     const verb = isDelete ? 'delete' : type === 'ADDED' ? 'create' : 'update';
     const claims = isDelete ? claimsOf(ref, object) : undefined;
+    const owner = valueAt(object, 'spec', 'claimRef', 'namespace');
     // Nor does a watch say who wrote, so kubetender's own writes wake the chores once more.
-    options.onHint({ object: ref, verb, writer: externalWriter, ...(claims && { claims }) });
+    options.onHint(
+      { object: ref, verb, writer: externalWriter, ...(claims && { claims }) },
+      typeof owner === 'string' ? owner : undefined,
+    );
   }
 
-  async function watchOnce(): Promise<void> {
+  function prove(): void {
+    isProven = true;
+    options.onAlive();
+  }
+
+  function takeLine(line: unknown): void {
+    const { type, object } = lineSchema.parse(line);
+    if (type === 'ERROR') {
+      const wait = (object.details?.retryAfterSeconds ?? 0) * second;
+      throw new ApiError(object.code, object.reason, object.message, wait);
+    }
+    if (type !== 'BOOKMARK') take(type, object);
+    version = object.metadata.resourceVersion;
+    prove();
+  }
+
+  async function watchForATerm(): Promise<void> {
+    const term = isProven ? terms.proven : terms.trial;
     const query = new URLSearchParams({
       watch: 'true',
       allowWatchBookmarks: 'true',
       resourceVersion: version,
+      timeoutSeconds: String(Math.ceil(term / second)),
       ...(labels && { labelSelector: selectorText(labels) }),
     });
+    const [openedAt, openedFrom] = [Date.now(), version];
     const ending = new AbortController();
-    const end = (): void => ending.abort();
-    const silence = setTimeout(end, longestSilence);
+    const end = (): void => ending.abort(new Unhealthy('it is open, but delivers nothing'));
+    const silence = setTimeout(end, term + terms.grace);
     signal.addEventListener('abort', end);
     try {
-      signal.throwIfAborted();
       for await (const line of cluster.stream(`${path}?${query.toString()}`, ending.signal)) {
         silence.refresh();
-        const { type, object } = lineSchema.parse(line);
-        if (type === 'ERROR') throw new ApiError(object.code, object.reason, object.message);
-        if (type !== 'BOOKMARK') take(type, object);
-        version = object.metadata.resourceVersion;
+        takeLine(line);
       }
     } catch (error) {
-      if (!ending.signal.aborted) throw error;
+      ending.signal.throwIfAborted();
+      throw error;
     } finally {
       clearTimeout(silence);
       signal.removeEventListener('abort', end);
     }
+    if (version === openedFrom && Date.now() - openedAt < term / 2)
+      throw new Unhealthy('it was closed before its time');
+    prove();
+  }
+
+  async function attempt(): Promise<void> {
+    try {
+      if (version === '') {
+        await list();
+        options.onGap();
+      }
+      signal.throwIfAborted();
+      await watchForATerm();
+    } catch (error) {
+      signal.throwIfAborted();
+      isProven = false;
+      // The server no longer has the changes since that version.
+      if (error instanceof ApiError && error.status === 410) version = '';
+      else options.onFailure(error);
+      if (error instanceof ApiError) await sleep(error.retryAfter, undefined, { signal });
+      throw new Error('The watch broke', { cause: error });
+    }
   }
 
   await list();
+  const retries = { retries: Infinity, minTimeout: second / 4, maxTimeout: 10 * second, signal };
   return async () => {
-    for (let pause = 0; !signal.aborted;) {
-      const openedAt = Date.now();
-      try {
-        if (version === '') {
-          await list();
-          options.onGap();
-        }
-        await watchOnce();
-      } catch (error) {
-        if (isForbidden(error)) throw error;
-        // The server no longer has the changes since that version.
-        if (error instanceof ApiError && error.status === 410) version = '';
-        else options.onFailure(error);
-      }
-      const hasLasted = Date.now() - openedAt > longestPause;
-      pause = hasLasted ? 0 : Math.min(2 * pause + second / 4, longestPause);
-      await sleep(pause, undefined, { signal }).catch(() => undefined);
-    }
+    // Only the signal ends the retries.
+    while (!signal.aborted) await pRetry(attempt, retries).catch(() => undefined);
   };
 }

@@ -4,12 +4,10 @@ import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import * as z from 'zod';
-import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
-import { parseRecord } from '../../../functions/shared/kubernetes/records.ts';
-import { selfSignedCertificate, type Certificate } from '../../host/certificate.ts';
-import { UsageError } from '../errors.ts';
-import { inputError, unreadable } from '../files/input-error.ts';
-import { progress } from '../terminal.ts';
+import { ConfigError } from '../../events/config/config.ts';
+import { messageOf } from '../../functions/shared/kubernetes/errors.ts';
+import { parseRecord } from '../../functions/shared/kubernetes/records.ts';
+import { selfSignedCertificate, type Certificate } from './certificate.ts';
 
 export interface TlsFlags {
   tlsCert?: string;
@@ -36,7 +34,7 @@ function read(file: string): string {
   try {
     return readFileSync(file, 'utf8');
   } catch (cause) {
-    throw unreadable(file, cause);
+    throw new ConfigError(`Cannot read ${file}: ${messageOf(cause)}`, { cause });
   }
 }
 
@@ -59,21 +57,25 @@ function givenCertificate(
   host: string,
 ): Certificate | undefined {
   if (!tlsCert && !tlsKey && !tlsCa) return undefined;
-  if (!tlsCert || !tlsKey) throw new UsageError('Give both --tls-cert and --tls-key.');
+  if (!tlsCert || !tlsKey) throw new ConfigError('Give both --tls-cert and --tls-key.');
   const tls = { cert: read(tlsCert), key: read(tlsKey) };
   const problem = problemWith(tls, host);
-  if (problem)
-    throw inputError(tlsCert, undefined, `cannot serve with this certificate: ${problem}`);
+  if (problem) throw new ConfigError(`${tlsCert}: cannot serve with this certificate: ${problem}`);
   return tls;
 }
 
 /** Reads the secrets and the certificate from a folder, and makes what is missing. */
-export function identityIn(folder: string, host: string, flags: TlsFlags): Identity {
+export function identityIn(
+  folder: string,
+  host: string,
+  flags: TlsFlags,
+  note?: (message: string) => void,
+): Identity {
   const file = join(folder, 'state.json');
   const given = givenCertificate(flags, host);
   const reading = parseRecord(existsSync(file) ? read(file) : undefined, stateSchema);
   if (reading.state === 'unreadable')
-    throw inputError(file, undefined, `${reading.problem}. Delete it to start with new secrets`);
+    throw new ConfigError(`${file}: ${reading.problem}. Delete it to start with new secrets`);
 
   const fresh = (): string => randomBytes(24).toString('hex');
   const stored = reading.state === 'present' ? reading.value : undefined;
@@ -81,7 +83,7 @@ export function identityIn(folder: string, host: string, flags: TlsFlags): Ident
   const kept = stored?.selfSigned;
   const problem = kept && !given ? problemWith(kept, host) : undefined;
   if (problem)
-    progress(`Making a new certificate, because ${problem}. Give the API server the new files.`);
+    note?.(`Making a new certificate, because ${problem}. Give the API server the new files.`);
   const tls = given ?? (kept && !problem ? kept : selfSignedCertificate([host]));
 
   if (!stored || (!given && tls !== kept)) {

@@ -1,4 +1,4 @@
-import { day, minute, second } from '../../../events/duration.ts';
+import { day, second } from '../../events/duration.ts';
 
 export interface Sweeps {
   /** Asks for a sweep that begins after this moment. Requests that come together share one. */
@@ -6,7 +6,7 @@ export interface Sweeps {
   stop(): void;
 }
 
-/** Sweeps at an interval and when asked to, one at a time. One that fails is tried again. */
+/** Sweeps at an interval and when asked to, one at a time. `sweep` does its own retrying. */
 export function scheduleSweeps(sweep: () => Promise<void>, interval: number): Sweeps {
   let timer: NodeJS.Timeout | undefined;
   let dueAt = Infinity;
@@ -24,8 +24,8 @@ export function scheduleSweeps(sweep: () => Promise<void>, interval: number): Sw
   async function run(): Promise<void> {
     dueAt = Infinity;
     within(interval);
-    // A sweep that fails has logged its cause.
-    if (!isStopped) await sweep().catch(() => within(minute));
+    // It has logged the cause, and the next one is scheduled.
+    if (!isStopped) await sweep().catch(() => undefined);
   }
 
   within(interval);

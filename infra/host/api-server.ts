@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { stringify } from 'yaml';
-import { groupOf, kinds } from '../../../events/kinds.ts';
-import { homeNamespace } from '../../../events/names.ts';
-import { routes } from '../../../events/routing.ts';
-import { groupBy } from '../../../functions/shared/kubernetes/group-by.ts';
-import { webhookManifest } from '../../cluster/webhook.ts';
-import { shellCommand } from '../terminal.ts';
+import { groupOf, kinds } from '../../events/kinds.ts';
+import { homeNamespace } from '../../events/names.ts';
+import { routes } from '../../events/routing.ts';
+import { shellWord } from '../../functions/shared/chores/words.ts';
+import { groupBy } from '../../functions/shared/kubernetes/group-by.ts';
+import { webhookManifest } from '../cluster/webhook.ts';
 import type { Addresses } from './address.ts';
 import { identityIn, type Identity, type TlsFlags } from './state.ts';
 
@@ -78,10 +78,11 @@ export interface Webhooks {
 export function prepareWebhooks(
   addresses: Addresses,
   flags: TlsFlags & { stateDir: string },
+  note: (message: string) => void,
 ): Webhooks {
   const { url, host } = addresses;
   const folder = flags.stateDir;
-  const identity = identityIn(folder, host, flags);
+  const identity = identityIn(folder, host, flags, note);
 
   function write(name: string, content: object): ApiServerFile {
     const path = resolve(folder, name);
@@ -106,7 +107,7 @@ export function prepareWebhooks(
       `  --audit-webhook-config-file=${webhook.path}`,
       '  --audit-webhook-batch-max-wait=1s',
       'To pin and place at admission too:',
-      `  ${shellCommand(['kubectl', 'apply', '-f', admission.path])}`,
+      `  kubectl apply -f ${shellWord(admission.path)}`,
     ],
   };
 }
