@@ -51,8 +51,10 @@ function reporter({ output, metrics }: HostingOptions): (event: BusEvent) => voi
   const reported = recentFindings<boolean>();
   return (event) => {
     if (event['detail-type'] === 'Sweep Requested') return;
-    if (event['detail-type'] === 'Object Changed')
-      return metrics.add('changes_total', { kind: event.detail.object.kind });
+    if (event['detail-type'] === 'Object Changed') {
+      metrics.add('changes_total', { kind: event.detail.object.kind });
+      return;
+    }
     const { detail } = event;
     const labels = { chore: detail.chore, reason: detail.reason };
     if ('severity' in detail) {

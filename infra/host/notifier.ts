@@ -90,10 +90,13 @@ function outboxFor(
   }
 
   async function flush(items: Item[]): Promise<void> {
-    if (pause && Date.now() < pause.until) return fail(items, pause.error);
+    if (pause && Date.now() < pause.until) {
+      fail(items, pause.error);
+      return;
+    }
     const { refused, deferred } = await deliver(items, send, {
       until: Date.now() + patience,
-      onSent: (sent) => Promise.resolve(sent.forEach(({ settle }) => settle())),
+      onSent: (sent) => sent.forEach(({ settle }) => settle()),
     });
     for (const one of refused) fail(one.items, one.error);
     if (!deferred) return;

@@ -14,7 +14,7 @@ export interface Delivery<Item> {
 export interface DeliveryOptions<Item> {
   /** No message is begun, and no pause is waited out, after this time. */
   until: number;
-  onSent?: (items: Item[]) => Promise<void>;
+  onSent?: (items: Item[]) => Promise<void> | void;
 }
 
 function sendPatiently(send: Send, message: Message, until: number): Promise<void> {
