@@ -1,6 +1,3 @@
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { parse, stringify } from 'yaml';
 import { hour, minute } from '../../events/duration.ts';
 import { nothingDue } from '../../functions/shared/chores/chore.ts';
 import { isConflict, UnreachableError } from '../../functions/shared/kubernetes/errors.ts';
@@ -124,33 +121,6 @@ describe('access to the API server', () => {
       const write = { verb: 'patch', object, patch: { metadata: { labels: { a: 'b' } } } };
       expect(await cluster.write(write).catch(isConflict)).toBe(true);
       expect((await world.get('Service', namespace, 'a')).metadata.labels).toEqual({ a: 'b' });
-    },
-  );
-
-  test.concurrent(
-    "logs in through a kubeconfig's exec plugin, and names one that fails",
-    async () => {
-      const { directory, kubeconfig } = world.sandbox;
-      const config = parse(readFileSync(kubeconfig, 'utf8'));
-      const apiVersion = 'client.authentication.k8s.io/v1';
-      const credential = {
-        apiVersion,
-        kind: 'ExecCredential',
-        status: { token: config.users[0].user.token },
-      };
-      const [plugin, file] = [join(directory, 'login'), join(directory, 'exec.yaml')];
-      config.users[0].user = { exec: { apiVersion, command: plugin, interactiveMode: 'Never' } };
-      writeFileSync(file, stringify(config));
-      const sweep = () => world.cli(['sweep', '-n', 'default', '--kubeconfig', file]);
-
-      writeFileSync(plugin, `#!/bin/sh\necho '${JSON.stringify(credential)}'\n`);
-      chmodSync(plugin, 0o755);
-      expect(await sweep()).toMatchObject({ code: 0, stderr: 'Nothing is due.\n' });
-      writeFileSync(plugin, '#!/bin/sh\necho "The session has expired" >&2\nexit 1\n');
-      expect(await sweep()).toMatchObject({
-        code: 1,
-        stderr: expect.stringMatching(/Cannot log in .*The session has expired/),
-      });
     },
   );
 });

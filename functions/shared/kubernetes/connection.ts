@@ -3,7 +3,7 @@ import type { Agent } from 'node:http';
 export interface Credentials {
   /** Holds the TLS settings, and keeps connections alive: a handshake costs several requests. */
   agent: Agent;
-  headers: Record<string, string>;
+  headers: Record<string, string | string[]>;
 }
 
 /** How to reach one API server as one user. */

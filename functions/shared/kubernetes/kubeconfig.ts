@@ -1,18 +1,18 @@
-import { existsSync } from 'node:fs';
-import { Agent as HttpAgent } from 'node:http';
-import { Agent, type RequestOptions } from 'node:https';
-import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
-import { createSecureContext } from 'node:tls';
-import { KubeConfig } from '@kubernetes/client-node';
+import { existsSync, readFileSync } from 'node:fs';
+import type { Agent } from 'node:http';
 import type { Connection, Credentials } from './connection.ts';
 import { CredentialsError, messageOf } from './errors.ts';
-import { isRecord } from './json.ts';
-
-export interface KubeconfigChoice {
-  kubeconfig?: string;
-  context?: string;
-}
+import { valueAt } from './json.ts';
+import { accessTo } from './kubeconfig/access.ts';
+import { execLogin, type Login } from './kubeconfig/exec-plugin.ts';
+import {
+  loadKubeconfig,
+  pathFrom,
+  type KubeconfigChoice,
+  type WholeCluster,
+  type WholeUser,
+} from './kubeconfig/files.ts';
+import { oidcLogin } from './kubeconfig/oidc.ts';
 
 export interface KubeconfigContext {
   connection: Connection;
@@ -22,113 +22,106 @@ export interface KubeconfigContext {
   namespace: string;
 }
 
-/** How long credentials are used before the kubeconfig's plugin or token file is asked again. */
+interface Chosen {
+  name: string;
+  cluster: WholeCluster;
+  user: WholeUser;
+  namespace?: string;
+}
+
+/** How long a token or a certificate from a file is used before the file is read again. */
 const reuseFor = 10_000;
 
-function loadFile(file: string): KubeConfig {
-  const config = new KubeConfig();
-  try {
-    config.loadFromFile(file, { onInvalidEntry: 'filter' });
-  } catch (cause) {
-    // Only the first line: a YAML error goes on to quote the file, credentials included.
-    const [problem = ''] = messageOf(cause).split('\n');
-    throw new CredentialsError(`Cannot read the kubeconfig ${file}: ${problem}`, { cause });
-  }
-  return config;
-}
-
-/** Merges as kubectl does: the first file to define a name, or the current context, wins. */
-function load({ kubeconfig, context }: KubeconfigChoice): KubeConfig {
-  const listed = (process.env.KUBECONFIG ?? '').split(delimiter).filter((file) => file !== '');
-  const candidates = listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')];
-  const parts = (kubeconfig ? [kubeconfig] : candidates.filter(existsSync)).map(loadFile);
-  const config = new KubeConfig();
-  if (parts.length === 0 && process.env.KUBERNETES_SERVICE_HOST) {
-    config.loadFromCluster();
-    return config;
-  }
-  if (parts.length === 0) {
+function choose(choice: KubeconfigChoice): Chosen {
+  const { contexts, clusters, users, currentContext } = loadKubeconfig(choice);
+  const context = contexts.find(({ name }) => name === currentContext);
+  const cluster = clusters.find(({ name }) => name === context?.cluster);
+  if (!context || !cluster) {
+    const known = contexts.map(({ name }) => name).join(', ') || 'none';
+    const problem = currentContext ? `no usable context "${currentContext}"` : 'no current context';
     throw new CredentialsError(
-      `No kubeconfig at ${candidates.join(' or ')}. Pass --kubeconfig, or set KUBECONFIG.`,
+      `The kubeconfig has ${problem}. Pass --context with one of: ${known}.`,
     );
   }
-  config.loadFromOptions({
-    clusters: parts.flatMap((part) => part.clusters),
-    users: parts.flatMap((part) => part.users),
-    contexts: parts.flatMap((part) => part.contexts),
-    currentContext: context ?? parts.find((part) => part.currentContext)?.currentContext ?? '',
-  });
-  return config;
+  const user = users.find(({ name }) => name === context.user) ?? { name: 'nobody' };
+  return { name: context.name, cluster, user, namespace: context.namespace };
 }
 
-function connectionOf(choice: KubeconfigChoice, first: KubeConfig, server: string): Connection {
-  const agents = new Map<string, HttpAgent>();
-  let config = first;
-  let current: { credentials: Promise<Credentials>; until: number } | undefined;
+/** In kubectl's order: a token or a certificate that is written out wins over a plugin. */
+async function logIn({ user, cluster }: Chosen): Promise<Login> {
+  const expiresAt = Date.now() + reuseFor;
+  const tokenFile = user.tokenFile && pathFrom(user, user.tokenFile);
+  if (tokenFile && (!user.token || existsSync(tokenFile)))
+    return { token: readFileSync(tokenFile, 'utf8').trim(), expiresAt };
+  if (user.token) return { expiresAt };
+  if (valueAt(user.authProvider, 'name') === 'oidc') return oidcLogin(user);
+  const hasCertificate = (user.certData || user.certFile) && (user.keyData || user.keyFile);
+  return user.exec && !hasCertificate ? execLogin(user, cluster) : { expiresAt };
+}
 
-  async function obtain(): Promise<Credentials> {
-    const options: RequestOptions = {};
-    await config.applyToHTTPSOptions(options);
-    const { ca, cert, key, pfx, rejectUnauthorized, servername } = options;
-    const identity = String(cert);
-    if (!agents.has(identity)) {
-      const proxied = config.getCurrentCluster()?.proxyUrl && options.agent;
-      // Given the keys themselves, an agent parses them for each connection, and copies them for each request.
-      const tls = {
-        secureContext: createSecureContext({ ca, cert, key, pfx }),
-        rejectUnauthorized: rejectUnauthorized ?? true,
-        servername,
-      };
-      const direct = server.startsWith('https:')
-        ? new Agent({ ...tls, keepAlive: true })
-        : new HttpAgent({ keepAlive: true });
-      agents.set(identity, typeof proxied === 'object' ? proxied : direct);
-    }
-    const given = isRecord(options.headers) ? Object.entries(options.headers) : [];
-    const headers = Object.fromEntries(given.map(([name, value]) => [name, String(value)]));
-    if (options.auth)
-      headers.authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
-    return { agent: agents.get(identity) ?? new Agent(), headers };
-  }
+function impersonationOf(user: WholeUser): Credentials['headers'] {
+  const headers: Credentials['headers'] = {};
+  if (user.impersonateUser) headers['impersonate-user'] = user.impersonateUser;
+  if (user['as-uid']) headers['impersonate-uid'] = user['as-uid'];
+  if (user['as-groups']) headers['impersonate-group'] = user['as-groups'];
+  for (const [key, values] of Object.entries(user['as-user-extra'] ?? {}))
+    headers[`impersonate-extra-${encodeURIComponent(key)}`] = values;
+  return headers;
+}
 
-  function refuse(cause: unknown): never {
-    const user = config.getCurrentUser()?.name ?? '';
-    throw new CredentialsError(`Cannot log in as ${user}: ${messageOf(cause).trim()}`, { cause });
+async function obtain(
+  chosen: Chosen,
+  agents: Map<string, Agent>,
+): Promise<Credentials & Pick<Login, 'expiresAt'>> {
+  const { cluster, user } = chosen;
+  // Like kubectl, it sends no credentials in the clear.
+  const isSecure = cluster.server.startsWith('https:');
+  const { expiresAt, ...login } = isSecure ? await logIn(chosen) : { expiresAt: Infinity };
+  const isOidc = valueAt(user.authProvider, 'name') === 'oidc';
+  const rest = { ...user, exec: undefined, ...(isOidc && { authProvider: undefined }), ...login };
+  const access = await accessTo(cluster, isSecure ? rest : { name: user.name });
+  const agent = agents.get(access.identity) ?? access.createAgent();
+  agents.set(access.identity, agent);
+  const { authorization } = access;
+  const headers = { ...impersonationOf(user), ...(authorization && { authorization }) };
+  return { agent, headers, expiresAt };
+}
+
+function connectionOf(choice: KubeconfigChoice, first: Chosen): Connection {
+  const agents = new Map<string, Agent>();
+  let chosen = first;
+  let current: Awaited<ReturnType<typeof obtain>> | undefined;
+  /** All requests share one login, for it may prompt, or use up a refresh token. */
+  let pending: Promise<Credentials> | undefined;
+
+  async function replace(reload: boolean): Promise<Credentials> {
+    if (reload) chosen = choose({ ...choice, context: first.name });
+    current = await obtain(chosen, agents).catch((cause: unknown) => {
+      const problem = messageOf(cause).trim();
+      throw new CredentialsError(`Cannot log in as ${chosen.user.name}: ${problem}`, { cause });
+    });
+    return current;
   }
 
   return {
-    server,
+    server: first.cluster.server,
     credentials(renew) {
-      if (renew) config = load({ ...choice, context: first.currentContext });
-      if (renew || !current || current.until < Date.now()) {
-        current = { credentials: obtain().catch(refuse), until: Date.now() + reuseFor };
-      }
-      return current.credentials;
+      if (!renew && current && current.expiresAt > Date.now()) return Promise.resolve(current);
+      return (pending ??= replace(renew).finally(() => (pending = undefined)));
     },
   };
 }
 
 export function contextNames(choice: KubeconfigChoice): string[] {
-  return [...new Set(load(choice).contexts.map(({ name }) => name))];
+  return [...new Set(loadKubeconfig(choice).contexts.map(({ name }) => name))];
 }
 
-/** The chosen context of the user's kubeconfig, exec plugins included. */
+/** The chosen context of the user's kubeconfig, read as kubectl reads it. */
 export function openKubeconfig(choice: KubeconfigChoice = {}): KubeconfigContext {
-  const config = load(choice);
-  const context = config.getContextObject(config.currentContext);
-  const cluster = config.getCurrentCluster();
-  if (!context || !cluster) {
-    const known = config.contexts.map(({ name }) => name).join(', ') || 'none';
-    const problem = config.currentContext
-      ? `no usable context "${config.currentContext}"`
-      : 'no current context';
-    throw new CredentialsError(
-      `The kubeconfig has ${problem}. Pass --context with one of: ${known}.`,
-    );
-  }
+  const chosen = choose(choice);
   return {
-    connection: connectionOf(choice, config, cluster.server),
-    clusterName: cluster.name.replace(/^arn:[^/]+:cluster\//, ''),
-    namespace: context.namespace ?? 'default',
+    connection: connectionOf(choice, chosen),
+    clusterName: chosen.cluster.name.replace(/^arn:[^/]+:cluster\//, ''),
+    namespace: chosen.namespace ?? 'default',
   };
 }
