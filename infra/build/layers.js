@@ -24,7 +24,7 @@ const infra = {
   host: ['cluster'],
   sandbox: ['cluster', 'host'],
   cli: ['cluster', 'host', 'sandbox'],
-  build: [],
+  build: ['cluster'],
 };
 
 function mayImport([top, folder, topic], [toTop, toFolder, toTopic]) {

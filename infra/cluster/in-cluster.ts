@@ -1,6 +1,6 @@
 // One pod in place of the Lambda functions. Its service account may only read, and act as the
 // functions' users, so their RBAC and the admission policies hold for it as they do on AWS.
-import type { Config } from '../../events/config/config.ts';
+import { parseConfig, type Config } from '../../events/config/config.ts';
 import { homeNamespace, statePrefix, userOf } from '../../events/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { shortHash } from '../../functions/shared/kubernetes/records.ts';
@@ -14,21 +14,34 @@ export interface PodOptions {
   image: string;
   /** In cron's syntax. With it, a CronJob sweeps and nothing watches. */
   schedule?: string;
+  /** The Secrets that hold the receivers' URLs. */
+  secrets?: { receiver: 'slack' | 'webhook'; name: string; key: string }[];
+  /** More arguments for `serve`. */
+  args?: string[];
 }
+
+export type PodKind = 'Deployment' | 'CronJob';
 
 /** In the order of removal. */
 export const podKinds = ['Deployment', 'CronJob', 'ServiceAccount'] as const;
 
-const metadata = { name: 'kubetender', namespace: homeNamespace };
+export const podName = 'kubetender';
+
+const metadata = { name: podName, namespace: homeNamespace };
 const labels = { 'app.kubernetes.io/name': 'kubetender' };
 const metricsPort = 9464;
 
-function rights(config: Config, watches: boolean): Manifest[] {
-  const watched = watches ? watchedBy(config) : [];
+/** The pod answers no admission request, and `doctor` must not look for a stack behind it. */
+export function withoutAws(config: Config): Config {
+  return { ...config, clusters: [], aws: { ...parseConfig({}).aws, admission: false } };
+}
+
+export function podRights(config: Config, kind: PodKind): Manifest[] {
+  const watched = kind === 'Deployment' ? watchedBy(config) : [];
   const watching = (isHome: boolean): ReturnType<typeof allow> =>
     allow(
       ['list', 'watch'],
-      watched.filter(({ namespace }) => Boolean(namespace) === isHome).map(({ kind }) => kind),
+      watched.filter(({ namespace }) => Boolean(namespace) === isHome).map((one) => one.kind),
     );
   const users = [...accessByFunction(config).keys()].map(userOf);
   return grants(userOf('serve'), [{ kind: 'ServiceAccount', ...metadata }], {
@@ -46,11 +59,30 @@ function rights(config: Config, watches: boolean): Manifest[] {
   });
 }
 
-function podSpec(image: string, args: string[], more: object = {}): object {
+function podSpec(
+  { image, secrets = [], args = [] }: PodOptions,
+  mode: string[],
+  more: object = {},
+): object {
+  const folderOf = (receiver: string): string => `/etc/kubetender/${receiver}`;
+  const urlFiles = secrets.flatMap(({ receiver }) => [
+    `--${receiver}-url-file`,
+    `${folderOf(receiver)}/url`,
+  ]);
+  const volumeMounts = secrets.map(({ receiver }) => ({
+    name: receiver,
+    mountPath: folderOf(receiver),
+    readOnly: true,
+  }));
+  const volumes = secrets.map(({ receiver, name, key }) => ({
+    name: receiver,
+    secret: { secretName: name, items: [{ key, path: 'url' }] },
+  }));
   const container = {
     name: 'kubetender',
     image,
-    args: ['serve', '--impersonate', ...args],
+    args: ['serve', '--impersonate', ...mode, ...urlFiles, ...args],
+    ...(secrets.length > 0 && { volumeMounts }),
     resources: { requests: { cpu: '50m', memory: '192Mi' }, limits: { memory: '512Mi' } },
     securityContext: {
       allowPrivilegeEscalation: false,
@@ -68,22 +100,28 @@ function podSpec(image: string, args: string[], more: object = {}): object {
       seccompProfile: { type: 'RuntimeDefault' },
     },
     containers: [container],
+    ...(secrets.length > 0 && { volumes }),
   };
 }
 
-function deployment(image: string, config: Config): Manifest {
+function deployment(options: PodOptions, config: Config): Manifest {
   const annotations = {
     'prometheus.io/scrape': 'true',
     'prometheus.io/port': String(metricsPort),
     // The configuration is read at the start, so another one must bring another pod.
     [`${statePrefix}config`]: shortHash(JSON.stringify(config)),
   };
-  const pod = podSpec(image, ['--watch', '--metrics', `0.0.0.0:${metricsPort}`], {
+  const pod = podSpec(options, ['--watch', '--metrics', `0.0.0.0:${metricsPort}`], {
     ports: [{ name: 'metrics', containerPort: metricsPort }],
     livenessProbe: {
       httpGet: { path: '/healthz', port: 'metrics' },
       timeoutSeconds: 5,
       periodSeconds: 30,
+    },
+    readinessProbe: {
+      httpGet: { path: '/readyz', port: 'metrics' },
+      timeoutSeconds: 5,
+      periodSeconds: 5,
     },
   });
   const template = { metadata: { labels, annotations }, spec: pod };
@@ -91,17 +129,18 @@ function deployment(image: string, config: Config): Manifest {
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec };
 }
 
-function cronJob(image: string, schedule: string): Manifest {
-  const pod = { ...podSpec(image, ['--once']), restartPolicy: 'Never' };
+function cronJob(options: PodOptions, schedule: string): Manifest {
+  const pod = { ...podSpec(options, ['--once']), restartPolicy: 'Never' };
   const job = { backoffLimit: 1, template: { metadata: { labels }, spec: pod } };
   const spec = { schedule, concurrencyPolicy: 'Forbid', jobTemplate: { spec: job } };
   return { apiVersion: 'batch/v1', kind: 'CronJob', metadata, spec };
 }
 
-export function podManifests(config: Config, { image, schedule }: PodOptions): Manifest[] {
+export function podManifests(config: Config, options: PodOptions): Manifest[] {
+  const { schedule } = options;
   return [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
-    ...rights(config, schedule === undefined),
-    schedule === undefined ? deployment(image, config) : cronJob(image, schedule),
+    ...podRights(config, schedule === undefined ? 'Deployment' : 'CronJob'),
+    schedule === undefined ? deployment(options, config) : cronJob(options, schedule),
   ];
 }

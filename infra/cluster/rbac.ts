@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import type { Config } from '../../events/config/config.ts';
 import { homeNamespace, userOf } from '../../events/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
@@ -19,6 +20,23 @@ export function grants(name: string, subjects: object[], access: Access): Manife
       { apiVersion, kind, metadata, rules },
       { apiVersion, kind: `${kind}Binding`, metadata, roleRef: { apiGroup, kind, name }, subjects },
     ]);
+}
+
+const names = z.array(z.string()).default(['']);
+const roleSchema = z.object({
+  rules: z
+    .array(z.object({ apiGroups: names, resources: names, verbs: names, resourceNames: names }))
+    .nullish(),
+});
+
+/** What a role allows, as sorted lines that do not depend on how its rules are grouped. */
+export function permissionsOf(role: object): string[] {
+  const lines = (roleSchema.parse(role).rules ?? []).flatMap((rule) =>
+    [rule.verbs, rule.apiGroups, rule.resources, rule.resourceNames].reduce((heads, words) =>
+      heads.flatMap((head) => words.map((word) => `${head} ${word}`)),
+    ),
+  );
+  return [...new Set(lines)].sort();
 }
 
 /** Roles and bindings that give each function's user what the function declares, and no more. */

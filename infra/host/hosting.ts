@@ -61,6 +61,7 @@ function reporter({ output, metrics }: HostingOptions): (event: BusEvent) => voi
       if (reported.get(identityOf(detail))) return;
       reported.set(identityOf(detail), true);
       metrics.add('findings_total', { ...labels, severity: detail.severity });
+      metrics.stamp('last_finding_timestamp_seconds', { reason: detail.reason });
     } else metrics.add('actions_total', labels);
     output.outcome(event);
   };

@@ -6,6 +6,7 @@ const families = {
   changes_total: 'Changes that woke a chore, by kind',
   actions_total: 'Writes of the chores, by chore and reason',
   findings_total: 'Findings announced, by chore, reason and severity',
+  last_finding_timestamp_seconds: 'When a finding was last announced, by reason',
   errors_total: 'Errors logged. The work is tried again.',
   watch_failures_total: 'Times that a watch broke or could not be opened, by kind',
   notification_failures_total: 'Messages that a receiver did not take, by receiver',
@@ -15,6 +16,8 @@ const families = {
   failing_messages: 'Messages whose work has failed, and is being tried again',
   protected_gibibytes: 'Storage that is protected, as of the last sweep',
   quarantined_gibibytes: 'Storage in quarantine, as of the last sweep',
+  held_volumes: 'Volumes whose PVC is gone, and which the hold keeps until they are quarantined',
+  unprotected_claims: 'PVCs that have opted in to protection, and are not protected',
   resident_memory_bytes: "The process's memory",
 };
 
@@ -27,7 +30,7 @@ export interface Metrics {
   add(family: Family, labels?: Labels, amount?: number): void;
   set(family: Family, value: number, labels?: Labels): void;
   /** Sets a timestamp to now. */
-  stamp(family: Family): void;
+  stamp(family: Family, labels?: Labels): void;
   /** In Prometheus' text format. */
   page(): HttpResponse;
 }
@@ -46,7 +49,7 @@ export function createMetrics(): Metrics {
   return {
     add: (family, labels = {}, amount = 1) => update(family, labels, (value) => value + amount),
     set: (family, value, labels = {}) => update(family, labels, () => value),
-    stamp: (family) => update(family, {}, () => Math.floor(Date.now() / second)),
+    stamp: (family, labels = {}) => update(family, labels, () => Math.floor(Date.now() / second)),
     page() {
       const lines = Object.entries(families).flatMap(([family, help]) => [
         `# HELP kubetender_${family} ${help}`,

@@ -15,6 +15,7 @@ import { extract } from 'tar';
 import * as z from 'zod';
 import { projectRoot } from '../../infra/build/bundle.ts';
 import { run } from '../support/command.ts';
+import { renderChart } from '../support/helm.ts';
 import { dump } from '../support/scanned.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'kubetender-package-'));
@@ -68,6 +69,12 @@ beforeAll(async () => {
   rmSync(join(folder, 'source'), { recursive: true });
 });
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
+
+test.concurrent('the chart is shipped whole', async () => {
+  expect(await renderChart({}, { chart: join(installed, 'infra/chart') })).toEqual(
+    await renderChart(),
+  );
+});
 
 test.concurrent('the demo passes', async () => {
   const stdout = await succeed(bin('kubetender'), ['demo']);

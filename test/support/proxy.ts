@@ -10,6 +10,8 @@ export type Fault =
   | { status: number; reason?: string; headers?: Record<string, string> }
   /** Never answers. */
   | 'hang'
+  /** Answers 200, and then sends nothing. */
+  | 'silent'
   /** The API server gets the request, and its reply is dropped. */
   | 'lose-reply'
   /** The reply ends half way. */
@@ -35,6 +37,7 @@ export async function startProxy(
     seen.requests.push(`${request.method} ${request.url}`);
     const fault = faultFor(request);
     if (fault === 'hang') return;
+    if (fault === 'silent') return response.flushHeaders();
     if (typeof fault === 'object') {
       const { status: code, reason, headers } = fault;
       response

@@ -3,6 +3,7 @@ import { deliver } from '../../functions/shared/notifications/deliver.ts';
 import { messageFor, textOf } from '../../functions/shared/notifications/message.ts';
 import { RetryLater, sender } from '../../functions/shared/notifications/post.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
+import { createNotifier } from '../../infra/host/notifier.ts';
 
 const deleted = (name, namespace = 'shop') => ({
   version: 1,
@@ -25,7 +26,8 @@ function receiverAnswering(...answers) {
   const posts = [];
   globalThis.fetch = async (_, { body }) => {
     posts.push({ at: Date.now(), body: JSON.parse(body) });
-    return new Response('', answers.shift());
+    const answer = answers.shift();
+    return new Response(answer?.body ?? '', answer);
   };
   return { posts, send: sender('slack', 'https://127.0.0.1:1/hidden\r\n', 'The file') };
 }
@@ -90,6 +92,62 @@ test("a 429 is tried again no sooner than it asks, and a refusal costs no other 
     ['127.0.0.1:1 answered 404'],
     undefined,
   ]);
+});
+
+test("a message stays within Slack's limits, and no command is cut", async () => {
+  const { posts, send } = receiverAnswering();
+  const long = fifty.slice(0, 12).map((one, index) => ({
+    ...one,
+    reason: 'InvalidSetting',
+    message: '😀'.repeat(900),
+    fix: ['kubectl', `${index}`.repeat(1000)],
+  }));
+  await send(messageFor(long));
+  const texts = posts[0].body.blocks[1].elements.map(({ elements }) => elements[0].text);
+  expect(texts.filter((text) => text.length > 3000 || !text.isWellFormed())).toEqual([]);
+  expect(texts).toEqual([
+    expect.stringMatching(/and 2 more.*Reason: {2}InvalidSetting/s),
+    ...['0', '1'].map((digit) => `kubectl ${digit.repeat(1000)}`),
+    'Too long to show: 8 commands.',
+  ]);
+});
+
+test.each([
+  ['channel_is_archived', /answered 410: channel_is_archived$/],
+  ['Cannot POST /hidden', /answered 410$/],
+])("the receiver's answer %j is shown unless it may quote the URL", async (body, message) => {
+  const { send } = receiverAnswering({ status: 410, body });
+  await expect(send(messageFor([deleted('a')]))).rejects.toThrow(message);
+});
+
+test("the host's publish fails until every receiver has taken a finding, and repeats it to none", async () => {
+  const sent = [];
+  let isDown = true;
+  const receiver = (name) => ({
+    name,
+    async send({ subject }) {
+      if (isDown && name === 'webhook') throw new Error('gone');
+      sent.push(`${name} ${subject}`);
+    },
+  });
+  const { publish, finish } = createNotifier(
+    { receivers: [receiver('slack'), receiver('webhook')], severity: 'warning', withActions: true },
+    { patience: 60_000, onFailure: () => undefined },
+  );
+  const publishEach = () => Promise.all(fifty.map((detail) => publish([{ detail }])));
+  await expect(publishEach()).rejects.toThrow('Could not send 50 notifications (webhook): gone');
+  isDown = false;
+  await publishEach();
+  expect(sent.splice(0)).toEqual(
+    ['slack', 'webhook'].map((name) => `${name} [prod] ClaimDeleted: 50 objects in shop`),
+  );
+
+  const action = deleted('a');
+  delete action.severity;
+  await publish([{ detail: action }]);
+  expect(sent).toEqual([]);
+  isDown = true;
+  expect([await finish(), sent.length]).toEqual([false, 1]);
 });
 
 test.each(['http://127.0.0.1/hidden', '{"url":"hidden"}', '', 'https://127.0.0.1/hidden\nmore'])(

@@ -5,6 +5,7 @@ import { connect as connectPlain } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { proxyFor } from '../../functions/shared/kubernetes/kubeconfig/proxy.ts';
 import { scheduleSweeps } from '../../infra/host/sweeps.ts';
 import { prepareWatch } from '../../infra/host/watch.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';
@@ -230,6 +231,28 @@ describe('a watch', () => {
   });
 });
 
+test.each([
+  ['https://api.example.com', '', true],
+  ['http://api.example.com', '', false],
+  ['https://localhost:6443', '', false],
+  ['https://127.0.0.2:6443', '', false],
+  ['https://[::1]:6443', '', false],
+  ['https://10.1.2.3', 'a.com, 10.0.0.0/8', false],
+  ['https://11.1.2.3', '10.0.0.0/8,fd00::/8', true],
+  ['https://[fd00::1]:6443', '[fd00::1]:6443', false],
+  ['https://[fd00::1]', 'fd00::1', false],
+  ['https://api.example.com', 'EXAMPLE.com', false],
+  ['https://api.example.com', 'ample.com', true],
+  ['https://api.example.com', '*.example.com', false],
+  ['https://example.com', '.example.com', true],
+  ['https://example.com', 'example.com:443', false],
+  ['https://example.com:6443', 'example.com:443', true],
+  ['https://example.com', '*', false],
+])('%s with NO_PROXY=%s goes through HTTPS_PROXY: %s', (server, no_proxy, isProxied) => {
+  const proxy = proxyFor(server, { HTTPS_PROXY: 'proxy:3128', no_proxy });
+  expect(proxy).toBe(isProxied ? 'http://proxy:3128' : undefined);
+});
+
 test.concurrent('--help groups the commands by job, and that of serve offers no -n', async () => {
   const { stdout } = await kubetender(['--help']);
   expect(stdout).toMatch(/\nLook after PVCs:\n {2}claims /);
@@ -242,6 +265,10 @@ test.concurrent.each([
   ['serve --watch --once', 'cannot be used with'],
   ['serve --watch --metrics 9464', 'expected HOST:PORT'],
   ['manifests --in-cluster', '--in-cluster needs --image'],
+  ['manifests -n tools', 'always installed in the namespace kubetender'],
+  ['manifests --slack-secret slack', 'need --in-cluster'],
+  ['manifests --in-cluster --image a --slack-secret https://a/b', "takes a Secret's NAME"],
+  ['manifests --in-cluster --image a --notify-actions', 'no one to notify'],
   ['manifests --schedule', 'need --in-cluster'],
   ['manifests --in-cluster --image https://a', 'it has a URL scheme'],
   ['manifests --in-cluster --image a --schedule 15m', 'five fields'],

@@ -7,8 +7,10 @@ import { readInstallation } from '../../cluster/installation.ts';
 import { configFrom } from '../config.ts';
 import { connect } from '../connect.ts';
 import { verdictOf, type Check, type Verdict } from '../doctor/check.ts';
-import { installationCheck, rbacCheck } from '../doctor/cluster-checks.ts';
+import { installationCheck, reinstallAdvice } from '../doctor/cluster-checks.ts';
+import { installedPod, podCheck, readPodLog } from '../doctor/pod-check.ts';
 import { probeCheck } from '../doctor/probe.ts';
+import { rbacCheck } from '../doctor/rights.ts';
 import { webhookCheck } from '../doctor/webhook-check.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
@@ -20,7 +22,7 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { colours, plain, print, printJson } from '../terminal.ts';
+import { colours, plain, print, printJson, progress } from '../terminal.ts';
 
 interface Flags extends ClusterFlags, OutputFlags {
   cluster?: string;
@@ -35,6 +37,14 @@ async function preflightFor(flags: Flags): Promise<Check[]> {
     throw new UsageError('--preflight needs --config, such as cdk.json, or --cluster.');
   const { preflightChecks } = await import('../doctor/preflight.ts');
   return preflightChecks(await configFrom(flags, parseConfig({})), flags);
+}
+
+function adviceFor(chore: string, where: { isDeployed: boolean; hasPod: boolean }): string {
+  if (where.isDeployed)
+    return `read the logs of forward-audit (or receive-audit) and of ${chore}: the first one that is silent is where the path breaks.`;
+  return where.hasPod
+    ? `read the pod's log: ${readPodLog}`
+    : 'start kubetender serve --watch, or read its log. No pod of kubetender is installed.';
 }
 
 async function checksFor({ dryRun, ...flags }: Flags, signal: AbortSignal): Promise<Check[]> {
@@ -56,26 +66,49 @@ async function checksFor({ dryRun, ...flags }: Flags, signal: AbortSignal): Prom
       ...(await preflightChecks(config, { cluster: name, region })),
     ];
   }
-  const hasLogged = aws?.logSearch(target, region);
+  const pod = isDeployed ? undefined : await installedPod(target.cluster);
+  const probe = probeCheck(target, {
+    timeout: flags.timeout,
+    signal,
+    hasLogged: aws?.logSearch(target, region),
+    adviceFor: (chore) => adviceFor(chore, { isDeployed, hasPod: pod !== undefined }),
+  });
+  // A CronJob answers no change before its next run, so its last one is judged instead.
+  const isProbed = !dryRun && installation && pod?.kind !== 'CronJob';
   return [
     installationCheck(target, installation),
     ...(aws && !listed?.external ? aws.eksChecks(target, region) : []),
-    rbacCheck(target),
+    rbacCheck(target, reinstallAdvice(target, pod), pod?.kind),
+    ...(pod ? [podCheck(pod)] : []),
     webhookCheck(target, { isExpected: isDeployed && hasAdmission(config), mayWrite: !dryRun }),
     ...(aws?.deadLetterChecks(target, region) ?? []),
-    ...(dryRun || !installation
-      ? []
-      : [probeCheck(target, { timeout: flags.timeout, signal, hasLogged })]),
+    ...(isProbed ? [probe] : []),
   ];
 }
 
 function printVerdict({ name, cluster }: Check, verdict: Verdict): void {
   const subject = cluster ? `${cluster}: ` : '';
-  const tint = { ok: colours.green, skipped: colours.dim, failed: colours.red }[verdict.state];
+  const tint = { ok: colours.green, skipped: colours.yellow, failed: colours.red }[verdict.state];
   print(`${tint(verdict.state.padEnd(9))}${name.padEnd(15)}${plain(subject + verdict.message)}`);
   if (verdict.state !== 'failed') return;
   const mend = verdict.script ? 'Run the commands below.' : verdict.mend;
   print(`${' '.repeat(9)}to mend:       ${plain(mend)}`);
+}
+
+/** Before a deployment, a check is skipped where only the deployment can show the answer. */
+function conclude(checks: Verdict[], { preflight, dryRun }: Flags): void {
+  const count = (state: Verdict['state']): number =>
+    checks.filter((one) => one.state === state).length;
+  const ofAll = (some: number): string => `${some} of ${checks.length} checks`;
+  if (dryRun && !preflight)
+    progress(
+      '--dry-run changed nothing, and so did not prove that changes are answered and disks held.',
+    );
+  if (count('failed') > 0) throw new Failure(`${ofAll(count('failed'))} failed.`);
+  if (count('skipped') === 0) return;
+  const unproved = `${ofAll(count('skipped'))} could not be made.`;
+  if (!preflight) throw new Failure(unproved);
+  progress(`${unproved} Run doctor again once it is deployed.`);
 }
 
 async function doctor(flags: Flags): Promise<void> {
@@ -91,8 +124,7 @@ async function doctor(flags: Flags): Promise<void> {
   const scripts = checks.flatMap((check) => (check.state === 'failed' && check.script) || []);
   if (flags.output === 'table' && scripts.length > 0)
     print(`\nPaste these in order. Each waits until EKS has finished.\n\n${scripts.join('\n')}`);
-  const failures = checks.filter(({ state }) => state === 'failed').length;
-  if (failures > 0) throw new Failure(`${failures} of ${checks.length} checks failed.`);
+  conclude(checks, flags);
 }
 
 export function register(program: Command): void {

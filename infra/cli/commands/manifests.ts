@@ -1,18 +1,23 @@
 import { readFile } from 'node:fs/promises';
 import { Option, type Command } from 'commander';
 import { stringify } from 'yaml';
-import { configForCluster, parseConfig, type Config } from '../../../events/config/config.ts';
+import { configForCluster, type Config } from '../../../events/config/config.ts';
+import { homeNamespace } from '../../../events/names.ts';
 import { CredentialsError, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { parseReference } from '../../../functions/shared/images/reference.ts';
 import { hasAdmission } from '../../cluster/access.ts';
+import { withoutAws, type PodOptions } from '../../cluster/in-cluster.ts';
 import { clusterManifests, type ManifestOptions } from '../../cluster/manifests.ts';
 import { configFrom } from '../config.ts';
 import { connect } from '../connect.ts';
 import { UsageError } from '../errors.ts';
-import { examples, withClusterFlags, type ClusterFlags } from '../options.ts';
+import { withNotifyChoices, type NotifyFlags } from '../notify.ts';
+import { examples, withContextFlags, type ClusterFlags } from '../options.ts';
 import { print, printJson, progress } from '../terminal.ts';
 
-interface Flags extends ClusterFlags {
+interface Flags extends ClusterFlags, Pick<NotifyFlags, 'notifySeverity' | 'notifyActions'> {
+  slackSecret?: string;
+  webhookSecret?: string;
   cluster?: string;
   admissionUrl?: string;
   admissionCa?: string;
@@ -65,9 +70,30 @@ async function admissionOf(flags: Flags, config: Config): Promise<ManifestOption
   return { url, ca };
 }
 
-function podOf({ inCluster, image, schedule }: Flags): ManifestOptions['pod'] {
+function notificationsOf(flags: Flags): Required<Pick<PodOptions, 'secrets' | 'args'>> {
+  const secrets = (['slack', 'webhook'] as const).flatMap((receiver) => {
+    const given = flags[`${receiver}Secret`];
+    if (given === undefined) return [];
+    const [, name, key = 'url'] = /^([a-z0-9][a-z0-9.-]*)(?:\/([\w.-]+))?$/.exec(given) ?? [];
+    // It is not quoted, for the likely mistake is to pass the URL itself.
+    if (!name) throw new UsageError(`--${receiver}-secret takes a Secret's NAME, or NAME/KEY.`);
+    return [{ receiver, name, key }];
+  });
+  const args = [
+    ...(flags.notifySeverity ? ['--notify-severity', flags.notifySeverity] : []),
+    ...(flags.notifyActions ? ['--notify-actions'] : []),
+  ];
+  if (args.length > 0 && secrets.length === 0)
+    throw new UsageError('There is no one to notify: pass --slack-secret or --webhook-secret.');
+  return { secrets, args };
+}
+
+function podOf(flags: Flags): PodOptions | undefined {
+  const { inCluster, image, schedule } = flags;
+  const notifications = notificationsOf(flags);
   if (!inCluster) {
-    if (image ?? schedule) throw new UsageError('--image and --schedule need --in-cluster.');
+    if (image ?? schedule ?? notifications.secrets[0])
+      throw new UsageError('--image, --schedule and the Secrets need --in-cluster.');
     return undefined;
   }
   if (!image)
@@ -79,15 +105,15 @@ function podOf({ inCluster, image, schedule }: Flags): ManifestOptions['pod'] {
       `Cannot use --schedule ${schedule}: expected cron's five fields in quotes, such as '*/15 * * * *'.`,
     );
   }
-  return { image, schedule };
-}
-
-/** The pod answers no admission request, and `doctor` must not look for a stack behind it. */
-function withoutAws(config: Config): Config {
-  return { ...config, clusters: [], aws: { ...parseConfig({}).aws, admission: false } };
+  return { image, schedule, ...notifications };
 }
 
 async function manifests(flags: Flags): Promise<void> {
+  if ((flags.namespace ?? homeNamespace) !== homeNamespace) {
+    throw new UsageError(
+      `kubetender is always installed in the namespace ${homeNamespace}, and serves the whole cluster. Leave out -n.`,
+    );
+  }
   const pod = podOf(flags);
   const source = await sourceOf(flags);
   const cluster = clusterOf(source.config, flags.cluster ?? source.name);
@@ -105,13 +131,16 @@ async function manifests(flags: Flags): Promise<void> {
 }
 
 export function register(program: Command): void {
-  withClusterFlags(program.command('manifests'))
+  withNotifyChoices(withContextFlags(program.command('manifests')))
     .description('print what a cluster needs: RBAC, configuration, and a webhook or a pod')
     .addOption(
       new Option('--in-cluster', 'add one pod that runs the chores').conflicts('admissionUrl'),
     )
     .option('--image <image>', "that pod's image")
     .addOption(new Option('--schedule [cron]', 'make it a CronJob that sweeps').preset('0 * * * *'))
+    .option('--slack-secret <name[/key]>', "the Secret with the pod's Slack URL (default key: url)")
+    .option('--webhook-secret <name[/key]>', "the Secret with its webhook's URL")
+    .addOption(new Option('-n, --namespace <name>').hideHelp())
     .option('--cluster <name>', 'which cluster of the configuration')
     .option('--admission-url <url>', 'add the webhook: https://HOST/admit/CLUSTER/SECRET')
     .option('--admission-ca <file>', "the webhook's certificate authority, if it is a private one")

@@ -23,6 +23,7 @@ export function ok(message: string): Verdict {
   return { state: 'ok', message };
 }
 
+/** The check could not show what it is for. That is no pass. */
 export function skipped(message: string): Verdict {
   return { state: 'skipped', message };
 }

@@ -1,19 +1,20 @@
-import { isKind } from '../../../events/kinds.ts';
 import { homeNamespace } from '../../../events/names.ts';
-import { contains } from '../../../functions/install/apply.ts';
 import { annotateCommand } from '../../../functions/shared/chores/findings.ts';
-import { describe, namespaceRef, refOf } from '../../../functions/shared/kubernetes/objects.ts';
-import { copyOf } from '../../../functions/shared/kubernetes/writes.ts';
+import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
 import { isClusterPaused } from '../../../functions/shared/runtime/holds.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import { release, type Installation } from '../../cluster/installation.ts';
-import { policyManifests } from '../../cluster/policies.ts';
-import { rbacManifests } from '../../cluster/rbac.ts';
 import { shellCommand } from '../terminal.ts';
 import { failed, ok, type Check } from './check.ts';
+import type { InstalledPod } from './pod-check.ts';
 
-function applyAdvice({ name }: Target): string {
-  return `kubetender manifests --config FILE --cluster ${shellCommand([name])} | kubectl apply -f -`;
+/** How to put back what is missing, in the way that it was installed. */
+export function reinstallAdvice({ name }: Target, pod?: InstalledPod): string {
+  const helmRelease = pod?.object.metadata.annotations?.['meta.helm.sh/release-name'];
+  if (helmRelease)
+    return `helm upgrade ${shellCommand([helmRelease])} CHART -n ${homeNamespace} --reuse-values --force-conflicts`;
+  const mode = pod ? ' --in-cluster [the flags that you gave before]' : '';
+  return `kubetender manifests${mode} --config FILE --cluster ${shellCommand([name])} | kubectl apply -f -`;
 }
 
 export function installationCheck(target: Target, installation?: Installation): Check {
@@ -24,7 +25,7 @@ export function installationCheck(target: Target, installation?: Installation): 
       if (!installation) {
         return failed(
           'The cluster has no published configuration.',
-          `Run npx cdk deploy, or: ${applyAdvice(target)}`,
+          `Install the Helm chart, run npx cdk deploy, or: ${reinstallAdvice(target)}`,
         );
       }
       if (installation.release !== release) {
@@ -39,29 +40,6 @@ export function installationCheck(target: Target, installation?: Installation): 
       }
       const { name, chores, dryRun } = target.config;
       return ok(`${name} ${release} runs ${chores.join(', ')}${dryRun ? ' as a dry run' : ''}.`);
-    },
-  };
-}
-
-export function rbacCheck(target: Target): Check {
-  return {
-    name: 'RBAC',
-    needs: 'Use a context that may read roles, bindings and admission policies.',
-    async run() {
-      const manifests = [...policyManifests(target.config), ...rbacManifests(target.config)];
-      const problems = await Promise.all(
-        manifests.map(async (manifest) => {
-          const ref = refOf(manifest);
-          const live = isKind(ref.kind)
-            ? await target.cluster.get(ref.kind, ref.namespace, ref.name)
-            : undefined;
-          if (!live) return `${describe(ref)} is missing`;
-          return contains(live, copyOf(manifest)) ? [] : `${describe(ref)} has been changed`;
-        }),
-      ).then((found) => found.flat());
-      if (problems.length === 0) return ok(`All ${manifests.length} objects are as generated.`);
-      const more = problems.length > 3 ? `, and ${problems.length - 3} more` : '';
-      return failed(`${problems.slice(0, 3).join(', ')}${more}.`, applyAdvice(target));
     },
   };
 }

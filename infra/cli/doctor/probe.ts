@@ -13,6 +13,8 @@ import { failed, ok, skipped, type Check, type Verdict } from './check.ts';
 export interface ProbeOptions {
   timeout: number;
   signal: AbortSignal;
+  /** Where to look if a chore does not answer. */
+  adviceFor: (chore: string) => string;
   hasLogged?: (chore: string, text: string, since: number) => Promise<boolean>;
 }
 
@@ -64,7 +66,7 @@ async function probe({ cluster, config }: Target, options: ProbeOptions): Promis
       if (Date.now() - startedAt > timeout) {
         return failed(
           `${chore} did not answer a change within ${formatDuration(timeout)}.`,
-          `Mend any failure above. Else read the logs of forward-audit (or receive-audit) and of ${chore}: the first one that is silent is where the path breaks.`,
+          `Mend any failure above. Else ${options.adviceFor(chore)}`,
         );
       }
       await sleep(second, undefined, { signal });
@@ -80,8 +82,7 @@ async function probe({ cluster, config }: Target, options: ProbeOptions): Promis
 export function probeCheck(target: Target, options: ProbeOptions): Check {
   return {
     name: 'whole path',
-    needs:
-      'Use a context that may create and delete a namespace with a Deployment. For a dry-run installation, logs:FilterLogEvents is needed too.',
+    needs: `Use a context that may create and delete a namespace with a Deployment and a PVC.${options.hasLogged ? ' For a dry-run installation, logs:FilterLogEvents is needed too.' : ''}`,
     run: () => probe(target, options),
   };
 }

@@ -70,7 +70,7 @@ export function webhookCheck(
       if (!url) {
         return isExpected
           ? failed('The cluster has no webhook configuration for admit.', mend)
-          : skipped('Admission is not installed.');
+          : ok('None is installed, and this installation needs none.');
       }
       // The path holds the secret.
       const { origin } = new URL(url);

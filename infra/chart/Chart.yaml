@@ -1,0 +1,7 @@
+# Written by `npm run docs`, as are values.schema.json and files/objects.json.
+apiVersion: v2
+name: kubetender
+description: Protects a cluster's disks, pins its images and looks after its claims
+version: 0.2.0
+appVersion: 0.2.0
+kubeVersion: '>=1.30.0-0'
