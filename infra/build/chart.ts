@@ -56,8 +56,7 @@ function objects(): object {
 const text = z.string();
 const labels = z.record(text, text);
 const anyObject = z.looseObject({});
-const some = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodType =>
-  z.strictObject(shape).partial();
+const some = (shape: z.ZodRawShape): z.ZodType => z.strictObject(shape).partial();
 const secret = some({ name: text, key: text.min(1) });
 
 const valuesSchema = some({
