@@ -1,7 +1,7 @@
 import { deleteFrom, postpone, receiveFrom } from '../shared/aws/clients/queue.ts';
 import { installedConfig, variable } from '../shared/aws/environment.ts';
 import { queueUrl } from '../shared/aws/platform.ts';
-import { createLog } from '../shared/aws/telemetry.ts';
+import { count, createLog } from '../shared/aws/telemetry.ts';
 import { textOf } from '../shared/notifications/message.ts';
 import { sender, type Receiver } from '../shared/notifications/post.ts';
 import { notifyHandler, type Channel } from './notify.ts';
@@ -34,4 +34,6 @@ function channels(): Channel[] {
   return [topic, ...posted];
 }
 
-export const handler = notifyHandler(channels, createLog('notify'));
+export const handler = notifyHandler(channels, createLog('notify'), (name) =>
+  count('NotificationsFailed', name, 1),
+);

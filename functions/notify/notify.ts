@@ -49,7 +49,11 @@ const receiptsOf = (items: { receipt: string }[]): string[] => items.map(({ rece
  * Empties the queues on a schedule. An event source mapping would deal a burst out among its pollers,
  * and each would send a message of its own. What is not removed comes back, and ends in `dead-events`.
  */
-export function notifyHandler(channels: () => Channel[], log: Log): Handler<void> {
+export function notifyHandler(
+  channels: () => Channel[],
+  log: Log,
+  onFailure: (channel: string) => void = () => undefined,
+): Handler<void> {
   const notBefore = new Map<string, number>();
 
   async function drain(channel: Channel): Promise<void> {
@@ -75,6 +79,7 @@ export function notifyHandler(channels: () => Channel[], log: Log): Handler<void
       // SQS hides a message for at most twelve hours from its receipt.
       const wait = Math.min(Math.max(0, (deferred.at ?? 0) - Date.now()), 11 * hour);
       notBefore.set(channel.name, Date.now() + wait);
+      if (deferred.at !== undefined) onFailure(channel.name);
       log.warn('Notifications must wait', {
         channel: channel.name,
         error: messageOf(deferred.error),
@@ -89,7 +94,10 @@ export function notifyHandler(channels: () => Channel[], log: Log): Handler<void
       channels().map((channel) =>
         drain(channel).then(
           () => [],
-          (error: unknown) => [`${channel.name}: ${messageOf(error)}`],
+          (error: unknown) => {
+            onFailure(channel.name);
+            return [`${channel.name}: ${messageOf(error)}`];
+          },
         ),
       ),
     );

@@ -179,11 +179,17 @@ test('notify gathers a burst, and a receiver that asks for a long pause delays o
   }
   const topic = channel('topic', async () => undefined);
   const slack = channel('slack', () => Promise.reject(new RetryLater('429', 600_000)));
-  const handler = notifyHandler(() => [topic, slack], silentLog);
+  const failures = [];
+  const handler = notifyHandler(
+    () => [topic, slack],
+    silentLog,
+    (name) => failures.push(name),
+  );
   const run = () => handler({}, { getRemainingTimeInMillis: () => 90_000 });
   await run();
   slack.waiting.push({ body: JSON.stringify({ detail: deleted('late') }) });
   await run();
   expect(topic.log).toEqual({ sent: 1, removed: 50, postponed: [] });
   expect(slack.log).toEqual({ sent: 1, removed: 0, postponed: [[50, 10]] });
+  expect(failures).toEqual(['slack']);
 });

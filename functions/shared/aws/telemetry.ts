@@ -15,7 +15,12 @@ export function createLog(functionName: string): Log {
 }
 
 export type AwsMetric =
-  Metric | 'ReclaimedGib' | 'InstallSkipped' | 'ClustersNotReady' | 'ClustersSilent';
+  | Metric
+  | 'ReclaimedGib'
+  | 'InstallSkipped'
+  | 'ClustersNotReady'
+  | 'ClustersSilent'
+  | 'NotificationsFailed';
 
 /** Each combination of dimensions is billed, so only these are counted by cluster. */
 const byCluster: AwsMetric[] = ['AuditEvents', 'ProtectedGib', 'QuarantinedGib', 'ReclaimedGib'];

@@ -47,9 +47,9 @@ export async function* watch(bench) {
     const { lines } = await fleet.audited(() => sleep(time));
     return lines.filter((line) => line.includes('"userAgent":"kubetender"')).length;
   }
-  // The first sweep.
-  while ((await requestsWithin(5000)) > 0);
-  yield bounded('serve --watch: requests in a minute at rest', await requestsWithin(60_000), 0);
+  // The first sweep. At rest it reopens each watch every 45 s, and checks its health every 15 s.
+  while ((await requestsWithin(5000)) > 20);
+  yield bounded('serve --watch: requests in a minute at rest', await requestsWithin(60_000), 40);
   const status = readFileSync(`/proc/${child.pid}/status`, 'utf8');
   const memory = (field) => new RegExp(`${field}:\\s*(\\d+)`).exec(status)[1] * 1024;
   yield bounded('serve --watch: memory at rest', memory('VmRSS'), 150e6, megabytes);
