@@ -2,6 +2,7 @@ import type { Manifest } from '../shared/images/manifests.ts';
 import type { Failure } from '../shared/images/resolver.ts';
 import {
   areDifferentBuilds,
+  hasLostPin,
   isMissing,
   type Answers,
   type Question,
@@ -25,19 +26,18 @@ function runningBuild(builds: Manifest[], { current }: Answers): string | undefi
 }
 
 /** The one digest for a group. `rejected` are those that a rollback has left behind. */
-export function choose(
-  { group, follows }: Question,
-  answers: Answers,
-  rejected: string[] = [],
-): Choice {
+export function choose(question: Question, answers: Answers, rejected: string[] = []): Choice {
+  const { group, follows } = question;
   const { held, isAnchored, targets } = group;
   const { current, builds = [] } = answers;
   const ofHeld = held === undefined ? undefined : answers.digests.get(held);
 
-  if (follows && current) {
+  const isLost = hasLostPin({ ...question, answers });
+  if ((follows || isLost) && current) {
     if (!current.found) return { outcome: 'failed', failure: current };
     const isRejected = held && held !== current.digest && rejected.includes(current.digest);
-    if (isRejected) return { outcome: 'rolled-back', digest: held, rejected: current.digest };
+    if (isRejected && !isLost)
+      return { outcome: 'rolled-back', digest: held, rejected: current.digest };
     return { outcome: 'digest', digest: current.digest };
   }
   if (ofHeld?.found && held) return { outcome: 'digest', digest: held };

@@ -23,6 +23,7 @@ export const pinImages: Chore<View> = {
   rules: () => [
     ...allow(['get', 'list', 'patch'], patchableKinds),
     ...allow(['list'], ['Pod', 'ControllerRevision']),
+    ...allow(['patch'], ['Pod']),
     ...roomRules,
     ...terminatingClaimRules,
   ],

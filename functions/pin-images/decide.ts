@@ -7,7 +7,7 @@ import {
 } from '../shared/chores/chore.ts';
 import { annotateCommand, distinct } from '../shared/chores/findings.ts';
 import { controllerOf, describe, refOf } from '../shared/kubernetes/objects.ts';
-import { tagsIn, unpinned } from '../shared/pins/findings.ts';
+import { shortened, tagsIn, unpinned } from '../shared/pins/findings.ts';
 import { edit } from '../shared/kubernetes/writes.ts';
 import { hindranceTo, revertsAllowed } from '../shared/rollouts/harm.ts';
 import { releaseFields } from '../shared/rollouts/ownership.ts';
@@ -19,6 +19,7 @@ import { applyChanges, type Change } from './changes.ts';
 import * as report from './findings.ts';
 import { nextMemory } from './memory.ts';
 import { whereToPin } from '../shared/pins/operators.ts';
+import { freeStuckPods } from './stuck-pods.ts';
 import { planOf, type Plan } from './plan.ts';
 import type { Subject, View } from './read.ts';
 import { isOpen } from '../shared/pins/targets.ts';
@@ -39,6 +40,21 @@ function pinAction(workload: Workload, { record, targets }: Subject, changes: Ch
   }
   const values = [...new Set(changes.map(({ value }) => value))].join(', ');
   return [{ reason: 'ImagesPinned', message: `Pinned ${describe(workload)} to ${values}.`, write }];
+}
+
+/** A pin never stops a pod that would have started without it, so this does not wait for health. */
+function rescue(workload: Workload, subject: Subject, plan: Plan, { config }: Context): Action[] {
+  if (managerOf(workload)) return [];
+  const { rescues } = plan;
+  if (rescues.length === 0) return freeStuckPods(subject.pods, subject.images);
+  if (hindranceTo(workload, { ...subject, cannotStart: true })) return [];
+  const lost = [...new Set(rescues.map(({ target }) => target.field.value))].join(', ');
+  return pinAction(workload, subject, rescues).map((action) => ({
+    ...action,
+    message: `${action.message} The registry has lost ${shortened(lost)}.`,
+    slot: rolloutSlot('pin-images', workload, config),
+    findings: plan.findings.filter(({ reason }) => reason === 'PinnedDigestMissing'),
+  }));
 }
 
 function restartWarning(workload: Workload): string {
@@ -142,10 +158,12 @@ export function decide({ key, subject }: View, context: Context): Decision {
     ? undefined
     : nextMemory(subject.memory, object, record, targets, subject.rolledBack);
   const plan = planOf(subject, memory?.rejected ?? [], now);
-  const step: Step =
+  const usual: Step =
     reports || !workload
       ? { findings: reports }
       : pin(workload, subject, plan, memory?.reverts ?? 0, context);
+  const rescues = workload && isOn && mayWrite ? rescue(workload, subject, plan, context) : [];
+  const step: Step = rescues.length > 0 ? { actions: rescues } : usual;
   // Until this is done, a deploy would fail. So it comes first, and also after opting out.
   const handBack = workload && record && mayWrite ? releaseFields(workload) : undefined;
   const actions = handBack ? [handBack] : (step.actions ?? []);

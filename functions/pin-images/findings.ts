@@ -27,10 +27,14 @@ export function invalidImage(object: KubeObject, { field, problem }: Invalid): F
 export function missingDigests(object: KubeObject, { group, answers }: Image): Finding[] {
   return group.targets.flatMap(({ field, reference, standing }) => {
     if (standing === 'open' || !isMissing(answers?.digests.get(reference.digest ?? ''))) return [];
+    const remedy =
+      standing === 'ours' && answers?.current?.found
+        ? 'kubetender moves the pin to what the tag names now, unless the workload is paused or managed from Git.'
+        : 'Push that image again, or deploy the tag without a digest.';
     return {
       reason: 'PinnedDigestMissing',
       object: refOf(object),
-      message: `${describe(object)} is pinned to ${shortened(field.value)}, which the registry no longer has, so the next pull will fail. Push that image again, or deploy the tag without a digest.`,
+      message: `${describe(object)} is pinned to ${shortened(field.value)}, which the registry no longer has, so the next pull will fail. ${remedy}`,
       details: { image: field.value },
     };
   });

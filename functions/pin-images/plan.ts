@@ -3,6 +3,7 @@ import { earliest, type Finding } from '../shared/chores/chore.ts';
 import type { Failure } from '../shared/images/resolver.ts';
 import { changesFor, type Change } from './changes.ts';
 import { choose } from './choose.ts';
+import { hasLostPin } from '../shared/pins/answers.ts';
 import { lookupFailed, shortened, skew } from '../shared/pins/findings.ts';
 import { followHeld, missingDigests } from './findings.ts';
 import type { Subject } from './read.ts';
@@ -10,6 +11,8 @@ import type { Subject } from './read.ts';
 /** What the registries' answers call for, before asking whether it is safe to write. */
 export interface Plan {
   changes: Change[];
+  /** Those of the changes that move a pin off a digest that the registry has lost. */
+  rescues: Change[];
   findings: Finding[];
   /** When a registry that failed is worth asking again. */
   retryAt?: Date;
@@ -25,7 +28,7 @@ function retryTimeOf({ cause, retryAt }: Failure, now: Date): Date | undefined {
 }
 
 export function planOf({ object, images }: Subject, rejected: string[], now: Date): Plan {
-  const plan: Plan = { changes: [], findings: [] };
+  const plan: Plan = { changes: [], rescues: [], findings: [] };
   for (const image of images) {
     const { group, answers } = image;
     plan.findings.push(...skew(object, image), ...missingDigests(object, image));
@@ -40,7 +43,9 @@ export function planOf({ object, images }: Subject, rejected: string[], now: Dat
       const why = `it was rolled back from ${shortened(choice.rejected)}; it follows again when the tag next moves`;
       plan.findings.push(followHeld(object, group.tag.bare, why));
     }
-    plan.changes.push(...changesFor(group, choice.digest));
+    const changes = changesFor(group, choice.digest);
+    plan.changes.push(...changes);
+    if (hasLostPin(image)) plan.rescues.push(...changes);
   }
   return plan;
 }

@@ -21,9 +21,10 @@ import {
   selectorOf,
   type Workload,
 } from '../shared/workloads/workload.ts';
-import { askAbout, type Image } from '../shared/pins/answers.ts';
+import { askAbout, hasLostPin, type Image } from '../shared/pins/answers.ts';
 import { imageFields } from '../shared/pins/fields.ts';
 import { readHistory } from './history.ts';
+import { unpulledDigests } from './stuck-pods.ts';
 import { readMemory, type Memory } from './memory.ts';
 import { pullSecretsOf } from '../shared/pins/pull-secrets.ts';
 import { pinsRecord, type Pins } from '../shared/pins/record.ts';
@@ -52,7 +53,10 @@ export interface Subject extends Surroundings {
   images: Image[];
   /** After a rollback: the digests of the revisions that it left behind. */
   rolledBack: string[];
+  pods: Pod[];
   pullSecrets?: CredentialSource;
+  /** Set if they have not been read, as no restart was foreseen. Only the registry knows of a lost pin. */
+  readSurroundings?: () => Promise<Surroundings>;
 }
 
 export interface View {
@@ -112,18 +116,24 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
   const follows = settings.mode === 'follow';
   const hasBare = targets.some(({ reference }) => reference.digest === undefined);
   const mayRoll = isOn && (follows || targets.some(isOpen));
-  const [pods, room, terminatingClaim] = await Promise.all([
-    hasBare ? optionalInSurvey(podsOf(reader, object), context) : [],
-    mayRoll && workload ? optionalInSurvey(readRoom(reader, workload), context) : undefined,
-    mayRoll && workload
-      ? optionalInSurvey(readTerminatingClaim(reader, workload), context)
-      : undefined,
+  const mayBeStuck = isOn && record?.earlier && !['Deployment', 'CronJob'].includes(object.kind);
+  async function readSurroundings(): Promise<Surroundings> {
+    const [room, terminatingClaim] = await Promise.all([
+      workload && optionalInSurvey(readRoom(reader, workload), context),
+      workload && optionalInSurvey(readTerminatingClaim(reader, workload), context),
+    ]);
+    return { room, terminatingClaim };
+  }
+  const [pods, surroundings] = await Promise.all([
+    hasBare || mayBeStuck ? optionalInSurvey(podsOf(reader, object), context) : [],
+    mayRoll ? readSurroundings() : {},
   ]);
   const images = groupsOf(targets).map((group) => ({
     group,
     follows,
     running: runningDigests(group, pods ?? []),
     earlier: record?.earlier,
+    unpulled: unpulledDigests(group, pods ?? [], record?.earlier),
   }));
   const inUse = targets.map(({ reference }) => reference.digest);
   const rolledBack = history.flatMap(({ digest }) =>
@@ -143,9 +153,10 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
       invalid,
       images,
       rolledBack,
-      room,
-      terminatingClaim,
+      ...surroundings,
+      pods: pods ?? [],
       pullSecrets,
+      readSurroundings: mayRoll ? undefined : readSurroundings,
     },
   };
 }
@@ -160,5 +171,6 @@ export async function resolve(view: View, resolver: Resolver, context: Context):
       answers: await askAbout(image, resolver, options),
     })),
   );
-  return { ...view, subject: { ...subject, images } };
+  const surroundings = images.some(hasLostPin) ? await subject.readSurroundings?.() : undefined;
+  return { ...view, subject: { ...subject, ...surroundings, images } };
 }

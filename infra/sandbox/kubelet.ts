@@ -3,7 +3,7 @@ import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { hasEnded, isTerminating, type Pod } from '../../functions/shared/kubernetes/objects.ts';
 import { pathOf } from '../../functions/shared/kubernetes/paths.ts';
 import { edit } from '../../functions/shared/kubernetes/writes.ts';
-import { imageIdOf } from './registry.ts';
+import { imageIdOf, isLost } from './registry.ts';
 
 /** Set one to `"true"` as a pod's annotation or label. It also works on a pod that already runs. */
 export const podKnobs = {
@@ -16,7 +16,7 @@ export const podKnobs = {
 type Status = NonNullable<Pod['status']>;
 type ContainerStatus = NonNullable<Status['containerStatuses']>[number];
 type Container = NonNullable<Pod['spec']>['containers'][number];
-type Fate = 'running' | 'unready' | 'crashing' | 'completed';
+type Fate = 'running' | 'unready' | 'crashing' | 'pulling' | 'completed';
 
 function has({ metadata }: Pod, knob: string): boolean {
   return (metadata.annotations?.[knob] ?? metadata.labels?.[knob]) === 'true';
@@ -63,7 +63,9 @@ export function createKubelet(cluster: Cluster, registry: string): (pod: Pod) =>
       const { name, image = '' } = container;
       const known = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
       const pulled = known.find((other) => other.name === name && other.image === image);
-      const imageID = pulled?.imageID ?? (await imageIdOf(registry, image));
+      if (!pulled?.imageID && (await isLost(registry, image)))
+        return { name, image, imageID: '', ...stateOf('pulling', startTime) };
+      const imageID = pulled?.imageID || (await imageIdOf(registry, image));
       return { ...pulled, name, image, imageID, ...stateOf(itsFate, startTime) };
     }
 
@@ -75,14 +77,17 @@ export function createKubelet(cluster: Cluster, registry: string): (pod: Pod) =>
           report(one, one.restartPolicy === 'Always' ? fate : 'completed'),
         ),
       ));
+    const isPulling = [...containerStatuses, ...(initContainerStatuses ?? [])].some(
+      ({ state }) => state?.waiting?.reason === 'ImagePullBackOff',
+    );
     const write = edit(pod, (draft) => {
       draft.status = {
         ...status,
-        phase: fate === 'completed' ? 'Succeeded' : 'Running',
+        phase: isPulling ? 'Pending' : fate === 'completed' ? 'Succeeded' : 'Running',
         startTime,
         podIP,
         podIPs: [{ ip: podIP }],
-        conditions: conditionsOf(status, fate === 'running', now),
+        conditions: conditionsOf(status, fate === 'running' && !isPulling, now),
         containerStatuses,
         initContainerStatuses,
       };
@@ -96,6 +101,7 @@ function stateOf(
   startedAt: string,
 ): Omit<ContainerStatus, 'name' | 'image' | 'imageID'> {
   const stopped = { ready: false, started: false, restartCount: 0 };
+  if (fate === 'pulling') return { ...stopped, state: { waiting: { reason: 'ImagePullBackOff' } } };
   if (fate === 'crashing') {
     return { ...stopped, restartCount: 5, state: { waiting: { reason: 'CrashLoopBackOff' } } };
   }

@@ -54,6 +54,14 @@ export async function imageIdOf(registry: string, image: string): Promise<string
   return response.ok && current !== null ? `${repository}@${current}` : '';
 }
 
+/** Whether the image is from the sandbox's registry, which does not have its digest. */
+export async function isLost(registry: string, image: string): Promise<boolean> {
+  const { repository, digest } = split(image);
+  if (digest === undefined || !repository.startsWith(`${registry}/`)) return false;
+  const url = `http://${registry}/v2${repository.slice(registry.length)}/manifests/${digest}`;
+  return (await fetch(url, { method: 'HEAD' })).status === 404;
+}
+
 function split(image: string): { repository: string; tag: string; digest?: string } {
   const [name = '', digest] = image.split('@');
   const colon = name.lastIndexOf(':');

@@ -116,7 +116,7 @@ test.concurrent('scan reports the pods of a custom resource through their owner'
 });
 
 describe('which digest', () => {
-  test.concurrent('holds what the pods run, and reports when the registry loses it', async () => {
+  test.concurrent('holds what the pods run', async () => {
     const s = await scene();
     const running = await s.push();
     await s.create(s.manifest(s.tag(), { replicas: 2 }));
@@ -124,11 +124,6 @@ describe('which digest', () => {
     await s.push();
     await world.annotate('Namespace', '', s.ns, hold);
     await s.runs(running);
-
-    await s.crane('delete', running.replace(':1@', '@'));
-    const outcome = await s.look();
-    expect(reasonsOf(outcome)).toEqual(['PinnedDigestMissing']);
-    expect(imageOf(await s.get())).toBe(running);
   });
 
   test.concurrent('raises skew, and brings the pods to the build that the tag names', async () => {

@@ -70,6 +70,14 @@ test.each([
     'c',
   ],
   ["the tag's, when following", { images: ['app:1@a'], pin: 'app:1@a', follows: true }, 'b'],
+  ["the tag's, when our digest is lost", { images: ['app:1@f'], pin: 'app:1@f' }, 'b'],
+  ['nothing, when ours is not answered for', { images: ['app:1@e'], pin: 'app:1@e' }, 'failed'],
+  [
+    'nothing, when the tag is lost too',
+    { images: ['app:1@f'], pin: 'app:1@f', tagged: 'f' },
+    'failed',
+  ],
+  ["nothing, when the user's digest is lost", { images: ['app:1@f'] }, 'none'],
   ['our digest, when holding', { images: ['app:1@a'], pin: 'app:1@a' }, 'a'],
 ])('chooses %s', async (_, given, expected) => {
   const { images = ['app:1'], pin, running = '', tagged = 'b', follows = false } = given;

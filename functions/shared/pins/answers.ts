@@ -19,6 +19,8 @@ export interface Question {
   running: string[];
   /** Values that were pinned before. */
   earlier?: string[];
+  /** Earlier digests that pods are failing to pull. */
+  unpulled?: string[];
 }
 
 /** One tag of a workload. `answers` is missing offline. */
@@ -34,6 +36,12 @@ export function isMissing(lookup: Lookup | undefined): boolean {
 export function areDifferentBuilds(builds: Manifest[]): boolean {
   const images = builds.map(({ digest, members }) => [digest, ...members]);
   return images.some((one) => images.some((other) => !one.some((image) => other.includes(image))));
+}
+
+/** Whether the registry has said that it no longer has a digest that kubetender wrote. */
+export function hasLostPin({ group, answers }: Image): boolean {
+  const isOurs = !group.isAnchored && group.targets.some(({ standing }) => standing === 'ours');
+  return isOurs && isMissing(answers?.digests.get(group.held ?? ''));
 }
 
 /** Some proxies answer for a tag but cannot serve its digest, and a pin would break every pull. */
@@ -72,16 +80,16 @@ export async function askAbout(
   images: Resolver,
   options: LookupOptions,
 ): Promise<Answers> {
-  const { group, follows, earlier = [] } = question;
+  const { group, follows, earlier = [], unpulled = [] } = question;
   const { tag, targets, held, isAnchored } = group;
   const ask: Ask = (reference, more) => images.lookUp(reference, { ...options, ...more });
 
   const inPlace = targets.map((target) => (isOpen(target) ? undefined : target.reference.digest));
   const digests = new Map<string, Lookup>();
-  for (const digest of new Set([held, ...inPlace])) {
+  for (const digest of new Set([held, ...inPlace, ...unpulled])) {
     if (digest) digests.set(digest, await ask({ ...tag, digest }));
   }
-  const lacksDigest = targets.some(isOpen) && (!held || isMissing(digests.get(held)));
+  const lacksDigest = held ? isMissing(digests.get(held)) : targets.some(isOpen);
   if (isAnchored || !(follows || lacksDigest)) return { digests };
 
   let current = await lookUpPinnable(tag, ask);

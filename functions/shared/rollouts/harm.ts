@@ -22,6 +22,8 @@ export interface Hindrance {
 export interface Surroundings {
   room?: Room;
   terminatingClaim?: Claim;
+  /** No pod of the present template can start, so waiting for it to settle would never end. */
+  cannotStart?: boolean;
 }
 
 /** Completes "…, because". */
@@ -32,7 +34,7 @@ export function whyClaimHinders(claim: Claim): string {
 /** The no-harm rules for a change of the template to `next`. Slots come on top of them. */
 export function hindranceTo(
   workload: Workload,
-  { room, terminatingClaim }: Surroundings,
+  { room, terminatingClaim, cannotStart }: Surroundings,
   next?: PodTemplate,
 ): Hindrance | undefined {
   const manager = managerOf(workload);
@@ -42,7 +44,7 @@ export function hindranceTo(
 
   const progress = progressOf(workload);
   if (progress === 'paused') return { why: 'its rollout is paused', passes: false };
-  if (progress !== 'settled') {
+  if (progress !== 'settled' && !cannotStart) {
     return { why: 'it is in mid-rollout, or not all of its pods are available', passes: true };
   }
   const blocked = restartsOnChange(workload) ? blockedRollout(workload, room, next) : undefined;
