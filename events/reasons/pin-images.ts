@@ -25,7 +25,8 @@ export const pinImagesReasons = {
   },
   StaleDigest: {
     severity: 'warning',
-    meaning: 'A digest in a file is not the one that its tag names. Only `pin --update` raises it.',
+    meaning:
+      'A digest in a file is not the one that its tag names, or an override of the tag leaves it behind.',
   },
   ImageLookupFailed: {
     severity: 'warning',

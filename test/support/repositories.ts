@@ -10,7 +10,8 @@ import {
 import { createHash } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
-import { commandPath, kubetender } from './command.ts';
+import { programIn } from '../../infra/sandbox/tools/programs.ts';
+import { commandPath, kubetender, run } from './command.ts';
 import { indexType, useServers } from './registry-server.ts';
 
 /** Every tag has a digest of its own. */
@@ -27,10 +28,27 @@ spec:
           image: ${image}
 `;
 
+const git = programIn(process.env.PATH, 'git');
+
+export const byTag = '"{{ .Values.image.repository }}:{{ .Values.image.tag }}"';
+export const byDigest = byTag.replace(/"$/, '{{ with .Values.image.digest }}@{{ . }}{{ end }}"');
+
+export const chart = (name, values, template = deployment(byDigest)) => ({
+  [`${name}/Chart.yaml`]: `apiVersion: v2\nname: ${name}\nversion: 1.0.0\nappVersion: "9"\n`,
+  [`${name}/values.yaml`]: values,
+  [`${name}/templates/web.yaml`]: template,
+});
+
+export const object = (apiVersion, kind, rest, name = 'one') =>
+  `apiVersion: ${apiVersion}\nkind: ${kind}\nmetadata: {name: ${name}}\n${rest}\n`;
+
+export const messagesOf = ({ findings }) => findings.map(({ message }) => message);
+export const containing = (...all) => all.map((words) => expect.stringContaining(words));
+
 export function filesIn(folder) {
   return Object.fromEntries(
     readdirSync(folder, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
+      .filter((entry) => entry.isFile() && !/\/\.git(?:\/|$)/.test(entry.parentPath))
       .map((entry) => join(entry.parentPath, entry.name))
       .map((file) => [relative(folder, file), readFileSync(file, 'utf8')]),
   );
@@ -46,8 +64,8 @@ const mapValues = (record, map) =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, map(value)]));
 
 /**
- * Repositories whose `HOST` is a local registry. In their texts, `«…»` is what `--write` must add, and
- * within it `#app:1#` is that tag's digest and `%app:1%` its bare hex.
+ * Repositories whose `HOST` is a local registry. In their texts, `«…»` is what `--write` must add and
+ * `‹…›` what it must take out. `#app:1#` is that tag's digest and `%app:1%` its bare hex.
  */
 export function useRepositories() {
   const serve = useServers();
@@ -69,13 +87,13 @@ export function useRepositories() {
         .replaceAll('HOST', registry.host)
         .replace(/#([\w/-]+:[\w.]+)#/g, (_, image) => digestOf(image))
         .replace(/%([\w/-]+:[\w.]+)%/g, (_, image) => digestOf(image).slice(7));
-    const before = mapValues(files, (text) => filled(text.replace(/«[^»]*»/g, '')));
+    const before = mapValues(files, (text) => filled(text.replace(/«[^»]*»|[‹›]/g, '')));
     const [folder, bin] = [mkdtempSync(join(root, 'case-')), mkdtempSync(join(root, 'bin-'))];
     for (const [name, text] of Object.entries(before)) {
       mkdirSync(dirname(join(folder, name)), { recursive: true });
       writeFileSync(join(folder, name), text);
     }
-    for (const [name, path] of Object.entries({ ...tools, node: process.execPath }))
+    for (const [name, path] of Object.entries({ ...tools, git, node: process.execPath }))
       symlinkSync(path, join(bin, name));
     writeFileSync(join(bin, 'kubetender'), `#!/bin/sh\nexec node '${commandPath}' "$@"\n`, {
       mode: 0o755,
@@ -104,7 +122,18 @@ export function useRepositories() {
       registry,
       options,
       before,
-      after: mapValues(files, (text) => filled(text.replace(/[«»]/g, ''))),
+      after: mapValues(files, (text) => filled(text.replace(/‹[^›]*›|[«»]/g, ''))),
+      write: (name, text) => writeFileSync(join(folder, name), filled(text)),
+      /** Commits all that is there, ignored or not. */
+      async commit() {
+        const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com'];
+        for (const args of [
+          ['init'],
+          ['add', '--force', '.'],
+          [...identity, 'commit', '-m', 'test'],
+        ])
+          expect(await run(git, args, { cwd: folder })).toMatchObject({ code: 0 });
+      },
       now: () => filesIn(folder),
       text: (...args) => call('pin', args),
       pin: (...args) => json('pin', ...args),

@@ -162,6 +162,7 @@ describe('manifests', () => {
       `a: ${'x'.repeat(limits.yamlDocumentBytes)}\nb: 1`,
       /:1: this YAML document is larger than 16 MiB/,
     ],
+    ['a long flow list', `a: [${'1,'.repeat(8e6)}]`, /:1: .* more than 750000 keys/],
     ['too many aliases', `- &a 1\n${'- *a\n'.repeat(10_001)}`, /more than 10000 aliases/],
     [
       'an alias bomb',

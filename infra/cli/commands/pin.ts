@@ -51,6 +51,9 @@ export function register(program: Command): void {
       ).conflicts('write'),
     )
     .option('--update', 'resolve existing pins again; with --check, fail on a stale digest')
+    .option('--since <ref>', 'judge only the images that changed since this Git commit')
+    .option('--only <image>', 'judge only this image; without a tag, all of its tags', collect)
+    .option('--digest-field', "allow a digest in a chart's own field, apart from its tag")
     .option('--strict', 'also fail if something may be an image and cannot be judged')
     .option('--exclude <glob>', 'leave out these files and folders', collect)
     .option('--image-env <globs>', 'variables whose value is an image, comma-separated')
@@ -62,7 +65,8 @@ export function register(program: Command): void {
       examples(
         'kubetender pin -f manifests/ --write',
         'kubetender pin -f manifests/ --check',
-        "kubetender pin -f . --check --update --strict --exclude 'examples/**' -o sarif",
+        "kubetender pin -f . --check --since origin/main --strict --exclude 'examples/**' -o sarif",
+        'kubetender pin -f . --update --write --only ghcr.io/shop/web',
         "helm template shop chart/ | kubetender pin -f - --image-env '*_IMAGE' | kubectl apply -f -",
       ),
     )

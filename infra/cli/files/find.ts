@@ -3,14 +3,7 @@ import { readdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { UsageError } from '../errors.ts';
-import {
-  foldersUpFrom,
-  ignoresAbove,
-  isIgnored,
-  withIgnoresOf,
-  withSlashes,
-  type Ignores,
-} from './git.ts';
+import { foldersUpFrom, ignoredUnder, withSlashes } from './git.ts';
 import { inputError, unreadable } from './input-error.ts';
 
 export type SkipCause =
@@ -38,6 +31,10 @@ export interface Listing {
 }
 
 const isManifestName = (name: string): boolean => /\.(ya?ml|json)$|^Kustomization$/i.test(name);
+
+/** Argo CD lays such a file over the source of each Application for its folder, or of the named one. */
+export const isArgoSource = (file: string): boolean =>
+  /^\.argocd-source(?:-.+)?\.yaml$/.test(basename(file));
 
 export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
@@ -89,28 +86,34 @@ export async function findFiles(paths: string[], exclude: string[] = []): Promis
     entry: Dirent,
     path: string,
     root: string,
-    ignores: Ignores,
+    ignored: Set<string>,
   ): SkipCause | undefined {
     if (isExcluded(path, root)) return 'excluded';
-    if (entry.name.startsWith('.')) return 'hidden';
+    if (entry.name.startsWith('.') && !isArgoSource(entry.name)) return 'hidden';
     if (entry.name === 'node_modules') return 'node_modules';
-    if (isIgnored(path, entry.isDirectory(), ignores)) return 'ignored by Git';
+    if (ignored.has(resolve(path))) return 'ignored by Git';
     const isWanted = entry.isFile()
       ? isManifestName(entry.name)
       : entry.isDirectory() || entry.isSymbolicLink();
     return isWanted ? undefined : 'neither YAML nor JSON';
   }
 
-  async function walk(folder: string, real: string, root: string, outer: Ignores): Promise<void> {
-    const ignores = withIgnoresOf(folder, outer);
+  async function walk(
+    folder: string,
+    real: string,
+    root: string,
+    outer?: Set<string>,
+  ): Promise<void> {
     const entries = await readdir(folder, { withFileTypes: true });
+    const isRepository = entries.some(({ name }) => name === '.git');
+    const ignored = outer && !isRepository ? outer : await ignoredUnder(folder);
     for (const entry of entries.sort((one, other) => (one.name < other.name ? -1 : 1))) {
       const path = join(folder, entry.name);
-      const why = whySkipped(entry, path, root, ignores);
+      const why = whySkipped(entry, path, root, ignored);
       if (why) found.skipped.push({ path, why });
       else if (entry.isSymbolicLink()) links.push(path);
       else if (entry.isFile()) add(path, join(real, entry.name));
-      else await walk(path, join(real, entry.name), root, ignores).catch(failed(path));
+      else await walk(path, join(real, entry.name), root, ignored).catch(failed(path));
     }
   }
 
@@ -135,7 +138,7 @@ export async function findFiles(paths: string[], exclude: string[] = []): Promis
     else if (!stats.isDirectory()) add(path, real);
     else {
       roots.push(real);
-      await walk(path, real, path, ignoresAbove(path));
+      await walk(path, real, path);
     }
   }
 

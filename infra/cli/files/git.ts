@@ -1,6 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { dirname, join, relative, resolve, sep } from 'node:path';
-import ignore, { type Ignore } from 'ignore';
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { dirname, join, resolve, sep } from 'node:path';
+import { promisify } from 'node:util';
+import { limits } from './limits.ts';
 
 /** A folder and all that hold it, nearest first. */
 export function foldersUpFrom(folder: string): string[] {
@@ -16,30 +18,26 @@ export function withSlashes(path: string): string {
   return path.replaceAll(sep, '/');
 }
 
-/** The `.gitignore` files that apply in a folder, nearest first. */
-export type Ignores = { folder: string; rules: Ignore }[];
-
-export function withIgnoresOf(folder: string, outer: Ignores): Ignores {
-  const file = join(folder, '.gitignore');
-  if (!existsSync(file)) return outer;
-  const rules = ignore({ ignorecase: false }).add(readFileSync(file, 'utf8'));
-  return [{ folder: resolve(folder), rules }, ...outer];
+/** Runs Git in a folder, and returns what it prints. */
+export async function git(folder: string, args: string[], index?: string): Promise<string> {
+  // A hook gets these from Git, and they hold only in the folder where it was started.
+  const env = {
+    ...process.env,
+    GIT_DIR: undefined,
+    GIT_WORK_TREE: undefined,
+    GIT_INDEX_FILE: index,
+  };
+  const options = { cwd: folder, env, maxBuffer: limits.fileBytes };
+  return (await promisify(execFile)('git', ['-c', 'core.fsmonitor=', ...args], options)).stdout;
 }
 
-export function isIgnored(path: string, isFolder: boolean, ignores: Ignores): boolean {
-  for (const { folder, rules } of ignores) {
-    const name = withSlashes(relative(folder, path)) + (isFolder ? '/' : '');
-    const { ignored, unignored } = rules.test(name);
-    if (ignored || unignored) return ignored;
-  }
-  return false;
-}
-
-/** What the repository says from above a folder. One that is ignored itself was asked for all the same. */
-export function ignoresAbove(folder: string): Ignores {
-  const above = foldersUpFrom(folder);
-  const ignores = above
-    .slice(1, above.indexOf(repositoryOf(folder) ?? '') + 1)
-    .flatMap((one) => withIgnoresOf(one, []));
-  return isIgnored(folder, true, ignores) ? [] : ignores;
+/**
+ * The absolute paths under a folder that Git ignores. It never ignores what it tracks. Where Git
+ * cannot say, nothing is ignored: reading too much is the safe mistake.
+ */
+export async function ignoredUnder(folder: string): Promise<Set<string>> {
+  if (!repositoryOf(folder)) return new Set();
+  const args = ['ls-files', '-z', '--others', '--ignored', '--exclude-standard', '--directory'];
+  const names = (await git(folder, args).catch(() => '')).split('\0').filter(Boolean);
+  return new Set(names.map((name) => resolve(folder, name)));
 }

@@ -3,8 +3,9 @@ const mebibyte = 2 ** 20;
 /** Far above real use: Kubernetes itself takes no object over 3 MiB. */
 export const limits = {
   fileBytes: 256 * mebibyte,
-  /** The syntax tree of a YAML document takes far more memory than its text. */
   yamlDocumentBytes: 16 * mebibyte,
+  /** Keys, values and signs in one document. Each takes about 500 bytes once it is parsed. */
+  yamlTokens: 750_000,
   auditEntryBytes: 16 * mebibyte,
   depth: 200,
   /** In one document. */

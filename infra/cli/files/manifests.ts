@@ -28,6 +28,12 @@ export interface Manifests {
   hasList?: boolean;
 }
 
+/** Valid YAML or JSON that Kubernetes would not take as an object. */
+export class IncompleteObject extends UsageError {
+  /** Whether it has its kind and its name, so that only a field is wrong. */
+  isNamed = false;
+}
+
 const errorsShown = 20;
 
 /** Flux's `${NAME}` and what SOPS has encrypted stand for a value of any type. */
@@ -101,7 +107,9 @@ export function collect(parsed: Parsed, file: string, namespace: string, found: 
     if (!result.success) {
       const [issue] = result.error.issues;
       const where = parsed.lineOf([...path, ...(issue?.path ?? [])]);
-      throw inputError(file, where, issue ? problemOf(issue) : result.error.message);
+      const { message } = inputError(file, where, issue ? problemOf(issue) : result.error.message);
+      const isWhole = isNamed && apiVersion !== undefined && kindName !== undefined;
+      throw Object.assign(new IncompleteObject(message), { isNamed: isWhole });
     }
     const { metadata } = result.data;
     const object = {

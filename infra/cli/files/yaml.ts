@@ -24,18 +24,22 @@ type Refuse = (offset: number, problem: string) => never;
 
 const misplacedSpace = /^-?\u00a0|:\u00a0|\u00a0$/;
 const tooDeep = `is nested more than ${limits.depth} deep`;
+const tooMany = `this YAML document has more than ${limits.yamlTokens} keys, values and signs. Use JSON, or split it`;
 export const templateHint = 'is a template, not YAML. Render it first, as `helm template` does';
 
 /** Drives the parser by hand, so that a limit is noticed as soon as it is passed. */
 function* tokensOf(text: string, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser();
-  let start = 0;
+  let [start, tokens] = [0, 0];
   for (const lexeme of new Lexer().lex(text)) {
+    // Spaces, line ends and the lexer's own markers take little memory.
+    tokens += lexeme.charAt(0) > ' ' ? 1 : 0.2;
     for (const token of parser.next(lexeme)) {
-      start = parser.offset;
+      [start, tokens] = [parser.offset, 0];
       yield token;
     }
     if (parser.stack.length > limits.depth) refuse(parser.offset, tooDeep);
+    if (tokens > limits.yamlTokens) refuse(start, tooMany);
     if (parser.offset - start > limits.yamlDocumentBytes) {
       const limit = inMebibytes(limits.yamlDocumentBytes);
       refuse(start, `this YAML document is larger than ${limit}. Use JSON, or split it`);
@@ -101,13 +105,15 @@ function offsetOf(document: Document, path: Path): number {
   return (isNode(node) ? node.range?.[0] : undefined) ?? 0;
 }
 
-/** Turns each unwanted document into a comment of its length, which costs the parser nothing. */
+/** Turns each unwanted document into an empty one of its length, which costs the parser nothing. */
 function onlyWanted(text: string, isWanted: (document: string) => boolean): string {
   // A directive belongs to the document after it.
   if (/^%/m.test(text)) return text;
   return text
     .split(/(?=^---\s)/m)
-    .map((part) => (isWanted(part) || part.length < 2 ? part : `${'#'.repeat(part.length - 1)}\n`))
+    .map((part) =>
+      isWanted(part) || part.length < 6 ? part : `--- ${'#'.repeat(part.length - 5)}\n`,
+    )
     .join('');
 }
 

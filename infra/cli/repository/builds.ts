@@ -1,15 +1,16 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, join, relative } from 'node:path';
-import { isWithin } from '../files/find.ts';
-import { at } from '../files/parsed.ts';
-import { parseYaml } from '../files/yaml.ts';
-import { chartOf, isFolder, isValuesName } from './charts.ts';
+import { isRecord } from '../../../functions/shared/kubernetes/json.ts';
+import { isFolder } from './charts.ts';
 import type { Rendering } from './compare.ts';
-import { edited, type Edit } from './edits.ts';
-import { rootsAmong } from './follow-overlays.ts';
-import { realOf, type Overlay } from './overlays.ts';
-import type { Release } from './places/place.ts';
-import { helmTemplate, kustomizeBuild, type Scratch } from './render.ts';
+import { changesOf, edited, type Edit } from './edits.ts';
+import { keyOf, type Release } from './helm/release.ts';
+import { imageAt } from './helm/rendered-images.ts';
+import { templateIn, type Changes, type Template } from './helm/template.ts';
+import { realOf, rootsAmong, type Overlay } from './overlays.ts';
+import { overridden, overrideIn, partsOf } from './places/kustomize.ts';
+import { walk } from './places/place.ts';
+import { kustomizeBuild, type Scratch } from './render.ts';
 import type { Repository } from './repository.ts';
 import type { Site } from './site.ts';
 
@@ -18,26 +19,42 @@ export interface Build {
   name: string;
   /** Those of the images being pinned that go into it. */
   sites: Site[];
-  /** A chart's defaults need not render alone. */
-  isOptional?: boolean;
+  release?: Release;
   /** Whether even a container's image may end up where no digest fits. */
   copiesImages?: boolean;
-  render(edits: Map<Site, Edit>, scratch: Scratch): Promise<Rendering>;
+  render(edits: Map<Site, Edit>): Promise<Rendering>;
 }
 
-type Read = Repository['read'];
+/** kustomize builds a base once for each way that leads to it. */
+const mostBases = 2000;
 
-function editsIn(real: string, sites: Site[], edits: Map<Site, Edit>): Edit[] {
-  return sites.flatMap((site) =>
-    edits.has(site) && realOf(site.file) === real ? (edits.get(site) ?? []) : [],
-  );
+function basesUnder(
+  root: Overlay,
+  byFolder: Map<string | undefined, Overlay>,
+): Map<Overlay, number> {
+  const counts = new Map<Overlay, number>();
+  function count(overlay: Overlay): number {
+    const known = counts.get(overlay);
+    if (known !== undefined) return known;
+    counts.set(overlay, 0);
+    const bases = [...overlay.resources, ...overlay.components].flatMap(
+      (one) => byFolder.get(one) ?? [],
+    );
+    const total = bases.reduce((sum, base) => sum + count(base), 1);
+    counts.set(overlay, total);
+    return total;
+  }
+  count(root);
+  return counts;
 }
 
-function kustomizeBuilds({ overlays, read }: Repository, sites: Site[]): Build[] {
+function kustomizeBuilds({ overlays, read }: Repository, sites: Site[], scratch: Scratch): Build[] {
   const kustomizations = overlays.filter(({ folder }) => folder);
   const byFolder = new Map(kustomizations.map((overlay) => [overlay.folder, overlay]));
   const byFile = new Map<string, Site[]>();
-  for (const site of sites.filter(({ release, isIndirect }) => !release && !isIndirect))
+  for (const site of sites.filter(
+    ({ value, isValue, isIndirect }) => !value && !isValue && !isIndirect,
+  ))
     byFile.set(realOf(site.file), [...(byFile.get(realOf(site.file)) ?? []), site]);
   const deployed = overlays.flatMap(({ folder, resources }) => (folder ? [] : resources));
   const roots = [
@@ -46,24 +63,24 @@ function kustomizeBuilds({ overlays, read }: Repository, sites: Site[]): Build[]
   ];
 
   return [...new Set(roots)].map((root) => {
-    const parts = new Set<Overlay>([root]);
-    for (const { resources, components } of parts) {
-      for (const overlay of [...resources, ...components].flatMap((one) => byFolder.get(one) ?? []))
-        parts.add(overlay);
-    }
-    const files = [...parts]
+    const counts = basesUnder(root, byFolder);
+    const parts = [...counts.keys()];
+    const files = parts
       .flatMap(({ folder = '', file, inputs }) => [join(folder, basename(file)), ...inputs])
       .filter((path) => existsSync(path) && !isFolder(path));
     return {
       name: relative('.', root.folder ?? '') || '.',
       sites: [...new Set(files.map(realOf))].flatMap((real) => byFile.get(real) ?? []),
-      copiesImages: [...parts].some(({ copiesImages }) => copiesImages),
-      async render(edits, scratch) {
-        const obstacle = [...parts].find((part) => part.obstacle)?.obstacle;
+      copiesImages: parts.some(({ copiesImages }) => copiesImages),
+      async render(edits) {
+        const obstacle = parts.find((part) => part.obstacle)?.obstacle;
         if (obstacle) throw new Error(obstacle);
+        if ((counts.get(root) ?? 0) > mostBases)
+          throw new Error(`it builds its bases more than ${mostBases} times`);
         for (const file of files) {
-          const own = editsIn(realOf(file), byFile.get(realOf(file)) ?? [], edits);
-          if (own.length > 0) scratch.write(file, edited((await read(file)).text, own));
+          const own = (byFile.get(realOf(file)) ?? []).flatMap((site) => edits.get(site) ?? []);
+          const [{ file: name } = { file }] = byFile.get(realOf(file)) ?? [];
+          if (own.length > 0) scratch.write(file, edited((await read(name)).text, own));
           else scratch.copy(file);
         }
         return kustomizeBuild(root.folder ?? '', scratch);
@@ -72,77 +89,60 @@ function kustomizeBuilds({ overlays, read }: Repository, sites: Site[]): Build[]
   });
 }
 
-const isDefaults = ({ file, release }: Site): boolean =>
-  release !== undefined && realOf(file) === realOf(join(release.chart, 'values.yaml'));
+/** What Flux's post-renderer makes of a rendering. */
+function postRendered(rendering: Rendering, { imageEntries = [] }: Release): Rendering {
+  for (const override of imageEntries.flatMap((entry) => overrideIn(entry) ?? [])) {
+    walk(rendering, (inner) => {
+      if (
+        isRecord(inner) &&
+        typeof inner.image === 'string' &&
+        partsOf(inner.image).name === override.name
+      )
+        inner.image = overridden(inner.image, override);
+      return true;
+    });
+  }
+  return rendering;
+}
 
-/** Sets of values that others are laid over come last: a digest there reaches all of them. */
-export const isFoundation = (site: Site): boolean =>
-  site.release ? isDefaults(site) : !site.override;
-
-function helmBuild(release: Release, file: string | undefined, all: Site[], read: Read): Build {
-  const { chart, path, offset } = release;
-  const isOwn = (site: Site): boolean =>
-    file !== undefined &&
-    realOf(site.file) === realOf(file) &&
-    JSON.stringify(site.release) === JSON.stringify(release);
-  const defaults = all.filter(
-    (site) => isDefaults(site) && isWithin(realOf(site.file), realOf(chart)),
-  );
-  const own = all.filter((site) =>
-    path ? isOwn(site) : file !== undefined && site.release && realOf(site.file) === realOf(file),
-  );
+function helmBuild(release: Release, sites: Site[], template: Template): Build {
+  const layers = new Set(release.layers.map(keyOf));
   return {
-    name: `${relative('.', chart) || '.'}${file ? ` with ${relative('.', file)}` : ''}`,
-    sites: [...defaults, ...own],
-    isOptional: file === undefined,
-    async render(edits, scratch) {
-      scratch.copy(chart);
-      for (const one of new Set(defaults.map((site) => site.file))) {
-        const copy = join(chart, relative(realOf(chart), realOf(one)));
-        scratch.write(copy, edited((await read(one)).text, editsIn(realOf(one), defaults, edits)));
-      }
-      if (!file) return helmTemplate(chart, undefined, scratch);
-      let text = edited((await read(file)).text, editsIn(realOf(file), own, edits));
-      if (path) {
-        // Only this document has been edited, so it still begins where it did.
-        const holder = [...parseYaml(text, file)].find(
-          ({ document }) => (document.range?.[2] ?? 0) > (offset ?? 0),
-        );
-        const values = at(holder?.value, path);
-        text = typeof values === 'string' ? values : JSON.stringify(values);
-      }
-      scratch.write('/.values.yaml', text);
-      return helmTemplate(chart, '/.values.yaml', scratch);
+    name: release.name,
+    release,
+    sites: sites.filter(({ value }) => value && layers.has(value.layer)),
+    async render(edits) {
+      const changes: Changes = new Map();
+      for (const [{ file }, edit] of edits)
+        changes.set(realOf(file), [...(changes.get(realOf(file)) ?? []), ...changesOf(edit)]);
+      return postRendered(await template(release, changes), release);
     },
   };
 }
 
-function helmBuilds(repository: Repository, sites: Site[]): Build[] {
-  if (!sites.some(({ release }) => release)) return [];
-  const uses = new Map<string, [Release, string | undefined]>();
-  function use(release: Release, file?: string): void {
-    const isDefault =
-      file !== undefined && realOf(file) === realOf(join(release.chart, 'values.yaml'));
-    const values = isDefault ? undefined : file && realOf(file);
-    uses.set(JSON.stringify([release.chart, values, release.path && release]), [release, values]);
-  }
-  for (const { release, file } of repository.sites) if (release) use(release, file);
-  // Values that name no image may still turn on what a digest would break.
-  const charts = new Set([...uses.values()].map(([{ chart }]) => chart));
-  const inCharts = [...charts].flatMap((chart) =>
-    readdirSync(chart).map((name) => join(chart, name)),
+/** Whether a digest has arrived wherever the site's image runs in a build. */
+export function shows(
+  { release }: Build,
+  rendering: Rendering,
+  site: Site,
+  digest: string,
+): boolean {
+  const isReplaced = release?.imageEntries?.some(
+    (entry) => overrideIn(entry)?.name === partsOf(site.image).name,
   );
-  for (const file of [...repository.files, ...inCharts].filter(isValuesName)) {
-    const chart = chartOf(file)?.folder;
-    if (chart) use({ chart }, file);
-  }
-  return [...uses.values()].map(([release, file]) =>
-    helmBuild(release, file, sites, repository.read),
-  );
+  return (site.value?.sightings ?? [])
+    .filter((one) => one.release === release && !isReplaced)
+    .every(({ slot }) => imageAt(rendering, slot)?.endsWith(digest));
 }
 
 /** All that the repository builds from any of these images. */
-export function buildsOf(repository: Repository, sites: Site[]): Build[] {
-  const builds = [...kustomizeBuilds(repository, sites), ...helmBuilds(repository, sites)];
+export function buildsOf(repository: Repository, sites: Site[], scratch: Scratch): Build[] {
+  const template = templateIn(scratch, repository.shelf, true);
+  const builds = [
+    ...kustomizeBuilds(repository, sites, scratch),
+    ...repository.charts.judged.flatMap(({ release }) =>
+      release.chart ? helmBuild(release, sites, template) : [],
+    ),
+  ];
   return builds.filter((build) => build.sites.length > 0);
 }

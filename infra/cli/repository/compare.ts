@@ -6,29 +6,43 @@ import { at } from '../files/parsed.ts';
 /** Rendered objects, by kind and name. */
 export type Rendering = Record<string, unknown>;
 
-/** The references that are being pinned, each with its tag and its new digest. */
-export type Pins = string[];
+export interface Expected {
+  /** The references that are being pinned, each with its tag and its new digest. */
+  pins: string[];
+  /** References with the digest of another tag, which they may lose. */
+  wrong: string[];
+}
 
-const wordsOf = (text: string): string[] => text.split(/([^\w./:@-]+)/);
+export const wordsOf = (text: string): string[] => text.split(/([^\w./:@-]+)/);
 
-function isPinOf(old: string, next: string, pins: Pins): boolean {
+/** A name may hold a random part or the tag. Both renders list the same objects in one order. */
+export function alignedTo(before: Rendering, after: Rendering): Rendering {
+  const [names, objects] = [Object.keys(before), Object.values(after)];
+  if (names.length !== objects.length || names.every((name) => name in after)) return after;
+  return Object.fromEntries(names.map((name, index) => [name, objects[index]]));
+}
+
+function isPinOf(old: string, next: string, { pins, wrong }: Expected): boolean {
   const [before, after] = referencesIn([old, next]);
-  if (!before || !after?.digest || repositoryKey(before) !== repositoryKey(after)) return false;
+  if (!before || !after || repositoryKey(before) !== repositoryKey(after)) return false;
   // Some charts write the digest in place of the tag.
-  if (after.tag !== undefined && tagKey(after) !== tagKey(before)) return false;
-  const hasNoTag = before.tag === undefined && before.digest !== undefined;
-  return referencesIn(pins.filter((pin) => pin.endsWith(after.digest ?? ''))).some((pin) =>
-    hasNoTag ? repositoryKey(pin) === repositoryKey(before) : tagKey(pin) === tagKey(before),
+  const tags = [before, after].filter(({ tag, digest }) => tag ?? !digest).map(tagKey);
+  const { digest } = after.digest ? after : before;
+  return referencesIn(
+    (after.digest ? pins : wrong).filter((one) => digest && one.endsWith(digest)),
+  ).some(
+    (one) =>
+      repositoryKey(one) === repositoryKey(before) && tags.every((tag) => tag === tagKey(one)),
   );
 }
 
 /** An image may stand within a flag or a configuration, so texts are compared word by word. */
-function onlyGainsDigests(before: unknown, after: unknown, pins: Pins): boolean {
+function onlyGainsDigests(before: unknown, after: unknown, expected: Expected): boolean {
   if (typeof before !== 'string' || typeof after !== 'string') return false;
   const [old, next] = [wordsOf(before), wordsOf(after)];
   return (
     old.length === next.length &&
-    old.every((word, index) => word === next[index] || isPinOf(word, next[index] ?? '', pins))
+    old.every((word, index) => word === next[index] || isPinOf(word, next[index] ?? '', expected))
   );
 }
 
@@ -44,7 +58,7 @@ export function differences(one: Rendering, other: Rendering): string[] {
 export function harmIn(
   before: Rendering,
   after: Rendering,
-  pins: Pins,
+  expected: Expected,
   unsteady: string[],
 ): string | undefined {
   for (const pointer of differences(before, after)) {
@@ -58,7 +72,7 @@ export function harmIn(
     if (isLabel)
       return `the label ${path.at(-1) ?? ''} of ${object ?? ''} would get the digest too, which a label cannot hold`;
     if (fields.length === 0) return `${object ?? ''} would appear or vanish`;
-    if (onlyGainsDigests(at(before, path), at(after, path), pins)) continue;
+    if (onlyGainsDigests(at(before, path), at(after, path), expected)) continue;
     const what = path.at(-1) === 'image' ? 'get a digest that is not its own' : 'change too';
     return `${fields.join('.')} of ${object ?? ''} would ${what}`;
   }

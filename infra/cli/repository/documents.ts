@@ -16,10 +16,11 @@ export interface Needs {
   isNeeded?: (document: string) => boolean;
 }
 
-const imageWords = /image|repository|chart|kustomiz|argoproj\.io|kubetender\.io/i;
+const imageWords = /image|repository|chart|kustomiz|argoproj\.io|tekton\.dev|kubetender\.io/i;
 /** A registry's host, a path and a tag. */
 const reference = /\.\w+(?::\d+)?\/[\w./-]{1,255}:\w/;
-const isSchema = (text: string): boolean => /^kind: CustomResourceDefinition\s*$/m.test(text);
+export const isSchema = (text: string): boolean =>
+  /^kind: CustomResourceDefinition\s*$/m.test(text);
 
 /** A small file is parsed in any case: that costs little, and finds it if it is broken. */
 const smallFile = 1024;

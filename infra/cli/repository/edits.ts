@@ -1,18 +1,22 @@
-import { isAlias, isMap, isScalar, isSeq, parseDocument } from 'yaml';
+import { isAlias, isMap, isNode, isScalar, isSeq, parseDocument } from 'yaml';
 import type { Document, Scalar, YAMLMap } from 'yaml';
 import type { Path } from '../files/parsed.ts';
 import type { Spot } from './places/place.ts';
 
-/** An edit that waits for its digest: `start` to `end` becomes `before`, the digest and `after`. */
-export interface Way {
+/** `start` to `end` of a file becomes `text`. */
+export interface Change {
   start: number;
   end: number;
-  before: string;
-  after: string;
+  text: string;
+}
+
+/** Changes that wait for their digest. */
+export interface Way extends Pick<Spot, 'isSafe' | 'isNewField'> {
+  /** The first is where the digest goes. */
+  changes: [Change, ...Change[]];
   isHex: boolean;
-  isSafe: boolean;
-  /** What goes around a tag that must be written in front of all that. */
-  aroundTag?: [string, string];
+  /** Whether it takes a digest out of a field of its own. */
+  moves: boolean;
 }
 
 export interface Edit {
@@ -27,6 +31,10 @@ export interface Source {
   base: number;
   isJson: boolean;
 }
+
+// YAML allows neither character, so they can stand in a change for what is not yet known.
+const pendingDigest = '\u0001';
+export const pendingTag = '\u0002';
 
 /** Follows aliases and merge keys to where a value is written, which `getIn` does not. */
 function childOf(document: Document, parent: unknown, key: PropertyKey): unknown {
@@ -44,11 +52,15 @@ function childOf(document: Document, parent: unknown, key: PropertyKey): unknown
     .find((child) => child !== undefined);
 }
 
-/** Where a path leads, and to which mapping its last key belongs. */
-export function locate(
-  source: Source,
-  path: Path,
-): { source: Source; node: unknown; parent?: unknown } {
+/** The last node on a path, and the `rest` of the path if it leads no further. */
+interface Location {
+  source: Source;
+  node: unknown;
+  parent?: unknown;
+  rest: Path;
+}
+
+export function locate(source: Source, path: Path): Location {
   const { document, text, base } = source;
   let parent: unknown;
   let node: unknown = document.contents;
@@ -59,77 +71,145 @@ export function locate(
       const inner = parseDocument(text.slice(start, base + node.range[1]), { merge: true });
       return locate({ ...source, document: inner, base: start }, path.slice(index));
     }
-    [parent, node] = [node, childOf(document, node, key)];
+    const child = childOf(document, node, key);
+    if (child === undefined) return { source, node, parent, rest: path.slice(index) };
+    [parent, node] = [node, child];
   }
-  return { source, node, parent };
+  return { source, node, parent, rest: [] };
 }
 
-const isQuoted = ({ type }: Scalar): boolean => type === 'QUOTE_DOUBLE' || type === 'QUOTE_SINGLE';
-
-/** Where a scalar's text stands, without its quotes. */
-function extentOf(node: Scalar, { text, base }: Source): [number, number] {
-  const [start, end] = [base + (node.range?.[0] ?? 0), base + (node.range?.[1] ?? 0)];
-  if (isQuoted(node)) return [start + 1, end - 1];
-  return [start, start + text.slice(start, end).trimEnd().length];
+/** Where a node's text stands in the file. */
+export function spanOf(node: unknown, { text, base }: Source): [number, number] {
+  const [from = 0, to = 0] = (isNode(node) && node.range) || [];
+  return [base + from, base + from + text.slice(base + from, base + to).trimEnd().length];
 }
 
-type Change = Omit<Way, 'isHex' | 'isSafe'>;
+const isQuoted = (node: unknown): boolean => isScalar(node) && /^QUOTE/.test(node.type ?? '');
+const lineEndOf = (text: string): string => (text.includes('\r\n') ? '\r\n' : '\n');
+const indentAt = (text: string, offset: number): string =>
+  `${lineEndOf(text)}${' '.repeat(offset - text.lastIndexOf('\n', offset - 1) - 1)}`;
+const insertion = (start: number, text: string): Change => ({ start, end: start, text });
 
-function inScalar(node: Scalar, { form, tag }: Spot, source: Source): Change | undefined {
-  const [start, end] = extentOf(node, source);
-  const quote = source.isJson && !isQuoted(node) ? '"' : '';
-  if (form === 'suffix' && tag === undefined) {
-    const written = source.text.slice(start, end);
-    if (quote) return { start, end, before: `"${written}@`, after: '"' };
-    const old = /@sha\d+:[a-f\d]+$/.exec(written)?.[0].length ?? 0;
-    return { start: end - old, end, before: '@', after: '', aroundTag: [':', ''] };
-  }
-  if (node.type?.startsWith('BLOCK')) return undefined;
+function valueOf({ form, tag = '' }: Spot): string {
+  if (form === 'blank') return '';
+  return form === 'tag' ? `${tag}@${pendingDigest}` : pendingDigest;
+}
+
+function appended(node: Scalar, { tag }: Spot, source: Source): Change {
+  const [start, end] = spanOf(node, source);
+  const ending = `${tag === undefined ? '' : `:${tag}`}@${pendingDigest}`;
+  if (source.isJson && !isQuoted(node))
+    return { start, end, text: `"${source.text.slice(start, end)}${ending}"` };
+  const last = isQuoted(node) ? end - 1 : end;
+  const old = /@sha\d+:[a-f\d]+$/.exec(source.text.slice(start, last))?.[0].length ?? 0;
+  return { start: last - old, end: last, text: ending };
+}
+
+function replaced(node: Scalar, value: string, source: Source): Change {
+  const [start, end] = spanOf(node, source);
+  if (isQuoted(node)) return { start: start + 1, end: end - 1, text: value };
+  const text = source.isJson || value === '' ? `"${value}"` : value;
+  if (start < end) return { start, end, text };
   // An empty value stands right after its colon, or right before its comment.
-  const isBlank = start === end && !isQuoted(node);
-  const space = isBlank && source.text[start - 1] !== ' ' ? ' ' : '';
-  const before = `${space}${quote}${tag === undefined ? '' : `${tag}@`}`;
-  return { start, end, before, after: isBlank && source.text[end] === '#' ? ' ' : quote };
+  const [before, after] = [source.text[start - 1] === ' ', source.text[end] === '#'];
+  return insertion(start, `${before ? '' : ' '}${text}${after ? ' ' : ''}`);
 }
 
-/** Adds the spot's key to a mapping, in the style of the last entry that is a plain line. */
-function asNewKey(map: YAMLMap, { path, tag }: Spot, { text, base }: Source): Change | undefined {
-  const { key, value } =
-    map.items.findLast((pair) => isScalar(pair.value) && !pair.value.type?.startsWith('BLOCK')) ??
-    {};
-  if (!isScalar(key) || !isScalar(value) || !key.range || !value.range) return undefined;
-  const [keyStart, valueEnd] = [base + key.range[0], base + value.range[1]];
-  const lineEnd = valueEnd + text.slice(valueEnd).search(/\r?\n|$/);
-  const indent = ' '.repeat(keyStart - text.lastIndexOf('\n', keyStart) - 1);
-  const separator = map.flow ? ', ' : `${text.includes('\r\n') ? '\r\n' : '\n'}${indent}`;
-  const entry = (name: string): string => `${separator}${isQuoted(key) ? `"${name}"` : name}: `;
-  const quote = map.flow ? '"' : '';
-  const start = map.flow ? valueEnd : lineEnd;
-  const before = `${entry(String(path.at(-1)))}${quote}${tag === undefined ? '' : `${tag}@`}`;
-  return { start, end: start, before, after: quote, aroundTag: [`${entry('newTag')}"`, '"'] };
+/** Adds a key to a mapping: after its last entry that is a plain line, or else in front. */
+function added(map: YAMLMap, keys: Path, value: string, source: Source): Change | undefined {
+  if (keys.some((key) => typeof key !== 'string' || !/^[\w.-]+$/.test(key))) return undefined;
+  const { text } = source;
+  const [first] = map.items;
+  const entry = keys
+    .map((key) => (source.isJson || isQuoted(first?.key) ? `"${String(key)}"` : String(key)))
+    .reduceRight(
+      (inner, key, index) => (index > 0 ? `{${key}: ${inner}}` : `${key}: ${inner}`),
+      `"${value}"`,
+    );
+  if (!first) return insertion(spanOf(map, source)[0] + 1, entry);
+  const last = map.items.findLast(
+    ({ value }) => isScalar(value) && !value.type?.startsWith('BLOCK'),
+  );
+  const [keyStart] = spanOf((last ?? first).key, source);
+  const separator = map.flow ? ', ' : indentAt(text, keyStart);
+  if (!last) return insertion(keyStart, entry + separator);
+  const [, end] = spanOf(last.value, source);
+  return insertion(map.flow ? end : end + text.slice(end).search(/\r?\n|$/), separator + entry);
+}
+
+/** Adds one of Argo CD's `parameters` in front of another. */
+function addedParameter({ node, parent, source }: Location, name: string, value: string): Change {
+  const [start] = spanOf(node, source);
+  const item = source.isJson
+    ? `{"name": "${name}", "value": "${value}"}`
+    : `{name: ${name}, value: "${value}"}`;
+  if (isSeq(parent) && parent.flow) return insertion(start, `${item}, `);
+  const dash = source.text.lastIndexOf('-', start);
+  return insertion(dash, `- ${item}${indentAt(source.text, dash)}`);
+}
+
+function removed({ node, parent, source }: Location): Change | undefined {
+  if (!isMap(parent)) return undefined;
+  const index = parent.items.findIndex(({ value }) => value === node);
+  const [before, own, after] = [-1, 0, 1].map((step) => parent.items[index + step]);
+  if (!own) return undefined;
+  const [[start], [, end]] = [spanOf(own.key, source), spanOf(node, source)];
+  if (!before) return after && { start, end: spanOf(after.key, source)[0], text: '' };
+  const lineEnd = source.text.lastIndexOf(lineEndOf(source.text), start);
+  return { start: parent.flow ? spanOf(before.value, source)[1] : lineEnd, end, text: '' };
+}
+
+function changeFor(spot: Spot, whole: Source): Change | undefined {
+  const location = locate(whole, spot.path);
+  const { node, rest, source } = location;
+  if (rest.length > 0)
+    return isMap(node) && spot.form !== 'suffix'
+      ? added(node, rest, valueOf(spot), source)
+      : undefined;
+  if (spot.parameter) return addedParameter(location, spot.parameter, valueOf(spot));
+  if (spot.form === 'remove') return removed(location);
+  if (!isScalar(node)) return undefined;
+  if (spot.form === 'suffix') return appended(node, spot, source);
+  return node.type?.startsWith('BLOCK') ? undefined : replaced(node, valueOf(spot), source);
 }
 
 /** Undefined where the text is written in a way that cannot be edited in place. */
-export function wayTo(spot: Spot, whole: Source, isPart: boolean): Way | undefined {
-  const { source, node, parent } = locate(whole, spot.path);
-  const change = isScalar(node)
-    ? inScalar(node, spot, source)
-    : node === undefined && isMap(parent)
-      ? asNewKey(parent, spot, source)
-      : undefined;
+export function wayTo(spot: Spot, source: Source, isPart: boolean): Way | undefined {
+  const change = changeFor(spot, source);
+  const clearing = spot.clears && changeFor(spot.clears, source);
+  if (!change || (spot.clears && !clearing)) return undefined;
+  const { node } = locate(source, spot.path);
   // Whatever else uses the anchor of a tag wants a version.
   const isShared = isPart && isScalar(node) && node.anchor !== undefined;
-  return change && { ...change, isHex: spot.form === 'hex', isSafe: spot.isSafe && !isShared };
+  return {
+    changes: clearing ? [change, clearing] : [change],
+    isHex: spot.form === 'hex',
+    isSafe: spot.isSafe && !isShared,
+    isNewField: spot.isNewField,
+    moves: clearing !== undefined,
+  };
 }
 
-/** Makes the edits, and changes no other byte. Aliases of one anchor give the same edit. */
-export function edited(text: string, edits: Edit[]): string {
-  const distinct = new Map(edits.map((edit) => [edit.way.start, edit]));
+export function withTag({ changes: [first, ...rest], ...way }: Way, tag: string): Way {
+  return { ...way, changes: [{ ...first, text: first.text.replace(pendingTag, tag) }, ...rest] };
+}
+
+export function changesOf({ way, digest }: Edit): Change[] {
+  const value = way.isHex ? digest.slice(digest.indexOf(':') + 1) : digest;
+  return way.changes.map((one) => ({ ...one, text: one.text.replace(pendingDigest, value) }));
+}
+
+/** Makes the changes, and touches no other byte. Aliases of one anchor give the same change. */
+export function changed(text: string, changes: Change[]): string {
+  const distinct = new Map(changes.map((change) => [JSON.stringify(change), change]));
+  const ordered = [...distinct.values()].sort((a, b) => a.start - b.start || a.end - b.end);
   let [result, from] = ['', 0];
-  for (const [, { way, digest }] of [...distinct].sort(([one], [other]) => one - other)) {
-    const value = way.isHex ? digest.slice(digest.indexOf(':') + 1) : digest;
-    result += text.slice(from, way.start) + way.before + value + way.after;
-    from = way.end;
+  for (const change of ordered) {
+    result += text.slice(from, change.start) + change.text;
+    from = change.end;
   }
   return result + text.slice(from);
 }
+
+export const edited = (text: string, edits: Edit[]): string =>
+  changed(text, edits.flatMap(changesOf));

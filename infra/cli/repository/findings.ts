@@ -8,8 +8,8 @@ import type { Site } from './site.ts';
 export const placeOf = ({ file, line }: Site): string => `${labelOf(file)}:${line}`;
 
 /** A values file or a kustomization is no object, and its field says more than its name. */
-export const holderOf = ({ object, label }: Site): string =>
-  object.kind === 'File' || !object.namespace ? label : describe(object);
+export const holderOf = ({ object, label, value }: Site): string =>
+  value || object.kind === 'File' || !object.namespace ? label : describe(object);
 
 function about(
   site: Site,
@@ -22,11 +22,9 @@ function about(
 }
 
 /** For an image that is unpinned or invalid. `rest` says why it stays so. */
-export function findingAbout(
-  site: Site,
-  rest = site.ways?.length === 0 || site.advice?.startsWith('SOPS') ? site.advice : undefined,
-): Finding {
+export function findingAbout(site: Site, rest = site.refusal): Finding {
   const { image, why, state, label } = site;
+  if (image === '') return about(site, 'UnpinnedImage', `${label} ${why ?? ''}.`);
   if (state === 'invalid') {
     const where = holderOf(site) === label ? '' : `In ${holderOf(site)}, `;
     const remedy = /^(?:variable|flag) /.test(label)
@@ -49,7 +47,33 @@ export function staleDigest(
   rest = 'Run "kubetender pin --update --write"',
 ): Finding {
   const message = `${holderOf(site)} is pinned to ${shortened(site.image)}, but that tag names ${shortened(digest)}. The runtime goes by the digest alone. ${rest}.`;
-  return about(site, 'StaleDigest', message, { image: site.image, digest });
+  return about(site, 'StaleDigest', message, {
+    image: site.image,
+    digest,
+    ...digestsOf(site, digest),
+  });
+}
+
+/** As fields for `details`. */
+export function digestsOf({ image, wrong }: Site, newDigest?: string): Finding['details'] {
+  const [, oldDigest] = (wrong?.image ?? image).split('@');
+  return { ...(oldDigest && { oldDigest }), ...(newDigest && { newDigest }) };
+}
+
+/** For a digest that is known, with no registry, to belong to another tag. */
+export function foreignDigest(
+  site: Site,
+  rest = site.refusal ?? 'Run "kubetender pin --write"',
+): Finding {
+  const image = site.wrong?.image ?? site.image;
+  const why =
+    site.defeat ??
+    `That is the digest that ${site.formerly ?? ''} had, and the runtime goes by the digest alone`;
+  const remedy = site.defeat
+    ? rest
+    : (site.refusal ?? `Run "kubetender pin --update --write --only ${image.replace(/@.*/, '')}"`);
+  const message = `${holderOf(site)} is pinned to ${shortened(image)}. ${why}. ${remedy}.`;
+  return about(site, 'StaleDigest', message, { image, ...digestsOf(site) });
 }
 
 export function lookupFailedAt(site: Site, failure: Failure): Finding {

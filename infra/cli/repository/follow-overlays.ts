@@ -2,7 +2,8 @@
 import { dirname } from 'node:path';
 import { isWithin } from '../files/find.ts';
 import { foldersUpFrom } from '../files/git.ts';
-import type { Overlay } from './overlays.ts';
+import { withTag } from './edits.ts';
+import { rootsAmong, type Overlay } from './overlays.ts';
 import { overridden, partsOf } from './places/kustomize.ts';
 import type { Override } from './places/place.ts';
 import { stateOf, type Site } from './site.ts';
@@ -26,14 +27,14 @@ const flowOf = (site: Site): Flow => ({
   isContainer: site.isContainer === true || site.override !== undefined,
 });
 
-/** What is deployed as it is: nothing else builds on it. */
-export function rootsAmong(overlays: Overlay[]): Overlay[] {
-  const used = new Set(
-    overlays.flatMap(({ resources, components }) => [...resources, ...components]),
-  );
-  return overlays.filter(
-    ({ folder, isComponent }) => !folder || (!(isComponent ?? false) && !used.has(folder)),
-  );
+/** A base that many ways lead to brings the same flows each time. Two are enough to know that it has namesakes. */
+function thinned(flows: Flow[], idOf: (flow: Flow) => string): Flow[] {
+  const counts = new Map<string, number>();
+  return flows.filter((flow) => {
+    const count = (counts.get(idOf(flow)) ?? 0) + 1;
+    counts.set(idOf(flow), count);
+    return count <= 2;
+  });
 }
 
 function withPatch(flows: Flow[], patch: Site): Flow[] {
@@ -59,7 +60,9 @@ function notePatchOfValues(flows: Flow[], patch: Site): void {
 function withOverride(flows: Flow[], site: Site, override: Override): Flow[] {
   const hasVersion = (override.newTag ?? override.digest) !== undefined;
   const matches = ({ image, isContainer }: Flow): boolean =>
-    isContainer && (partsOf(image).name === override.name || image === override.name);
+    isContainer &&
+    (partsOf(image).name === override.name ||
+      [image, image.replace(/@.*/, '')].includes(override.name));
   // It may be meant for something remote.
   if (!flows.some(matches)) return hasVersion ? [...flows, flowOf(site)] : flows;
   return flows.map((flow) => {
@@ -82,16 +85,16 @@ function settleRename(site: Site, flows: Flow[]): void {
       'keeps the digest of the image that it renames, which its own repository may not have';
     if (!tag) site.state = 'unknown';
   }
-  if (versions.some((one) => one.tag !== tag)) {
-    site.ways = [];
-    site.advice =
-      'It renames images with different tags, and can hold only one digest. Give it a newTag';
+  const tags = [...new Set(versions.map((one) => one.tag ?? 'latest'))];
+  // The tag that is copied here would no longer follow the automation.
+  site.refusal ??= flows.find(({ versioner }) => versioner.isAutomated)?.versioner.refusal;
+  if (tags.length > 1) {
+    const entries = tags.map(
+      (one) => `{name: "${site.override?.name ?? ''}:${one}", newName: ${name}, newTag: "${one}"}`,
+    );
+    site.refusal = `It renames images with different tags, and can hold only one digest. Replace it with an entry for each tag: ${entries.join(', ')}`;
   }
-  // A digest alone would take the tag off.
-  site.ways = site.ways?.flatMap(({ aroundTag, ...way }) => {
-    if (!tag) return way;
-    return aroundTag ? { ...way, before: aroundTag.join(tag) + way.before } : [];
-  });
+  site.ways = site.ways?.map((way) => withTag(way, tag ?? 'latest'));
 }
 
 /**
@@ -108,11 +111,25 @@ export function followOverlays(
   const reached = new Set<Site>();
   const open = new Set<Overlay>();
 
+  const numbers = new Map<Site, number>();
+  const numberOf = (site: Site): number =>
+    numbers.get(site) ?? numbers.set(site, numbers.size).size - 1;
+  const idOf = ({ image, owner, versioner, slots }: Flow): string =>
+    [image, numberOf(owner), numberOf(versioner), slots].join();
+  const composed = new Map<string, Flow[]>();
+
+  function applyComponent(folder: string, given: Flow[]): Flow[] {
+    const key = [folder, ...given.map(idOf).sort()].join('\n');
+    const flows = composed.get(key) ?? apply(byFolder.get(folder), given);
+    composed.set(key, flows);
+    return flows;
+  }
+
   function apply(overlay: Overlay | undefined, given: Flow[]): Flow[] {
     if (!overlay || open.has(overlay)) return given;
     open.add(overlay);
-    let flows = [...given, ...overlay.resources.flatMap(flowsAt)];
-    for (const folder of overlay.components) flows = apply(byFolder.get(folder), flows);
+    let flows = thinned([...given, ...overlay.resources.flatMap(flowsAt)], idOf);
+    for (const folder of overlay.components) flows = applyComponent(folder, flows);
     const patches = overlay.patchFiles.flatMap(({ path }) => sitesByFile.get(path) ?? []);
     for (const site of [...patches, ...overlay.sites].filter(({ override }) => !override)) {
       if (site.slots) flows = withPatch(flows, site);

@@ -2,7 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { at } from '../files/parsed.ts';
 import { folderNamedIn } from './charts.ts';
-import { sourcesOf } from './places/argo-cd.ts';
+import { applicationsOf } from './places/argo-cd.ts';
 import { fluxKustomization } from './places/flux.ts';
 import { isKustomization, isRemote, kustomizationNames } from './places/kustomize.ts';
 import { childrenAt, textAt, type Subject } from './places/place.ts';
@@ -13,6 +13,8 @@ export interface Overlay {
   file: string;
   /** Set for a kustomization. */
   folder?: string;
+  /** Set for the others. */
+  name?: string;
   isComponent?: boolean;
   resources: string[];
   components: string[];
@@ -92,20 +94,25 @@ function ofKustomization({ value, file }: Subject, sites: Site[]): Overlay {
 export function overlaysOf(subject: Subject, sites: Site[]): Overlay[] {
   const { value, file, type } = subject;
   if (isKustomization(file)) return [ofKustomization(subject, sites)];
-  const sources = type === fluxKustomization ? [['spec']] : sourcesOf(subject);
-  const folders = sources.flatMap(
-    (path) => folderNamedIn(file, textAt(value, ...path, 'path')) ?? [],
+  const path = type === fluxKustomization ? textAt(value, 'spec', 'path') : undefined;
+  const deployed = path
+    ? [[folderNamedIn(file, path)]]
+    : applicationsOf(subject).map(({ sources }) => sources.map(({ folder }) => folder));
+  return deployed.flatMap((folders, index) => {
+    const resources = folders.flatMap((folder) => (folder ? realOf(folder) : []));
+    if (resources.length === 0) return [];
+    const own = sites.filter(({ isValue, instance = index }) => !isValue && instance === index);
+    const name = textAt(value, 'metadata', 'name');
+    return { file, name, resources, components: [], patchFiles: [], sites: own, inputs: [] };
+  });
+}
+
+/** What is deployed as it is: nothing else builds on it. */
+export function rootsAmong(overlays: Overlay[]): Overlay[] {
+  const used = new Set(
+    overlays.flatMap(({ resources, components }) => [...resources, ...components]),
   );
-  if (folders.length === 0) return [];
-  const own = sites.filter(({ release }) => !release);
-  return [
-    {
-      file,
-      resources: folders.map(realOf),
-      components: [],
-      patchFiles: [],
-      sites: own,
-      inputs: [],
-    },
-  ];
+  return overlays.filter(
+    ({ folder, isComponent }) => !folder || (!(isComponent ?? false) && !used.has(folder)),
+  );
 }

@@ -1,169 +1,130 @@
-import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
-import { labelOf } from '../files/input-error.ts';
-import { buildsOf, isFoundation, type Build } from './builds.ts';
-import { differences, harmIn, type Rendering } from './compare.ts';
+import { buildsOf, type Build } from './builds.ts';
 import type { Edit, Way } from './edits.ts';
-import { openScratch, type Scratch } from './render.ts';
+import { placeOf } from './findings.ts';
+import { openScratch } from './render.ts';
 import type { Repository } from './repository.ts';
 import type { Site } from './site.ts';
+import { startTrials, type Trials } from './trials.ts';
 
 export interface Verdicts {
   edits: Map<Site, Edit>;
   /** Why each of the others is not written, and what to do. */
   withheld: Map<Site, string>;
-  /** What was rendered, and what could not be. */
-  notes: string[];
+  builds: Build[];
+  failures: Map<Build, string>;
 }
 
-/** A build that renders. `now` has the edits that are accepted so far. */
-interface Trial {
-  build: Build;
-  before: Rendering;
-  now: Rendering;
-  unsteady: string[];
+interface Proof extends Pick<Verdicts, 'edits' | 'withheld'> {
+  trials: Trials;
+  digestField: boolean;
 }
 
 export const pinned = (site: Site, digest: string): string =>
   `${site.image.replace(/@.*/, '')}@${digest}`;
 
-const timesIn = (rendering: Rendering, digest: string): number =>
-  JSON.stringify(rendering).split(digest).length;
+const postRenderer = 'Pin it after rendering instead, as the post-renderer does';
 
 /** A digest would travel on to another image, unless that one gets its own. */
-function carrierOf(site: Site, edits: Map<Site, Edit>): string | undefined {
-  const entry = site.carriedInto?.find((one) => !edits.has(one));
+function refusalOf(site: Site, ...edits: Map<Site, Edit>[]): string | undefined {
+  const entry = site.carriedInto?.find((one) => !edits.some((some) => some.has(one)));
   return (
-    entry &&
-    `${labelOf(entry.file)}:${entry.line} changes its repository or its tag, and would keep its digest. Give that one a tag and a digest of its own first`
+    site.refusal ??
+    (entry &&
+      `${placeOf(entry)} changes its repository or its tag, and would keep its digest. Give that one a tag and a digest of its own first`)
   );
 }
 
-async function decide(
-  builds: Build[],
-  digests: Map<Site, string>,
-  scratch: () => Scratch,
-): Promise<Verdicts> {
-  const verdicts: Verdicts = { edits: new Map(), withheld: new Map(), notes: [] };
-  const { edits, withheld, notes } = verdicts;
-  const pins = [...new Set([...digests].map((one) => pinned(...one)))];
-  const trials = new Map<Site, Trial[]>();
-  const unproven = new Map<Site, string>();
-  const exposed = new Set<Site>();
-  // In a chart that is here, one value can reach into every other set of values.
-  const isTrusted = (site: Site, way: Way): boolean =>
-    way.isSafe && !site.release && !exposed.has(site);
-  let rendered = 0;
+/** A digest that stays as it is has only one reason to be written: to move to its tag. */
+function waysFor(site: Site, digest: string, { trials }: Proof): Way[] {
+  return (site.ways ?? []).filter(
+    (way) => trials.mayTry(site, way) && (way.moves || !site.image.endsWith(digest)),
+  );
+}
 
-  for (const build of builds) {
-    try {
-      const before = await build.render(new Map(), scratch());
-      const again = build.sites.some(({ release }) => release)
-        ? await build.render(new Map(), scratch())
-        : before;
-      const trial = { build, before, now: before, unsteady: differences(before, again) };
-      for (const site of build.sites) trials.set(site, [...(trials.get(site) ?? []), trial]);
-      rendered++;
-    } catch (error) {
-      const note = `${build.name} was not rendered: ${messageOf(error)}`;
-      notes.push(`${note}.`);
-      if (build.copiesImages) for (const site of build.sites) exposed.add(site);
-      const hasOthers = (site: Site): boolean =>
-        builds.some((one) => one !== build && one.sites.includes(site));
-      for (const site of build.sites)
-        if (!build.isOptional || !hasOthers(site)) unproven.set(site, note);
-    }
-  }
-  if (rendered > 0)
-    notes.unshift(`Rendered ${rendered} of ${builds.length} builds before and after.`);
+function whyNoField(
+  { overriddenAt, value, advice }: Site,
+  { digestField }: Proof,
+): string | undefined {
+  const only = 'The chart takes a digest only in a field of its own, which would outlive its tag';
+  if (!digestField && !value)
+    return `${advice ?? postRenderer}. Its digest field would outlive its tag, and takes --digest-field`;
+  if (!digestField) return `${only}. ${postRenderer}, or allow that field with --digest-field`;
+  return overriddenAt && `${only}, and ${overriddenAt} may replace that tag. ${postRenderer}`;
+}
 
-  /** Accepts some edits if every build shows only them. Otherwise says what is wrong. */
-  async function attempt(more: Map<Site, Edit>): Promise<string | undefined> {
-    const touched = new Set([...more.keys()].flatMap((site) => trials.get(site) ?? []));
-    const after = new Map<Trial, Rendering>();
-    for (const trial of touched) {
-      const { build, before, unsteady } = trial;
-      const own = build.sites.flatMap((site): [Site, Edit][] => {
-        const edit = more.get(site) ?? edits.get(site);
-        return edit ? [[site, edit]] : [];
-      });
-      try {
-        const rendering = await build.render(new Map(own), scratch());
-        const harm = harmIn(before, rendering, pins, unsteady);
-        if (harm) return `In ${build.name}, ${harm}`;
-        after.set(trial, rendering);
-      } catch (error) {
-        return `${build.name} would no longer render (${messageOf(error)})`;
-      }
+function whyNoWay(site: Site, { trials }: Proof): string {
+  const blocker = trials.blockerOf(site);
+  if (blocker && site.ways?.length)
+    return `Only a render can show that a digest works there, and ${blocker.name} cannot be rendered`;
+  return (
+    site.advice ?? 'It is written in a way that cannot be edited safely. Add the digest by hand'
+  );
+}
+
+/** Accepts the first way that holds. Otherwise says why there is none. */
+async function tryEachWay(site: Site, digest: string, proof: Proof): Promise<string | undefined> {
+  const { edits, trials } = proof;
+  const refusal = refusalOf(site, edits);
+  if (refusal) return refusal;
+  const harms: string[] = [];
+  for (const way of waysFor(site, digest, proof)) {
+    const harm = await trials.harmOf(new Map([[site, { way, digest }]]), edits);
+    if (harm) {
+      harms.push(harm);
+      continue;
     }
-    for (const [site, { way, digest }] of more) {
-      if (isTrusted(site, way)) continue;
-      const isShown = [...after].some(
-        ([{ now }, next]) => timesIn(next, digest) > timesIn(now, digest),
-      );
-      if (!isShown)
-        return 'No render shows the digest: the chart does not use this value as it stands';
-    }
-    for (const [trial, rendering] of after) trial.now = rendering;
-    for (const [site, edit] of more) edits.set(site, edit);
+    const objection = way.isNewField ? whyNoField(site, proof) : undefined;
+    if (objection) return [...harms.slice(0, 1), objection].join('. ');
+    edits.set(site, { way, digest });
     return undefined;
   }
+  return harms[0] ? `${harms[0]}. ${postRenderer}` : whyNoWay(site, proof);
+}
 
-  async function tryEachWay(site: Site, digest: string): Promise<string | undefined> {
-    const carrier = carrierOf(site, edits);
-    if (carrier) return carrier;
-    const twin = [...edits].find(
-      ([other, { way }]) =>
-        other.file === site.file && site.ways?.some(({ start }) => start === way.start),
-    );
-    // An alias of what is written already.
-    if (twin)
-      return twin[1].digest === digest
-        ? void edits.set(site, twin[1])
-        : 'It shares an anchor with another image. Write it out in full';
-    const canProve = trials.has(site) && !unproven.has(site);
-    const ways = site.ways?.filter((way) => canProve || isTrusted(site, way)) ?? [];
-    const harms: string[] = [];
-    for (const way of ways) {
-      const harm = await attempt(new Map([[site, { way, digest }]]));
-      if (!harm) return undefined;
-      harms.push(harm);
-    }
-    if (harms[0]) return `${harms[0]}. Pin it after rendering instead, as the post-renderer does`;
-    const why = unproven.get(site);
-    if (why && site.ways?.length)
-      return `Only a render can show that a digest works there, and ${why}`;
-    return (
-      site.advice ?? 'It is written in a way that cannot be edited safely. Add the digest by hand'
-    );
+/** Nearly always the first ways hold together, which takes one render of each build. */
+async function settle(wanted: [Site, string][], proof: Proof): Promise<void> {
+  const { edits, withheld, trials } = proof;
+  const batch = new Map<Site, Edit>();
+  for (const [site, digest] of wanted) {
+    const [way] = waysFor(site, digest, proof);
+    if (way && !way.isNewField && !refusalOf(site, edits, batch)) batch.set(site, { way, digest });
   }
-
-  // Nearly always all the plain edits hold together, which takes one render of each build.
-  const plain = new Map<Site, Edit>();
-  const ordered = [...digests].sort(
-    ([one], [other]) => Number(isFoundation(one)) - Number(isFoundation(other)),
-  );
-  for (const [site, digest] of ordered) {
-    const [way] = site.ways ?? [];
-    if (way && isTrusted(site, way) && !carrierOf(site, plain)) plain.set(site, { way, digest });
+  if (batch.size > 1 && (await trials.harmOf(batch, edits))) {
+    const half = Math.ceil(wanted.length / 2);
+    await settle(wanted.slice(0, half), proof);
+    return settle(wanted.slice(half), proof);
   }
-  if (await attempt(plain)) {
-    for (const [site, edit] of plain)
-      if (!trials.has(site) && !site.carriedInto) edits.set(site, edit);
-  }
-  for (const [site, digest] of ordered) {
-    const why = edits.has(site) ? undefined : await tryEachWay(site, digest);
+  if (batch.size > 1) for (const [site, edit] of batch) edits.set(site, edit);
+  for (const [site, digest] of wanted) {
+    const why = edits.has(site) ? undefined : await tryEachWay(site, digest, proof);
     if (why) withheld.set(site, why);
   }
-  return verdicts;
+}
+
+/** Digests leave their own fields first. Then what is laid over comes before what it would get a digest from. */
+function orderOf({ isSeparate, value, override }: Site): number {
+  return (isSeparate ? -2000 : 0) - (value?.rank ?? (override ? 1 : 0));
 }
 
 /** Decides which digests may be written, and how, by rendering copies of the files. */
-export async function prove(repository: Repository, digests: Map<Site, string>): Promise<Verdicts> {
-  let scratch: Scratch | undefined;
+export async function prove(
+  repository: Repository,
+  digests: Map<Site, string>,
+  digestField = false,
+): Promise<Verdicts> {
+  const scratch = openScratch();
   try {
-    const builds = buildsOf(repository, [...digests.keys()]);
-    return await decide(builds, digests, () => (scratch ??= openScratch()));
+    const writable = [...digests.keys()].filter(({ refusal }) => !refusal);
+    const builds = buildsOf(repository, writable, scratch);
+    const pins = [...new Set([...digests].map((one) => pinned(...one)))];
+    const trials = await startTrials(builds, { pins, wrong: repository.charts.wrong });
+    const proof: Proof = { edits: new Map(), withheld: new Map(), trials, digestField };
+    await settle(
+      [...digests].sort(([one], [other]) => orderOf(one) - orderOf(other)),
+      proof,
+    );
+    return { edits: proof.edits, withheld: proof.withheld, builds, failures: trials.failures };
   } finally {
-    scratch?.remove();
+    scratch.remove();
   }
 }

@@ -1,14 +1,5 @@
 import { execFile } from 'node:child_process';
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { devNull, tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -17,28 +8,35 @@ import { programIn } from '../../sandbox/tools/programs.ts';
 import { limits } from '../files/limits.ts';
 import { parseYaml } from '../files/yaml.ts';
 import type { Rendering } from './compare.ts';
+import { isSchema } from './documents.ts';
 import { textAt } from './places/place.ts';
 
 /** A copy of the files that a render needs. Edits are tried there, so a killed run leaves none. */
 export interface Scratch {
   pathOf(path: string): string;
-  copy(path: string): void;
+  copy(path: string, to?: string): void;
   write(path: string, content: Buffer | string): void;
   remove(): void;
 }
 
 export function openScratch(): Scratch {
-  const folder = mkdtempSync(join(tmpdir(), 'kubetender-render-'));
-  const pathOf = (path: string): string => join(folder, resolve(path).replace(/^(\w):/, '$1'));
-  const remove = (): void => rmSync(folder, { recursive: true, force: true });
+  // A post-renderer renders nothing, and may have nowhere to write.
+  let folder: string | undefined;
+  function pathOf(path: string): string {
+    folder ??= mkdtempSync(join(tmpdir(), 'kubetender-render-'));
+    return join(folder, resolve(path).replace(/^(\w):/, '$1'));
+  }
+  function remove(): void {
+    if (folder) rmSync(folder, { recursive: true, force: true });
+  }
   return {
     pathOf,
     remove,
-    copy(path) {
+    copy(path, to = path) {
       const filter = (source: string): boolean =>
         !/[\\/](?:\.git|node_modules)$/.test(source) && existsSync(source);
       // With no link left in the copy, nothing that is written there can reach the original.
-      cpSync(path, pathOf(path), { recursive: true, dereference: true, filter });
+      cpSync(path, pathOf(to), { recursive: true, dereference: true, filter });
     },
     write(path, content) {
       mkdirSync(dirname(pathOf(path)), { recursive: true });
@@ -48,9 +46,13 @@ export function openScratch(): Scratch {
   };
 }
 
-const onPath = (name: string): string | undefined => programIn(process.env.PATH, name);
+export const onPath = (name: string): string | undefined => programIn(process.env.PATH, name);
 
-async function run(program: string, args: string[], scratch: Scratch): Promise<Rendering> {
+export async function runRenderer(
+  program: string,
+  args: string[],
+  scratch: Scratch,
+): Promise<Rendering> {
   const nowhere = scratch.pathOf('/.nothing');
   const env = {
     ...process.env,
@@ -76,7 +78,7 @@ async function run(program: string, args: string[], scratch: Scratch): Promise<R
     throw new Error(words.slice(0, 300), { cause });
   });
   const rendering: Rendering = {};
-  for (const { value } of parseYaml(stdout, 'the output')) {
+  for (const { value } of parseYaml(stdout, 'the output', (part) => !isSchema(part))) {
     const place = [
       textAt(value, 'metadata', 'namespace') ?? [],
       textAt(value, 'metadata', 'name') ?? [],
@@ -95,32 +97,5 @@ export async function kustomizeBuild(folder: string, scratch: Scratch): Promise<
   if (!program) throw new Error('neither kustomize nor kubectl is on the PATH');
   // As Flux builds. The copy holds only the files that the kustomizations name.
   const args = [scratch.pathOf(folder), '--load-restrictor', 'LoadRestrictionsNone'];
-  return run(program, [kustomize ? 'build' : 'kustomize', ...args], scratch);
-}
-
-/** Helm downloads what a schema refers to, and a packed subchart's schema cannot be looked at. */
-function mayFetchSchema(chart: string): boolean {
-  const remote = /"\$ref"\s*:\s*"(?!#)|"\$(?:schema|id)"\s*:\s*"(?!https?:\/\/json-schema\.org\/)/;
-  return readdirSync(chart, { recursive: true, encoding: 'utf8' }).some(
-    (name) =>
-      name.endsWith('.tgz') ||
-      (name.endsWith('values.schema.json') && remote.test(readFileSync(join(chart, name), 'utf8'))),
-  );
-}
-
-export async function helmTemplate(
-  chart: string,
-  values: string | undefined,
-  scratch: Scratch,
-): Promise<Rendering> {
-  const helm = onPath('helm');
-  if (!helm) throw new Error('helm is not on the PATH');
-  const copy = scratch.pathOf(chart);
-  const args = [
-    ...['template', 'release', copy],
-    // Helm splits this flag at commas, as a line of CSV.
-    ...(values ? ['--values', `"${scratch.pathOf(values).replaceAll('"', '""')}"`] : []),
-    ...(mayFetchSchema(copy) ? ['--skip-schema-validation'] : []),
-  ];
-  return run(helm, args, scratch);
+  return runRenderer(program, [kustomize ? 'build' : 'kustomize', ...args], scratch);
 }

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { basename, dirname, relative } from 'node:path';
 import { is } from '../../../functions/shared/kubernetes/objects.ts';
 import { UsageError } from '../errors.ts';
 import { findFiles, isWithin, type Listing, type Skipped } from '../files/find.ts';
@@ -8,8 +8,12 @@ import { unreadable } from '../files/input-error.ts';
 import { noObjectIn, type Located } from '../files/manifests.ts';
 import { steadyReader, type TextFile } from '../files/text.ts';
 import { templateHint } from '../files/yaml.ts';
-import { isFolder } from './charts.ts';
+import { chartOf, isChart, isFolder } from './charts.ts';
 import { followOverlays } from './follow-overlays.ts';
+import { noCharts, readCharts, type Charts } from './helm/read-charts.ts';
+import { mayDeploy } from './helm/releases.ts';
+import { openShelf, type Shelf } from './helm/shelf.ts';
+import { markPlaceholders } from './placeholders.ts';
 import { inspect, type Rules } from './inspect.ts';
 import { kustomizationIn, realOf, type Overlay } from './overlays.ts';
 import { isKustomization } from './places/kustomize.ts';
@@ -19,6 +23,8 @@ import { unknownFile, unknownIn } from './unread.ts';
 export interface Repository extends Listing {
   sites: Site[];
   overlays: Overlay[];
+  charts: Charts;
+  shelf: Shelf;
   /** Where there are documents that are no Kubernetes objects. */
   otherDocuments: string[];
   /** Reads one of the files again. */
@@ -27,6 +33,9 @@ export interface Repository extends Listing {
 
 export interface ReadOptions extends Omit<Rules, 'namespaces'> {
   exclude?: string[];
+  digestField?: boolean;
+  /** Whether finding nothing at all is no error. */
+  mayBeEmpty?: boolean;
   /** Is shown every object once. Nothing else of a file outlives its reading. */
   onObject?: (located: Located) => void;
 }
@@ -34,15 +43,16 @@ export interface ReadOptions extends Omit<Rules, 'namespaces'> {
 /** Without Git, the overlays of a base are looked for beside it. */
 function surroundingsOf(path: string): string {
   const folder = isFolder(path) ? path : dirname(path);
+  if (!isFolder(path) && isChart(folder)) return folder;
   return kustomizationIn(folder) && isWithin(dirname(folder), realOf('.')) ? dirname(folder) : path;
 }
 
-/** Kustomizations around the given files: one that is not asked about may still build on them. */
-async function kustomizationsAround(paths: string[], exclude: string[]): Promise<string[]> {
+/** The files around the given ones: an overlay or an Application that is not asked about may still build on them. */
+async function filesAround(paths: string[], exclude: string[]): Promise<string[]> {
   const given = paths.filter((path) => path !== '-' && existsSync(path)).map(realOf);
   const tops = given.map((path) => repositoryOf(path) ?? surroundingsOf(path)).filter(isFolder);
   const wider = [...new Set(tops)].filter((top) => exclude.length > 0 || !given.includes(top));
-  return (await findFiles(wider)).files.filter(isKustomization);
+  return (await findFiles(wider)).files;
 }
 
 /** Finds every image behind some `-f` flags, one file at a time. */
@@ -55,7 +65,7 @@ export async function readRepository(paths: string[], options: ReadOptions): Pro
   const overlaysByFile = new Map<string, Overlay[]>();
   const patches = new Map<string, { target: unknown }>();
   const otherDocuments: string[] = [];
-  const seen = { manifest: false, lateNamespaces: new Set<string>() };
+  const seen = { manifest: false, release: false, lateNamespaces: new Set<string>() };
 
   const read = steadyReader();
 
@@ -73,12 +83,12 @@ export async function readRepository(paths: string[], options: ReadOptions): Pro
       for (const { path, target } of overlays.flatMap(({ patchFiles }) => patchFiles))
         patches.set(path, { target });
       if (!given.has(real) || !isFirst) return;
+      seen.release ||=
+        file !== '-' &&
+        (mayDeploy(text) || chartOf(file) !== undefined || sites.some(({ isValue }) => isValue));
       otherDocuments.push(...skipped);
-      const isParsed = objects.length + skipped.length > 0;
       seen.manifest ||=
-        objects.length + overlays.length > 0 ||
-        hasList === true ||
-        (!isParsed && /^apiVersion: /m.test(text));
+        objects.length + overlays.length > 0 || hasList === true || /^apiVersion: /m.test(text);
       for (const located of objects) {
         const { object } = located;
         onObject?.(located);
@@ -103,10 +113,8 @@ export async function readRepository(paths: string[], options: ReadOptions): Pro
   }
 
   // Kustomizations come first, for they say which files are patches.
-  const kustomizations = [
-    ...listing.files.filter(isKustomization),
-    ...(await kustomizationsAround(paths, exclude)),
-  ];
+  const around = await filesAround(paths, exclude);
+  const kustomizations = [...listing.files, ...around].filter(isKustomization);
   for (const real of new Set(kustomizations.map(realOf))) await take(real);
   for (const real of given.keys()) if (!sitesByFile.has(real)) await take(real);
 
@@ -129,23 +137,34 @@ export async function readRepository(paths: string[], options: ReadOptions): Pro
 
   const overlays = [...overlaysByFile.values()].flat();
   const deployed = followOverlays(overlays, sitesByFile, isGiven);
+  const shelf = openShelf(read, (real) => given.get(real) ?? relative('.', real));
+  const files = [...new Set([...given.keys(), ...around.map(realOf)])].filter(
+    (one) => one !== realOf('-'),
+  );
+  const context = { shelf, rules, digestField: options.digestField === true };
+  const charts = seen.release
+    ? await readCharts({ files, overlays }, sitesByFile, (real) => given.has(real), context)
+    : noCharts;
   const sites = [
     ...[...given.keys()].flatMap((real) => sitesByFile.get(real) ?? []),
-    ...outside(sitesByFile, given, deployed, listing.skipped),
-    ...(await unknownIn(listing.skipped)),
+    ...charts.sites,
+    ...outside(sitesByFile, given, deployed, listing.skipped, charts.outside),
+    ...(await unknownIn(listing.skipped, charts)),
   ];
-  const isChart = listing.files.some((file) => basename(file) === 'Chart.yaml');
+  await markPlaceholders(sites, listing.files, shelf);
+  const hasChart = listing.files.some((file) => basename(file) === 'Chart.yaml');
   const isAllExcluded =
     listing.files.length === 0 && listing.skipped.some(({ why }) => why === 'excluded');
   // A `helm template` that fails sends nothing down the pipe, which must not pass for a clean check.
   if (
     !seen.manifest &&
-    !isChart &&
+    !hasChart &&
+    !options.mayBeEmpty &&
     !isAllExcluded &&
     sites.length + listing.unreadable.length === 0
   )
     throw noObjectIn(paths);
-  return { ...listing, sites, overlays, otherDocuments, read };
+  return { ...listing, sites, overlays, charts, shelf, otherDocuments, read };
 }
 
 /** What the given overlays deploy without a digest from files that were neither given nor excluded. */
@@ -154,18 +173,22 @@ function outside(
   given: Map<string, string>,
   deployed: Set<Site>,
   skipped: Skipped[],
+  rendered: Site[],
 ): Site[] {
   const excluded = skipped.filter(({ why }) => why === 'excluded').map(({ path }) => realOf(path));
   const isExcluded = (real: string): boolean =>
     excluded.includes(real) || (dirname(real) !== real && isExcluded(dirname(real)));
   const why =
-    'is deployed by a given overlay without a digest, but its file was not given. Add it with -f';
-  return [...sitesByFile]
+    'is deployed by a given file without a digest, but its own file was not given. Add it with -f';
+  return [...sitesByFile, ...rendered.map((site): [string, Site[]] => [realOf(site.file), [site]])]
     .filter(([real]) => !given.has(real) && !isExcluded(real))
     .flatMap(([, sites]) => sites)
     .flatMap((site): Site[] => {
       if (site.object.kind === 'File' && site.label === '') return [site];
-      if (!deployed.has(site) || !['unpinned', 'invalid', 'unknown'].includes(site.state))
+      if (
+        !(site.value ?? deployed.has(site)) ||
+        !['unpinned', 'invalid', 'unknown'].includes(site.state)
+      )
         return [];
       return [{ ...site, state: 'unknown', why }];
     });

@@ -9,12 +9,13 @@ import { printReport } from '../report.ts';
 import { plain, print, printJson, progress } from '../terminal.ts';
 import { accountLines, accountOf, type Account } from './coverage.ts';
 import type { Edit } from './edits.ts';
-import { holderOf, placeOf } from './findings.ts';
+import { digestsOf, holderOf, placeOf } from './findings.ts';
 import { pinFiles } from './pin-files.ts';
 import { pinned } from './prove.ts';
 import { readRepository, type Repository } from './repository.ts';
 import { replaceFile, withDigests } from './rewrite.ts';
 import { sarifOf } from './sarif.ts';
+import { changedSince, onlyOf } from './since.ts';
 import type { Site } from './site.ts';
 
 export interface PinFlags {
@@ -23,6 +24,9 @@ export interface PinFlags {
   write?: boolean;
   check?: boolean;
   update?: boolean;
+  since?: string;
+  only?: string[];
+  digestField?: boolean;
   strict?: boolean;
   dryRun?: boolean;
   output: 'table' | 'json' | 'sarif';
@@ -61,13 +65,39 @@ function conclude(
     );
 }
 
+/** The repository, with only the sites that the flags ask about. */
+async function readChosen(flags: PinFlags, config: Config, names: Names): Promise<Repository> {
+  const { filename, exclude, check, digestField, since, only } = flags;
+  const options = { config, names, exclude, digestField, edits: !check };
+  const repository = await readRepository(filename, options);
+  const named = only ? onlyOf(only, repository.sites) : repository.sites;
+  const sites = since === undefined ? named : await changedSince(since, named, filename, options);
+  return { ...repository, sites };
+}
+
+function messageFor(site: Site, { way, digest }: Edit): string {
+  if (way.moves && site.image.endsWith(digest))
+    return `Moved the digest of ${holderOf(site)} to its tag: ${site.image}.`;
+  return `Pinned ${holderOf(site)} to ${pinned(site, digest)}.`;
+}
+
+function allClear({ since, only }: PinFlags, { coverage }: Account): string {
+  if (since !== undefined)
+    return coverage.pinned > 0
+      ? `Every image that changed since ${since} is pinned.`
+      : `No image changed since ${since}.`;
+  if (only) return 'Every image that --only names is pinned.';
+  return coverage.pinned > 0 ? 'Every image is pinned.' : 'There is no image to pin.';
+}
+
 export async function runPin(flags: PinFlags, config: Config, names: Names): Promise<void> {
-  const { filename, exclude, check, update, output } = flags;
-  const repository = await readRepository(filename, { config, names, exclude, edits: !check });
+  const { check, update, digestField, output } = flags;
+  const repository = await readChosen(flags, config, names);
   const { edits, findings, notes } = await pinFiles(repository, {
     images: resolverFor(config),
     check,
     update,
+    digestField,
   });
   const files = byFile(edits);
   // What cannot be read may be an overlay that a digest would break.
@@ -83,15 +113,20 @@ export async function runPin(flags: PinFlags, config: Config, names: Names): Pro
   }
 
   const origin = { name: 'files', config: { ...config, dryRun: false } };
-  const actions = [...edits].map(([site, { digest }]): ActionTaken & { details: object } => ({
+  const actions = [...edits].map(([site, edit]): ActionTaken & { details: object } => ({
     version: 1,
     cluster: origin.name,
     chore: 'pin-images',
     reason: 'ImagesPinned',
-    message: `${placeOf(site)}: Pinned ${holderOf(site)} to ${pinned(site, digest)}.`,
+    message: `${placeOf(site)}: ${messageFor(site, edit)}`,
     object: site.object,
     dryRun: !writes,
-    details: { file: labelOf(site.file), line: site.line },
+    details: {
+      file: labelOf(site.file),
+      line: site.line,
+      image: site.image.replace(/@.*/, ''),
+      ...digestsOf(site, edit.digest),
+    },
   }));
   const entries = [...findings].map(([site, finding]) =>
     findingEntry(origin, 'pin-images', {
@@ -121,5 +156,5 @@ export async function runPin(flags: PinFlags, config: Config, names: Names): Pro
   }
   conclude(account, entries.length, flags, !check);
   if (actions.length > 0 || account.coverage.unknown > 0) return;
-  progress(account.coverage.pinned > 0 ? 'Every image is pinned.' : 'There is no image to pin.');
+  progress(allClear(flags, account));
 }

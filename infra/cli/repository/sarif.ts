@@ -11,6 +11,7 @@ const levels = { critical: 'error', warning: 'warning', info: 'note' };
 const meanings = new Map<string, string>([
   ...Object.entries(reasons).map(([name, { meaning }]): [string, string] => [name, meaning]),
   ['UnknownImage', 'Something looks like an image or may bring one, and could not be judged.'],
+  ['UnreadableFile', 'A file cannot be read, and may hold images.'],
 ]);
 
 /** Code scanning wants paths from the top of the repository. */
@@ -42,25 +43,23 @@ export function sarifOf(findings: FindingRaised[], account: Account, isStrict: b
     ...account.unknown.map(({ file, line, message }) =>
       result('UnknownImage', isStrict ? 'warning' : 'note', message, file, line),
     ),
+    ...account.unreadable.map((text) => {
+      const [, file = '.', line = 1] = /^(.*?)(?::(\d+))?: /s.exec(text) ?? [];
+      return result('UnreadableFile', 'error', text, file, Number(line));
+    }),
   ];
   const rules = [...new Set(results.map(({ ruleId }) => ruleId))].map((id) => ({
     id,
     shortDescription: { text: meanings.get(id) },
   }));
-  const invocation = {
-    executionSuccessful: account.unreadable.length === 0,
-    toolExecutionNotifications: account.unreadable.map((text) => ({
-      level: 'error',
-      message: { text },
-    })),
-  };
   return {
     $schema: 'https://json.schemastore.org/sarif-2.1.0.json',
     version: '2.1.0',
     runs: [
       {
         tool: { driver: { name: 'kubetender', version: release, rules } },
-        invocations: [invocation],
+        // GitHub rejects the whole log if this is false.
+        invocations: [{ executionSuccessful: true }],
         results,
         properties: { coverage: account.coverage },
       },

@@ -1,6 +1,8 @@
 import { basename } from 'node:path';
-import type { Skipped } from '../files/find.ts';
+import { isWithin, type Skipped } from '../files/find.ts';
 import { readText } from '../files/text.ts';
+import type { Charts } from './helm/read-charts.ts';
+import { realOf } from './overlays.ts';
 import type { Site } from './site.ts';
 
 /** A file or folder that may bring images, and cannot be looked into. */
@@ -9,7 +11,7 @@ export function unknownFile(file: string, why: string, line = 1): Site {
   return { file, line, object, label: '', image: '', state: 'unknown', why };
 }
 
-/** A template's image that comes from the values is judged there. One that is written out is not. */
+/** A template's image that comes from the values is judged there. One that is written out may be switched off in every render. */
 async function inTemplate(file: string): Promise<Site[]> {
   const text = await readText(file).then(
     (read) => read.text,
@@ -25,15 +27,22 @@ async function inTemplate(file: string): Promise<Site[]> {
 }
 
 /** What was skipped, and may bring images all the same. */
-export async function unknownIn(skipped: Skipped[]): Promise<Site[]> {
+export async function unknownIn(
+  skipped: Skipped[],
+  { sites: rendered, judged }: Charts,
+): Promise<Site[]> {
   const sites: Site[] = [];
+  const shown = new Set(rendered.map(({ file, line }) => `${realOf(file)}:${line}`));
+  const failed = judged.flatMap(({ release, failure }) => (failure ? (release.chart ?? []) : []));
+  const isNews = ({ file, line }: Site): boolean =>
+    !shown.has(`${realOf(file)}:${line}`) && !failed.some((chart) => isWithin(realOf(file), chart));
   for (const { path, why } of skipped) {
-    if (why === "a chart's template") sites.push(...(await inTemplate(path)));
+    if (why === "a chart's template") sites.push(...(await inTemplate(path)).filter(isNews));
     if (why === 'a link to a folder elsewhere')
       sites.push(unknownFile(path, 'is a link to a folder that was not given. Add it with -f'));
     if (
       why === 'neither YAML nor JSON' &&
-      /\.(?:jsonnet|cue|gotmpl|ya?ml\.(?:j2|tm?pl))$|charts[\\/][^\\/]+\.tgz$/.test(path)
+      /\.(?:jsonnet|cue|gotmpl|ya?ml\.(?:j2|tm?pl))$/.test(path)
     )
       sites.push(unknownFile(path, 'may bring images, and cannot be read without being built'));
   }

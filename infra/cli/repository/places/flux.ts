@@ -1,5 +1,5 @@
 import { at } from '../../files/parsed.ts';
-import { chartAt, folderNamedIn } from '../charts.ts';
+import { folderNamedIn, isChart } from '../charts.ts';
 import { inValues } from './helm-values.ts';
 import { imageEntries, partsOf } from './kustomize.ts';
 import { inlinePatches } from './patches.ts';
@@ -17,7 +17,8 @@ function inRelease(subject: Subject): Found[] {
   const source = at(value, ['spec', 'chart', 'spec']);
   const name = textAt(source, 'chart') ?? textAt(value, 'spec', 'chartRef', 'name');
   const isInGit = textAt(source, 'sourceRef', 'kind') === 'GitRepository';
-  const chart = isInGit ? chartAt(folderNamedIn(file, name)) : undefined;
+  const folder = isInGit ? folderNamedIn(file, name) : undefined;
+  const isHere = folder !== undefined && isChart(folder);
   const afterwards = childrenAt(value, 'spec', 'postRenderers').flatMap(([, path]) => [
     ...imageEntries(subject, ...path, 'kustomize', 'images'),
     ...inlinePatches(subject, ...path, 'kustomize', 'patches'),
@@ -26,16 +27,16 @@ function inRelease(subject: Subject): Found[] {
     afterwards.some(({ override, unknown }) => !unknown && override?.name === partsOf(image).name);
 
   const path = ['spec', 'values'];
-  const values = inValues(at(value, path), { chart, takesDigestInTag: name === 'app-template' });
+  const values = inValues(at(value, path), name === 'app-template');
   return [
     ...under(path, values, true).map((found) => ({
       ...found,
       isPlaceholder: isReplaced(found),
-      ...(chart ? { release: { chart: chart.folder, path } } : { advice }),
+      advice,
     })),
     ...afterwards,
     // app-template has no image but those in its values.
-    ...(chart || !name || name === 'app-template'
+    ...(isHere || !name || name === 'app-template'
       ? []
       : [
           unknownAt(

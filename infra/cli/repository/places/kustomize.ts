@@ -1,8 +1,9 @@
 import { basename } from 'node:path';
 import { at, type Path } from '../../files/parsed.ts';
+import { pendingTag } from '../edits.ts';
 import { inlinePatches } from './patches.ts';
 import { childrenAt, textAt, unknownAt } from './place.ts';
-import type { Found, Override, Place, Subject } from './place.ts';
+import type { Found, Override, Place, Spot, Subject } from './place.ts';
 
 export const kustomizationNames = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 
@@ -42,25 +43,58 @@ export function fromOverride(override: Override, path: Path): Omit<Found, 'spots
   };
 }
 
-export function imageEntries({ value }: Subject, ...list: Path): Found[] {
+/** A tag inside `newName` is read as if it stood in `newTag`. */
+export function overrideIn(entry: unknown): Override | undefined {
+  const [name, newName, newTag, digest] = ['name', 'newName', 'newTag', 'digest'].map((key) =>
+    textAt(entry, key),
+  );
+  if (!name || !(newName ?? newTag ?? digest)) return undefined;
+  const inName = newName && !newTag ? partsOf(newName) : undefined;
+  return {
+    name,
+    newName: inName?.name ?? newName,
+    newTag: newTag ?? inName?.tag,
+    digest: digest ?? inName?.digest,
+  };
+}
+
+/** The digest goes into the scalar that has the tag. One that stands beside it moves there, if a render agrees. */
+function spotsOfEntry(
+  entry: unknown,
+  { newTag }: Override,
+  path: Path,
+  isRendered: boolean,
+): Spot[] {
+  const inTag = [...path, textAt(entry, 'newTag') ? 'newTag' : 'newName'];
+  const field: Spot = { path: [...path, 'digest'], form: 'digest', isSafe: true };
+  if (textAt(entry, 'digest')) {
+    const clears: Spot = { ...field, form: 'remove' };
+    return newTag ? [{ path: inTag, form: 'suffix', clears, isSafe: !isRendered }, field] : [field];
+  }
+  if (newTag) return [{ path: inTag, form: 'suffix', isSafe: true }];
+  return [{ path: [...path, 'newTag'], form: 'tag', tag: pendingTag, isSafe: true }];
+}
+
+export function imageEntries({ value, file }: Subject, ...list: Path): Found[] {
   return childrenAt(value, ...list).flatMap(([entry, path]): Found[] => {
-    const [name, newName, newTag, digest] = ['name', 'newName', 'newTag', 'digest'].map((key) =>
-      textAt(entry, key),
-    );
     if (typeof at(entry, ['newTag']) === 'number')
       return [
         unknownAt([...path, 'newTag'], 'is a number, which kustomize refuses. Put it in quotes'),
       ];
     if (textAt(entry, 'tagSuffix')) return [unknownAt(path, 'builds its tag with tagSuffix')];
-    if (!name || !(newName ?? newTag ?? digest)) return [];
-    const parts = ['name', 'newName', 'newTag', 'digest'].map((key) => [...path, key]);
-    const shown = [...path, newTag ? 'newTag' : digest ? 'digest' : 'newName'];
-    const isInTag = !digest && newTag?.includes('@');
-    const spot = isInTag
-      ? { path: [...path, 'newTag'], form: 'suffix' as const }
-      : { path: [...path, 'digest'], form: 'digest' as const };
-    const found = fromOverride({ name, newName, newTag, digest }, shown);
-    return [{ ...found, parts, spots: [{ ...spot, isSafe: true }] }];
+    const override = overrideIn(entry);
+    if (!override) return [];
+    const keys = ['newTag', 'digest', 'newName', 'name'].filter(
+      (key) => at(entry, [key]) !== undefined,
+    );
+    return [
+      {
+        ...fromOverride(override, [...path, keys.find((key) => textAt(entry, key)) ?? '']),
+        parts: keys.map((key) => [...path, key]),
+        spots: spotsOfEntry(entry, override, path, isKustomization(file)),
+        isSeparate: override.newTag !== undefined && textAt(entry, 'digest') !== undefined,
+      },
+    ];
   });
 }
 

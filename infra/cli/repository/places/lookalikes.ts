@@ -10,7 +10,7 @@ const imageLine = /^[ -]*"?image"?: *["']?[\w./:-]+["']?,?\s*$/m;
 function looksLikeImage(text: string, key: string): boolean {
   if ((text.includes('/') && spelledOut.test(text)) || imageLine.test(text)) return true;
   if (!/image(?:_?(?:name|ref|reference))?$/i.test(key)) return false;
-  if (/\$\{|^ENC\[/.test(text)) return true;
+  if (/\$[{(]|^ENC\[/.test(text)) return true;
   return (
     !/\.(?:png|svg|jpe?g)$/i.test(text) &&
     parseReference(text).valid &&

@@ -2,7 +2,7 @@ import { operatorFields } from '../../../../functions/shared/pins/operators.ts';
 import type { Path } from '../../files/parsed.ts';
 import { childrenAt, textAt, whole, type Place } from './place.ts';
 
-const advice =
+const refusal =
   'Some operators break on a digest. If this one takes it, list the field under imageFields in the configuration';
 
 function pathsMatching(value: unknown, pattern: string): Path[] {
@@ -27,7 +27,7 @@ export const operators: Place = ({ value, type, imageFields }) => {
       // A render shows only that the field changes, not what the operator makes of it.
       return {
         ...whole(path, image),
-        ...(!row.takesDigest && !image.includes('@') && { spots: [], advice }),
+        ...(!row.takesDigest && !image.includes('@') && { refusal }),
       };
     }),
   );

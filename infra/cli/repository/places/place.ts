@@ -3,16 +3,24 @@ import type { ImageField } from '../../../../events/config/image-fields.ts';
 import type { Names } from '../../../../functions/shared/pins/fields.ts';
 import { isRecord } from '../../../../functions/shared/kubernetes/json.ts';
 import { at, type Path } from '../../files/parsed.ts';
-import type { Chart } from '../charts.ts';
 
 /** One way to give an image its digest. */
 export interface Spot {
   /** It may go on into a string that holds YAML, as an inline patch does. */
   path: Path;
-  /** `suffix` ends a reference or a tag with `@sha256:…`. The others are fields of their own. */
-  form: 'suffix' | 'digest' | 'hex';
-  /** The tag to write with it, where it would otherwise be lost or is not written out. */
+  /**
+   * `suffix` ends a reference or a tag with `@sha256:…`, and `tag` writes a tag with it. `digest` and
+   * `hex` are fields of their own, which `blank` and `remove` take away.
+   */
+  form: 'suffix' | 'tag' | 'digest' | 'hex' | 'blank' | 'remove';
+  /** The tag to write with it, where that is not written out. */
   tag?: string;
+  /** The name of a new item of Argo CD's `parameters`, to go in front of the one at the path. */
+  parameter?: string;
+  /** The field that the digest leaves. */
+  clears?: Spot;
+  /** It would put a digest apart from its tag, which takes `--digest-field`. */
+  isNewField?: boolean;
   /** Whether it is known to work, so that it may be written where nothing can be rendered. */
   isSafe: boolean;
 }
@@ -47,16 +55,14 @@ export interface Found {
   /** The names by which a patch can replace it or, in a patch, of what it replaces. */
   slots?: string[];
   override?: Override;
-  /** How to render it, if it is a value of a chart in the repository. */
-  release?: Release;
-}
-
-/** Values for a chart in the repository. Without a path, they are the whole file. */
-export interface Release {
-  chart: string;
-  path?: Path;
-  /** Where in the file the document with that path begins. */
-  offset?: number;
+  /** Why it is never written, and what to do. */
+  refusal?: string;
+  /** Whether its digest is in a field apart from its tag. */
+  isSeparate?: boolean;
+  /** Whether it is read from a chart's values, by the names of their keys. */
+  isValue?: boolean;
+  /** Which of a set's Applications it belongs to, if not to all. */
+  instance?: number;
 }
 
 /** One object of a file, or a whole document that is none. */
@@ -68,8 +74,8 @@ export interface Subject {
   /** The variables and flags that hold images. */
   names: Names;
   imageFields: ImageField[];
-  /** The chart that the file holds values for. */
-  chart?: Chart;
+  /** The folder of the chart that the file holds values for. */
+  chart?: string;
   /** For a patch file: the kind and name that its kustomization aims it at. */
   target?: unknown;
 }
@@ -133,12 +139,18 @@ export function unknownAt(path: Path, unknown: string): Found {
 
 /** What was found in a part of a subject, as seen from the whole. */
 export function under(prefix: Path, found: Found[], isRelabelled = false): Found[] {
+  if (prefix.length === 0) return found;
   const moved = (path: Path): Path => [...prefix, ...path];
+  const movedSpot = (spot: Spot): Spot => ({
+    ...spot,
+    path: moved(spot.path),
+    clears: spot.clears && movedSpot(spot.clears),
+  });
   return found.map((one) => ({
     ...one,
     path: moved(one.path),
     label: isRelabelled ? `${dotted(prefix)}.${one.label}` : one.label,
     parts: one.parts?.map(moved),
-    spots: one.spots.map((spot) => ({ ...spot, path: moved(spot.path) })),
+    spots: one.spots.map(movedSpot),
   }));
 }

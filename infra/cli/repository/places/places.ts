@@ -7,27 +7,30 @@ import { operators } from './operators.ts';
 import { jsonPatches } from './patches.ts';
 import type { Found, Place, Subject } from './place.ts';
 import { podSpecs } from './pod-specs.ts';
+import { tekton } from './tekton.ts';
 
 /** Of two that find the same field, the later one counts. */
-const places: Place[] = [podSpecs, operators, jsonPatches, kustomize, helmValues];
+const places: Place[] = [tekton, podSpecs, operators, jsonPatches, kustomize, helmValues];
 
-/** Policies and schemas describe pods and images, and run none. */
+/** Policies, schemas and Skaffold's configuration describe pods and images, and run none. */
 const describesOnly =
-  /^CustomResourceDefinition\.|\.(?:kyverno\.io|gatekeeper\.sh|admissionregistration\.k8s\.io|policy\.sigstore\.dev|kubewarden\.io)$/;
+  /^CustomResourceDefinition\.|^Config\.skaffold$|\.(?:kyverno\.io|gatekeeper\.sh|admissionregistration\.k8s\.io|policy\.sigstore\.dev|kubewarden\.io)$/;
 
-export const isIndirect = (type: string): boolean =>
-  isApplication(type) || type === helmRelease || type === fluxKustomization;
+export const runsNothing = (type: string): boolean => describesOnly.test(type);
+
+export const isIndirect = (subject: Subject): boolean =>
+  isApplication(subject) || [helmRelease, fluxKustomization].includes(subject.type);
 
 /** A container list in a chart's values is the chart's to interpret, so these have one place each. */
-function placesFor({ type }: Subject): Place[] {
-  if (isApplication(type)) return [argoCd];
-  return isIndirect(type) ? [flux] : places;
+function placesFor(subject: Subject): Place[] {
+  if (isApplication(subject)) return [argoCd];
+  return isIndirect(subject) ? [flux] : places;
 }
 
 export function findImages(subject: Subject): Found[] {
-  if (describesOnly.test(subject.type)) return [];
+  if (runsNothing(subject.type)) return [];
   const all = placesFor(subject).flatMap((place) => place(subject));
-  const keyOf = ({ path, image }: Found): string => `${path.join('\n')} ${image}`;
+  const keyOf = ({ path, image, instance }: Found): string => [...path, image, instance].join('\n');
   const found = [...new Map(all.map((one) => [keyOf(one), one])).values()];
   return [...found, ...lookalikes(subject, found)];
 }
