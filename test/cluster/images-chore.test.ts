@@ -149,7 +149,8 @@ describe('which digest', () => {
       await s.kubectl('set', 'image', 'deploy/web', `main=${first.replace(':1@', ':2@')}`);
       await s.runs(second);
 
-      const chosen = await s.push('2');
+      // The tag never names it, or `follow` might get there first and take it for its own.
+      const chosen = (await s.push('3')).replace(':3@', ':2@');
       await s.kubectl('set', 'image', 'deploy/web', `main=${chosen}`);
       await s.push('2');
       await s.ready();

@@ -40,6 +40,10 @@ exec '${process.execPath}' '${commandPath}' "$@"
   writeFileSync(join(programs, 'kubetender'), wrapper, { mode: 0o755 });
   const tools = Object.values(await findTools(['kubectl', 'helm'])).map(dirname);
   const PATH = [programs, ...tools, process.env.PATH].join(':');
+  writeFileSync(
+    join(programs, '.gitconfig'),
+    '[user]\nname = reader\nemail = reader@example.com\n',
+  );
   return { cwd: folder, env: { PATH, KUBECONFIG: sandbox.kubeconfig, HOME: programs } };
 }
 
@@ -53,7 +57,7 @@ export async function follow(page, sandbox) {
   expect(steps).not.toEqual([]);
   let code = 0;
   for (const [index, { command, shown }] of steps.entries()) {
-    const script = `exec 2>&1; set -o pipefail; (exit ${code}); ${command}`;
+    const script = `exec 2>&1; set -o pipefail; (exit ${code}); ${command.replaceAll(registry, sandbox.registry)}`;
     const result = await run('bash', ['-c', script], options);
     const output = result.stdout.replaceAll(sandbox.registry, registry);
     code = result.code;
