@@ -28,7 +28,9 @@ export const objectChangedSchema = z.object({
     .array(objectRefSchema.pick({ namespace: true, name: true }))
     .max(100)
     .optional()
-    .describe('If a pod, a volume or a claim was deleted: the PersistentVolumeClaims concerned'),
+    .describe(
+      'Of a volume, or of a pod or a claim that was deleted: the PersistentVolumeClaims concerned',
+    ),
 });
 
 export const sweepRequestedSchema = z.object({

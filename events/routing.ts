@@ -7,6 +7,8 @@ export interface Route {
   kinds: readonly Kind[];
   /** The chores whose own writes wake it too. All other writes by kubetender are dropped. */
   follows: readonly string[];
+  /** A chore that is installed with it. One that deletes claims needs another to look after their disks. */
+  brings?: 'protect-claims';
 }
 
 /** One row per chore. Its queue, rule, role, RBAC, alarms and local wiring follow from the row. */
@@ -16,6 +18,11 @@ export const routes = {
     kinds: ['Namespace', ...patchableKinds],
     follows: [],
   },
+  'protect-claims': {
+    core: true,
+    kinds: ['Namespace', ...workloadKinds, 'PersistentVolumeClaim', 'PersistentVolume'],
+    follows: ['reconcile-claims', 'collect-claims', 'relabel', 'teardown'],
+  },
   'reconcile-claims': {
     core: true,
     kinds: ['Namespace', 'StatefulSet', 'PersistentVolumeClaim'],
@@ -24,7 +31,8 @@ export const routes = {
   'collect-claims': {
     core: true,
     kinds: ['Namespace', ...workloadKinds, 'PersistentVolumeClaim', 'PersistentVolume', 'Pod'],
-    follows: ['reconcile-claims', 'relabel', 'teardown'],
+    follows: ['protect-claims', 'reconcile-claims', 'relabel', 'teardown'],
+    brings: 'protect-claims',
   },
   'place-pods': {
     core: false,
@@ -32,7 +40,12 @@ export const routes = {
     follows: [],
   },
   relabel: { core: false, kinds: ['ConfigMap'], follows: [] },
-  teardown: { core: false, kinds: ['Namespace', ...workloadKinds], follows: [] },
+  teardown: {
+    core: false,
+    kinds: ['Namespace', ...workloadKinds],
+    follows: [],
+    brings: 'protect-claims',
+  },
 } as const satisfies Record<string, Route>;
 
 export type ChoreName = keyof typeof routes;
@@ -42,6 +55,12 @@ function isChoreName(name: string): name is ChoreName {
 }
 
 export const choreNames: ChoreName[] = Object.keys(routes).filter(isChoreName);
+
+/** These chores, and those that they bring. */
+export function withBroughtChores(chores: ChoreName[]): ChoreName[] {
+  const brought = chores.flatMap((chore) => (routes[chore] as Route).brings ?? []);
+  return [...new Set([...chores, ...brought])];
+}
 
 /** The `writer` of a change that no chore made. */
 export const externalWriter = 'external';

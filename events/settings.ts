@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { day, durationExamples, parseDuration } from './duration.ts';
+import { workloadKinds, type Kind } from './kinds.ts';
 
 /** One annotation under `kubetender.io/`. */
 export interface Setting<Value> {
@@ -157,6 +158,30 @@ export const settings: { [Key in SettingKey]: Setting<Settings[Key]> } = {
   },
   paused: keyword(['disabled', 'enabled'], 'enabled'),
 };
+
+const claimKinds = ['StatefulSet', 'PersistentVolumeClaim'] as const;
+const diskKinds = [...claimKinds, 'PersistentVolume'] as const;
+
+/** The kinds on which each setting has an effect, besides a Namespace. */
+export const settingKinds: Record<SettingKey, readonly Kind[]> = {
+  'pin-images': [...workloadKinds, 'Pod'],
+  'image-env': [...workloadKinds, 'Pod'],
+  'image-args': [...workloadKinds, 'Pod'],
+  'protect-claims': diskKinds,
+  'reconcile-claims': claimKinds,
+  'collect-claims': claimKinds,
+  grace: claimKinds,
+  'undo-window': diskKinds,
+  keep: diskKinds,
+  'place-pods': ['Deployment'],
+  colocate: [...workloadKinds, 'Pod'],
+  isolate: [...workloadKinds, 'Pod'],
+  teardown: workloadKinds,
+  paused: [...workloadKinds, 'Pod', 'PersistentVolumeClaim', 'PersistentVolume'],
+};
+
+/** A wish for safety counts as a label too, for the two are easily mixed up. */
+export const labelSettings: readonly SettingKey[] = ['protect-claims', 'keep', 'paused'];
 
 export function isSettingKey(key: string): key is SettingKey {
   return Object.hasOwn(settings, key);

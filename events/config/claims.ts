@@ -2,6 +2,10 @@ import * as z from 'zod';
 
 export const claimsSchema = z.strictObject({
   quarantinesPerHour: z.int().min(0).max(1000).default(25).describe('The cap for each cluster'),
+  unprotectedClasses: z
+    .array(z.string().regex(/^[a-z0-9][a-z0-9.-]{0,252}$/, 'expected the name of a StorageClass'))
+    .default([])
+    .describe("Storage classes of scratch disks, which a namespace's protect-claims leaves out"),
   customUsers: z
     .array(z.string().regex(/^[a-z0-9-]+\.[a-z0-9.-]+$/, 'expected <plural>.<group>'))
     .default([])

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { durationExamples, minute, parseDuration } from '../duration.ts';
-import { choreNames, routes } from '../routing.ts';
+import { choreNames, routes, withBroughtChores } from '../routing.ts';
 import { awsSchema } from './aws.ts';
 import { claimsSchema } from './claims.ts';
 import { clusterSchema } from './clusters.ts';
@@ -26,6 +26,7 @@ export const configSchema = z.strictObject({
   chores: z
     .array(z.enum(choreNames))
     .refine((chores) => new Set(chores).size === chores.length, 'a chore is listed twice')
+    .overwrite(withBroughtChores)
     .default(choreNames.filter((chore) => routes[chore].core)),
   defaults: defaultsSchema.default({}),
   namespaceDefaults: namespaceDefaultsSchema.default({}),

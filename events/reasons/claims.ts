@@ -1,9 +1,20 @@
 import type { ReasonTable } from './reason.ts';
 
 export const claimReasons = {
+  ProtectionMissing: {
+    severity: 'critical',
+    meaning:
+      'Claims have opted in to protection, and their disks are not held. The message says why.',
+  },
+  ProtectionEnding: {
+    severity: 'warning',
+    meaning:
+      'A setting that protected disks has vanished. The old terms last until the date in the message.',
+  },
   ClaimAtRisk: {
     severity: 'critical',
-    meaning: "An owner reference would have the claim deleted although its set's policy keeps it.",
+    meaning:
+      "An owner reference would have the claim deleted although its set's policy keeps it, or its volume has been deleted.",
   },
   ClaimTerminating: {
     severity: 'critical',
@@ -70,7 +81,7 @@ export const claimReasons = {
   OwnerRemoved: {
     meaning: "Removed an owner reference that contradicted the set's retention policy.",
   },
-  OwnerAdded: { meaning: 'Made the set an owner of the claim. Only release 0.1.0 does that.' },
+
   GuardAdded: {
     meaning: "Put the Namespace guard on a claim, so that Kubernetes' garbage collector leaves it.",
   },
@@ -81,23 +92,25 @@ export const claimReasons = {
       'Marked a claim as orphaned, which starts its grace, or as one that a command removes.',
   },
   ClaimUnmarked: { meaning: 'Cleared the mark of a claim that is no longer to be collected.' },
+  NamespaceProtected: { meaning: 'Opted a namespace in to protection, on request.' },
+  HoldUpdated: {
+    meaning: 'Made or changed the admission policy that holds volumes, or its binding.',
+  },
+  HoldRemoved: { meaning: 'Removed that policy or a binding of it, with no volume left held.' },
   VolumeProtected: {
-    meaning:
-      'Set a volume to Retain and saved its claim on it, so that it outlives any deletion of the claim.',
+    meaning: 'Saved a claim and its terms on its volume, which is held if the claim is deleted.',
   },
   VolumeUnprotected: {
-    meaning:
-      'Gave a volume its own reclaim policy back, after an opt-out or once its restored claim is in use.',
+    meaning: "Ended a volume's protection, or exempted it from that of its namespace.",
   },
   VolumeKept: { meaning: "Set a volume's reclaim policy to Retain, and saved its claim on it." },
   ClaimQuarantined: { meaning: 'Deleted a claim whose volume is kept.' },
-  VolumeQuarantined: { meaning: 'Quarantined a volume that had no claim, on request.' },
+  VolumeQuarantined: { meaning: 'Quarantined a volume whose claim is gone, which ends its hold.' },
   QuarantineCancelled: {
     meaning: 'Gave a volume its reclaim policy back, because its claim stays after all.',
   },
   PurgeRescheduled: {
-    meaning:
-      "Began or stopped an undo window, started it afresh, or noted the namespace's terms for it.",
+    meaning: 'Stopped an undo window, started it afresh, or noted stronger terms for it.',
   },
   VolumePurged: {
     meaning:

@@ -14,6 +14,10 @@ export const runtimeReasons = {
     severity: 'warning',
     meaning: 'The API server refused a write. The next change or sweep tries again.',
   },
+  WriteBlocked: {
+    severity: 'warning',
+    meaning: 'The gate turned back a write that could cost a disk. The message says why.',
+  },
   WriteReverted: {
     severity: 'warning',
     meaning: 'Something keeps undoing a write, so kubetender has stopped making it.',

@@ -5,7 +5,7 @@ import { beingRelabelled } from '../shared/chores/journals.ts';
 import { remember } from '../shared/images/remember.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
-import { isClusterPaused } from '../shared/runtime/holds.ts';
+import { isClusterPaused } from '../shared/storage/pause.ts';
 
 /** What admission must know beyond the object. */
 export interface Surroundings {

@@ -1,117 +1,111 @@
+import { second } from '../../events/duration.ts';
 import {
+  actionsFor,
   combine,
-  nothingDue,
   type Action,
   type Context,
   type Decision,
 } from '../shared/chores/chore.ts';
-import { unreadableRecord } from '../shared/chores/findings.ts';
-import { isPausedClaim } from '../shared/storage/facts.ts';
-import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
+import { describe, refOf } from '../shared/kubernetes/objects.ts';
+import { blockerOf } from '../shared/storage/blockers.ts';
+import { commandTime, marking, quarantining } from '../shared/storage/claim/quarantine.ts';
 import { markOf } from '../shared/storage/claim/records.ts';
-import { stateOf } from '../shared/storage/claim/state.ts';
-import { isTerminating, type Volume } from '../shared/kubernetes/objects.ts';
-import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
-import { handleOf, recordOf, volumeRecord } from '../shared/storage/volume/record.ts';
-import { claimFindings } from './claim-findings.ts';
-import { claimStep } from './claim-steps.ts';
-import type { View } from './read.ts';
-import { copiedRecord, gone } from './volume-findings.ts';
-import { volumeStateOf } from './volume-state.ts';
-import { unnotedTerms, volumeStep } from './volume-steps.ts';
+import { settleClaim } from '../shared/storage/claim/settle.ts';
+import {
+  graceEndOf,
+  isAskedToGo,
+  markFor,
+  stateOf,
+  type ClaimState,
+} from '../shared/storage/claim/state.ts';
+import type { CollectionView } from '../shared/storage/collection.ts';
+import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
+import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
+import { findingsAbout } from './findings.ts';
 
-/** The part of the memory that is about what this view has seen. */
-function memoryAbout({ memory, names, claims, volumes, missing }: View): Memory {
-  if (!names) return memory;
-  const uids = new Set([...claims.values()].map(({ claim }) => claim.metadata.uid));
-  const isSeen = (key: string): boolean => uids.has(key.split(' ')[0] ?? '');
-  const pick = <Value>(all: Record<string, Value> = {}, keys: string[]): Record<string, Value> =>
-    Object.fromEntries(Object.entries(all).filter(([key]) => keys.includes(key)));
+function quarantineWhenDue(facts: ClaimFacts, context: Context): Partial<Decision> {
+  const { claim } = facts;
+  const end = graceEndOf(facts);
+  if (!end || end > context.now) return { againAt: end };
+  const blocker = blockerOf('collect', facts, context, ['unprotected']);
+  if (!blocker) return { actions: quarantining(facts, context) };
+  const message = `${describe(claim)} is due for quarantine but stays: ${blocker.why}.`;
+  // The phases of a claim that has just been bound follow without an event.
+  const againAt =
+    claim.status?.phase === 'Pending' ? new Date(context.now.getTime() + second) : undefined;
+  return { findings: [{ reason: 'QuarantineBlocked', object: refOf(claim), message }], againAt };
+}
+
+function unmark(facts: ClaimFacts, why: string, now: Date): Partial<Decision> {
+  const { claim, fate } = facts;
+  const message = `${describe(claim)} is no longer to be collected: ${why}.`;
+  // The garbage collector's work on the revisions is no event.
+  const isSoon = fate === 'being-deleted' && isAskedToGo(facts);
   return {
-    version: 1,
-    origins: memory.origins.filter(isSeen),
-    marks: memory.marks.filter(isSeen),
-    terms: pick(
-      memory.terms,
-      [...volumes.values()].map(({ metadata }) => metadata.uid),
-    ),
-    volumes: pick(memory.volumes, [...volumes.keys(), ...missing]),
+    actions:
+      markOf(claim) &&
+      actionsFor(settleClaim(facts, { mark: null }), { reason: 'ClaimUnmarked', message }),
+    againAt: isSoon ? new Date(now.getTime() + second) : undefined,
   };
 }
 
-/** Notes in `next` what is to be remembered of the claims. */
-function claimSteps(view: View, context: Context, next: Memory): Partial<Decision>[] {
-  const staleMarks = new Set(view.memory.marks);
-  return [...view.claims.values()].map((facts) => {
-    // Without a UID it is a manifest, whose users may be declared anywhere.
-    if (!facts.claim.metadata.uid) return {};
-    const state = stateOf(facts, context);
-    const cannotBeUnmarked = isPausedClaim(facts) && markOf(facts.claim) !== undefined;
-    const isMarkStale =
-      staleMarks.has(markKey(facts)) ||
-      (cannotBeUnmarked && !('evidence' in state && state.isCollected));
-    if (isMarkStale) next.marks.push(markKey(facts));
-    if (facts.isOriginStale) next.origins.push(originKey(facts));
-    const { actions, findings = [], againAt } = claimStep(facts, state, isMarkStale, context);
-    return {
-      actions,
-      findings: claimFindings(facts, state, view, context).concat(findings),
-      againAt,
-    };
-  });
+/** Until when a claim is left to the command that has marked it. */
+function commandEndOf({ claim }: ClaimFacts): Date | undefined {
+  const mark = markOf(claim);
+  const isCommands = mark?.cause === 'replaced' || mark?.cause === 'collected';
+  return isCommands ? new Date(Date.parse(mark.since) + commandTime) : undefined;
 }
 
-/** Notes in `next` what is to be remembered of the volume. */
-function stepOf(
-  volume: Volume,
-  view: View,
+function stepFor(
+  facts: ClaimFacts,
+  state: ClaimState,
+  isMarkStale: boolean,
   context: Context,
-  next: Required<Memory>,
 ): Partial<Decision> {
-  const reading = volumeRecord.read(volume);
-  if (reading.state === 'unreadable')
-    return { findings: [unreadableRecord(volume, volumeRecord.annotation, reading.problem)] };
-  const record = recordOf(volume);
-  if (reading.state === 'present' && !record && volume.status?.phase !== 'Bound')
-    return { findings: [copiedRecord(volume)] };
-  if (record?.claim.namespace !== view.namespace) return {};
-
-  const state = volumeStateOf(volume, record, view, context.config);
-  const step = volumeStep(volume, record, state, view, context);
-  const isInPlace = state.state === 'protected' && !isTerminating(state.facts.claim);
-  const { name, uid } = volume.metadata;
-  const isHalted = isPaused(sourcesOf(volume, view.home, context.config));
-  const terms = unnotedTerms(volume, record, view);
-  if (terms && (isHalted || (!isInPlace && view.memory.terms?.[uid]))) next.terms[uid] = terms;
-  if (!isInPlace || isTerminating(volume)) {
-    const isPurgeDue = state.state === 'purging' || step.actions?.[0]?.reason === 'VolumePurged';
-    next.volumes[name] = {
-      claim: record.claim.name,
-      handle: handleOf(volume),
-      isPurgeDue: isPurgeDue || undefined,
-    };
-  }
-  return step;
+  const { now } = context;
+  if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
+  const commandEnd = commandEndOf(facts);
+  if (commandEnd && commandEnd > now) return { againAt: commandEnd };
+  if (!('evidence' in state && state.isCollected))
+    return unmark(facts, state.reason?.why ?? 'its settings keep it', now);
+  if (markFor(facts) && !isMarkStale) return quarantineWhenDue(facts, context);
+  return { actions: marking(facts, state.evidence, `as orphaned: ${state.evidence.why}`, now) };
 }
 
-export function decide(view: View, context: Context): Decision {
-  if (view.needsLiveLook) return { ...nothingDue, needsLiveLook: true };
-  const next: Required<Memory> = { version: 1, origins: [], marks: [], terms: {}, volumes: {} };
-  const notices = view.missing.flatMap((name) => {
-    const watched = view.memory.volumes?.[name];
-    return watched ? gone(name, watched, view.namespace) : [];
-  });
-  const decision = combine([
-    ...[...view.volumes.values()].map((volume) => stepOf(volume, view, context, next)),
-    ...claimSteps(view, context, next),
-    { findings: context.survey ? notices : [] },
-  ]);
+/** The part of the memory that is about the claims that this view has seen. */
+function memoryAbout({ memory, scope, claims }: CollectionView): Memory {
+  const uids = new Set([...claims.values()].map(({ claim }) => claim.metadata.uid));
+  const isSeen = (key: string): boolean =>
+    scope.claims === 'all' || uids.has(key.split(' ')[0] ?? '');
+  return { version: 1, origins: memory.origins.filter(isSeen), marks: memory.marks.filter(isSeen) };
+}
+
+export function decide(view: CollectionView, context: Context): Decision {
+  const next: Memory = { version: 1, origins: [], marks: [] };
+  const staleMarks = new Set(view.memory.marks);
+  // Without a UID it is a manifest, whose users may be declared anywhere.
+  const claims = [...view.claims.values()].filter(({ claim }) => claim.metadata.uid);
+  const decision = combine(
+    claims.map((facts) => {
+      const state = stateOf(facts, context);
+      const cannotBeUnmarked = isPausedDisk(facts) && markOf(facts.claim) !== undefined;
+      const isMarkStale =
+        staleMarks.has(markKey(facts)) ||
+        (cannotBeUnmarked && !('evidence' in state && state.isCollected));
+      if (isMarkStale) next.marks.push(markKey(facts));
+      if (facts.isOriginStale) next.origins.push(originKey(facts));
+      const step = stepFor(facts, state, isMarkStale, context);
+      return {
+        ...step,
+        findings: [...findingsAbout(facts, state, view.pricing, context), ...(step.findings ?? [])],
+      };
+    }),
+  );
   // The hour's few removals do not wait behind thousands of marks.
-  const isRemoval = ({ slot, focus }: Action): number => Number(Boolean(slot ?? focus));
+  const rank = ({ slot, focus }: Action): number => Number(!!slot) + Number(!!focus);
   return {
     ...decision,
-    actions: decision.actions.toSorted((one, other) => isRemoval(other) - isRemoval(one)),
-    notices,
-    remember: remembering(memoryAbout(view), next, view.namespace),
+    actions: decision.actions.toSorted((one, other) => rank(other) - rank(one)),
+    remember: remembering(memoryAbout(view), next, view.scope.namespace),
   };
 }

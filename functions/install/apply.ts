@@ -6,6 +6,8 @@ import { isNotFound } from '../shared/kubernetes/errors.ts';
 import { isRecord } from '../shared/kubernetes/json.ts';
 import { describe, type KubeObject } from '../shared/kubernetes/objects.ts';
 import { pathOf } from '../shared/kubernetes/paths.ts';
+import { installedBindingName } from '../shared/storage/hold/policy.ts';
+import { isSoundBinding } from '../shared/storage/hold/read.ts';
 
 /** Names the installation that a manifest belongs to. The namespace has none: it always stays. */
 export const installationLabel = `${statePrefix}installation`;
@@ -82,8 +84,13 @@ export async function isApplied(
   const installed = await installedObjects(cluster);
   refuseForeign(installed, installation);
   // The namespace has no label, but what is in it shows that it exists.
-  const wanted = manifests.filter(({ kind }) => kind !== 'Namespace');
+  const wanted = manifests.filter(
+    ({ kind, metadata }) => kind !== 'Namespace' && metadata.name !== installedBindingName,
+  );
   return (
+    isSoundBinding(
+      await cluster.get('ValidatingAdmissionPolicyBinding', '', installedBindingName),
+    ) &&
     installed.length === wanted.length &&
     wanted.every((manifest) => installed.some((object) => contains(object, manifest)))
   );

@@ -6,6 +6,7 @@ import { installedConfig } from '../shared/aws/environment.ts';
 import { isInstalled } from '../shared/aws/membership.ts';
 import { installerUser } from '../shared/aws/names.ts';
 import { createCluster, type Cluster } from '../shared/kubernetes/cluster.ts';
+import { endHolds } from '../shared/runtime/end-holds.ts';
 import {
   asClusterAdmin,
   createEntry,
@@ -15,7 +16,7 @@ import {
   onceKnown,
   principalsIn,
 } from './access-entries.ts';
-import { applyManifests, isApplied } from './apply.ts';
+import { applyManifests, installedObjects, isApplied } from './apply.ts';
 import { accessModeLack, auditLogLack, endpointLack, versionLack, type Lack } from './readiness.ts';
 import { manifestsFor, settings } from './settings.ts';
 import { isSubscribed, subscribe, unsubscribe } from './subscription.ts';
@@ -113,7 +114,7 @@ export async function disconnect(name: string): Promise<void> {
   for (const role of Object.values(settings().roleArns)) await deleteEntry(name, role);
 }
 
-/** Deletes only what carries the installation's label: RBAC, policies, webhook and configuration. */
+/** Deletes what carries the installation's label, and then the hold, which nobody would be left to end. */
 export async function removeManifests(
   name: string,
   access: EksAccess,
@@ -121,5 +122,10 @@ export async function removeManifests(
 ): Promise<void> {
   if ((await isAdmin(name)) === undefined) return;
   const cluster = reach(name, access, signal);
-  await asClusterAdmin(name, signal, () => applyManifests(cluster, installedConfig().name, []));
+  const config = installedConfig();
+  await asClusterAdmin(name, signal, async () => {
+    await applyManifests(cluster, config.name, []);
+    const isAnothers = (await installedObjects(cluster)).length > 0;
+    if (!isAnothers) await endHolds({ name, cluster, config });
+  });
 }

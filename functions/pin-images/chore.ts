@@ -1,21 +1,17 @@
-import { patchableKinds, workloadKinds } from '../../events/kinds.ts';
+import { patchableKinds } from '../../events/kinds.ts';
 import type { Chore } from '../shared/chores/chore.ts';
-import { terminatingClaimRules } from '../shared/storage/restart.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
+import { pinSettings } from '../shared/pins/settings.ts';
 import { roomRules } from '../shared/rollouts/room.ts';
+import { terminatingClaimRules } from '../shared/storage/restart.ts';
 import { isRevision } from '../shared/workloads/workload.ts';
 import { decide } from './decide.ts';
 import { read, resolve, type View } from './read.ts';
-import { pinSettings } from '../shared/pins/settings.ts';
 
 export const pinImages: Chore<View> = {
   name: 'pin-images',
-  settings: {
-    optIns: ['pin-images'],
-    others: ['image-env', 'image-args'],
-    kinds: [...workloadKinds, 'Pod'],
-  },
+  optIns: ['pin-images'],
   survey: { kinds: ['Job', 'Pod'] },
   probe: 'Deployment',
   scope: 'object',

@@ -1,6 +1,5 @@
 import { optionalInSurvey, type Context, type Finding, type Key } from '../shared/chores/chore.ts';
 import { unreadableAmong } from '../shared/chores/findings.ts';
-import { readTerminatingClaim } from '../shared/storage/restart.ts';
 import type { CredentialSource } from '../shared/images/credentials/credential.ts';
 import type { Resolver } from '../shared/images/resolver.ts';
 import {
@@ -11,21 +10,8 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
-import type { Surroundings } from '../shared/rollouts/harm.ts';
-import { readRoom } from '../shared/rollouts/room.ts';
-import { podSpecOf } from '../shared/workloads/admission.ts';
-import {
-  isPodOfDeployment,
-  isRevision,
-  readWorkload,
-  selectorOf,
-  type Workload,
-} from '../shared/workloads/workload.ts';
 import { askAbout, hasLostPin, type Image } from '../shared/pins/answers.ts';
 import { imageFields } from '../shared/pins/fields.ts';
-import { readHistory } from './history.ts';
-import { unpulledDigests } from './stuck-pods.ts';
-import { readMemory, type Memory } from './memory.ts';
 import { pullSecretsOf } from '../shared/pins/pull-secrets.ts';
 import { pinsRecord, type Pins } from '../shared/pins/record.ts';
 import { runningDigests } from '../shared/pins/running.ts';
@@ -38,6 +24,20 @@ import {
   type Invalid,
   type Target,
 } from '../shared/pins/targets.ts';
+import type { Surroundings } from '../shared/rollouts/harm.ts';
+import { readRoom } from '../shared/rollouts/room.ts';
+import { readTerminatingClaim } from '../shared/storage/restart.ts';
+import { podSpecOf } from '../shared/workloads/admission.ts';
+import {
+  isPodOfDeployment,
+  isRevision,
+  readWorkload,
+  selectorOf,
+  type Workload,
+} from '../shared/workloads/workload.ts';
+import { readHistory } from './history.ts';
+import { readMemory, type Memory } from './memory.ts';
+import { unpulledDigests } from './stuck-pods.ts';
 
 export interface Subject extends Surroundings {
   object: Workload | Pod;
@@ -120,7 +120,7 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
   async function readSurroundings(): Promise<Surroundings> {
     const [room, terminatingClaim] = await Promise.all([
       workload && optionalInSurvey(readRoom(reader, workload), context),
-      workload && optionalInSurvey(readTerminatingClaim(reader, workload), context),
+      workload && optionalInSurvey(readTerminatingClaim(reader, workload, context), context),
     ]);
     return { room, terminatingClaim };
   }

@@ -1,9 +1,9 @@
-import { patchableKinds, workloadKinds } from '../../events/kinds.ts';
+import { patchableKinds } from '../../events/kinds.ts';
 import type { Chore } from '../shared/chores/chore.ts';
-import { terminatingClaimRules } from '../shared/storage/restart.ts';
 import { is, refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { roomRules } from '../shared/rollouts/room.ts';
+import { terminatingClaimRules } from '../shared/storage/restart.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import { isRevision, isWorkload } from '../shared/workloads/workload.ts';
 import { decide } from './decide.ts';
@@ -13,7 +13,7 @@ import { placementSettings } from './wishes.ts';
 
 export const placePods: Chore<View> = {
   name: 'place-pods',
-  settings: { optIns: ['place-pods', 'colocate', 'isolate'], kinds: [...workloadKinds, 'Pod'] },
+  optIns: ['place-pods', 'colocate', 'isolate'],
   survey: {
     kinds: ['Job', 'Pod'],
     mayHaveFinding(object) {

@@ -1,5 +1,4 @@
 import { optionalInSurvey, type Context, type Key } from '../shared/chores/chore.ts';
-import { readTerminatingClaim } from '../shared/storage/restart.ts';
 import {
   controllerOf,
   isTerminating,
@@ -10,6 +9,7 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { readRoom, type Room } from '../shared/rollouts/room.ts';
+import { readTerminatingClaim } from '../shared/storage/restart.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import {
   isRevision,
@@ -55,7 +55,9 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
   const needsPods = survey && labels !== undefined && usesLabelKeys(podSpecOf(workload));
   const mayRoll = next?.changesSpec === true || (record && wasDropped(workload, record));
   const [terminatingClaim, room, pods] = await Promise.all([
-    mayRoll ? optionalInSurvey(readTerminatingClaim(reader, workload), context) : undefined,
+    mayRoll
+      ? optionalInSurvey(readTerminatingClaim(reader, workload, context), context)
+      : undefined,
     needsRoom
       ? optionalInSurvey(readRoom(reader, workload, templateOf(next?.object ?? workload)), context)
       : undefined,

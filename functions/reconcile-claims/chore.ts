@@ -1,11 +1,10 @@
 import type { Chore } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
-import { claimSweepKey, locateClaims } from '../shared/storage/locate.ts';
-import { claimSettingKeys } from '../shared/storage/claim/origin.ts';
-import { readClaims, type ClaimsView } from '../shared/storage/read.ts';
-import { isRecorded } from '../shared/storage/claim/settle.ts';
 import { isTerminating } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
+import { isRecorded } from '../shared/storage/claim/settle.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { claimSweepKey, locateClaims, locateEach } from '../shared/storage/locate.ts';
+import { readDisks, scopeOf, type Disks } from '../shared/storage/read.ts';
 import { decide } from './decide.ts';
 
 function hasCurrentRevisions({ origin, membership }: ClaimFacts): boolean {
@@ -20,15 +19,11 @@ function hasCurrentRevisions({ origin, membership }: ClaimFacts): boolean {
 }
 
 /** Keeps claims' owner references true to their set's retention policy, and records their origin. */
-export const reconcileClaims: Chore<ClaimsView> = {
+export const reconcileClaims: Chore<Disks> = {
   name: 'reconcile-claims',
-  settings: {
-    optIns: ['reconcile-claims'],
-    others: claimSettingKeys,
-    kinds: ['StatefulSet', 'PersistentVolumeClaim'],
-  },
+  optIns: ['reconcile-claims'],
   scope: 'namespace',
-  locate: locateClaims,
+  locate: locateEach(locateClaims),
   subjects: [{ kind: 'StatefulSet' }, { kind: 'PersistentVolumeClaim' }],
   survey: {},
   probe: 'PersistentVolumeClaim',
@@ -40,11 +35,9 @@ export const reconcileClaims: Chore<ClaimsView> = {
     ...allow(['get', 'list', 'patch', 'delete'], ['PersistentVolumeClaim']),
   ],
   sweepKey: claimSweepKey(['reconcile-claims', 'collect-claims']),
-  read({ kind, namespace, name }, reader, context) {
-    const scope = kind === 'Namespace' ? { namespace: name } : { namespace, names: [name] };
-    const needsRevisions = (facts: ClaimFacts): boolean =>
-      isRecorded(facts, context.config) && !hasCurrentRevisions(facts);
-    return readClaims(reader, scope, context, needsRevisions);
-  },
+  read: (key, reader, context) =>
+    readDisks(reader, { ...scopeOf(key), volumes: [] }, context, {
+      revisions: (facts) => isRecorded(facts, context.config) && !hasCurrentRevisions(facts),
+    }),
   decide,
 };

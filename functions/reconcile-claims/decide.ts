@@ -1,14 +1,27 @@
 import { second } from '../../events/duration.ts';
-import { combine, type Action, type Context, type Decision } from '../shared/chores/chore.ts';
+import {
+  actionsFor,
+  combine,
+  type Action,
+  type Context,
+  type Decision,
+} from '../shared/chores/chore.ts';
 import { distinct } from '../shared/chores/findings.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
-import { guardHolders, isGuarded } from '../shared/storage/claim/guard.ts';
-import { claimKey } from '../shared/storage/locate.ts';
+import {
+  describe,
+  isObserved,
+  isTerminating,
+  refOf,
+  type OwnerReference,
+} from '../shared/kubernetes/objects.ts';
+import { copiedGuardsOf, guardHolders, isGuarded } from '../shared/storage/claim/guard.ts';
 import type { Membership } from '../shared/storage/claim/membership.ts';
-import type { ClaimsView } from '../shared/storage/read.ts';
+import { isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
 import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
-import { describe, isObserved, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
-import { findingsAbout } from './findings.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import { claimKey } from '../shared/storage/locate.ts';
+import type { Disks } from '../shared/storage/read.ts';
+import { endOfGuard, findingsAbout } from './findings.ts';
 
 type Words = Pick<Action, 'reason' | 'message' | 'quiet'>;
 
@@ -49,10 +62,10 @@ function wordsFor({ claim, origin }: ClaimFacts, { set }: Membership, needs: Cla
 function whileSetExists(
   facts: ClaimFacts,
   membership: Membership,
-  { config, now }: Context,
+  context: Context,
 ): Partial<Decision> {
   const { namespace = '', name } = facts.claim.metadata;
-  const needs = needsOfMember(facts, config);
+  const needs = needsOfMember(facts, context);
   const isIdle = !needs.origin && !facts.origin && guardHolders(facts.claim).length === 0;
   const write = isIdle ? undefined : settleClaim(facts, needs);
   const places = { workload: refOf(membership.set), focus: claimKey(namespace, name) };
@@ -61,7 +74,8 @@ function whileSetExists(
     needs.origin && (!needs.origin.revisions[0] || !isObserved(membership.set));
   return {
     actions: write && [{ ...wordsFor(facts, membership, needs), write, ...places }],
-    againAt: awaitsRevision ? new Date(now.getTime() + 2 * second) : undefined,
+    findings: endOfGuard(facts, needs),
+    againAt: awaitsRevision ? new Date(context.now.getTime() + 2 * second) : undefined,
   };
 }
 
@@ -76,18 +90,46 @@ function onceSetIsGone(facts: ClaimFacts): Partial<Decision> {
   return { actions: write && [{ reason: 'OriginRecorded', message, write, workload }] };
 }
 
+/** The garbage collector takes this long, at the most, to remove the references to owners that are dead. */
+const collectorTime = 30 * second;
+
+/** Such a copy would delete the claim with the old namespace. Coming off, it must leave no dead owner alone. */
+function dropCopiedGuard(
+  facts: ClaimFacts,
+  copies: OwnerReference[],
+  now: Date,
+): Partial<Decision> {
+  const { claim } = facts;
+  const { namespace = '', name, creationTimestamp = '' } = claim.metadata;
+  const settledAt = new Date(Date.parse(creationTimestamp) + collectorTime);
+  const hasOthers = ownersOf(claim).some(
+    (owner) => !copies.includes(owner) && !isFromSet(claim, owner),
+  );
+  if (hasOthers && !isGuarded(claim) && settledAt > now) return { againAt: settledAt };
+  return {
+    actions: actionsFor(settleClaim(facts, { disown: copies }), {
+      reason: 'GuardRemoved',
+      message: `${describe(claim)} no longer has the guard that was copied from the namespace ${copies[0]?.name ?? ''}, and would have deleted it with that.`,
+      focus: claimKey(namespace, name),
+    }),
+  };
+}
+
 function stepFor(facts: ClaimFacts, context: Context): Partial<Decision> {
   const { claim, membership, namespace } = facts;
-  if (facts.setsMatchingName || isPausedClaim(facts)) return {};
-  if (!namespace || isTerminating(namespace) || isTerminating(claim)) return {};
+  if (isPausedClaim(facts) || !namespace || isTerminating(namespace) || isTerminating(claim))
+    return {};
+  const copies = copiedGuardsOf(claim);
+  if (copies.length > 0) return dropCopiedGuard(facts, copies, context.now);
+  if (facts.setsMatchingName) return {};
   return membership ? whileSetExists(facts, membership, context) : onceSetIsGone(facts);
 }
 
-export function decide({ claims }: ClaimsView, context: Context): Decision {
+export function decide({ claims }: Disks, context: Context): Decision {
   const decision = combine(
     [...claims.values()].map((facts) => {
-      const { actions, againAt } = stepFor(facts, context);
-      return { actions, findings: findingsAbout(facts, context), againAt };
+      const { actions, findings = [], againAt } = stepFor(facts, context);
+      return { actions, findings: [...findings, ...findingsAbout(facts, context)], againAt };
     }),
   );
   // What saves a claim goes before what only records one.

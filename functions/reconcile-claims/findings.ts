@@ -1,11 +1,13 @@
 import type { Context, Finding } from '../shared/chores/chore.ts';
-import { annotateCommand, invalidSettings } from '../shared/chores/findings.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { annotateCommand } from '../shared/chores/findings.ts';
+import { describe, isTerminating, namespaceRef, refOf } from '../shared/kubernetes/objects.ts';
 import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { contradictsPolicy, isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
-import { hasInvalidOptIn } from '../shared/storage/claim/settings.ts';
+import { hasInvalidOptIn, invalidClaimSettings } from '../shared/storage/claim/settings.ts';
+import type { ClaimNeeds } from '../shared/storage/claim/settle.ts';
 import { isAskedToGo } from '../shared/storage/claim/state.ts';
-import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { askedBy } from '../shared/storage/terms.ts';
 
 function ambiguity({ claim, setsMatchingName }: ClaimFacts): Finding[] {
   if (!setsMatchingName) return [];
@@ -22,7 +24,7 @@ function risk({ claim, membership, mode, settings }: ClaimFacts): Finding[] {
   const foreign = owners.find((owner) => !isFromSet(claim, owner));
   const at = { reason: 'ClaimAtRisk' as const, object: refOf(claim) };
   if (foreign) {
-    if (retentionOf(set).whenDeleted === 'Delete' || settings['protect-claims'].value === 'enabled')
+    if (retentionOf(set).whenDeleted === 'Delete' || askedBy(settings.sources).terms.protectedBy)
       return [];
     const message = `${describe(claim)} will be deleted with its owner ${foreign.kind} ${foreign.name}, although ${describe(set)} says Retain. Protect it, or have that owner keep its claims.`;
     return [{ ...at, message, fix: annotateCommand(refOf(set), 'protect-claims', 'enabled') }];
@@ -41,13 +43,20 @@ function lackOfQuarantine(facts: ClaimFacts, { config }: Context): Finding[] {
   return [{ reason: 'QuarantineBlocked', object: refOf(facts.claim), message }];
 }
 
+export function endOfGuard({ claim }: ClaimFacts, { guardBasis }: ClaimNeeds): Finding[] {
+  if (!guardBasis?.endsAt) return [];
+  const object = namespaceRef(claim.metadata.namespace ?? '');
+  const message = `The default that guarded the claims of ${describe(object)} has vanished. Their guards come off seven days after that was first seen, unless it is set again.`;
+  return [{ reason: 'ProtectionEnding', object, message }];
+}
+
 /** Unless `scan` asks, the chore speaks only of claims that have opted in, or tried to. */
 export function findingsAbout(facts: ClaimFacts, context: Context): Finding[] {
   const { mode, settings, unreadable, origin } = facts;
   if (!context.survey && mode === 'disabled' && !hasInvalidOptIn(settings) && !origin?.leftover)
     return [];
   return [
-    ...invalidSettings(Object.values(settings)),
+    ...invalidClaimSettings(settings),
     ...(unreadable ? [unreadable] : []),
     ...ambiguity(facts),
     ...risk(facts),

@@ -17,7 +17,7 @@ const holders = new WeakMap<Key, string>();
 /** Finishes the journals that nobody holds: abandoned ones, and those left with `--detach`. */
 export const relabel: Chore<Look> = {
   name: 'relabel',
-  settings: { optIns: [], kinds: [] },
+  optIns: [],
   followsJournal: true,
   scope: 'object',
   subjects: [

@@ -10,7 +10,7 @@ import {
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { record, workOf, type Progress, type StepName } from './journal.ts';
 import { leaseFor, leaseTime, wayBack } from './route.ts';
-import { create, restorePolicy } from './steps/create.ts';
+import { create } from './steps/create.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
 import { release } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
@@ -37,7 +37,8 @@ const steps: Record<StepName, Step> = {
   'set-labels': (view, now) => labelPods(view.progress.side, view, now),
   'move-dependents': (view, now) => moveDependents(view.progress.side, view, now),
   create,
-  'restore-policy': restorePolicy,
+  // Release 0.2 made the set with Retain, and put its policy back here. Someone may have chosen Retain since.
+  'restore-policy': () => undefined,
   release,
 };
 

@@ -57,13 +57,7 @@ export function namesController({ kind, name }: OwnerReference, plan: Plan): boo
 /** What creates a recorded workload or revision again. */
 export function manifestOf(recorded: Subject | Revision, plan: Plan, side: Side): Manifest {
   const draft = copyOf(recorded);
-  // A set that is deleted before its controller has settled can take its claims along.
-  if (draft.kind === 'StatefulSet' && draft.spec) {
-    draft.spec.persistentVolumeClaimRetentionPolicy = {
-      whenDeleted: 'Retain',
-      whenScaled: 'Retain',
-    };
-  }
+
   setMetadata(draft, 'labels', markLabel, `${plan.id}.${side}`);
   if (!isWorkloadOf(plan, draft)) {
     keepOwners(draft, (owner) => !namesController(owner, plan));

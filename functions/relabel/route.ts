@@ -7,10 +7,8 @@ export function leaseFor(holder: string, now: Date): Progress['lease'] {
   return { holder, until: new Date(now.getTime() + leaseTime).toISOString() };
 }
 
-function around(plan: Plan, middle: StepName[]): StepName[] {
-  const isSet = plan.workload.before.kind === 'StatefulSet';
-  const policy: StepName[] = isSet ? ['restore-policy'] : [];
-  return ['protect', 'remove', ...middle, 'create', ...policy, 'release'];
+function around(middle: StepName[]): StepName[] {
+  return ['protect', 'remove', ...middle, 'create', 'release'];
 }
 
 export function startOf(plan: Plan, now: Date, holder?: string): Progress {
@@ -23,7 +21,7 @@ export function startOf(plan: Plan, now: Date, holder?: string): Progress {
     turn: 0,
     writtenAt: now.toISOString(),
     side: 'after',
-    steps: around(plan, middle),
+    steps: around(middle),
     began: { turn: 0, at: now.toISOString() },
     made: {},
     lease: holder === undefined ? undefined : leaseFor(holder, now),
@@ -38,5 +36,5 @@ export function wayBack(plan: Plan, { steps }: Progress): Partial<Progress> {
   const middle: StepName[] = mayHaveMoved
     ? ['bridge-dependents', 'add-labels', 'move-dependents', 'set-labels']
     : ['set-labels'];
-  return { side: 'before', steps: around(plan, middle) };
+  return { side: 'before', steps: around(middle) };
 }

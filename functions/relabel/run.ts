@@ -51,21 +51,23 @@ export async function readJournal(cluster: Cluster, key: Key): Promise<Journal |
 export async function giveUpLease(cluster: Cluster, key: Key, holder: string): Promise<void> {
   const journal = await readJournal(cluster, key);
   if (journal?.progress.lease?.holder !== holder) return;
-  await cluster.write(record(journal, { lease: undefined }, new Date())).catch((error: unknown) => {
-    if (!isConflict(error) && !isNotFound(error)) throw error;
-  });
+  await cluster
+    .write(record(journal, { lease: undefined }, cluster.now()))
+    .catch((error: unknown) => {
+      if (!isConflict(error) && !isNotFound(error)) throw error;
+    });
 }
 
 /** Works on a journal here, with the caller's rights, and waits whenever the cluster needs time. */
 export async function runJournal(target: Target, key: Key, options: RunOptions): Promise<Run> {
-  const { holder, order, onProgress, mustStop = () => false, now = () => new Date() } = options;
+  const { holder, order, onProgress, mustStop = () => false, now } = options;
   const last: { look?: Look } = {};
   const told = new Set<string>();
   const tell = (message: string): void => {
     if (!told.has(message)) onProgress?.(message);
     told.add(message);
   };
-  const chore: Chore<Look> = {
+  const task: Chore<Look> = {
     ...relabel,
     read: (_, reader) =>
       look(key, reader, { holder, order, stays: true }, fetchWith(target.cluster)),
@@ -84,7 +86,7 @@ export async function runJournal(target: Target, key: Key, options: RunOptions):
 
   const findings: FindingRaised[] = [];
   const { ending, actions } = await runUntilDone(
-    chore,
+    task,
     key,
     { ...target, mustStop, now },
     {

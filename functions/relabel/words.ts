@@ -1,11 +1,11 @@
 import type { Action } from '../shared/chores/chore.ts';
 import { counted } from '../shared/chores/words.ts';
-import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import { selectorText } from '../shared/kubernetes/selectors.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { workOf, type Plan, type StepName } from './journal.ts';
 import { editsText, type Side } from './labels.ts';
-import { selectorIn } from './objects.ts';
+import { selectorIn, type Subject } from './objects.ts';
 import { sizesOf, sizeWords } from './resize/sizes.ts';
 
 function traitsOf(plan: Plan, side: Side): string {
@@ -13,12 +13,6 @@ function traitsOf(plan: Plan, side: Side): string {
   return workOf(plan) === 'resize'
     ? `the claim templates ${sizeWords(sizesOf(workload)).join(' ')}`
     : `the selector ${selectorText(selectorIn(workload))}`;
-}
-
-/** The new set shows Retain at first, so whoever has looked at it must learn what it ends with. */
-function policyWords({ workload: { before } }: Plan): string {
-  const fields = before.kind === 'StatefulSet' ? Object.entries(retentionOf(before)) : [];
-  return fields.map(([field, value]) => `${field}=${String(value)}`).join(', ');
 }
 
 /** What each step of a plan will do, for a person. A step that has nothing to do has no line. */
@@ -46,7 +40,7 @@ export function summaryOf(plan: Plan, steps: StepName[], pods: number): string[]
     'set-labels': editsText(edits) ? [`Relabel the pods: ${editsText(edits)}`] : [],
     'move-dependents': moves('during', 'after'),
     create: [`Create ${name}${history} again, with ${traitsOf(plan, 'after')}`],
-    'restore-policy': [`Give it its claim retention policy back: ${policyWords(plan)}`],
+    'restore-policy': [],
     release: ['Restore owners and field managers, and take the guards off'],
   };
   return steps.flatMap((step) => lines[step]);
@@ -65,10 +59,22 @@ export function activityOf(plan: Plan, step: StepName, side: Side): string {
     'set-labels': `Giving the pods their ${age} labels`,
     'move-dependents': `Giving ${dependents} the ${age} selector`,
     create: `Creating ${name} again, with ${traitsOf(plan, side)}`,
-    'restore-policy': `Giving ${name} its claim retention policy back: ${policyWords(plan)}`,
+    'restore-policy': `Leaving the claim retention policy of ${name} as it is`,
     release: `Handing the pods and claims back to ${name}`,
   };
   return lines[step];
+}
+
+/** A set ends with the policy that it shows, which may not be the one that it had. */
+export function policyRemark({ workload: { before } }: Plan, workload: Subject): string {
+  if (before.kind !== 'StatefulSet' || workload.kind !== 'StatefulSet') return '';
+  const [was, is] = [retentionOf(before), retentionOf(workload)];
+  const changed = (['whenDeleted', 'whenScaled'] as const).filter(
+    (field) => was[field] !== is[field],
+  );
+  return changed
+    .map((field) => ` Its ${field} is ${is[field]} now, and was ${was[field]}.`)
+    .join('');
 }
 
 export function outcomeOf(plan: Plan, side: Side): Pick<Action, 'reason' | 'message'> {

@@ -1,9 +1,10 @@
+import { second } from '../../events/duration.ts';
 import { sweepEventSchema } from '../../events/invocations.ts';
 import { discover } from '../shared/runtime/discover.ts';
+import { reportStorage } from '../shared/runtime/gauges.ts';
 import type { Handler, Platform } from '../shared/runtime/platform.ts';
 import { withStack } from '../shared/runtime/stack.ts';
-import { storageTotals } from '../shared/storage/totals.ts';
-import { choresOf } from './chores.ts';
+import { choresOf, unservedWishes } from './chores.ts';
 
 /** Fans one cluster out into pieces of work for the chores' queues. It writes nothing there. */
 export function sweepHandler(
@@ -23,12 +24,15 @@ export function sweepHandler(
         detail: { version: 1, cluster, chore: chore.name, objects: keys },
       })),
     );
+    const unserved = await unservedWishes({ ...target, cluster: target.cluster.with({ signal }) });
+    if (unserved.length > 0)
+      await platform.publish(
+        unserved.map((detail) => ({ 'detail-type': 'Finding Raised', detail })),
+      );
     platform.log.info('Requested a sweep', { cluster, pieces: pieces.length });
-    if (target.config.chores.includes('collect-claims')) {
-      const { protectedGib, quarantinedGib } = await storageTotals(target.cluster.with({ signal }));
-      platform.count('ProtectedGib', cluster, protectedGib);
-      platform.count('QuarantinedGib', cluster, quarantinedGib);
-    }
+    platform.count('LastContact', cluster, Math.floor(Date.now() / second));
+    if (target.config.chores.includes('protect-claims'))
+      await reportStorage({ ...target, cluster: target.cluster.with({ signal }) }, platform.count);
     return { pieces: pieces.length };
   });
 }

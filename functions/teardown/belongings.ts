@@ -1,47 +1,104 @@
-import type { Context, Finding } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
+import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
+import {
+  describe,
+  isTerminating,
+  refOf,
+  type KubeObject,
+  type Pod,
+} from '../shared/kubernetes/objects.ts';
+import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
-import { isTemporary } from '../shared/storage/claim/owners.ts';
-import { readClaims, readVolumes } from '../shared/storage/read.ts';
-import { ignoreForbidden } from '../shared/kubernetes/errors.ts';
-import { describe, isTerminating, type KubeObject } from '../shared/kubernetes/objects.ts';
-import type { Reader } from '../shared/kubernetes/reader.ts';
+import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
+import { protectiveIn } from '../shared/storage/danger.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { listOf } from '../shared/storage/hold/read.ts';
+import { holdStep } from '../shared/storage/hold/steps.ts';
+import { protectionStep } from '../shared/storage/volume/protect.ts';
 import type { Workload } from '../shared/workloads/workload.ts';
-import { awaitsProtection, wishFor } from './claims.ts';
+import type { Stop } from './record.ts';
 import { refusal } from './request.ts';
+import { report, take, waitFor, type Step } from './step.ts';
 
-// Any workload may own claims, itself or through its ReplicaSets, Jobs and pods. They go with it.
+// The disks that a teardown takes along. Each is protected first, whatever the settings say.
 
-/** Those among `glance`, but for scratch disks and the claims of a set's templates. */
-export async function readBelongings(
-  reader: Reader,
+/**
+ * The claims that would go with a workload, apart from those of a set's templates: the ones that it or
+ * its `parts` own, and deleted ones that only its pods still hold. `claims` is the namespace's metadata.
+ */
+export function belongingNames(
   workload: Workload,
   parts: KubeObject[],
-  glance: KubeObject[],
-  context: Context,
-): Promise<ClaimFacts[]> {
-  const uids = new Set([workload, ...parts].map(({ metadata }) => metadata.uid));
+  pods: Pod[],
+  claims: KubeObject[],
+): string[] {
+  const uids = new Set([workload, ...parts, ...pods].map(({ metadata }) => metadata.uid));
+  const mounted = new Set(pods.flatMap(claimNamesOf));
   const membershipsOf = membershipsAmong(workload.kind === 'StatefulSet' ? [workload] : []);
-  const names = glance
-    .filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid)))
-    .map(({ metadata }) => metadata.name)
-    .filter((name) => membershipsOf(name).length === 0);
-  if (names.length === 0) return [];
-  const { namespace = '' } = workload.metadata;
-  const { claims } = await readClaims(reader, { namespace, names }, context);
-  const belongings = [...claims.values()].filter(
-    ({ claim }) => !isTemporary(claim) && !isTerminating(claim),
-  );
-  await readVolumes(reader, belongings).catch(ignoreForbidden);
-  return belongings;
+  const goesAlong = (claim: KubeObject): boolean => {
+    const { name, ownerReferences = [] } = claim.metadata;
+    if (isTerminating(claim)) return mounted.has(name);
+    return membershipsOf(name).length === 0 && ownerReferences.some(({ uid }) => uids.has(uid));
+  };
+  return claims.filter(goesAlong).map(({ metadata }) => metadata.name);
 }
 
-/** They have no guard, so what would save a claim of a set holds the whole teardown up. */
-export function objectionsOf(workload: Workload, belongings: ClaimFacts[]): Finding[] {
-  return belongings.flatMap((facts) => {
-    const { claim } = facts;
-    const unprotected = `It is not protected yet: run "kubetender sweep -n ${claim.metadata.namespace ?? ''}".`;
-    const why = wishFor(facts) ?? (awaitsProtection(facts) ? unprotected : undefined);
-    return why ? refusal(workload, `it would take ${describe(claim)} along. ${why}`) : [];
+/** Why a teardown cannot take these claims along, although it is yet to protect them. */
+export function objectionsTo(
+  subject: KubeObject,
+  claims: ClaimFacts[],
+  context: Context,
+  kinds?: Blocker['kind'][],
+): Finding[] {
+  return claims.flatMap((facts) => {
+    const blocker = blockerOf('teardown', facts, context, ['unprotected']);
+    if (!blocker || (kinds && !kinds.includes(blocker.kind))) return [];
+    return refusal(
+      subject,
+      `it would take ${describe(facts.claim)} along, but ${wordsFor(blocker)}.`,
+    );
   });
+}
+
+export function protectAll(workload: Workload, claims: ClaimFacts[], context: Context): Action[] {
+  return claims.flatMap((facts) =>
+    protectiveIn(protectionStep({ ...facts, takenWith: refOf(workload) }, undefined, context)),
+  );
+}
+
+/** The command puts the hold in force itself. The chore may not, and waits for `protect-claims`. */
+export function awaitHold(
+  subject: KubeObject,
+  step: Partial<Decision>,
+  by: Stop['by'],
+  now: Date,
+): Step {
+  const { actions = [], findings = [] } = step;
+  if (findings.length > 0) return report(...findings);
+  return (
+    (by === 'command' ? take(actions) : undefined) ??
+    waitFor(`protect-claims to hold the volumes of ${describe(subject)}`, now)
+  );
+}
+
+/** The next step towards an undo for each of these claims, if one lacks it. */
+export function secure(
+  workload: Workload,
+  claims: ClaimFacts[],
+  by: Stop['by'],
+  context: Context,
+): Step | undefined {
+  const protecting = take(protectAll(workload, claims, context));
+  const unsafe = claims.find((facts) => blockerOf('teardown', facts, context));
+  if (protecting ?? !unsafe) return protecting;
+  const { hold } = unsafe.cluster;
+  return awaitHold(
+    workload,
+    holdStep(hold, listOf(hold), 'required', refOf(unsafe.claim)),
+    by,
+    context.now,
+  );
+}
+
+export function stakeOf(claims: ClaimFacts[]): Action['stake'] {
+  return { operation: 'teardown', claims: claims.map(({ claim }) => claim.metadata.name) };
 }

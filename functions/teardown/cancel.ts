@@ -1,15 +1,13 @@
 import { actionsFor, type Action } from '../shared/chores/chore.ts';
-import { hasChosenRetain } from '../shared/storage/claim/chosen.ts';
-import { isInRange } from '../shared/storage/claim/membership.ts';
 import { describe, isObserved, type StatefulSet } from '../shared/kubernetes/objects.ts';
 import { edit } from '../shared/kubernetes/writes.ts';
+import { isInRange } from '../shared/storage/claim/membership.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { resumeJobs, unbrake } from './brakes.ts';
 import { endHold, heldClaims, type Held } from './claims.ts';
 import { ordinalOf } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type TeardownRecord } from './record.ts';
 import { take, waitFor, type Step } from './step.ts';
-import { setWhenScaled } from './stop.ts';
 import { livePods, type View } from './view.ts';
 import { disown } from './writers.ts';
 
@@ -17,8 +15,7 @@ import { disown } from './writers.ts';
 export function putBack(workload: Workload, record: TeardownRecord, stop: Stop): Action[] {
   const write = edit(workload, (draft) => {
     unbrake(draft, stop);
-    if (stop.whenScaled && !hasChosenRetain(workload, 'whenScaled', stop.since))
-      setWhenScaled(draft, stop.whenScaled);
+
     const { by, since } = stop;
     teardownRecord.write(draft, { ...record, stop: { phase: 'cancelled', by, since } });
   });
@@ -26,7 +23,8 @@ export function putBack(workload: Workload, record: TeardownRecord, stop: Stop):
     stop.replicas === undefined
       ? ''
       : ` Its replicas are ${replicasOf(workload) || stop.replicas}.`;
-  const message = `Cancelled the teardown of ${describe(workload)}.${replicas}`;
+  const policy = stop.whenScaled ? ' Its whenScaled stays Retain, and was Delete before.' : '';
+  const message = `Cancelled the teardown of ${describe(workload)}.${replicas}${policy}`;
   return actionsFor(write, { reason: 'TeardownCancelled', message });
 }
 

@@ -1,29 +1,18 @@
 import { workloadKinds } from '../../events/kinds.ts';
-import type { Chore } from '../shared/chores/chore.ts';
-import { holdOf } from '../shared/storage/claim/records.ts';
+import { withoutRevisions, type Chore } from '../shared/chores/chore.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
-import { revisionLabel } from '../shared/workloads/workload.ts';
+import { teardownHoldOf } from '../shared/storage/claim/records.ts';
+import { holdRules } from '../shared/storage/hold/read.ts';
 import { decide } from './decide.ts';
 import { decideNamespace } from './namespace/decide.ts';
 import { readNamespace, type NamespaceView } from './namespace/view.ts';
 import { isConcerned, readView, type View } from './view.ts';
 
-const withoutRevisions = {
-  matchExpressions: [{ key: revisionLabel, operator: 'DoesNotExist' }],
-};
-
-/** The admission policy in infra/cluster/policies.ts confines these to what the chore does with them. */
-const toDeleteNamespaces = [
-  ...allow(['patch', 'delete'], ['Namespace']),
-  ...allow(['list', 'patch'], ['PersistentVolume']),
-  ...allow(['list'], ['StorageClass']),
-];
-
 export const teardown: Chore<View | NamespaceView> = {
   name: 'teardown',
-  settings: { optIns: ['teardown'], kinds: ['Namespace', ...workloadKinds] },
+  optIns: ['teardown'],
   probe: 'Deployment',
   rules: (config) => [
     ...allow(['get', 'list', 'patch', 'delete'], workloadKinds),
@@ -31,14 +20,16 @@ export const teardown: Chore<View | NamespaceView> = {
     ...allow(['list'], ['ControllerRevision']),
     // It deletes no claim, but changing an object's owners takes the right to.
     ...allow(['get', 'list', 'patch', 'delete'], ['PersistentVolumeClaim']),
-    ...allow(['get'], ['PersistentVolume']),
-    ...(config.teardown.deleteNamespaces ? toDeleteNamespaces : []),
+    // The admission policies in infra/cluster/policies.ts confine these to what the chore does with them.
+    ...allow(['get', 'list', 'patch'], ['PersistentVolume']),
+    ...(config.teardown.deleteNamespaces ? allow(['patch', 'delete'], ['Namespace']) : []),
+    ...holdRules,
   ],
   scope: 'object',
   subjects: [
     { kind: 'Deployment' },
     { kind: 'StatefulSet' },
-    { kind: 'ReplicaSet', labels: withoutRevisions },
+    withoutRevisions,
     { kind: 'ReplicationController' },
     { kind: 'DaemonSet' },
     { kind: 'CronJob' },
@@ -54,7 +45,7 @@ export const teardown: Chore<View | NamespaceView> = {
       return refOf(object);
     if (object.kind !== 'PersistentVolumeClaim')
       return isConcerned(object) ? refOf(object) : undefined;
-    const hold = holdOf(object);
+    const hold = teardownHoldOf(object);
     const { namespace = '' } = object.metadata;
     return hold && { kind: 'StatefulSet', namespace, name: hold.set };
   },

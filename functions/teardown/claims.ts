@@ -1,11 +1,4 @@
-import type { Config } from '../../events/config/config.ts';
-import { actionsFor, type Action, type Finding } from '../shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
-import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
-import { makerOf, originFrom } from '../shared/storage/claim/origin.ts';
-import { isFromSet, isItsPod, ownersOf } from '../shared/storage/claim/owners.ts';
-import { holdOf, type Hold } from '../shared/storage/claim/records.ts';
-import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
+import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
 import {
   describe,
   isOwnedBy,
@@ -13,25 +6,33 @@ import {
   refOf,
   type StatefulSet,
 } from '../shared/kubernetes/objects.ts';
-import { annotationsOf, effective, isPaused } from '../shared/settings/effective.ts';
-import { policyOf } from '../shared/storage/volume/record.ts';
+import { blockerOf } from '../shared/storage/blockers.ts';
+import { guardHolders } from '../shared/storage/claim/guard.ts';
+import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
+import { makerOf, originFrom } from '../shared/storage/claim/origin.ts';
+import { isFromSet, isItsPod, ownersOf } from '../shared/storage/claim/owners.ts';
+import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
+import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
+import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
+import type { Workload } from '../shared/workloads/workload.ts';
+import { stakeOf } from './belongings.ts';
 import { refusal } from './request.ts';
 import type { View } from './view.ts';
 
 /** The set's claims of every ordinal, also those that its controller no longer visits. */
-export function claimsOf(set: StatefulSet, { claims }: View): ClaimFacts[] {
-  const membershipsOf = membershipsAmong([set]);
+export function claimsOf(set: Workload, { claims }: View): ClaimFacts[] {
+  const membershipsOf = membershipsAmong(set.kind === 'StatefulSet' ? [set] : []);
   return claims.filter(
     ({ claim }) => !isTerminating(claim) && membershipsOf(claim.metadata.name).length > 0,
   );
 }
 
-export type Held = ClaimFacts & { hold: Hold };
+export type Held = ClaimFacts & { hold: TeardownHold };
 
 /** The claims that a teardown of a set of this name guards. */
 export function heldClaims({ claims, key }: View): Held[] {
   return claims.flatMap((facts) => {
-    const hold = holdOf(facts.claim);
+    const hold = teardownHoldOf(facts.claim);
     return hold?.set === key.name && !facts.unreadable ? { ...facts, hold } : [];
   });
 }
@@ -43,7 +44,7 @@ export function obstaclesToHolding(set: StatefulSet, view: View): Finding[] {
     if (unreadable) return unreadable;
     if (isPausedClaim(facts))
       return refusal(set, `${describe(claim)} is paused, so it cannot be guarded.`);
-    const holder = holdOf(claim)?.set ?? set.metadata.name;
+    const holder = teardownHoldOf(claim)?.set ?? set.metadata.name;
     if (holder === set.metadata.name) return [];
     return refusal(set, `${describe(claim)} is held by the teardown of ${holder}. End that first.`);
   });
@@ -57,21 +58,25 @@ export function holdClaims(
   set: StatefulSet,
   claims: ClaimFacts[],
   since: string,
-  config: Config,
+  context: Context,
 ): Action[] {
   return claims.flatMap((facts) => {
     const { claim } = facts;
-    const { origin, guard, guardDefaults } = needsOfMember(facts, config);
+    const { origin, guard, guardBasis } = needsOfMember(facts, context);
+    const earlier = teardownHoldOf(claim);
+    const wasOwned =
+      isOwnedBy(claim, set) || (earlier?.setUid === set.metadata.uid && earlier.wasOwned);
     const write = settleClaim(facts, {
       origin,
       guard: { ...(guard?.['reconcile-claims'] && guard), teardown: true },
-      guardDefaults,
+      guardBasis,
       hold: {
         version: 1,
         uid: claim.metadata.uid,
         set: set.metadata.name,
         setUid: set.metadata.uid,
         since,
+        wasOwned: wasOwned && retentionOf(set).whenScaled === 'Delete' ? true : undefined,
       },
     });
     const message = `Guarded ${describe(claim)} while ${describe(set)} is torn down.`;
@@ -79,35 +84,25 @@ export function holdClaims(
   });
 }
 
-/** What a person has said against the removal of this claim, as a sentence. It counts for a temporary one too. */
-export function wishFor(facts: ClaimFacts): string | undefined {
-  const { claim, volume, settings } = facts;
-  const own = volume ? [annotationsOf(volume, 'object')] : [];
-  if (isPausedClaim(facts)) return `${describe(claim)} is paused.`;
-  if ([settings.keep, effective('keep', own)].some(({ value }) => value === 'enabled'))
-    return `${describe(claim)} is marked keep.`;
-  return volume && isPaused(own) ? `${describe(volume)} is paused.` : undefined;
-}
-
-/** Whether it has asked for an undo, and its volume is not known to be ready for one. */
-export function awaitsProtection({ claim, volume, settings }: ClaimFacts): boolean {
-  const isAsked = settings['protect-claims'].value === 'enabled' && !!claim.spec?.volumeName;
-  return isAsked && !(volume && policyOf(volume) === 'Retain');
-}
-
 /**
  * What the deletion of its set means for a claim. Only one that Kubernetes alone would delete is
- * `deleted`. A `leftover` is for collect-claims, which asks `reasonToKeep` and has an undo.
+ * `deleted`. A `leftover` is for collect-claims, which has a grace.
  */
-export function outlookOf(facts: ClaimFacts): 'deleted' | 'leftover' | 'kept' {
-  const { claim, membership, mode } = facts;
+export function fateWithSet(facts: ClaimFacts, context: Context): 'deleted' | 'leftover' | 'kept' {
+  const { claim, membership } = facts;
   if (!membership || retentionOf(membership.set).whenDeleted === 'Retain') return 'kept';
   // Another controller turns the set's policy off for a claim.
   const isAnothers = ownersOf(claim).some((one) => one.controller && !isFromSet(claim, one));
-  if (isAnothers || wishFor(facts)) return 'kept';
-  if (isOwnedBy(claim, membership.set))
-    return mode !== 'guarded' && awaitsProtection(facts) ? 'leftover' : 'deleted';
+  if (isAnothers || blockerOf('teardown', facts, context, ['unprotected'])) return 'kept';
+  if (isOwnedBy(claim, membership.set) || teardownHoldOf(claim)?.wasOwned) return 'deleted';
   return makerOf(claim, membership) === 'set' ? 'leftover' : 'kept';
+}
+
+/** Whether the garbage collector deletes it with its set. The guard of reconcile-claims leaves that to collect-claims. */
+export function goesWithSet(facts: ClaimFacts, context: Context): boolean {
+  const isGuarded =
+    facts.mode === 'guarded' || guardHolders(facts.claim).includes('reconcile-claims');
+  return !isGuarded && fateWithSet(facts, context) === 'deleted';
 }
 
 /** Takes the guard off and, in the same write, the references to the set's pods. */
@@ -125,12 +120,23 @@ export function endHold(held: Held, fate: string, needs: ClaimNeeds = {}): Actio
 }
 
 /** Ends the hold on a claim whose set is being deleted, unless the claim is to be kept. */
-export function leaveToPolicy(held: Held, config: Config): Action[] {
+export function leaveToPolicy(held: Held, context: Context): Action[] {
   const { claim, membership, revisions } = held;
-  const outlook = outlookOf(held);
-  if (outlook === 'deleted')
-    return endHold(held, 'is left to whenDeleted: Delete', { mayGoWithSet: true });
+  const { config } = context;
+  const outlook = fateWithSet(held, context);
   if (outlook === 'kept' || !membership) return [];
+  const goes = goesWithSet(held, context);
+  // If someone else has deleted the set, there may have been no time to protect its disks.
+  if (outlook === 'deleted' && !(goes && blockerOf('teardown', held, context))) {
+    const { apiVersion, kind, metadata } = membership.set;
+    const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid };
+    const formerOwner = goes && !isOwnedBy(claim, membership.set) ? reference : undefined;
+    const ending = endHold(held, 'is left to whenDeleted: Delete', {
+      mayGoWithSet: true,
+      formerOwner,
+    });
+    return ending.map((action) => ({ ...action, stake: goes ? stakeOf([held]) : undefined }));
+  }
 
   const origin = { ...originFrom(claim, membership, revisions), leftover: 'teardown' as const };
   const fate = 'is left over: it is quarantined after its grace, unless something wants it';

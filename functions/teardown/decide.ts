@@ -12,9 +12,9 @@ import { edit, setMetadata } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { isRevision, replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { finalize, keepLeftovers } from './aftermath.ts';
-import { objectionsOf } from './belongings.ts';
+import { objectionsTo } from './belongings.ts';
 import { putBack, tidyUp } from './cancel.ts';
-import { heldClaims } from './claims.ts';
+import { claimsOf, heldClaims } from './claims.ts';
 import {
   activeStop,
   hasFinalizer,
@@ -24,10 +24,10 @@ import {
   type Stop,
   type TeardownRecord,
 } from './record.ts';
-import { commandFor, findingsOf, dueNow, judgeRequest, type Verdict } from './request.ts';
+import { commandFor, dueNow, findingsOf, judgeRequest, type Verdict } from './request.ts';
 import { report, take, waitFor, type Step } from './step.ts';
 import { bringDown, patience, remove } from './stop.ts';
-import { isConcerned, requestAnnotation, type Order, type View } from './view.ts';
+import { deletesClaims, isConcerned, requestAnnotation, type Order, type View } from './view.ts';
 import { isRewound } from './writers.ts';
 
 /**
@@ -73,7 +73,13 @@ function obey(
   const record = { version: 1 as const, uid: workload.metadata.uid, request: verdict.request };
   const stop = activeStop(known);
   if (verdict.wish === 'due') {
-    const objections = objectionsOf(workload, view.belongings ?? []);
+    const objections = [
+      ...objectionsTo(workload, view.belongings, context),
+      // A set's own claims are guarded, and stay if anything speaks for them.
+      ...objectionsTo(workload, deletesClaims(workload) ? claimsOf(workload, view) : [], context, [
+        'unknown',
+      ]),
+    ];
     if (objections.length > 0) return report(...objections);
     const begun: Stop = stop ?? { phase: 'preparing', by, since: now.toISOString() };
     const taken = by === 'command' ? { ...begun, by } : begun;

@@ -15,6 +15,7 @@ const stopSchema = z.object({
   /** What a cancel puts back. */
   replicas: z.int().min(0).optional(),
   suspended: z.literal(true).optional(),
+  /** Release 0.2 set this field to Retain meanwhile. It stays so: someone may have chosen that since. */
   whenScaled: z.literal('Delete').optional(),
 });
 

@@ -1,7 +1,5 @@
-import type { Config } from '../../events/config/config.ts';
 import { minute } from '../../events/duration.ts';
 import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
-import { retentionOf } from '../shared/storage/claim/membership.ts';
 import {
   describe,
   isObserved,
@@ -11,10 +9,12 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import { writersOf } from '../shared/kubernetes/writers.ts';
 import { edit } from '../shared/kubernetes/writes.ts';
-import { slotToRemove } from '../shared/runtime/gate.ts';
+import { capSlot } from '../shared/storage/cap.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
+import { secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
-import { claimsOf, holdClaims, obstaclesToHolding } from './claims.ts';
+import { claimsOf, goesWithSet, holdClaims, obstaclesToHolding } from './claims.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type TeardownRecord } from './record.ts';
 import { report, take, waitFor, type Step } from './step.ts';
@@ -23,21 +23,12 @@ import { deletesClaims, livePods, type View } from './view.ts';
 /** After this long without a pod that is stopping, a teardown is reported as stalled. */
 export const patience = 10 * minute;
 
-export function setWhenScaled(draft: Workload, whenScaled: 'Retain' | 'Delete'): void {
-  if (draft.kind !== 'StatefulSet' || !draft.spec) return;
-  draft.spec.persistentVolumeClaimRetentionPolicy = { ...retentionOf(draft), whenScaled };
-}
-
-/** `whenScaled: Retain` covers the claims that a growing set has made since they were guarded. */
+/** The set's retention policy stays as it is: the guards are what keeps its claims. */
 function applyBrake(workload: Workload, record: TeardownRecord, stop: Stop): Action[] {
-  const wasDelete =
-    workload.kind === 'StatefulSet' && retentionOf(workload).whenScaled === 'Delete';
   const write = edit(workload, (draft) => {
-    if (wasDelete) setWhenScaled(draft, 'Retain');
-    const whenScaled = wasDelete ? 'Delete' : undefined;
     teardownRecord.write(draft, {
       ...record,
-      stop: { ...stop, ...brake(draft), phase: 'stopping', whenScaled },
+      stop: { ...stop, ...brake(draft), phase: 'stopping' },
     });
   });
   const next = `It is deleted ${stop.by === 'namespace' ? 'with its namespace' : 'once its pods are gone'}.`;
@@ -79,7 +70,12 @@ function awaitPods(workload: Workload, view: View, stop: Stop, now: Date): Step 
   const jobs = workload.kind === 'CronJob' ? view.jobs : [];
   if (pods.length === 0 && [workload, ...view.replicaSets, ...jobs].every(isIdle)) return undefined;
   const isSeen = workload.kind === 'StatefulSet' && isObserved(workload);
-  const unstick = take(isSeen ? stopUnreadyPod(workload, pods) : suspendJobs(jobs));
+  const unstick = take(
+    (isSeen ? stopUnreadyPod(workload, pods) : suspendJobs(jobs)).map((action) => ({
+      ...action,
+      stake: stakeOf(view.belongings),
+    })),
+  );
   if (unstick) return unstick;
 
   const findings = overduePods(workload, pods, now);
@@ -95,22 +91,57 @@ function awaitPods(workload: Workload, view: View, stop: Stop, now: Date): Step 
   return waitFor(what, now, findings);
 }
 
-function guardClaims(workload: Workload, view: View, stop: Stop, config: Config): Step | undefined {
+function guardClaims(
+  workload: Workload,
+  view: View,
+  stop: Stop,
+  context: Context,
+): Step | undefined {
   if (workload.kind !== 'StatefulSet') return undefined;
   // Only a set from a file has no namespace, and no claims either.
   if (!view.namespace) return report();
   const obstacles = obstaclesToHolding(workload, view);
   if (obstacles.length > 0) return report(...obstacles);
-  return take(holdClaims(workload, claimsOf(workload, view), stop.since, config));
+  return take(holdClaims(workload, claimsOf(workload, view), stop.since, context));
 }
 
-/** No write shows that it takes the workload's belongings along. They count once against the cap. */
-function counted(actions: Action[], { belongings = [], key }: View, config: Config): Step {
-  const withSlot = (action: Action): Action => ({
-    ...action,
-    slot: slotToRemove(action.write, key.namespace, config),
+/** The claims that go with the workload or its pods. */
+function takenAlong(workload: Workload, view: View, context: Context): ClaimFacts[] {
+  return [
+    ...view.belongings,
+    ...claimsOf(workload, view).filter((facts) => goesWithSet(facts, context)),
+  ];
+}
+
+/** The pods' stop takes the belongings along, and the delete a set's claims. Together they count once against the cap. */
+function atStake(
+  actions: Action[],
+  workload: Workload,
+  view: View,
+  takesClaims: boolean,
+  { config }: Context,
+): Step {
+  const slot = takesClaims ? capSlot('quarantine', workload.metadata.uid, config) : undefined;
+  return {
+    actions: actions.map((action) => ({ ...action, slot, stake: stakeOf(view.belongings) })),
+    findings: [],
+  };
+}
+
+function begin(
+  workload: Workload,
+  view: View,
+  record: TeardownRecord & { stop: Stop },
+): Step | undefined {
+  const isNew = record.stop.phase === 'preparing';
+  // Without claims to see to first, the scale-down itself records the beginning.
+  if (isNew && workload.kind !== 'StatefulSet' && view.belongings.length === 0) return undefined;
+  const write = edit(workload, (draft) => {
+    teardownRecord.write(draft, record);
+    if (deletesClaims(workload) && record.stop.by !== 'namespace') setFinalizer(draft, true);
   });
-  return { actions: belongings.length > 0 ? actions.map(withSlot) : actions, findings: [] };
+  const message = `${isNew ? 'Began' : 'Went on with'} the teardown of ${describe(workload)}.`;
+  return take(actionsFor(write, { reason: 'TeardownStarted', message, quiet: !isNew }));
 }
 
 /** The next step towards a workload without pods, if it has any. `record` is what it should carry. */
@@ -118,31 +149,38 @@ export function bringDown(
   workload: Workload,
   view: View,
   record: TeardownRecord & { stop: Stop },
-  { config, now }: Context,
+  context: Context,
 ): Step | undefined {
   const { stop } = record;
-  const name = describe(workload);
-  const isNew = stop.phase === 'preparing';
-  const begin = edit(workload, (draft) => {
-    teardownRecord.write(draft, record);
-    if (deletesClaims(workload) && stop.by !== 'namespace') setFinalizer(draft, true);
-  });
-  // Without claims to guard first, the scale-down itself records the beginning.
-  if (begin && (workload.kind === 'StatefulSet' || !isNew)) {
-    const message = `${isNew ? 'Began' : 'Went on with'} the teardown of ${name}.`;
-    const action: Action = { reason: 'TeardownStarted', message, write: begin, quiet: !isNew };
-    return { actions: [action], findings: [] };
-  }
-  const guarding = guardClaims(workload, view, stop, config);
-  if (guarding) return guarding;
-  if (isNew) return counted(applyBrake(workload, record, stop), view, config);
-  return isBraked(workload)
-    ? awaitPods(workload, view, stop, now)
-    : report(scaledUpAgain(workload));
+  // A namespace's teardown has protected all of its disks.
+  const claims = stop.by === 'namespace' ? [] : takenAlong(workload, view, context);
+  const preparing =
+    begin(workload, view, record) ??
+    guardClaims(workload, view, stop, context) ??
+    secure(workload, claims, stop.by, context);
+  if (preparing) return preparing;
+  if (stop.phase !== 'preparing')
+    return isBraked(workload)
+      ? awaitPods(workload, view, stop, context.now)
+      : report(scaledUpAgain(workload));
+  return atStake(
+    applyBrake(workload, record, stop),
+    workload,
+    view,
+    view.belongings.length > 0,
+    context,
+  );
 }
 
-export function remove(workload: Workload, view: View, { config }: Context): Step {
+export function remove(workload: Workload, view: View, context: Context): Step {
   const message = `Deleted ${describe(workload)}, which had no pods left.`;
   const write = { verb: 'delete' as const, object: workload };
-  return counted([{ reason: 'WorkloadDeleted', message, write }], view, config);
+  const takesClaims = view.belongings.length > 0 || deletesClaims(workload);
+  return atStake(
+    [{ reason: 'WorkloadDeleted', message, write }],
+    workload,
+    view,
+    takesClaims,
+    context,
+  );
 }

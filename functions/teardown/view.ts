@@ -1,10 +1,5 @@
 import { settingPrefix } from '../../events/names.ts';
 import type { Context, Key } from '../shared/chores/chore.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
-import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
-import { readClaims, readVolumes } from '../shared/storage/read.ts';
-import { holdOf } from '../shared/storage/claim/records.ts';
-import { ignoreForbidden } from '../shared/kubernetes/errors.ts';
 import {
   hasEnded,
   isOwnedBy,
@@ -15,6 +10,11 @@ import {
   type StatefulSet,
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
+import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
+import { isTemporary } from '../shared/storage/claim/owners.ts';
+import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
+import { readDisks } from '../shared/storage/read.ts';
 import {
   isPodOfDeployment,
   isRevision,
@@ -22,7 +22,7 @@ import {
   selectorOf,
   type Workload,
 } from '../shared/workloads/workload.ts';
-import { readBelongings } from './belongings.ts';
+import { belongingNames } from './belongings.ts';
 import { hasFinalizer, teardownRecord } from './record.ts';
 
 /** What the command asks for, in place of the setting. It binds only the object with this UID. */
@@ -47,7 +47,7 @@ export interface View {
   /** For a StatefulSet that has claim templates: the metadata of its own. */
   revisions: KubeObject[];
   /** The other claims that would go with it. */
-  belongings?: ClaimFacts[];
+  belongings: ClaimFacts[];
 }
 
 export const requestAnnotation = `${settingPrefix}teardown`;
@@ -71,94 +71,116 @@ export function deletesClaims(workload: Workload | undefined): boolean {
   return hasClaims(workload) && retentionOf(workload).whenDeleted === 'Delete';
 }
 
-/**
- * A glance shows whether there is anything to do. Then the set is read again with its claims, in
- * their safe order. Pods come after their controllers, so that all that a controller made before it
- * saw 0 replicas are in the list.
- */
+function holdsOn(claims: KubeObject[], setName: string): TeardownHold[] {
+  return claims
+    .flatMap((claim) => teardownHoldOf(claim) ?? [])
+    .filter(({ set }) => set === setName);
+}
+
+const versionOf = (one?: Workload): string =>
+  `${one?.metadata.uid ?? ''} ${one?.metadata.generation ?? 0}`;
+
+/** Pods come after their controllers, so that all that a controller made before it saw 0 replicas are in the list. */
+async function readParts(
+  reader: Reader,
+  { namespace }: Key,
+  workload: Workload | undefined,
+  hasLeftovers: boolean,
+): Promise<Pick<View, 'replicaSets' | 'jobs' | 'pods'>> {
+  const labels = workload && selectorOf(workload);
+  const query = { namespace, lean: true };
+  const isOwn = (object: KubeObject): boolean =>
+    workload !== undefined && isOwnedBy(object, workload);
+  const replicaSets =
+    workload?.kind === 'Deployment' ? await reader.list('ReplicaSet', { ...query, labels }) : [];
+  const jobs = workload?.kind === 'CronJob' ? await reader.list('Job', query) : [];
+  const pods =
+    workload || hasLeftovers
+      ? await reader.list('Pod', { ...query, labels: hasLeftovers ? undefined : labels })
+      : [];
+  return { replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
+}
+
+async function readBelongings(
+  reader: Reader,
+  view: View,
+  everyClaim: KubeObject[],
+  context: Context,
+): Promise<ClaimFacts[]> {
+  const { workload, key, replicaSets, jobs } = view;
+  if (!workload) return [];
+  const parts = [...replicaSets, ...jobs];
+  const pods = view.pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
+  const claims = belongingNames(workload, parts, pods, everyClaim);
+  if (claims.length === 0) return [];
+  const needs = { hold: true, volume: ({ claim }: ClaimFacts) => !isTemporary(claim) };
+  const disks = await readDisks(
+    reader,
+    { namespace: key.namespace, claims },
+    { ...context, memory: undefined },
+    needs,
+  );
+  return [...disks.claims.values()].filter(({ claim }) => !isTemporary(claim));
+}
+
+/** The workload and the namespace's claims' metadata show whether there is anything to do. Then it is read again with its claims. */
 export async function readView(
   key: Key,
   reader: Reader,
   context: Context,
   order?: Order,
 ): Promise<View> {
-  const { namespace } = key;
-  const idle = { key, replicaSets: [], jobs: [], pods: [], claims: [], revisions: [] };
-  const glimpsed = await readWorkload(reader, key);
-  const isAsked = glimpsed !== undefined && isConcerned(glimpsed);
-  if (context.survey && !isAsked) return { ...idle, workload: glimpsed };
-  const isBusy = isAsked || order !== undefined || context.memory !== undefined;
-  const isSet = key.kind === 'StatefulSet';
-  const everyClaim =
-    isBusy || isSet
-      ? await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true })
-      : [];
-  // Those that a set of this name may have or have had.
-  const glance = everyClaim.filter(
-    ({ metadata }) => isSet && setNamesFor(metadata.name).includes(key.name),
-  );
-  const holds = glance
-    .flatMap((claim) => holdOf(claim) ?? [])
-    .filter(({ set }) => set === key.name);
-  if (!isBusy && holds.length === 0) return { ...idle, workload: glimpsed };
-
-  const names = glance.map(({ metadata }) => metadata.name);
-  const { home, claims, sets } = await readClaims(
-    reader,
-    { namespace, names },
-    context,
-    () => true,
-  );
-  const workload =
-    names.length > 0 ? sets.find(({ metadata }) => metadata.name === key.name) : glimpsed;
-  // It may have made more claims since the glance, or another worker may have guarded and deleted it.
-  const versionOf = (one?: Workload): string =>
-    `${one?.metadata.uid ?? ''} ${one?.metadata.generation ?? 0}`;
-  if (versionOf(workload) !== versionOf(glimpsed)) return readView(key, reader, context, order);
-
-  const labels = workload && selectorOf(workload);
-  const replicaSets =
-    workload?.kind === 'Deployment'
-      ? await reader.list('ReplicaSet', { namespace, labels, lean: true })
-      : [];
-  const jobs =
-    workload?.kind === 'CronJob' ? await reader.list('Job', { namespace, lean: true }) : [];
-  const hasLeftovers = holds.some(({ setUid }) => setUid !== workload?.metadata.uid);
-  const pods =
-    workload || hasLeftovers
-      ? await reader.list('Pod', {
-          namespace,
-          labels: hasLeftovers ? undefined : labels,
-          lean: true,
-        })
-      : [];
-  const all = [...claims.values()];
-  const isOwn = (object: KubeObject): boolean =>
-    workload !== undefined && isOwnedBy(object, workload);
-  const view = {
+  const { namespace, name } = key;
+  const first = await readWorkload(reader, key);
+  const idle = {
     key,
-    workload,
-    namespace: home,
-    replicaSets: replicaSets.filter(isOwn),
-    jobs: jobs.filter(isOwn),
-    pods,
-    claims: all,
-    revisions: all[0]?.revisions?.filter(isOwn) ?? [],
+    workload: first,
+    replicaSets: [],
+    jobs: [],
+    pods: [],
+    claims: [],
+    revisions: [],
+    belongings: [],
   };
-  if (!workload) return view;
-  // Whoever may not read volumes can still tear down, but no volume then counts as protected.
-  if (deletesClaims(workload) && (order || isTerminating(workload)))
-    await readVolumes(reader, all).catch(ignoreForbidden);
-  const parts = [...view.replicaSets, ...view.jobs];
-  const ownPods = pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
-  const belongings = await readBelongings(
-    reader,
-    workload,
-    [...parts, ...ownPods],
-    everyClaim,
-    context,
+  const isAsked = first !== undefined && isConcerned(first);
+  const isBusy = isAsked || (order ?? context.memory) !== undefined;
+  const isSet = key.kind === 'StatefulSet';
+  if (context.survey ? !isAsked : !isBusy && !isSet) return idle;
+  const everyClaim = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
+  // Those that a set of this name may have or have had.
+  const named = everyClaim.filter(
+    ({ metadata }) => isSet && setNamesFor(metadata.name).includes(name),
   );
-  return { ...view, belongings };
+  const holds = holdsOn(named, name);
+  if (!isBusy && holds.length === 0) return idle;
+
+  const scope = { namespace, claims: named.map(({ metadata }) => metadata.name) };
+  const needs = {
+    hold: deletesClaims(first),
+    revisions: () => true,
+    volume: () => deletesClaims(first),
+  };
+  const disks = await readDisks(reader, scope, { ...context, memory: undefined }, needs);
+  const workload =
+    named.length > 0 ? disks.sets.find(({ metadata }) => metadata.name === name) : first;
+  // It may have made more claims meanwhile, or another worker may have guarded and deleted it.
+  if (versionOf(workload) !== versionOf(first)) return readView(key, reader, context, order);
+
+  const claims = [...disks.claims.values()];
+  const view: View = {
+    ...idle,
+    ...(await readParts(
+      reader,
+      key,
+      workload,
+      holds.some(({ setUid }) => setUid !== workload?.metadata.uid),
+    )),
+    workload,
+    namespace: disks.namespace,
+    claims,
+    revisions: claims[0]?.revisions?.filter((one) => workload && isOwnedBy(one, workload)) ?? [],
+  };
+  return { ...view, belongings: await readBelongings(reader, view, everyClaim, context) };
 }
 
 /** The workload's pods that still run or are stopping. */

@@ -10,7 +10,7 @@ import {
 } from 'aws-cdk-lib/aws-cloudwatch';
 import { metricNamespace, resourceName } from '../../functions/shared/aws/names.ts';
 import type { AwsMetric } from '../../functions/shared/aws/telemetry.ts';
-import type { Watched } from './alarms.ts';
+import { ownMetric, type Watched } from './alarms.ts';
 import type { Deployed } from './function.ts';
 import type { Site } from './site.ts';
 
@@ -48,6 +48,12 @@ export function addDashboard(
     byCluster(site, 'Storage protected, in GiB', 'ProtectedGib', 'Maximum'),
     byCluster(site, 'Storage in quarantine, in GiB', 'QuarantinedGib', 'Maximum'),
     byCluster(site, 'Storage reclaimed, in GiB an hour', 'ReclaimedGib', 'Sum'),
+  ];
+  const health = [
+    byCluster(site, 'PVCs that opted in, and are not protected', 'UnprotectedClaims', 'Maximum'),
+    byCluster(site, 'Volumes that are held', 'HeldVolumes', 'Maximum'),
+    byCluster(site, 'Sweeps that reached the API server', 'LastContact', 'SampleCount'),
+    graph('Notifications that failed', [ownMetric(site, 'NotificationsFailed')]),
   ];
   const queues = [
     byCluster(site, 'Audit events', 'AuditEvents', 'Sum'),
@@ -87,6 +93,7 @@ export function addDashboard(
     dashboardName: resourceName(config.name, Stack.of(scope).region),
     widgets: [
       [new AlarmStatusWidget({ title: 'Alarms', alarms, width: 24 })],
+      health,
       storage,
       queues,
       calls,

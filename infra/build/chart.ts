@@ -7,7 +7,8 @@ import { severities } from '../../events/reasons/reason.ts';
 import { choreNames, type ChoreName } from '../../events/routing.ts';
 import { installationLabel } from '../../functions/install/apply.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
-import { withoutAws } from '../cluster/in-cluster.ts';
+import { installedBindingName } from '../../functions/shared/storage/hold/policy.ts';
+import { endHoldsManifests, withoutAws } from '../cluster/in-cluster.ts';
 import { release } from '../cluster/installation.ts';
 import { clusterManifests } from '../cluster/manifests.ts';
 
@@ -45,8 +46,10 @@ function objects(): object {
   return {
     installationLabel,
     placeholders,
+    holdBinding: installedBindingName,
     defaultChores: parseConfig({}).chores,
     parts: {
+      hook: { always: endHoldsManifests() },
       common: partFor([], []),
       ...Object.fromEntries(choreNames.map((chore) => [chore, partFor([chore], common)])),
     },

@@ -9,6 +9,7 @@ const commands: Record<string, Record<string, Load>> = {
     explain: () => import('./commands/explain.ts'),
   },
   'Look after PVCs:': {
+    protect: () => import('./commands/protect.ts'),
     claims: () => import('./commands/claims.ts'),
     collect: () => import('./commands/collect.ts'),
     restore: () => import('./commands/restore.ts'),

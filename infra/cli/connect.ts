@@ -73,7 +73,6 @@ export async function connect(
   const config = beside ? withSafeguardsOf(beside.config, own) : own;
   if (!isDeepStrictEqual(config, own))
     progress('Where --config says nothing of them, the installed safeguards for disks apply too.');
-  const areDefaultsUnknown = !installation && !beside;
   const namespace = flags.namespace ?? context.namespace;
   return {
     name,
@@ -82,6 +81,5 @@ export async function connect(
     namespace,
     connection: context.connection,
     configSource,
-    areDefaultsUnknown,
   };
 }

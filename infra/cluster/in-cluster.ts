@@ -1,10 +1,14 @@
 // One pod in place of the Lambda functions. Its service account may only read, and act as the
 // functions' users, so their RBAC and the admission policies hold for it as they do on AWS.
 import { parseConfig, type Config } from '../../events/config/config.ts';
+import type { Kind } from '../../events/kinds.ts';
 import { homeNamespace, statePrefix, userOf } from '../../events/names.ts';
-import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
+import type { Manifest, PolicyRule } from '../../functions/shared/kubernetes/objects.ts';
 import { shortHash } from '../../functions/shared/kubernetes/records.ts';
 import { allow } from '../../functions/shared/kubernetes/rules.ts';
+import { accessOf } from '../../functions/shared/runtime/rules.ts';
+import { bindingNames, holdName } from '../../functions/shared/storage/hold/policy.ts';
 import { accessByFunction } from './access.ts';
 import { installationName } from './installation.ts';
 import { grants } from './rbac.ts';
@@ -142,5 +146,27 @@ export function podManifests(config: Config, options: PodOptions): Manifest[] {
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...podRights(config, schedule === undefined ? 'Deployment' : 'CronJob'),
     schedule === undefined ? deployment(options, config) : cronJob(options, schedule),
+  ];
+}
+
+/** The service account of the chart's pre-delete hook, with the rights of `uninstall --holds-only`. */
+export function endHoldsManifests(): Manifest[] {
+  const account = { name: 'kubetender-end-holds', namespace: homeNamespace };
+  const { cluster, home } = accessOf(protectClaims, parseConfig({}));
+  const removing = (kind: Kind, resourceNames: string[]): PolicyRule[] =>
+    allow(['get', 'delete'], [kind]).map((rule) => ({ ...rule, resourceNames }));
+  return [
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account },
+    ...grants(account.name, [{ kind: 'ServiceAccount', ...account }], {
+      cluster: [
+        ...cluster,
+        ...allow(['create'], ['PersistentVolume']),
+        ...removing('ValidatingAdmissionPolicy', [holdName]),
+        ...removing('ValidatingAdmissionPolicyBinding', bindingNames),
+        // The pod is still serving, and would make the policy again.
+        ...removing('ClusterRoleBinding', [userOf(protectClaims.name)]),
+      ],
+      home,
+    }),
   ];
 }

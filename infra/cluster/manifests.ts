@@ -2,6 +2,10 @@ import type { Config } from '../../events/config/config.ts';
 import { homeNamespace } from '../../events/names.ts';
 import { installationLabel } from '../../functions/install/apply.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
+import {
+  bindingManifest,
+  installedBindingName,
+} from '../../functions/shared/storage/hold/policy.ts';
 import { podManifests, type PodOptions } from './in-cluster.ts';
 import { installationManifest } from './installation.ts';
 import { policyManifests } from './policies.ts';
@@ -28,6 +32,8 @@ export function clusterManifests({ cluster, config, admission, pod }: ManifestOp
   ];
   return [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } },
+    // It has no label, so that nothing prunes it: without a binding, every held disk is destroyed.
+    bindingManifest(installedBindingName),
     ...owned.map((manifest) => ({
       ...manifest,
       metadata: { ...manifest.metadata, labels: { [installationLabel]: config.name } },

@@ -1,5 +1,11 @@
 import type { Config } from '../../events/config/config.ts';
-import { homeNamespace, journalPrefix, userOf } from '../../events/names.ts';
+import {
+  homeNamespace,
+  journalPrefix,
+  protectedLabel,
+  quarantineLabel,
+  userOf,
+} from '../../events/names.ts';
 import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { clusterLedger, ledgerOf } from '../../functions/shared/runtime/ledger.ts';
@@ -71,6 +77,15 @@ const limits: Policy = {
   },
 };
 
+/** RBAC cannot tell one field from another. */
+const volumes: Policy = {
+  name: 'kubetender-volumes',
+  resources: { '': ['persistentvolumes'] },
+  demands: {
+    'teardown may only protect a volume': `!(${isUser('teardown')}) || (object.spec.?claimRef == oldObject.spec.?claimRef && object.spec.persistentVolumeReclaimPolicy in ['Retain', oldObject.spec.persistentVolumeReclaimPolicy] && object.metadata.?labels.orValue({}).exists(key, key in ['${protectedLabel}', '${quarantineLabel}']))`,
+  },
+};
+
 /** RBAC has no globs, and cannot tell one field from another. */
 function expiry({ teardown }: Config): Policy {
   const globs = teardown.namespaces.map((glob) => glob.replaceAll('?', '.').replaceAll('*', '.*'));
@@ -93,10 +108,6 @@ function expiry({ teardown }: Config): Policy {
       'teardown may change only its own record on a namespace': only(
         'namespaces',
         `object == null || (${[same('metadata.?labels'), same('metadata.?ownerReferences'), same('metadata.?finalizers'), keeps('object', 'oldObject'), keeps('oldObject', 'object')].join(' && ')})`,
-      ),
-      'teardown may only set a volume to Retain': only(
-        'persistentvolumes',
-        `object.spec.persistentVolumeReclaimPolicy == 'Retain' && ${same('spec.?claimRef')}`,
       ),
     },
   };
@@ -147,5 +158,6 @@ function manifestsOf({
 /** Admission policies that hold the functions' users to what RBAC cannot express. */
 export function policyManifests(config: Config): Manifest[] {
   const expiring = config.teardown.deleteNamespaces ? [expiry(config)] : [];
-  return [home, limits, ...expiring].flatMap(manifestsOf);
+  const tearing = config.chores.includes('teardown') ? [volumes] : [];
+  return [home, limits, ...tearing, ...expiring].flatMap(manifestsOf);
 }

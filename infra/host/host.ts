@@ -15,7 +15,6 @@ import type {
   Invocation,
   Log,
   Platform,
-  Target,
 } from '../../functions/shared/runtime/platform.ts';
 import { isRoutedTo } from '../../functions/shared/runtime/routing.ts';
 import { choresOf } from '../../functions/sweep/chores.ts';
@@ -23,7 +22,7 @@ import { sweepHandler } from '../../functions/sweep/sweep.ts';
 import { envelopeOf, namespaceFor, type Envelope } from './bus.ts';
 import { createQueue, type Queue, type QueueOptions } from './queue.ts';
 
-export interface HostOptions extends Pick<Target, 'areDefaultsUnknown'> {
+export interface HostOptions {
   /** The cluster's name in events. */
   name: string;
   config: Config;
@@ -40,7 +39,7 @@ export interface HostOptions extends Pick<Target, 'areDefaultsUnknown'> {
   /** Sees each event that is published. */
   onEvent?: (event: BusEvent) => void;
   /** Takes what the functions publish, in place of the bus. It hands it on through `Host.publish`. */
-  relay?: Platform['publish'];
+  relay?: (events: BusEvent[], functionName: string) => Promise<void>;
   /** Stands between the bus and a queue. It may call `deliver` late, twice or never. */
   intercept?: (chore: ChoreName, envelope: Envelope, deliver: () => void) => void;
 }
@@ -54,6 +53,7 @@ export interface Host {
   publish(events: BusEvent[], namespace?: string): Promise<void>;
   /** Runs `sweep`. The chores then take its pieces from their queues. */
   sweep(): Promise<void>;
+  clusterFor: HostOptions['clusterFor'];
   queues: ReadonlyMap<ChoreName, Queue>;
   isBusy(): boolean;
   /** How many messages have failed on every try. */
@@ -103,7 +103,7 @@ export function createHost(options: HostOptions): Host {
   ): Omit<Platform & Required<ChorePlatform> & AuditPlatform, 'later'> {
     return {
       log,
-      publish: options.relay ?? publish,
+      publish: (events) => options.relay?.(events, functionName) ?? publish(events),
       images: () => options.images,
       count: options.count ?? ((metric, cluster, value) => log.debug(metric, { cluster, value })),
       choresOf: (cluster) => Promise.resolve(cluster === name ? config.chores : undefined),
@@ -113,7 +113,6 @@ export function createHost(options: HostOptions): Host {
             ? {
                 name,
                 config,
-                areDefaultsUnknown: options.areDefaultsUnknown,
                 cluster: options.clusterFor(functionName),
               }
             : undefined,
@@ -155,6 +154,7 @@ export function createHost(options: HostOptions): Host {
       admit: (request) => admit(request, invocation()),
     },
     publish,
+    clusterFor: options.clusterFor,
     queues,
     async sweep() {
       await sweep({ cluster: name }, invocation());

@@ -1,8 +1,10 @@
 import type { BusEvent } from '../../events/bus.ts';
 import { userOf } from '../../events/names.ts';
+import { probePrefix } from '../../functions/shared/aws/names.ts';
 import type { Resolver } from '../../functions/shared/images/resolver.ts';
 import { createCluster, type Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import type { Connection } from '../../functions/shared/kubernetes/connection.ts';
+import { namespaceOf } from '../../functions/shared/kubernetes/objects.ts';
 import { silentLog, type Log, type Target } from '../../functions/shared/runtime/platform.ts';
 import { createHost, type Host, type HostOptions } from './host.ts';
 import type { Metrics } from './metrics.ts';
@@ -61,7 +63,9 @@ function reporter({ output, metrics }: HostingOptions): (event: BusEvent) => voi
       if (reported.get(identityOf(detail))) return;
       reported.set(identityOf(detail), true);
       metrics.add('findings_total', { ...labels, severity: detail.severity });
-      metrics.stamp('last_finding_timestamp_seconds', { reason: detail.reason });
+      // Alerts rest on this, and the probes of `doctor` must page nobody.
+      if (!namespaceOf(detail.object).startsWith(probePrefix))
+        metrics.stamp('last_finding_timestamp_seconds', { reason: detail.reason });
     } else metrics.add('actions_total', labels);
     output.outcome(event);
   };
@@ -100,17 +104,16 @@ export function hostFor(target: Served, options: HostingOptions): Host {
       clusters.set(functionName, cluster);
       return cluster;
     },
-    count(metric, _, value) {
-      if (metric === 'ProtectedGib') metrics.set('protected_gibibytes', value);
-      if (metric === 'QuarantinedGib') metrics.set('quarantined_gibibytes', value);
-    },
+    count: metrics.count,
     onEvent(event) {
       report(event);
       options.onEvent?.(event);
     },
-    async relay(events): Promise<void> {
+    async relay(events, functionName): Promise<void> {
       await host.publish(events);
-      await notifier.publish(events);
+      const notifying = notifier.publish(events);
+      // Each sweep raises its own findings afresh, and must not be repeated for a receiver's sake.
+      await (functionName === 'sweep' ? notifying.catch(() => undefined) : notifying);
     },
   });
   return host;

@@ -1,5 +1,6 @@
 import { second } from '../../events/duration.ts';
 import type { HttpResponse } from '../../events/invocations.ts';
+import type { Metric, Platform } from '../../functions/shared/runtime/platform.ts';
 
 const families = {
   ready: '1 while /readyz answers 200',
@@ -14,14 +15,22 @@ const families = {
   last_sweep_timestamp_seconds: 'When a sweep last handed its work to the chores',
   queued_messages: 'Messages that are due and wait for a chore',
   failing_messages: 'Messages whose work has failed, and is being tried again',
-  protected_gibibytes: 'Storage that is protected, as of the last sweep',
-  quarantined_gibibytes: 'Storage in quarantine, as of the last sweep',
+  protected_gibibytes: 'Storage that is protected',
+  quarantined_gibibytes: 'Storage in quarantine',
   held_volumes: 'Volumes whose PVC is gone, and which the hold keeps until they are quarantined',
   unprotected_claims: 'PVCs that have opted in to protection, and are not protected',
   resident_memory_bytes: "The process's memory",
 };
 
 type Family = keyof typeof families;
+
+/** What the functions count for CloudWatch, by its name here. */
+const gauges: Partial<Record<Metric, Family>> = {
+  ProtectedGib: 'protected_gibibytes',
+  QuarantinedGib: 'quarantined_gibibytes',
+  HeldVolumes: 'held_volumes',
+  UnprotectedClaims: 'unprotected_claims',
+};
 
 /** Their values are kubetender's own words. No text from a cluster becomes a label. */
 type Labels = Record<string, string>;
@@ -31,6 +40,7 @@ export interface Metrics {
   set(family: Family, value: number, labels?: Labels): void;
   /** Sets a timestamp to now. */
   stamp(family: Family, labels?: Labels): void;
+  count: Platform['count'];
   /** In Prometheus' text format. */
   page(): HttpResponse;
 }
@@ -50,6 +60,10 @@ export function createMetrics(): Metrics {
     add: (family, labels = {}, amount = 1) => update(family, labels, (value) => value + amount),
     set: (family, value, labels = {}) => update(family, labels, () => value),
     stamp: (family, labels = {}) => update(family, labels, () => Math.floor(Date.now() / second)),
+    count(metric, _, value) {
+      const family = gauges[metric];
+      if (family) update(family, {}, () => value);
+    },
     page() {
       const lines = Object.entries(families).flatMap(([family, help]) => [
         `# HELP kubetender_${family} ${help}`,

@@ -5,8 +5,9 @@ import { Unhealthy, type Health } from './health.ts';
 import type { Host } from './host.ts';
 import type { Served } from './hosting.ts';
 import type { Metrics } from './metrics.ts';
+import { storageCheck, type StorageOptions } from './storage-monitor.ts';
 
-export interface Monitored {
+export interface Monitored extends Pick<StorageOptions, 'changes' | 'mend'> {
   target: Served;
   host: Host;
   health: Health;
@@ -58,10 +59,19 @@ function checkWork({ host }: Monitored): void {
     throw new Unhealthy(`${stuck.join(', ')} has failed for over a minute; the log says why`);
 }
 
+async function keepCheckingHold(monitored: Monitored): Promise<void> {
+  const { target, host, metrics, signal } = monitored;
+  if (!target.config.chores.includes('protect-claims')) return;
+  const cluster = host.clusterFor('sweep').with({ signal });
+  const check = storageCheck({ ...target, cluster }, { ...monitored, count: metrics.count });
+  await keepChecking('The hold', check, monitored);
+}
+
 /** Resolves when the signal aborts. */
 export async function monitor(monitored: Monitored): Promise<void> {
   await Promise.all([
     keepChecking(contactPart, () => checkContact(monitored), monitored),
+    keepCheckingHold(monitored),
     keepChecking('Work', () => checkWork(monitored), monitored),
   ]);
 }

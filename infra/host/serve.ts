@@ -39,6 +39,9 @@ interface Service extends ServeOptions {
   running?: { target: Served; host: Host };
 }
 
+/** A change to one of these can move the storage gauges. */
+const storageKinds = ['Namespace', 'StatefulSet', 'PersistentVolumeClaim', 'PersistentVolume'];
+
 const sweepPart = 'The sweep';
 
 /** An API server that is starting refuses even its administrator, until it has read its RBAC. */
@@ -184,12 +187,25 @@ async function sweepOnce(service: Service, target: Served): Promise<void> {
 
 async function keepServing(service: Service, target: Served): Promise<void> {
   const interval = parseDuration(target.config.sweepInterval) ?? hour;
-  // A message is tried until a sweep is due, which makes up for it and is tried until it succeeds.
-  const secrets = service.webhooks?.identity.secrets;
-  const host = hostFor(target, { ...service, secrets, retryFor: interval });
+  let changes = 0;
+  const host = hostFor(target, {
+    ...service,
+    secrets: service.webhooks?.identity.secrets,
+    // By then a sweep is due, which makes up for the message and is tried until it succeeds.
+    retryFor: interval,
+    onEvent({ detail }) {
+      if ('object' in detail && storageKinds.includes(detail.object.kind)) changes++;
+    },
+  });
   service.running = { target, host };
-  const monitoring = monitor({ ...service, target, host });
   const sweeps = scheduleSweeps(() => sweep(service, host), interval);
+  const monitoring = monitor({
+    ...service,
+    target,
+    host,
+    changes: () => changes,
+    mend: () => sweeps.soon(),
+  });
   try {
     if (service.watch) await startWatches(service, target, host, sweeps);
     // The first sweep makes up for the time that the host was down.

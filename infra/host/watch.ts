@@ -129,7 +129,7 @@ export async function prepareWatch(
     if (!ref) return;
     const isDelete = type === 'DELETED' || deletionTimestamp !== undefined;
     const verb = isDelete ? 'delete' : type === 'ADDED' ? 'create' : 'update';
-    const claims = isDelete ? claimsOf(ref, object) : undefined;
+    const claims = claimsOf(ref, object, isDelete);
     const owner = valueAt(object, 'spec', 'claimRef', 'namespace');
     // Nor does a watch say who wrote, so kubetender's own writes wake the chores once more.
     options.onHint(

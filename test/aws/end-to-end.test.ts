@@ -206,6 +206,8 @@ describe('running', () => {
       await stack.functions.sweep.invoke({ cluster: 'prod' });
       expect(logOf('sweep')).toContainEqual(
         expect.objectContaining({ cluster: 'prod', ProtectedGib: expect.any(Number) }),
+        expect.objectContaining({ cluster: 'prod', UnprotectedClaims: 0 }),
+        expect.objectContaining({ cluster: 'prod', LastContact: expect.any(Number) }),
       );
     });
   });
@@ -320,7 +322,7 @@ describe('doctor', () => {
     const { code, checks } = await doctor();
     expect(Object.entries(checks).filter(([, { state }]) => state !== 'ok')).toEqual([]);
     expect(Object.keys(checks)).toEqual([
-      ...['installation', 'audit logging', 'subscription', 'access', 'RBAC', 'webhook'],
+      ...['installation', 'audit logging', 'subscription', 'access', 'RBAC', 'hold', 'webhook'],
       ...['dead-audit', 'dead-events', 'dead-work', 'whole path'],
     ]);
     expect(code).toBe(0);

@@ -381,7 +381,14 @@ test('outcomes are forwarded under a role, to a hub that admits only its organiz
 
 test('the dashboard shows storage by cluster, and names none', () => {
   const [{ DashboardBody }] = resourcesOf('discovering').all('CloudWatch::Dashboard');
-  for (const metric of ['ProtectedGib', 'QuarantinedGib', 'ReclaimedGib'])
+  for (const metric of [
+    'ProtectedGib',
+    'QuarantinedGib',
+    'ReclaimedGib',
+    'UnprotectedClaims',
+    'HeldVolumes',
+    'LastContact',
+  ])
     expect(DashboardBody).toMatch(new RegExp(`SEARCH[^)]*${metric}`));
 });
 

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { choreNames } from '../../events/routing.ts';
+import { holdName, installedBindingName } from '../../functions/shared/storage/hold/policy.ts';
 import { generatedChartFiles } from '../../infra/build/chart.ts';
 import { withoutAws } from '../../infra/cluster/in-cluster.ts';
 import { clusterManifests } from '../../infra/cluster/manifests.ts';
@@ -21,6 +22,7 @@ function comparable(objects) {
           !['Namespace', 'Service'].includes(kind) && !metadata.annotations?.['helm.sh/hook'],
       )
       .map((object) => {
+        if (object.metadata.name === installedBindingName) delete object.metadata.annotations;
         if (object.rules) object.rules = permissionsOf(object);
         if (object.data) {
           const installation = JSON.parse(object.data['installation.json']);
@@ -68,6 +70,11 @@ test.concurrent.each([
     config: withoutAws(parseConfig(config)),
     pod,
   });
+  const named = (name) => rendered.filter(({ metadata }) => metadata.name === name);
+  expect(named(holdName)).toEqual([]);
+  expect(named(installedBindingName)).toMatchObject([
+    { metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } } },
+  ]);
   expect(comparable(rendered)).toEqual(comparable(printed));
 });
 

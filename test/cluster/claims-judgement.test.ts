@@ -1,5 +1,5 @@
 import { day } from '../../events/duration.ts';
-import { restore } from '../../functions/collect-claims/restore.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { UnreachableError } from '../../functions/shared/kubernetes/errors.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
-import { restoreAll } from '../../functions/collect-claims/restore.ts';
+import { restoreAll } from '../../infra/cli/operations/restore/restore.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';

@@ -1,6 +1,6 @@
 import { day, hour } from '../../events/duration.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { restore } from '../../functions/collect-claims/restore.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
 import { sweepHere } from '../../infra/host/sweep-here.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';

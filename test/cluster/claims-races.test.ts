@@ -1,5 +1,5 @@
 import { day, hour } from '../../events/duration.ts';
-import { restore } from '../../functions/collect-claims/restore.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
 import { edit } from '../../functions/shared/kubernetes/writes.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';

@@ -1,5 +1,5 @@
 import { day } from '../../events/duration.ts';
-import { collect as collectNow } from '../../functions/collect-claims/collect.ts';
+import { collect as collectNow } from '../../infra/cli/operations/collect/collect.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod, statefulSet, workload } from '../support/manifests.ts';

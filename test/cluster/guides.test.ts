@@ -19,8 +19,12 @@ const guides = readdirSync('docs/guides')
 const bill = 'docs/guides/cut-the-storage-bill.md';
 test(`${bill} can be followed`, () => follow(bill, sandbox));
 
-test.concurrent.each(guides.filter((page) => page !== bill))('%s can be followed', (page) =>
-  follow(page, sandbox),
+// It has a cluster of its own, in install-guide.test.ts.
+const install = 'docs/guides/install-and-get-paged.md';
+
+test.concurrent.each(guides.filter((page) => page !== bill && page !== install))(
+  '%s can be followed',
+  (page) => follow(page, sandbox),
 );
 
 test('the README shows only commands and output that a guide has', () => {

@@ -1,6 +1,7 @@
 // One cluster through an installation's life, with the real Helm and the built command as its pods.
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { kubetender, run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { chartImage } from '../support/helm.ts';
@@ -9,6 +10,7 @@ import { worldOf } from '../support/world.ts';
 
 let sandbox, pods;
 const world = worldOf(() => ({ sandbox }));
+const tools = claimTools(world);
 const cli = (args, input?) => kubetender(args, { input, env: { KUBECONFIG: sandbox.kubeconfig } });
 
 beforeAll(async () => {
@@ -64,12 +66,22 @@ describe('with manifests, and nothing running', () => {
     });
   });
 
+  test('doctor fails where only the chores for disks are installed', async () => {
+    await apply({ chores: ['collect-claims'] });
+    expect(await doctor('--timeout', '10s')).toMatchObject({
+      code: 1,
+      hold: { state: 'ok' },
+      'whole path': { state: 'failed' },
+    });
+    await eventually(async () => expect(await world.list(PV)).toEqual([]));
+  });
+
   test('doctor finds the rights of a dropped chore, and its command removes them', async () => {
     await apply({ chores: ['pin-images'] });
     const { RBAC, 'whole path': path } = await doctor('--timeout', '1s');
     expect(RBAC).toMatchObject({
       state: 'failed',
-      message: expect.stringContaining('kubetender:relabel'),
+      message: expect.stringContaining('kubetender:collect-claims'),
     });
     expect(path).toMatchObject({ state: 'failed', mend: expect.stringContaining('serve --watch') });
     expect(path.mend).not.toContain('forward-audit');
@@ -97,28 +109,120 @@ describe('with manifests, and nothing running', () => {
 });
 
 describe('with Helm', () => {
-  test('the chart takes over from the manifests, and its pod meets the restricted standard', async () => {
+  const disks = new Map();
+  const metric = async (name) =>
+    Number(
+      new RegExp(`^kubetender_${name}\\S* (\\S+)`, 'm').exec(
+        await (await pods.get('metrics')).text(),
+      )?.[1],
+    );
+
+  /** Makes a PVC with data and deletes it. Only the hold keeps that disk until something runs. */
+  async function lose(name) {
+    const volume = await tools.createClaim('shop', name);
+    await sandbox.disks.write({ namespace: 'shop', name }, 'data', name);
+    disks.set(name, { volume, handle: (await world.get(PV, '', volume)).spec.csi.volumeHandle });
+    await world.remove(PVC, 'shop', name);
+    await eventually(async () => expect(await world.get(PVC, 'shop', name)).toBeUndefined());
+  }
+
+  async function expectAllQuarantined() {
+    for (const [name, { volume, handle }] of disks) {
+      await tools.expectVolume(volume, 'Released/Retain');
+      expect(await sandbox.disks.read(handle, 'data')).toBe(name);
+    }
+  }
+
+  test('after protect, the chart takes over from the manifests, and quarantines what was held', async () => {
     await world.kubectl([
       'label',
       'namespace',
       'kubetender',
       'pod-security.kubernetes.io/enforce=restricted',
     ]);
+    await world.namespace({}, { name: 'shop' });
+    expect(await cli(['protect', 'shop'])).toMatchObject({ code: 0 });
+    await tools.createClaim('shop', 'living');
+    await lose('before-install');
     pods = runPods(sandbox);
     await helm(['install', ...chart, '--take-ownership', '--force-conflicts']);
+    await expectAllQuarantined();
     await expectHealthy();
   });
 
-  test('an upgrade that drops a chore takes its rights, and a rollback brings them back', async () => {
-    const rights = () => world.get('ClusterRole', '', 'kubetender:collect-claims');
+  test('the gauges follow changes, and each deleted PVC counts once', async () => {
+    for (const name of ['one', 'two']) await lose(name);
+    const names = [
+      'quarantined_gibibytes',
+      'protected_gibibytes',
+      'held_volumes',
+      'unprotected_claims',
+    ];
+    await eventually(async () =>
+      expect(await Promise.all(names.map(metric))).toEqual([3, 1, 0, 0]),
+    );
+    expect(await metric('findings_total\\S*"ClaimDeleted"')).toBe(3);
+  });
+
+  test('a hold that is lost makes it unready and fails doctor, until it is back', async () => {
+    const binding = await world.kubectl([
+      'get',
+      'validatingadmissionpolicybinding',
+      'kubetender-installed-hold',
+      '-o',
+      'json',
+    ]);
+    await world.kubectl([
+      'delete',
+      'validatingadmissionpolicybinding',
+      'kubetender-installed-hold',
+      'kubetender-hold',
+      '--ignore-not-found',
+    ]);
+    await eventually(async () =>
+      expect((await (await pods.get('readyz')).json()).causes).toContain(
+        'The hold: no binding enforces its policy',
+      ),
+    );
+    expect(await metric('unprotected_claims')).toBe(1);
+    expect(await doctor('--dry-run')).toMatchObject({ code: 1, hold: { state: 'failed' } });
+    await world.kubectl(['create', '-f', '-'], binding.replace(/"resourceVersion": "\d+",/, ''));
+    await expectHealthy();
+  });
+
+  test('an upgrade that drops the chores for disks, and its rollback, cost no held disk', async () => {
+    const rights = () => world.get('ClusterRole', '', 'kubetender:protect-claims');
     await helm(['upgrade', ...chart], { config: { chores: ['pin-images'] } });
     await eventually(() =>
       expect(pods.serving().output.stderr).toContain('Serving pin-images for'),
     );
     expect(await rights()).toBeUndefined();
+    await lose('while-dropped');
+    expect(await tools.volume(disks.get('while-dropped').volume)).toBe('Bound/Delete');
     await helm(['rollback', 'kubetender', '--wait']);
-    await eventually(() => expect(pods.serving().output.stderr).toContain('collect-claims for'));
+    await expectAllQuarantined();
     expect(await rights()).toBeDefined();
-    await expectHealthy();
+  });
+
+  test('uninstall quarantines what is held, and leaves no hold', async () => {
+    // Frozen, so that the hook has to do it. It is woken in time to try to make the policy again.
+    const { child } = pods.serving();
+    child.kill('SIGSTOP');
+    await lose('before-uninstall');
+    const uninstalling = helm(['uninstall', 'kubetender', '--wait']);
+    await tools
+      .expectVolume(disks.get('before-uninstall').volume, 'Released/Retain')
+      .finally(() => child.kill('SIGCONT'));
+    await uninstalling;
+    await expectAllQuarantined();
+    const kinds = [
+      'ValidatingAdmissionPolicy',
+      'ValidatingAdmissionPolicyBinding',
+      'ClusterRoleBinding',
+    ];
+    const left = (await Promise.all(kinds.map((kind) => world.list(kind)))).flat();
+    expect(
+      left.map(({ metadata }) => metadata.name).filter((name) => name.startsWith('kubetender')),
+    ).toEqual([]);
   });
 });

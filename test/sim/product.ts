@@ -1,7 +1,7 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { routes, writersFor } from '../../events/routing.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { restore, RestoreError } from '../../functions/collect-claims/restore.ts';
+import { restore, RestoreError } from '../../infra/cli/operations/restore/restore.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { journalManifest } from '../../functions/relabel/journal.ts';

@@ -1,14 +1,15 @@
 import { parseConfig } from '../../events/config/config.ts';
+import { quarantineLabel } from '../../events/names.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { quarantineLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
-import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
-import { markRecord, restoredRecord } from '../../functions/shared/storage/claim/records.ts';
-import { originRecord } from '../../functions/shared/storage/claim/origin.ts';
 import { isRecord } from '../../functions/shared/kubernetes/json.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
+import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
+import { originRecord } from '../../functions/shared/storage/claim/origin.ts';
+import { markRecord, restoredRecord } from '../../functions/shared/storage/claim/records.ts';
+import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { readerOf } from '../../infra/cli/scan/inventory.ts';
 import { claim, pod, settings, statefulSet } from './manifests.ts';
 

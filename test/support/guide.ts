@@ -51,8 +51,9 @@ exec '${process.execPath}' '${commandPath}' "$@"
  * Runs a page's commands as its reader would. Each must succeed, unless `echo $?` follows it, and
  * must print what the page shows. There, `…` stands for what is left out.
  */
-export async function follow(page, sandbox) {
+export async function follow(page, sandbox, env = {}) {
   const options = await prepare(sandbox);
+  Object.assign(options.env, env);
   const steps = stepsOf(page);
   expect(steps).not.toEqual([]);
   let code = 0;

@@ -1,18 +1,18 @@
-import { day, hour, minute } from '../../events/duration.ts';
-import { bytesOf } from '../../functions/shared/storage/cost.ts';
-import { stateOf } from '../../functions/shared/storage/claim/state.ts';
-import { recordOf } from '../../functions/shared/storage/volume/record.ts';
-import { restoreStep } from '../../functions/collect-claims/restore/steps.ts';
-import { volumeStateOf } from '../../functions/collect-claims/volume-state.ts';
-import { factsOf } from '../../functions/shared/storage/facts.ts';
-import { recordFor, settleVolume } from '../../functions/shared/storage/volume/transition.ts';
 import { parseConfig } from '../../events/config/config.ts';
+import { day, hour, minute } from '../../events/duration.ts';
 import {
   isInRange,
   membershipsAmong,
   setNamesFor,
 } from '../../functions/shared/storage/claim/membership.ts';
 import { fateOf } from '../../functions/shared/storage/claim/origin.ts';
+import { stateOf } from '../../functions/shared/storage/claim/state.ts';
+import { bytesOf } from '../../functions/shared/storage/cost.ts';
+import { factsOf } from '../../functions/shared/storage/facts.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
+import { volumeStateOf } from '../../functions/shared/storage/volume/state.ts';
+import { recordFor } from '../../functions/shared/storage/volume/transition.ts';
+import { restoreStep } from '../../infra/cli/operations/restore/steps.ts';
 import {
   ago,
   claimWith,

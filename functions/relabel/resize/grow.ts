@@ -1,7 +1,6 @@
 import { second } from '../../../events/duration.ts';
-import { actionsFor, type Chore, type Finding } from '../../shared/chores/chore.ts';
+import { actionsFor, type Finding, type Task } from '../../shared/chores/chore.ts';
 import { counted } from '../../shared/chores/words.ts';
-import { claimNamesOf } from '../../shared/storage/claim/mounts.ts';
 import { ignoreForbidden } from '../../shared/kubernetes/errors.ts';
 import {
   describe,
@@ -11,8 +10,8 @@ import {
   type Pod,
   type StatefulSet,
 } from '../../shared/kubernetes/objects.ts';
+import { claimNamesOf } from '../../shared/storage/claim/mounts.ts';
 import { bytesOf } from '../../shared/storage/cost.ts';
-import { relabel } from '../chore.ts';
 import {
   capacityOf,
   claimsToGrow,
@@ -80,20 +79,14 @@ export function growClaims(
   set: StatefulSet,
   sizes: Sizes,
   onLook?: (states: GrowthState[]) => void,
-): Chore<GrowthState[]> {
+): Task<GrowthState[]> {
   const { namespace } = set.metadata;
   const warnings = {
     namespace,
     fields: { 'involvedObject.kind': 'PersistentVolumeClaim', type: 'Warning' },
   };
   return {
-    name: relabel.name,
-    settings: relabel.settings,
-    scope: 'object',
-    isAttended: true,
-    subjects: [],
-    rules: () => [],
-    sweepKey: () => undefined,
+    name: 'relabel',
     async read(_, cluster) {
       const [claims, pods, events = []] = await Promise.all([
         cluster.list('PersistentVolumeClaim', { namespace }),

@@ -1,5 +1,3 @@
-import { hasChosenRetain } from '../../shared/storage/claim/chosen.ts';
-import { retentionOf, type RetentionPolicy } from '../../shared/storage/claim/membership.ts';
 import {
   controllerOf,
   describe,
@@ -9,8 +7,6 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
-import { edit } from '../../shared/kubernetes/writes.ts';
-import type { Plan } from '../journal.ts';
 import { manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
@@ -84,35 +80,5 @@ export function create(view: View): Next {
     waitUntilFree(revisions, view) ??
     echo(revisions, view) ??
     writing('Create', [{ verb: 'create', object: manifestOf(plan.workload[side], plan, side) }])
-  );
-}
-
-/** The fields that were Delete, and that someone has set to Retain on the re-created set. */
-export function turnedToRetain(workload: Subject, plan: Plan): (keyof RetentionPolicy)[] {
-  const recorded = plan.workload.before;
-  if (recorded.kind !== 'StatefulSet') return [];
-  const { creationTimestamp = '' } = workload.metadata;
-  return (['whenDeleted', 'whenScaled'] as const).filter(
-    (field) =>
-      retentionOf(recorded)[field] === 'Delete' &&
-      hasChosenRetain(workload, field, creationTimestamp),
-  );
-}
-
-/** Gives a re-created StatefulSet its own retention policy back. */
-export function restorePolicy(view: View): Next {
-  const { workload, plan } = view;
-  const recorded = plan.workload.before;
-  if (workload?.kind !== 'StatefulSet' || recorded.kind !== 'StatefulSet') return undefined;
-  if (!sideOf(workload, view) || isTerminating(workload)) return undefined;
-  const write = edit(workload, ({ spec }) => {
-    const isAsCreated = !Object.values(retentionOf(workload)).includes('Delete');
-    const policy = retentionOf(recorded);
-    for (const field of turnedToRetain(workload, plan)) policy[field] = 'Retain';
-    if (spec && isAsCreated) spec.persistentVolumeClaimRetentionPolicy = policy;
-  });
-  return (
-    writing('Restore the retention policy of', [write]) ??
-    waitingIf(!isObserved(workload), `the controller to see ${describe(workload)}`)
   );
 }

@@ -1,7 +1,4 @@
 import { statePrefix } from '../../../events/names.ts';
-import { removeGuard } from '../../shared/storage/claim/guard.ts';
-import { retentionOf } from '../../shared/storage/claim/membership.ts';
-import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import {
   controllerOf,
   describe,
@@ -14,6 +11,9 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
+import { removeGuard } from '../../shared/storage/claim/guard.ts';
+import { retentionOf } from '../../shared/storage/claim/membership.ts';
+import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import { labelsAt } from '../labels.ts';
 import {
   addOwner,
@@ -27,9 +27,9 @@ import {
 } from '../marks.ts';
 import { podControllers, selectorIn, type Revision, type Subject } from '../objects.ts';
 import { restoredOwnership } from '../ownership.ts';
-import { outcomeOf } from '../words.ts';
 import { dependentSites } from '../sites.ts';
 import type { View } from '../view.ts';
+import { outcomeOf, policyRemark } from '../words.ts';
 import { stopIfOutOfReach } from './protect.ts';
 import { writing, type Next } from './step.ts';
 
@@ -124,7 +124,12 @@ function finish(view: View): Next {
     return writing('Release', [edit(workload, unmark)]);
   const write =
     workload && disown(workload, view, plan.workload[progress.side].metadata.managedFields);
-  return write && { type: 'write', actions: [{ ...outcomeOf(plan, progress.side), write }] };
+  if (!write) return undefined;
+  const { reason, message } = outcomeOf(plan, progress.side);
+  return {
+    type: 'write',
+    actions: [{ reason, message: message + policyRemark(plan, workload), write }],
+  };
 }
 
 function stopIfBridged({ dependents, plan }: View): Next {

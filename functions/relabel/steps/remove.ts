@@ -12,7 +12,6 @@ import { markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
 import { sideOf, type View } from '../view.ts';
-import { turnedToRetain } from './create.ts';
 import { protect, stopIfOutOfReach } from './protect.ts';
 import { waitingIf, writing, type Next } from './step.ts';
 
@@ -25,13 +24,8 @@ function changeSince(workload: Subject, view: View): string | undefined {
   const { plan, progress, revisions, dependents, strayClaims } = view;
   const isOriginal = progress.side === 'after';
   const recorded = plan.workload[isOriginal ? 'before' : 'after'];
-  // A re-created set may not have its retention policy back yet.
-  const options = { withPolicy: isOriginal };
-  if (!isDeepStrictEqual(contentOf(workload, options), contentOf(recorded, options))) {
+  if (!isDeepStrictEqual(contentOf(workload), contentOf(recorded)))
     return 'it was changed meanwhile';
-  }
-  if (turnedToRetain(workload, plan).length > 0)
-    return 'its retention policy was changed meanwhile';
   if (strayClaims[0]) return `it has come to own ${describe(strayClaims[0])}`;
   const resized = revisions.find((live) =>
     plan.revisions.some(
@@ -49,11 +43,8 @@ function changeSince(workload: Subject, view: View): string | undefined {
 
 /** Ends the work while the workload is still whole, as it is now. */
 function giveUp({ progress }: View, givenUp: string): Next {
-  const change =
-    progress.side === 'after'
-      ? { side: 'before' as const, steps: ['release' as const] }
-      : { side: 'after' as const, steps: ['restore-policy' as const, 'release' as const] };
-  return { type: 'turn', change: { ...change, givenUp } };
+  const side = progress.side === 'after' ? 'before' : 'after';
+  return { type: 'turn', change: { side, steps: ['release'], givenUp } };
 }
 
 /**

@@ -45,7 +45,12 @@ function isDryRun({ requestURI, requestObject }: AuditedWrite): boolean {
 
 /** Whether the body, where there is one, shows that no chore would look at the object. */
 export function isIrrelevant(kind: Kind, object: ObjectChanged['object'], body: unknown): boolean {
-  if (isSystemNamespace(kind === 'Namespace' ? (object.name ?? '') : object.namespace)) return true;
+  // Only protection works in a `kube-*` namespace.
+  if (
+    isSystemNamespace(object.namespace) &&
+    !['StatefulSet', 'PersistentVolumeClaim'].includes(kind)
+  )
+    return true;
   if (kind === 'ConfigMap')
     return object.namespace !== homeNamespace || !object.name?.startsWith(journalPrefix);
   if (kind === 'ReplicaSet')
@@ -66,11 +71,13 @@ function removesObject({ verb, responseObject }: AuditedWrite): boolean {
 
 const claimsSchema = objectChangedSchema.shape.claims;
 
-/** The claims that a delete concerns. Once a pod or a volume is gone, only the event can lead to them. */
+/** The claims that a delete, or any change of a volume, concerns. Once the object is gone, only the event can lead to them. */
 export function claimsOf(
   { kind, namespace, name }: ObjectChanged['object'],
   body: unknown,
+  isDelete: boolean,
 ): ObjectChanged['claims'] {
+  if (!isDelete && kind !== 'PersistentVolume') return undefined;
   if (kind === 'PersistentVolumeClaim' && name) return [{ namespace, name }];
   if (valueAt(body, 'kind') !== kind) return undefined;
   if (kind === 'PersistentVolume')
@@ -141,8 +148,7 @@ export function changesIn(
     // A change by several writers counts as external, which wakes every chore that any would.
     const merged = (changes.get(id)?.writer ?? writer) === writer ? writer : externalWriter;
     const claims =
-      (removesObject(write) ? claimsOf(object, write.responseObject) : undefined) ??
-      changes.get(id)?.claims;
+      claimsOf(object, write.responseObject, removesObject(write)) ?? changes.get(id)?.claims;
     changes.set(id, {
       version: 1,
       cluster,

@@ -23,7 +23,15 @@ export type AwsMetric =
   | 'NotificationsFailed';
 
 /** Each combination of dimensions is billed, so only these are counted by cluster. */
-const byCluster: AwsMetric[] = ['AuditEvents', 'ProtectedGib', 'QuarantinedGib', 'ReclaimedGib'];
+const byCluster: AwsMetric[] = [
+  'AuditEvents',
+  'ProtectedGib',
+  'QuarantinedGib',
+  'ReclaimedGib',
+  'HeldVolumes',
+  'UnprotectedClaims',
+  'LastContact',
+];
 
 export function count(metric: AwsMetric, cluster: string, value: number): void {
   const metrics = new Metrics({ namespace: metricNamespace, serviceName: installedConfig().name });

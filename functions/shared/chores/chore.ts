@@ -1,39 +1,43 @@
 import type { ObjectChanged, ObjectRef } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import type { Kind } from '../../../events/kinds.ts';
+import { holdProbeNamespace, isSystemNamespace } from '../../../events/names.ts';
 import type { Severity } from '../../../events/reasons/reason.ts';
 import type { Reason } from '../../../events/reasons/reasons.ts';
 import type { ChoreName } from '../../../events/routing.ts';
 import type { SettingKey } from '../../../events/settings.ts';
 import type { Resolver } from '../images/resolver.ts';
+import type { Cluster } from '../kubernetes/cluster.ts';
 import { ignoreForbidden } from '../kubernetes/errors.ts';
 import type { KubeObject, PolicyRule } from '../kubernetes/objects.ts';
 import type { Query, Reader } from '../kubernetes/reader.ts';
 import type { Write } from '../kubernetes/writes.ts';
 
 /** What a chore works on at one time: an object, or a Namespace standing for all that is in it. */
-export type Key = ObjectRef;
+export interface Key extends ObjectRef {
+  /** Of a Namespace: only these claims and volumes of it, which then share their reads. */
+  parts?: ObjectRef[];
+}
 
 export interface Context {
   config: Config;
+  /** The API server's time. */
   now: Date;
   /** When the event or sweep behind this run arose. A registry's answer since then is fresh. */
   askedAt?: Date;
-  /** Set for a command on a cluster with no installed configuration: whatever ran before may have had another. */
-  areDefaultsUnknown?: boolean;
+
   /** Set by `scan` and `explain`: raise findings also for what has not opted in. */
   survey?: boolean;
   /** What an earlier decision on this key left in `Decision.memory`. Validate it before use. */
   memory?: unknown;
-  /**
-   * Set while the gate checks one action of a wider look again. That look has just gone through all
-   * the claims and volumes, so this one need not.
-   */
+  /** Set while the runner confirms some actions of a wider look. What only words need can stay unread. */
   confirming?: boolean;
   /** Set if only an edit of the Namespace itself has led to this look, and so no claim has gone. */
   isNamespaceEdit?: boolean;
-  /** Set for the look at a snapshot, which only decides whether to look at the live cluster. */
-  isFirstLook?: boolean;
+  /** In a sweep: its lists, from which to learn what there is without listing the cluster again. */
+  overview?: Reader;
+  /** Whether any of these would be granted now. If none would, what their writes need can stay unread. */
+  hasRoomFor?: (slots: Slot[]) => Promise<boolean>;
 }
 
 /** Something that a person should know. It is announced once, and again if its message changes. */
@@ -61,7 +65,12 @@ export interface Slot {
   /** Milliseconds to wait when the pool is full. If left out, until the next place expires. */
   retryAfter?: number;
   whenFull?: Finding;
+  /** Since when it is due. With this, the oldest in the cluster gets the next free place. */
+  dueSince?: Date;
 }
+
+/** What can cost a disk. Each is a column in the table of blockers. */
+export type Operation = 'collect' | 'purge' | 'teardown' | 'release' | 'replace' | 'restart';
 
 export interface Action {
   reason: Reason;
@@ -69,10 +78,16 @@ export interface Action {
   write: Write;
   details?: Finding['details'];
   slot?: Slot;
-  /** It makes a disk safer, so it goes first, and even if the ledger cannot be read or written. */
+  /** It makes a disk safer, so it goes first: in a pause too, and whatever state the ledger is in. */
   protects?: boolean;
-  /** The narrowest key that leads to this action. The gate decides again on it, from a fresh read. */
-  focus?: Key;
+  /** The claim or the volume that leads to this action. The runner confirms it from a fresh read of that. */
+  focus?: ObjectRef;
+  /** What the write is a part of, where it does not show which claims it puts at stake. */
+  stake?: { operation: 'teardown' | 'replace'; claims: string[] };
+  /** A person has asked for it, which is the proof that an `unproven` blocker lacks. */
+  onRequest?: boolean;
+  /** What to raise in place of `WriteRefused`, given the API server's answer: perhaps nothing. */
+  whenRefused?: (answer: string) => Finding | undefined;
   /** Announced with the write: what was wrong, although the write mends it. */
   findings?: Finding[];
   /** Bookkeeping: it is logged, but gets neither a bus event nor a Kubernetes Event. */
@@ -91,8 +106,8 @@ export interface Decision {
   findings: Finding[];
   /** Findings about what has left no trace but in the memory, announced before that is saved. */
   notices?: Finding[];
-  /** A first look has found so much to read that it leaves it to the live one, and decides nothing. */
-  needsLiveLook?: boolean;
+  /** Every purge in the cluster that needs a slot. They queue for it. */
+  queue?: Slot[];
   /** What `againAt` waits for, in words. A command shows it. */
   waitsFor?: string;
   /** When to decide again even if no event comes. Waits over 15 minutes are left to the sweep. */
@@ -115,24 +130,39 @@ export interface Subject extends Pick<Query, 'namespace' | 'labels'> {
   kind: Kind;
 }
 
-export interface Chore<View = unknown> {
+/** A read and a decision. A command runs one with the caller's rights, and only the gate can stop it. */
+export interface Task<View = unknown> {
+  /** The chore that its actions and findings are announced under. */
+  name: string;
+  /** It follows a journal, which every other chore waits for, and leaves all owners as it found them. */
+  followsJournal?: boolean;
+  read(key: Key, cluster: Reader, context: Context): Promise<View>;
+  /** Adds what registries say. Skipped offline. */
+  resolve?(view: View, images: Resolver, context: Context): Promise<View>;
+  /** Pure. The runner writes the actions, reads again and repeats until there are none. */
+  decide(view: View, context: Context): Decision;
+}
+
+/** A task that runs by itself, as its own user, with a ledger of what it has announced. */
+export interface Chore<View = unknown> extends Task<View> {
   name: ChoreName;
   /** What it needs across the cluster, beyond what the runtime needs for every chore. */
   rules(config: Config): PolicyRule[];
-  settings: {
-    /** Those that turn it on. */
-    optIns: SettingKey[];
-    others?: readonly SettingKey[];
-    /** The kinds on which they have an effect. */
-    kinds: readonly Kind[];
-  };
+  /** The settings that turn it on. */
+  optIns: SettingKey[];
   /**
-   * With `namespace`, a sweep asks about a whole Namespace at once, `locate` leads from an event to
-   * single objects, and all keys of a namespace share one memory.
+   * With `namespace`, a sweep asks about a whole Namespace at once, and the claims and volumes that
+   * a batch of events leads to are the parts of one key. All of them share one memory.
    */
   scope: 'object' | 'namespace';
-  /** The keys that a change concerns, if that is not simply the object that changed. */
-  locate?(change: ObjectChanged, cluster: Reader): Promise<Key[]>;
+  /** The chore under whose name its memory is kept, if the two share one. */
+  sharesMemoryWith?: ChoreName;
+  /** It announces its findings in a pause of the cluster too. */
+  speaksInPause?: boolean;
+  /** The keys that some changes of one namespace concern, if those are not simply their objects. */
+  locate?(changes: ObjectChanged[], cluster: Reader): Promise<Key[]>;
+  /** What a sweep is to look at besides, which its subjects' metadata does not show. */
+  discover?: { rules: PolicyRule[]; keys(cluster: Cluster, only?: string): Promise<Key[]> };
   subjects: Subject[];
   /** If left out, it has nothing to say about what has not opted in, and `scan` skips that. */
   survey?: {
@@ -143,25 +173,27 @@ export interface Chore<View = unknown> {
   };
   /** The kind on which it answers an unreadable opt-in with a finding. `doctor` uses that as a probe. */
   probe?: 'Deployment' | 'PersistentVolumeClaim';
-  /** It follows a journal, which every other chore waits for, and leaves all owners as it found them. */
-  followsJournal?: boolean;
-  /** A person runs it and sees its results, so it needs no ledger entry. Only the gate can stop it. */
-  isAttended?: boolean;
   /**
    * The key to sweep for a subject, judged by its metadata alone; undefined unless it has opted in
    * or has unfinished work.
    */
   sweepKey(object: KubeObject, namespace: KubeObject | undefined, config: Config): Key | undefined;
-  read(key: Key, cluster: Reader, context: Context): Promise<View>;
-  /** Adds what registries say. Skipped offline. */
-  resolve?(view: View, images: Resolver, context: Context): Promise<View>;
-  /** Pure. The runner writes the actions, reads again and repeats until there are none. */
-  decide(view: View, context: Context): Decision;
+}
+
+export function isChore(task: Task): task is Chore {
+  return 'rules' in task;
+}
+
+/** Whether a task may work in this namespace. In `kube-*`, only protection and its undo do. */
+export function worksIn(namespace: string, { name }: Pick<Task, 'name'>): boolean {
+  return (
+    namespace !== holdProbeNamespace && (!isSystemNamespace(namespace) || name === 'protect-claims')
+  );
 }
 
 /** One look at a key, without any write: what the runner, a dry run and `scan` all start from. */
 export async function evaluate(
-  chore: Chore,
+  chore: Task,
   key: Key,
   reader: Reader,
   context: Context,
@@ -202,3 +234,9 @@ export function combine(
   }
   return all;
 }
+
+/** The ReplicaSets that are workloads of their own, and no Deployment's revisions. */
+export const withoutRevisions: Subject = {
+  kind: 'ReplicaSet',
+  labels: { matchExpressions: [{ key: 'pod-template-hash', operator: 'DoesNotExist' }] },
+};

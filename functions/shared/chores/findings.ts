@@ -15,6 +15,12 @@ export function annotateCommand(object: ObjectRef, key: string, value?: string):
   return ['kubectl', 'annotate', ...kubectlTarget(object), ...change];
 }
 
+/** The same for an object that has the setting already, perhaps as a label. */
+export function removalCommand(object: KubeObject, key: string): string[] {
+  const isLabel = object.metadata.annotations?.[settingPrefix + key] === undefined;
+  return annotateCommand(refOf(object), key).with(1, isLabel ? 'label' : 'annotate');
+}
+
 /** An `InvalidSetting` for each of these that could not be read, on the object that carries it. */
 export function invalidSettings(effective: Effective<SettingKey>[]): Finding[] {
   const unreadable = effective.filter(({ invalid }) => invalid);

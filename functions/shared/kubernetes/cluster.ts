@@ -1,9 +1,10 @@
 import { kinds, type Kind } from '../../../events/kinds.ts';
+import { hasServerTime, serverTime } from './clock.ts';
 import type { Connection } from './connection.ts';
 import { createDiscovery } from './discovery.ts';
 import { isNotFound } from './errors.ts';
 import { isRecord } from './json.ts';
-import type { KubeObject, Objects } from './objects.ts';
+import { claimNamespaceOf, type KubeObject, type Objects } from './objects.ts';
 import { readList } from './paging.ts';
 import { pathOf } from './paths.ts';
 import type { Query, Reader } from './reader.ts';
@@ -30,6 +31,10 @@ export interface Cluster extends Reader {
     query: Query & { metadataOnly?: boolean },
     pick: (object: KubeObject) => Item | undefined,
   ): Promise<Item[]>;
+  /** The API server's time, once `syncClock` or any other request has been answered. */
+  now(): Date;
+  /** Asks for the time, unless an earlier answer has told it. */
+  syncClock(): Promise<void>;
   /** Any other request. */
   request(request: ApiRequest): Promise<unknown>;
   /** The parsed lines of a watch. */
@@ -46,6 +51,15 @@ export interface ClusterOptions extends TransportOptions {
 
 export const fieldManager = 'kubetender';
 
+/** Whether a reader is the cluster itself, and not lists or files that stand for it. */
+export function isLive(reader: Reader): reader is Cluster {
+  return 'select' in reader;
+}
+
+function isAskedFor(object: KubeObject, { claimNamespace }: Query): boolean {
+  return claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace;
+}
+
 function requestFor(
   write: Write,
   collection: string,
@@ -54,6 +68,10 @@ function requestFor(
 ): ApiRequest {
   const dryRun = options.dryRun ? ['All'] : undefined;
   const query = `?fieldManager=${options.fieldManager ?? fieldManager}${dryRun ? '&dryRun=All' : ''}`;
+  if (write.verb === 'create' && write.byApply) {
+    const contentType = 'application/apply-patch+yaml';
+    return { method: 'PATCH', path: own + query, contentType, body: write.object };
+  }
   if (write.verb === 'create')
     return { method: 'POST', path: collection + query, body: write.object };
 
@@ -98,6 +116,12 @@ export function createCluster(
     request,
     select,
     recall,
+    now: () => serverTime(connection),
+    async syncClock() {
+      if (!hasServerTime(connection)) await request({ method: 'GET', path: '/version' });
+      if (!hasServerTime(connection))
+        throw new Error(`The time is not known: ${connection.server} sends no Date header`);
+    },
     stream: (path, signal = options.signal) => stream(connection, path, signal),
     with: (others) => createCluster(connection, { ...options, ...others }, recall),
 
@@ -116,7 +140,9 @@ export function createCluster(
     },
 
     list: <K extends Kind>(kind: K, query: Query = {}) =>
-      select(kind, query, (object) => (query.reduce?.(object) ?? object) as Objects[K]),
+      select(kind, query, (object) =>
+        isAskedFor(object, query) ? ((query.reduce?.(object) ?? object) as Objects[K]) : undefined,
+      ),
 
     listMetadata: (kind, query) =>
       select(kind, { ...query, metadataOnly: true }, (object) => object),
@@ -131,7 +157,8 @@ export function createCluster(
     async write(write, writeOptions = {}) {
       const endpoint = await discovery.endpointOf(write.object);
       const { namespace, name } = write.object.metadata;
-      const own = write.verb === 'create' ? '' : pathOf(endpoint, namespace, name);
+      const own =
+        write.verb === 'create' && !write.byApply ? '' : pathOf(endpoint, namespace, name);
       return (await request(
         requestFor(write, pathOf(endpoint, namespace), own, writeOptions),
       )) as KubeObject;

@@ -1,6 +1,8 @@
 import type * as api from '@kubernetes/client-node';
 import type { ObjectRef } from '../../../events/bus.ts';
 import { isKind, kinds, type Kind } from '../../../events/kinds.ts';
+import { protectedLabel, quarantineLabel } from '../../../events/names.ts';
+import { valueAt } from './json.ts';
 
 /**
  * A model of the official client as it is on the wire. Objects stay the JSON that the server
@@ -147,4 +149,13 @@ export function hasEnded({ status }: Pod): boolean {
 
 export function isActive(pod: Pod): boolean {
   return !hasEnded(pod) && !isTerminating(pod);
+}
+
+/** The namespace of a volume's claim. Only a label tells that of one whose `claimRef` was cleared. */
+export function claimNamespaceOf(volume: KubeObject): string | undefined {
+  const named = valueAt(volume, 'spec', 'claimRef', 'namespace');
+  const { labels } = volume.metadata;
+  return typeof named === 'string'
+    ? named
+    : (labels?.[quarantineLabel] ?? labels?.[protectedLabel]);
 }

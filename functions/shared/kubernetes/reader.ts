@@ -5,6 +5,8 @@ export interface Query {
   /** Every namespace if left out. */
   namespace?: string;
   labels?: LabelSelector;
+  /** Of volumes: only those whose claim is, or was, in this namespace. The server reads them all. */
+  claimNamespace?: string;
   /** Drops `managedFields`, which are about half of an object's size, page by page. */
   lean?: boolean;
   /** Takes ten times as many objects to a request. It suits small objects that are all kept. */

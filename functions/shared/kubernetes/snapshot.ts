@@ -1,26 +1,22 @@
 import { kinds, type Kind } from '../../../events/kinds.ts';
 import type { Cluster } from './cluster.ts';
 import { groupBy } from './group-by.ts';
-import type { KubeObject, Objects } from './objects.ts';
+import { claimNamespaceOf, type KubeObject, type Objects } from './objects.ts';
 import type { Query, Reader } from './reader.ts';
 import { matchesSelector } from './selectors.ts';
-import { createVolumeIndex, type VolumeIndex } from './volume-index.ts';
 
 /** Access to these is granted by name or by namespace, if at all, so they are never listed. */
 const readSingly: readonly Kind[] = ['Secret', 'ServiceAccount', 'ConfigMap'];
 
-export interface Snapshot extends Reader {
-  /** The volumes that it has found by their labels. */
-  volumes: VolumeIndex;
-}
+/** What is one for the whole cluster, and asked for by every namespace of a sweep. */
+const readOnce: readonly Kind[] = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'];
 
 /**
  * A reader that lists each kind of a namespace once and answers from that list, so that looking
  * at many objects costs a few requests. Nothing in it was read before `since`, but it is never
  * fresh enough to base a write on. The snapshots of one sweep also share what they read of the cluster.
  */
-export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapshot {
-  const volumes = createVolumeIndex();
+export function snapshotOf(live: Cluster, since: Date, isSweep = false): Reader {
   const answers = new Map<string, Promise<unknown>>();
 
   function once<Answer>(question: unknown[], ask: () => Promise<Answer>): Promise<Answer> {
@@ -37,21 +33,17 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapsho
     query: Query,
     read: (query: Query) => Promise<Item[]>,
   ): Promise<Item[]> {
-    const { namespace, labels } = query;
+    const { namespace, labels, claimNamespace } = query;
     const matching = (all: Item[]): Item[] =>
       all.filter((object) => !labels || matchesSelector(labels, object.metadata.labels));
 
-    const [[key, value] = []] = Object.entries(labels?.matchLabels ?? {});
-    if (kind === 'PersistentVolume' && key) {
-      // Each namespace asks for its own value of a label, and to answer, the API server goes
-      // through every volume. So all snapshots share one list of those that have the label.
-      const wide = { ...query, labels: { matchExpressions: [{ key, operator: 'Exists' }] } };
-      const byValue = await live.recall(JSON.stringify([method, wide]), since, async () =>
-        groupBy(await read(wide), ({ metadata }) => metadata.labels?.[key]),
+    if (claimNamespace !== undefined && query.reduce) {
+      // To answer for one namespace, the API server goes through every volume. So all snapshots
+      // share one list, which `reduce` keeps small.
+      const byNamespace = await live.recall(`volumes ${query.reduce.name}`, since, async () =>
+        groupBy(await read({ ...query, claimNamespace: undefined }), claimNamespaceOf),
       );
-      const found = matching(byValue.get(value) ?? []);
-      volumes.add(query, found);
-      return found;
+      return matching(byNamespace.get(claimNamespace) ?? []);
     }
     if (kind === 'ConfigMap' && method === 'metadata' && isSweep) {
       const lean = { ...query, lean: true };
@@ -76,7 +68,6 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapsho
   }
 
   return {
-    volumes,
     list,
     listMetadata: (kind, query = {}) =>
       narrow('metadata', kind, query, (wide) => live.listMetadata(kind, wide)),
@@ -85,6 +76,8 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapsho
     async get(kind, namespace, name) {
       const shared = kind === 'Namespace' && isSweep ? (await namespaces()).get(name) : undefined;
       if (shared) return shared as Objects[typeof kind];
+      if (isSweep && readOnce.includes(kind))
+        return live.recall(`${kind} ${name}`, since, () => live.get(kind, namespace, name));
       if (!isShared(kind))
         return once(['get', kind, namespace, name], () => live.get(kind, namespace, name));
       return (await list(kind, { namespace })).find((object) => object.metadata.name === name);

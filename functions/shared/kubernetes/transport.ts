@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import pRetry from 'p-retry';
 import { minute, second } from '../../../events/duration.ts';
+import { noteServerTime } from './clock.ts';
 import type { Connection } from './connection.ts';
 import { ApiError, messageOf, UnreachableError } from './errors.ts';
 import { goJson } from './go-json.ts';
@@ -121,7 +122,9 @@ async function sendOnce(
   options: TransportOptions,
   renew: boolean,
 ): Promise<unknown> {
+  const sentAt = Date.now();
   const response = await open(connection, request, options, { renew });
+  noteServerTime(connection, sentAt, response.headers.date);
   const text = await textOf(connection, response);
   if ((response.statusCode ?? 0) >= 300) throw errorOf(request, response, text);
   const body = tryJson(text);

@@ -6,7 +6,8 @@ export type MergePatch = Record<string, unknown>;
 
 /** One change to one object. `object` is the object as it was read: it guards the write. */
 export type Write =
-  | { verb: 'create'; object: Manifest }
+  /** RBAC can limit a create to one name only if it is made `byApply`. */
+  | { verb: 'create'; object: Manifest; byApply?: boolean }
   | { verb: 'patch'; object: KubeObject; patch: MergePatch }
   | { verb: 'delete'; object: KubeObject; propagation?: 'Background' | 'Foreground' | 'Orphan' };
 

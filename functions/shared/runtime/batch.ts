@@ -1,11 +1,15 @@
 import pMap from 'p-map';
-import type { WorkEvent } from '../../../events/bus.ts';
-import type { Chore, Key } from '../chores/chore.ts';
+import type { ObjectChanged, WorkEvent } from '../../../events/bus.ts';
+import { worksIn, type Chore, type Key } from '../chores/chore.ts';
 import { UnreachableError } from '../kubernetes/errors.ts';
-import { describe, namespaceOf } from '../kubernetes/objects.ts';
-import { snapshotOf, type Snapshot } from '../kubernetes/snapshot.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
+import { describe, namespaceOf, namespaceRef } from '../kubernetes/objects.ts';
+import type { Reader } from '../kubernetes/reader.ts';
+import { snapshotOf } from '../kubernetes/snapshot.ts';
+import { keyOfParts } from '../storage/locate.ts';
 import { discover } from './discover.ts';
-import { runChore, type Outcome } from './runner.ts';
+import { isPartKey, type Outcome } from './run.ts';
+import { runChore } from './runner.ts';
 import type { Session } from './session.ts';
 
 export interface Message {
@@ -15,88 +19,123 @@ export interface Message {
   time?: Date;
 }
 
-/** One key, and all the messages of a batch that named it. */
-export interface Task {
+/** One key, and all the messages of a batch that led to it. */
+export interface Job {
   key: Key;
   messages: Message[];
-  snapshot?: Snapshot;
+  snapshot?: Reader;
 }
 
-export type Result = { task: Task } & ({ outcome: Outcome } | { error: unknown });
+export type Result = { job: Job } & ({ outcome: Outcome } | { error: unknown });
 
 const keysAtOnce = 4;
 
 /** Below this many keys, reading each is cheaper than listing their namespace. */
 const snapshotFrom = 3;
 
-async function keysOf(
-  chore: Chore,
-  event: WorkEvent,
-  session: Session,
-  expansions: Map<string, Promise<Key[]>>,
-): Promise<Key[]> {
-  if (event['detail-type'] === 'Sweep Requested') return event.detail.objects;
-  if (chore.locate) return chore.locate(event.detail, session.cluster);
-  const { kind, namespace, name } = event.detail.object;
-  const scope = namespaceOf({ kind, namespace, name: name ?? '' });
-  if (scope === '') return [];
-  if (kind !== 'Namespace' && name) return [{ kind, namespace, name }];
+/** The namespace whose work an event is. That of a volume is its claim's, if the event tells it. */
+export function namespaceOfEvent({ detail }: WorkEvent): string {
+  if ('objects' in detail) return detail.objects[0] ? namespaceOf(detail.objects[0]) : '';
+  return (
+    namespaceOf({ ...detail.object, name: detail.object.name ?? '' }) ||
+    (detail.claims?.[0]?.namespace ?? '')
+  );
+}
 
-  const expansion =
-    expansions.get(scope) ??
-    discover([chore], session.cluster, session.config, scope).then((pieces) =>
-      pieces.flatMap(({ keys }) => keys),
-    );
-  expansions.set(scope, expansion);
-  return expansion;
+async function locate(
+  chore: Chore,
+  namespace: string,
+  changes: ObjectChanged[],
+  { cluster, config }: Session,
+): Promise<Key[]> {
+  if (!worksIn(namespace, chore)) return [];
+  if (chore.locate) return chore.locate(changes, cluster);
+  if (namespace === '') return [];
+  const named = changes.flatMap(({ object: { name, ...object } }) =>
+    name && object.kind !== 'Namespace' ? { ...object, name } : [],
+  );
+  const pieces =
+    named.length < changes.length ? await discover([chore], cluster, config, namespace) : [];
+  return [...pieces.flatMap(({ keys }) => keys), ...named];
 }
 
 /**
- * Tasks for keys of one namespace, which share a snapshot if they are many. A key that is a whole
+ * Jobs for keys of one namespace, which share a snapshot if they are many. A key that is a whole
  * namespace gets one in a sweep, to share with the other namespaces what was read since `sweptAt`.
  */
-export function tasksFor(chore: Chore, keys: Key[], session: Session, sweptAt?: Date): Task[] {
-  const isWorthIt =
-    chore.scope === 'namespace'
-      ? sweptAt && keys[0]?.kind === 'Namespace'
-      : keys.length >= snapshotFrom;
-  const snapshot = isWorthIt
-    ? snapshotOf(session.cluster, sweptAt ?? new Date(), sweptAt !== undefined)
-    : undefined;
-  return keys.map((key) => ({ key, messages: [], snapshot }));
+export function jobsFor(chore: Chore, keys: Key[], session: Session, sweptAt?: Date): Job[] {
+  const isWide = chore.scope === 'namespace';
+  const snapshot = snapshotOf(session.cluster, sweptAt ?? new Date(), sweptAt !== undefined);
+  const isWorthIt = (key: Key): boolean =>
+    isWide ? !!sweptAt && key.kind === 'Namespace' : keys.length >= snapshotFrom;
+  return keys.map((key) => ({
+    key,
+    messages: [],
+    snapshot: isWorthIt(key) ? snapshot : undefined,
+  }));
 }
 
-/** A chore's message to itself has no time: it looks again because something is due. */
-function sweepTimeOf({ event, time }: Message): Date | undefined {
-  return event['detail-type'] === 'Sweep Requested' ? time : undefined;
+/** One job for jobs of the same key, or for the claims and volumes of one namespace. */
+function merge(chore: Chore, [first, ...others]: [Job, ...Job[]]): Job {
+  if (others.length === 0) return first;
+  const all = [first, ...others];
+  const messages = [...new Set([...new Set(all.map((job) => job.messages))].flat())];
+  if (chore.scope !== 'namespace') return { ...first, messages };
+  // What was read for a sweep may be older than another message about the namespace.
+  const whole = all.find(({ key }) => !isPartKey(chore, key));
+  const parts = new Map(all.map(({ key }) => [describe(key), key]));
+  return { key: whole?.key ?? keyOfParts(first.key.namespace, [...parts.values()]), messages };
 }
 
-/** Merges the messages that name the same key. Those whose keys cannot be found out are `failed`. */
-export async function planTasks(
+/** Finds the keys of a batch, a namespace at a time. Messages whose keys cannot be found out are `failed`. */
+export async function planJobs(
   chore: Chore,
   messages: Message[],
   session: Session,
-): Promise<{ tasks: Task[]; failed: [Message, unknown][] }> {
-  const tasks = new Map<string, Task>();
+): Promise<{ jobs: Job[]; failed: [Message, unknown][] }> {
+  const jobs: Job[] = [];
   const failed: [Message, unknown][] = [];
-  const expansions = new Map<string, Promise<Key[]>>();
   for (const message of messages) {
+    const { event, time } = message;
+    // A chore's message to itself has no time: it looks again because something is due.
+    const swept =
+      event['detail-type'] === 'Sweep Requested'
+        ? jobsFor(chore, event.detail.objects, session, time)
+        : [];
+    for (const job of swept) jobs.push({ ...job, messages: [message] });
+  }
+  const changed = messages.filter(({ event }) => event['detail-type'] === 'Object Changed');
+  for (const [namespace, some] of groupBy(changed, ({ event }) => namespaceOfEvent(event))) {
+    const changes = some.flatMap(({ event }) =>
+      event['detail-type'] === 'Object Changed' ? event.detail : [],
+    );
     try {
       const [, unreachable] = failed.find(([, error]) => error instanceof UnreachableError) ?? [];
       if (unreachable instanceof UnreachableError) throw unreachable;
-      const keys = await keysOf(chore, message.event, session, expansions);
-      for (const task of tasksFor(chore, keys, session, sweepTimeOf(message))) {
-        const known = tasks.get(describe(task.key));
-        // What was read for a sweep may be older than another message about the namespace.
-        if (known && chore.scope === 'namespace') known.snapshot = undefined;
-        (known ?? task).messages.push(message);
-        tasks.set(describe(task.key), known ?? task);
-      }
+      for (const job of jobsFor(chore, await locate(chore, namespace, changes, session), session))
+        jobs.push({ ...job, messages: messagesBehind(job.key, some, chore) });
     } catch (error) {
-      failed.push([message, error]);
+      for (const message of some) failed.push([message, error]);
     }
   }
-  return { tasks: [...tasks.values()], failed };
+  const byKey = groupBy(jobs, ({ key }) =>
+    describe(isPartKey(chore, key) ? namespaceRef(key.namespace) : key),
+  );
+  return {
+    jobs: [...byKey.values()].flatMap(([first, ...others]) =>
+      first ? merge(chore, [first, ...others]) : [],
+    ),
+    failed,
+  };
+}
+
+/** Those that are delivered again if the key fails: the ones that name it, or its whole namespace. */
+function messagesBehind(key: Key, messages: Message[], chore: Chore): Message[] {
+  if (chore.locate) return messages;
+  return messages.filter(({ event: { detail } }) => {
+    const { kind, name } = 'object' in detail ? detail.object : key;
+    return !name || kind === 'Namespace' || (kind === key.kind && name === key.name);
+  });
 }
 
 function editsNamespace({ event: { detail } }: Message): boolean {
@@ -104,30 +143,27 @@ function editsNamespace({ event: { detail } }: Message): boolean {
 }
 
 /** Runs a few keys at a time. One that fails costs no other, unless the cluster is unreachable. */
-export async function runTasks(
+export async function runJobs(
   chore: Chore,
-  tasks: Task[],
+  jobs: Job[],
   session: Session,
-  startedAt = session.now(),
+  startedAt = new Date(),
 ): Promise<Result[]> {
   let unreachable: UnreachableError | undefined;
-  return pMap(
-    tasks,
-    async (task): Promise<Result> => {
-      if (unreachable) return { task, error: unreachable };
-      const times = task.messages.map(({ time = startedAt }) => time.getTime());
-      const askedAt = times.length > 0 ? new Date(Math.max(...times)) : startedAt;
-      const isNamespaceEdit = times.length > 0 && task.messages.every(editsNamespace);
-      const options = { askedAt, isNamespaceEdit, snapshot: task.snapshot };
-      // Lets a snapshot be freed once the last of its keys is done.
-      task.snapshot = undefined;
-      try {
-        return { task, outcome: await runChore(chore, task.key, session, options) };
-      } catch (error) {
-        if (error instanceof UnreachableError) unreachable = error;
-        return { task, error };
-      }
-    },
-    { concurrency: keysAtOnce },
-  );
+  async function run(job: Job): Promise<Result> {
+    if (unreachable) return { job, error: unreachable };
+    const times = job.messages.map(({ time = startedAt }) => time.getTime());
+    const askedAt = times.length > 0 ? new Date(Math.max(...times)) : startedAt;
+    const isNamespaceEdit = times.length > 0 && job.messages.every(editsNamespace);
+    const options = { askedAt, isNamespaceEdit, snapshot: job.snapshot };
+    // Lets a snapshot be freed once the last of its keys is done.
+    job.snapshot = undefined;
+    try {
+      return { job, outcome: await runChore(chore, job.key, session, options) };
+    } catch (error) {
+      if (error instanceof UnreachableError) unreachable = error;
+      return { job, error };
+    }
+  }
+  return pMap(jobs, run, { concurrency: keysAtOnce });
 }

@@ -3,12 +3,13 @@ import { workEventSchema } from '../../../events/bus.ts';
 import { queueEventSchema, type QueueResponse } from '../../../events/invocations.ts';
 import type { Chore, Key } from '../chores/chore.ts';
 import { messageOf } from '../kubernetes/errors.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
 import { tryJson } from '../kubernetes/json.ts';
 import { namespaceOf } from '../kubernetes/objects.ts';
-import { planTasks, runTasks, type Message, type Result, type Task } from './batch.ts';
+import { planJobs, runJobs, type Job, type Message, type Result } from './batch.ts';
 import { chunksOf } from './discover.ts';
 import type { ChorePlatform, Handler } from './platform.ts';
-import { openSession } from './session.ts';
+import { openSession, type Session } from './session.ts';
 import { withStack, type Deadline } from './stack.ts';
 import { delayUntil } from './waiting.ts';
 
@@ -16,7 +17,10 @@ const bodySchema = z.intersection(workEventSchema, z.object({ time: z.iso.dateti
 
 type Fail = (messages: Pick<Message, 'id'>[], error: unknown, key?: Key) => void;
 
-function sinceOf({ messages }: Task, now: Date): Date {
+/** About 200 requests, with their Events. */
+const writesPerTurn = 100;
+
+function sinceOf({ messages }: Job, now: Date): Date {
   const times = messages.map(({ event: { detail } }) =>
     'since' in detail && detail.since ? Date.parse(detail.since) : now.getTime(),
   );
@@ -26,46 +30,48 @@ function sinceOf({ messages }: Task, now: Date): Date {
 /** Sends what is unfinished or due soon to the chore's own queue, in as few messages as may be. */
 async function lookAgain(
   chore: Chore,
-  cluster: string,
+  { name: cluster, now: clock }: Session,
   results: Result[],
   platform: ChorePlatform,
   fail: Fail,
 ): Promise<void> {
-  const now = new Date();
-  const groups = new Map<string, { delay: number; since: Date; tasks: Task[] }>();
-  for (const result of results) {
-    if (!('outcome' in result)) continue;
-    const { task, outcome } = result;
-    const since = sinceOf(task, now);
-    const againAt = outcome.unfinished ? now : outcome.againAt;
-    const delay = againAt && delayUntil(againAt, since, now);
-    if (delay === undefined) continue;
-    const id = `${namespaceOf(task.key)} ${delay} ${since.getTime()}`;
-    const group = groups.get(id) ?? { delay, since, tasks: [] };
-    groups.set(id, group);
-    group.tasks.push(task);
-  }
-  const sends = [...groups.values()].flatMap(({ delay, since, tasks }) =>
-    chunksOf(tasks, 200).map(async (some) => {
-      const objects = some.map(({ key }) => key);
-      const detail = {
-        version: 1 as const,
-        cluster,
-        chore: chore.name,
-        objects,
-        since: since.toISOString(),
-      };
-      try {
-        await platform.later({ 'detail-type': 'Sweep Requested', detail }, delay);
-      } catch (error) {
+  const now = clock();
+  const due = results.flatMap((result) => {
+    if (!('outcome' in result)) return [];
+    const { job, outcome } = result;
+    const since = sinceOf(job, now);
+    const delay = outcome.unfinished
+      ? 0
+      : outcome.againAt && delayUntil(outcome.againAt, since, now);
+    return delay === undefined
+      ? []
+      : (job.key.parts ?? [job.key]).map((key) => ({ key, job, since, delay }));
+  });
+  const groups = groupBy(
+    due,
+    ({ key, delay, since }) => `${namespaceOf(key)} ${delay} ${since.getTime()}`,
+  );
+  async function send([first, ...others]: typeof due): Promise<void> {
+    if (!first) return;
+    const some = [first, ...others];
+    const objects = some.map(({ key }) => key);
+    const detail = {
+      version: 1 as const,
+      cluster,
+      chore: chore.name,
+      objects,
+      since: first.since.toISOString(),
+    };
+    await platform
+      .later({ 'detail-type': 'Sweep Requested', detail }, first.delay)
+      .catch((error: unknown) => {
         fail(
-          some.flatMap(({ messages }) => messages),
+          [...new Set(some.map(({ job }) => job))].flatMap(({ messages }) => messages),
           error,
         );
-      }
-    }),
-  );
-  await Promise.all(sends);
+      });
+  }
+  await Promise.all([...groups.values()].flatMap((group) => chunksOf(group, 200)).map(send));
 }
 
 async function workOn(
@@ -87,6 +93,7 @@ async function workOn(
     log: platform.log,
     images: platform.images?.(target.config),
     mustStop: () => deadline.isNear(),
+    turn: writesPerTurn,
     async publish(events) {
       await platform.publish(events);
       const capped = events.some(
@@ -95,13 +102,14 @@ async function workOn(
       if (capped) platform.count('QuarantineCapReached', name, 1);
     },
   });
-  const { tasks, failed } = await planTasks(chore, messages, session);
+  const { jobs, failed } = await planJobs(chore, messages, session);
   for (const [message, error] of failed) fail([message], error);
-  const results = await runTasks(chore, tasks, session);
+  const results = await runJobs(chore, jobs, session);
   for (const result of results) {
-    if ('error' in result) fail(result.task.messages, result.error, result.task.key);
+    if ('error' in result)
+      fail(result.job.messages, result.error, { ...result.job.key, parts: undefined });
   }
-  await lookAgain(chore, name, results, platform, fail);
+  await lookAgain(chore, session, results, platform, fail);
 }
 
 /**

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import type { Config } from '../../../events/config/config.ts';
 import { kinds } from '../../../events/kinds.ts';
-import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
-import type { Chore, Key } from '../chores/chore.ts';
+import { homeNamespace } from '../../../events/names.ts';
+import { worksIn, type Chore, type Key } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { is, namespaceOf, type KubeObject, type Labels } from '../kubernetes/objects.ts';
 import { isFull, ledgerLabel, ledgerOf, pageLabel, parseLedger, type Ledger } from './ledger.ts';
@@ -66,7 +66,7 @@ export async function discover(
   const groups = new Map<string, { chore: Chore; keys: Map<string, Key> }>();
 
   function add(chore: Chore, key: Key | undefined): void {
-    if (!key || isSystemNamespace(namespaceOf(key)) || (only && namespaceOf(key) !== only)) return;
+    if (!key || !worksIn(namespaceOf(key), chore) || (only && namespaceOf(key) !== only)) return;
     const id = `${namespaceOf(key)} ${chore.name}`;
     const group = groups.get(id) ?? { chore, keys: new Map<string, Key>() };
     groups.set(id, group);
@@ -81,6 +81,9 @@ export async function discover(
     readNamespaces(cluster, only),
     readLedgers(cluster, only),
   ]);
+  for (const chore of chores) {
+    for (const key of (await chore.discover?.keys(cluster, only)) ?? []) add(chore, key);
+  }
   const subjects = new Map(
     chores.flatMap((chore) =>
       chore.subjects.map((subject) => [JSON.stringify(subject), subject] as const),
@@ -88,18 +91,18 @@ export async function discover(
   );
   await pMap(
     subjects,
-    async ([id, { kind, namespace = only, labels }]) => {
+    async ([id, { kind, namespace: within = only, labels }]) => {
       const interested = chores.filter((chore) =>
         chore.subjects.some((subject) => JSON.stringify(subject) === id),
       );
       const query = {
-        namespace: kinds[kind].namespaced ? namespace : undefined,
+        namespace: kinds[kind].namespaced ? within : undefined,
         labels,
         metadataOnly: true,
       };
       const take = (object: KubeObject): undefined => {
-        const home = namespaces.get(object.metadata.namespace ?? '');
-        for (const chore of interested) add(chore, chore.sweepKey(object, home, config));
+        const namespace = namespaces.get(object.metadata.namespace ?? '');
+        for (const chore of interested) add(chore, chore.sweepKey(object, namespace, config));
       };
       if (kind === 'Namespace') namespaces.forEach(take);
       else await cluster.select(kind, query, take);

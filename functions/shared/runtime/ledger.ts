@@ -31,6 +31,10 @@ const ledgerSchema = z.object({
       until: z.iso.datetime(),
     }),
   ),
+  /** By pool, and by a hash of the holder: since when each has been due, and when it is forgotten. */
+  waiting: z.record(z.string(), z.record(z.string(), z.tuple([z.number(), z.number()]))).optional(),
+  /** By pool: the end of the wait that has been announced. */
+  capAnnounced: z.record(z.string(), z.iso.datetime()).optional(),
 });
 
 export type Ledger = z.infer<typeof ledgerSchema>;

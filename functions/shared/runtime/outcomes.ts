@@ -95,6 +95,7 @@ export async function announce(
       });
     }
   }
-  await pMap([...actions, ...findings], record, { concurrency: 4 });
+  // What the receiver does not take is announced again later, and would get a second Event.
   await session.publish(events);
+  await pMap([...actions, ...findings], record, { concurrency: 4 });
 }

@@ -1,52 +1,28 @@
 import pMap from 'p-map';
-import { evaluate, type Action, type Key } from '../chores/chore.ts';
-import { describe, namespaceOf } from '../kubernetes/objects.ts';
+import { evaluate, type Action } from '../chores/chore.ts';
+import { namespaceOf } from '../kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../settings/effective.ts';
-import { chunksOf } from './discover.ts';
-import { dangerOf, isGateOpen, slotToRemove, type Danger } from './gate.ts';
-import { isClusterPaused } from './holds.ts';
-import { actionEntry, announce, findingEntry } from './outcomes.ts';
-import type { Run } from './run.ts';
-import { attempt, revertedFinding, signatureOf, takeSlot, type Attempt } from './step.ts';
+import { dangerOf, type Danger } from '../storage/danger.ts';
+import { passGate, type Passage } from '../storage/gate.ts';
+import { keyOfParts } from '../storage/locate.ts';
+import { isClusterPaused } from '../storage/pause.ts';
+import { contextOf, mustHandBack, type Run } from './run.ts';
+import { attempt, signatureOf, turnBack } from './step.ts';
 
-const repeatsAllowed = 3;
+// Makes the writes of one decision, for as long as it can be trusted.
 
-/** A decision ages while its writes are made one by one, so after this many it is checked. */
+/** A decision ages while its writes are made, so after this many the pause is read again. */
 const writesPerCheck = 50;
-const removalsPerStep = 25;
-const protectionsAtOnce = 8;
+const writesAtOnce = 8;
 
-async function isStillDue(
-  { chore, session, entry }: Run,
-  focus: Key,
-  action: Action,
-): Promise<boolean> {
-  const { memory } = await entry.read();
-  const { config, areDefaultsUnknown } = session;
-  const context = { config, areDefaultsUnknown, now: session.now(), memory, confirming: true };
-  const { actions } = await evaluate(chore, focus, session.cluster, context);
-  return actions.some((one) => signatureOf(one) === signatureOf(action));
-}
+/** So many dangerous writes share one pass through the gate, and are then made side by side. */
+const passagesAtOnce = 25;
 
-/** Takes the action's slot and, if it can cost a disk, passes the gate. Then it makes the write. */
-async function tryOne(
-  run: Run,
-  action: Action,
-  danger: Danger | undefined,
-  focus: Key | undefined,
-): Promise<Attempt> {
-  const { key, session } = run;
-  const { write } = action;
-  const home = namespaceOf(key);
-  const slot =
-    action.slot ?? (danger === 'removes' ? slotToRemove(write, home, session.config) : undefined);
-  const full = slot && (await takeSlot(session, key, slot));
-  if (full) return full;
-  const mayPass =
-    !danger ||
-    ((!focus || (await isStillDue(run, focus, action))) &&
-      (await isGateOpen(write, home, session)));
-  return mayPass ? attempt(session, action) : { result: 'stale' };
+type Dangerous = Passage & { action: Action };
+
+function dangerIn({ task }: Run, action: Action): Danger | undefined {
+  const danger = dangerOf(action);
+  return danger && 'unguards' in danger && task.followsJournal ? undefined : danger;
 }
 
 async function isPausedNow({ key, session: { cluster, config } }: Run): Promise<boolean> {
@@ -54,74 +30,99 @@ async function isPausedNow({ key, session: { cluster, config } }: Run): Promise<
   return isPaused(sourcesOf(undefined, namespace, config)) || isClusterPaused(cluster);
 }
 
-async function report({ chore, session, outcome }: Run, action: Action): Promise<void> {
-  const entry = actionEntry(session, chore.name, action);
-  const findings = (action.findings ?? []).map((one) => findingEntry(session, chore.name, one));
-  outcome.actions.push(entry);
-  outcome.findings.push(...findings);
-  if (action.quiet)
-    session.log.debug(entry.message, { reason: entry.reason, object: entry.object });
-  await announce(session, action.quiet ? [] : [entry], findings);
+/** Every write has ended, one way or the other, before the first failure is thrown. */
+async function writeAll(run: Run, actions: Action[], concurrency: number): Promise<void> {
+  const failures: unknown[] = [];
+  async function write(action: Action): Promise<void> {
+    if (failures.length === 0 && !run.session.mustStop())
+      await attempt(run, action).catch((error: unknown) => failures.push(error));
+  }
+  await pMap(actions, write, { concurrency });
+  if (failures.length > 0) throw failures[0];
 }
 
-/** Notes how the write went, so that one which keeps failing or being undone ends the run. */
-async function performOne(
+/** Makes protective writes side by side. Nothing stops them but the end of the turn. */
+export function protect(run: Run, actions: Action[]): Promise<void> {
+  return writeAll(run, actions.slice(0, run.turn), writesAtOnce);
+}
+
+/** Those that a fresh decision on their own claims and volumes still asks for. */
+async function stillDue(run: Run, group: Dangerous[]): Promise<Dangerous[]> {
+  const { task, key, session } = run;
+  const parts = group.flatMap(({ action }) => action.focus ?? []);
+  const context = {
+    ...contextOf(run, (await run.memory.read()).memory),
+    overview: undefined,
+    isNamespaceEdit: false,
+    confirming: true,
+  };
+  const { actions } = await evaluate(
+    task,
+    keyOfParts(namespaceOf(key), parts),
+    session.cluster,
+    context,
+  );
+  const signatures = new Set(actions.map(signatureOf));
+  return group.filter(({ action }) => signatures.has(signatureOf(action)));
+}
+
+/** Returns whether all got through. Unless the decision `isFresh`, it is made again first. */
+async function throughGate(run: Run, group: Dangerous[], isFresh: boolean): Promise<boolean> {
+  const due = isFresh ? group : await stillDue(run, group);
+  const refusals = due.length > 0 ? await passGate(due, namespaceOf(run.key), run.session) : [];
+  const passed = due.filter((_, index) => !refusals[index]);
+  for (const one of group.filter((passage) => !passed.includes(passage)))
+    turnBack(run, one.action, refusals[due.indexOf(one)]);
+  await writeAll(
+    run,
+    passed.map(({ action }) => action),
+    passagesAtOnce,
+  );
+  return passed.length === group.length;
+}
+
+/** The next actions that can be made together: safe ones, dangerous ones that have a focus, or one without. */
+function nextGroup(run: Run, rest: Action[]): Action[] | Dangerous[] {
+  const dangers = rest
+    .slice(0, writesPerCheck)
+    .map((action) => ({ ...action, action, danger: dangerIn(run, action) }));
+  const isSafe = !dangers[0]?.danger;
+  const end = dangers.findIndex(({ danger, focus }) => (isSafe ? danger : !danger || !focus));
+  const group = dangers.slice(0, end < 0 ? undefined : Math.max(1, end));
+  if (isSafe) return group.map(({ action }) => action);
+  return group
+    .slice(0, passagesAtOnce)
+    .flatMap(({ danger, ...one }) => (danger ? { ...one, danger } : []));
+}
+
+const areDangerous = (group: Action[] | Dangerous[]): group is Dangerous[] =>
+  group.some((one) => 'danger' in one);
+
+/** Returns whether the decision can still be trusted for the writes that follow. */
+async function performGroup(
   run: Run,
-  action: Action,
-  danger?: Danger,
-  focus?: Key,
-): Promise<Attempt['result']> {
-  const signature = signatureOf(action);
-  const count = run.tries.get(signature) ?? 0;
-  const tried: Attempt =
-    count < repeatsAllowed
-      ? await tryOne(run, action, danger, focus)
-      : { result: 'blocked', finding: revertedFinding(action) };
-  if (tried.result === 'blocked') run.blocked.set(signature, tried);
-  else if (tried.result !== 'conflict') run.tries.set(signature, count + 1);
-  if (tried.result === 'stale' && count > 0) run.blocked.set(signature, { result: 'blocked' });
-  if (tried.result === 'written') await report(run, action);
-  return tried.result;
-}
-
-/** Whether an action only makes a disk safer, by its own word and by the gate's. */
-export function isProtection({ protects, write }: Action): boolean {
-  return protects === true && !dangerOf(write);
-}
-
-/** Makes such writes side by side. Only a pause stops them. */
-export async function protect(run: Run, actions: Action[]): Promise<void> {
-  for (const [index, some] of chunksOf(actions, writesPerCheck).entries()) {
-    if (run.session.mustStop() || (index > 0 && (await isPausedNow(run)))) return;
-    await pMap(some, (action) => performOne(run, action), { concurrency: protectionsAtOnce });
-  }
-}
-
-/**
- * Makes the writes of one decision, for as long as it can be trusted. A delete, or any write that
- * can cost a disk, rests on a read made just before it: the decision's own, or one of its `focus`.
- * Returns true if every write was blocked, so that the decision still stands.
- */
-export async function perform(run: Run, actions: Action[]): Promise<boolean> {
-  const { chore, key, session } = run;
-  let writes = 0;
-  let removals = 0;
-  for (const action of actions) {
-    if (session.mustStop() || removals >= removalsPerStep) return false;
-    const { write } = action;
-    const judged = dangerOf(write);
-    const danger = judged === 'exposes' && chore.followsJournal ? undefined : judged;
-    const isFresh = writes === 0 && describe(action.focus ?? key) === describe(key);
-    if (danger && !isFresh && !action.focus) return false;
-
-    const result = await performOne(run, action, danger, isFresh ? undefined : action.focus);
-    if (result === 'blocked') continue;
-    if (result === 'stale') return false;
-    if (danger === 'removes') removals++;
-    if (write.verb === 'delete' && result === 'written' && !action.focus) return false;
-    if (++writes % writesPerCheck !== 0) continue;
+  group: Action[] | Dangerous[],
+  isFirst: boolean,
+): Promise<boolean> {
+  const { task, key } = run;
+  if (!areDangerous(group)) {
+    await writeAll(run, group, task.followsJournal ? 1 : writesAtOnce);
     // To read a whole namespace again after every few writes would make its cost quadratic.
-    if (chore.scope !== 'namespace' || (await isPausedNow(run))) return false;
+    const goesOn =
+      group.length < writesPerCheck || (key.kind === 'Namespace' && !(await isPausedNow(run)));
+    return goesOn && !group.some(({ write }) => write.verb === 'delete');
   }
-  return writes === 0;
+  // A dangerous write rests on a read made just before it: the decision's own, or one of its focus.
+  const hasFocus = group.every(({ action }) => action.focus);
+  if (!hasFocus && !isFirst) return false;
+  const isWhole = key.kind === 'Namespace' && !key.parts;
+  return (await throughGate(run, group, isFirst && !(hasFocus && isWhole))) && hasFocus;
+}
+
+export async function perform(run: Run, actions: Action[]): Promise<void> {
+  for (let done = 0; done < actions.length && !mustHandBack(run);) {
+    const group = nextGroup(run, actions.slice(done, done + writesPerCheck));
+    if (!(await performGroup(run, group, done === 0))) return;
+    done += group.length;
+  }
 }

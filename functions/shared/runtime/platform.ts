@@ -13,11 +13,16 @@ export interface Target {
   name: string;
   cluster: Cluster;
   config: Config;
-  /** See `Context`. */
-  areDefaultsUnknown?: boolean;
 }
 
-export type Metric = 'AuditEvents' | 'QuarantineCapReached' | 'ProtectedGib' | 'QuarantinedGib';
+export type Metric =
+  | 'AuditEvents'
+  | 'QuarantineCapReached'
+  | 'ProtectedGib'
+  | 'QuarantinedGib'
+  | 'HeldVolumes'
+  | 'UnprotectedClaims'
+  | 'LastContact';
 
 /** What a function needs from where it runs. Lambda and the embedded host each provide one. */
 export interface Platform {
@@ -28,7 +33,7 @@ export interface Platform {
   publish(events: BusEvent[]): Promise<void>;
   /** Puts an event on this chore's own queue, to be delivered after at most 900 seconds. */
   later(event: WorkEvent, delaySeconds: number): Promise<void>;
-  count(metric: Metric, cluster: string, value: number): void;
+  count: (metric: Metric, cluster: string, value: number) => void;
   /** Whether `secret` is the one that lets a caller speak for this cluster. */
   verify(purpose: 'audit' | 'admission', cluster: string, secret: string): Promise<boolean>;
 }

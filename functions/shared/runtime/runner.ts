@@ -1,39 +1,142 @@
 import { isDeepStrictEqual } from 'node:util';
-import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
-import { evaluate, type Chore, type Context, type Decision, type Key } from '../chores/chore.ts';
-import { namespaceOf, namespaceRef } from '../kubernetes/objects.ts';
+import { homeNamespace } from '../../../events/names.ts';
+import {
+  evaluate,
+  isChore,
+  worksIn,
+  type Action,
+  type Decision,
+  type Key,
+  type Slot,
+  type Task,
+} from '../chores/chore.ts';
+import { namespaceOf } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import type { Snapshot } from '../kubernetes/snapshot.ts';
-import { conclude, entriesOf, paused, rehearse } from './conclude.ts';
-import { entryStore, noEntry } from './entries.ts';
-import { clearOfRelabels, isClusterPaused } from './holds.ts';
-import { clusterLedger, ledgerLabel, ledgerOf } from './ledger.ts';
-import { announce } from './outcomes.ts';
-import { isProtection, perform, protect } from './perform.ts';
-import type { Outcome, Run } from './run.ts';
+import { copyOf } from '../kubernetes/writes.ts';
+import { protectiveIn } from '../storage/danger.ts';
+import { isClusterPaused } from '../storage/pause.ts';
+import { conclude, paused, rehearse, speaksInPause } from './conclude.ts';
+import { noEntry } from './entries.ts';
+import { clusterLedger, ledgerLabel, ledgerOf, type Ledger } from './ledger.ts';
+import { perform, protect } from './perform.ts';
+import { clearOfRelabels } from './relabels.ts';
+import { hasRoomFor, patienceOf, reserveSlots } from './reserve.ts';
+import {
+  beginRun,
+  contextOf,
+  entriesOf,
+  mustHandBack,
+  raise,
+  type Outcome,
+  type Run,
+  type RunOptions,
+} from './run.ts';
 import type { Session } from './session.ts';
-import { release } from './slots.ts';
+import { queuePurges, release } from './slots.ts';
 import { signatureOf } from './step.ts';
 
 export type { Outcome };
 
-export interface RunOptions extends Pick<Context, 'askedAt' | 'isNamespaceEdit'> {
-  /** A cheap first look. If it shows anything to write, the key is read again live. */
-  snapshot?: Snapshot;
+const stepsAllowed = 200;
+
+/** A decision, with the memory that it was made from. A ledger that cannot be read is a `failure`. */
+interface Look {
+  decision: Decision;
+  memory: unknown;
+  failure?: { error: unknown };
+  /** Its actions that have not been blocked in this run. */
+  open: Action[];
 }
 
-const stepsAllowed = 200;
+async function look(run: Run, reader: Reader, store = run.memory): Promise<Look> {
+  const [stored] = await Promise.allSettled([store.read()]);
+  const memory = stored.status === 'fulfilled' ? stored.value.memory : undefined;
+  const context = {
+    ...contextOf(run, memory),
+    hasRoomFor: (slots: Slot[]) => hasRoomFor(run, slots),
+  };
+  const decision = await evaluate(run.task, run.key, reader, context, run.session.images);
+  const open = decision.actions.filter((action) => !run.blocked.has(signatureOf(action)));
+  return {
+    decision,
+    memory,
+    open,
+    failure: stored.status === 'rejected' ? { error: stored.reason } : undefined,
+  };
+}
 
 function memoryAfter({ remember, memory }: Decision, current: unknown): unknown {
   if (remember) return remember(current) ?? undefined;
   return memory === undefined ? current : (memory ?? undefined);
 }
 
-async function saveMemory(run: Run, decision: Decision): Promise<void> {
-  const notices = entriesOf(run, decision.notices ?? []);
-  await announce(run.session, [], notices);
-  run.outcome.findings.push(...notices);
-  await run.entry.update(({ memory }) => ({ memory: memoryAfter(decision, memory) }));
+function changesMemory({ decision, memory }: Look): boolean {
+  return !isDeepStrictEqual(memoryAfter(decision, memory), memory);
+}
+
+/** Edits a draft of the cluster's ledger as the decision asks. */
+function editSlots(
+  ledger: Ledger,
+  { session }: Run,
+  { release: holders = [], queue }: Decision,
+): void {
+  release(ledger, holders);
+  if (queue) queuePurges(ledger, queue, session.now(), patienceOf(session.config));
+}
+
+async function changesSlots(run: Run, decision: Decision): Promise<boolean> {
+  if (!decision.release?.length && !decision.queue) return false;
+  const ledger = await run.session.ledgers.read(clusterLedger);
+  const draft = copyOf(ledger);
+  editSlots(draft, run, decision);
+  return JSON.stringify(draft) !== JSON.stringify(ledger);
+}
+
+/** The ledgers are written before the actions are tried. */
+async function saveLedgers(run: Run, seen: Look): Promise<void> {
+  const { decision } = seen;
+  if (changesMemory(seen)) {
+    const notices = entriesOf(run, decision.notices ?? []);
+    await raise(run, notices);
+    run.outcome.findings.push(...notices);
+    await run.memory.update(({ memory }) => ({ memory: memoryAfter(decision, memory) }));
+  }
+  if (await changesSlots(run, decision))
+    await run.session.ledgers.update(clusterLedger, (ledger) => editSlots(ledger, run, decision));
+}
+
+/** The actions that neither a pause of the cluster nor a relabel stands against. Only chores wait for those. */
+async function clearToGo(
+  run: Run,
+  open: Action[],
+): Promise<{ isPaused: boolean; clear: Action[] }> {
+  const { task, whole, session } = run;
+  if (!isChore(task)) return { isPaused: false, clear: open };
+  const [isPaused, clear] = await Promise.all([
+    isClusterPaused(session.cluster),
+    clearOfRelabels(session.cluster, task, whole, open),
+  ]);
+  return { isPaused, clear: isPaused ? [] : clear };
+}
+
+/** Acts on one look. Returns the outcome once nothing more is due. */
+async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
+  const { decision, open, failure } = seen;
+  const { dryRun } = run.session.config;
+  // What protects a disk comes first, so that neither a pause nor trouble with the ledger stands in its way.
+  const urgent = dryRun ? [] : protectiveIn({ actions: open });
+  if (urgent.length > 0) return void (await protect(run, urgent));
+  if (failure) throw failure.error;
+
+  const isIdle = open.length === 0 && !changesMemory(seen) && !(await changesSlots(run, decision));
+  const { isPaused, clear } = isIdle ? { isPaused: false, clear: [] } : await clearToGo(run, open);
+  if (isPaused && !speaksInPause(run)) return paused(run);
+  if (dryRun) return rehearse(run, decision, clear);
+  await saveLedgers(run, seen);
+  const granted = await reserveSlots(run, clear);
+  if (granted.length > 0) return void (await perform(run, granted));
+  if (isPaused && open.length > 0) paused(run);
+  return conclude(run, decision, !isPaused && open.length > clear.length);
 }
 
 /** A sweep asks once which ledgers exist. Most namespaces have none, and nothing to put in one. */
@@ -43,93 +146,36 @@ async function hasLedger(snapshot: Reader, namespace: string): Promise<boolean> 
   return ledgers.some(({ metadata }) => metadata.name === ledgerOf(namespace));
 }
 
-function isSilent(decision: Decision): boolean {
-  const { actions, findings, release: holders = [] } = decision;
-  return (
-    actions.length + findings.length + holders.length === 0 && !memoryAfter(decision, undefined)
-  );
+/** Settles a key from a snapshot, unless that shows a write to make. No write ever rests on one. */
+async function firstLook(run: Run, snapshot: Reader): Promise<Outcome | undefined> {
+  const { key, session } = run;
+  const isBlank = key.kind === 'Namespace' && !(await hasLedger(snapshot, key.name));
+  const seen = await look(run, snapshot, isBlank ? noEntry : run.memory);
+  const { decision, open } = seen;
+  if (seen.failure) return undefined;
+  if (session.config.dryRun) return actOn(run, seen);
+  if (changesMemory(seen) || (await changesSlots(run, decision))) return undefined;
+  if (isBlank && open.length + decision.findings.length === 0)
+    return { ...run.outcome, againAt: decision.againAt };
+  const slots = open.flatMap(({ slot }) => (slot?.pool === 'purge' ? slot : []));
+  if (isBlank || slots.length < open.length || (slots.length > 0 && (await hasRoomFor(run, slots))))
+    return undefined;
+  return actOn(run, seen);
 }
 
-/** Reads, decides and writes until nothing more is due for one key. */
+/** Reads, decides and writes until nothing more is due for one key. Chores and commands alike run by this. */
 export async function runChore(
-  chore: Chore,
+  task: Task,
   key: Key,
   session: Session,
   options: RunOptions = {},
 ): Promise<Outcome> {
-  const outcome: Outcome = { actions: [], findings: [] };
-  if (isSystemNamespace(namespaceOf(key))) return outcome;
-
-  const { cluster, config, ledgers } = session;
-  const isPart = chore.scope === 'namespace' && key.kind !== 'Namespace';
-  const whole = isPart ? namespaceRef(key.namespace) : key;
-  const entry = chore.isAttended ? noEntry : entryStore(ledgers, chore.name, whole);
-  const [tries, blocked] = [new Map<string, number>(), new Map() as Run['blocked']];
-  const indexed = options.snapshot?.volumes.over(cluster) ?? cluster;
-  const run: Run = {
-    chore,
-    key,
-    whole,
-    session: { ...session, cluster: indexed },
-    entry,
-    outcome,
-    tries,
-    blocked,
-  };
-  const { askedAt = session.now(), isNamespaceEdit } = options;
-
-  for (let step = 0; step < stepsAllowed && !session.mustStop(); step++) {
-    const { snapshot } = options;
-    // It is of no more use, and may hold a whole namespace.
-    options.snapshot = undefined;
-    const isBlank = snapshot && key.kind === 'Namespace' && !(await hasLedger(snapshot, key.name));
-    const [stored] = await Promise.allSettled([(isBlank ? noEntry : entry).read()]);
-    const memory = stored.status === 'fulfilled' ? stored.value.memory : undefined;
-    const context = {
-      config,
-      now: session.now(),
-      askedAt,
-      areDefaultsUnknown: session.areDefaultsUnknown,
-      isNamespaceEdit,
-      memory,
-      isFirstLook: !!snapshot,
-    };
-    // A look that missed a volume would forget what is remembered of it.
-    const reader = snapshot ?? (memory === undefined ? indexed : cluster);
-    const decision = await evaluate(chore, key, reader, context, session.images);
-    if (decision.needsLiveLook) continue;
-    if (isBlank && isSilent(decision)) return { ...outcome, againAt: decision.againAt };
-    if (isBlank) continue;
-
-    const open = decision.actions.filter((action) => !blocked.has(signatureOf(action)));
-    // What protects a disk comes first, so that no trouble with the ledger can stand in its way.
-    const urgent = config.dryRun ? [] : open.filter(isProtection);
-    if (urgent.length > 0) {
-      if (snapshot) continue;
-      if (await isClusterPaused(cluster)) return paused(run);
-      await protect(run, urgent);
-      continue;
-    }
-    if (stored.status === 'rejected') throw stored.reason;
-
-    const remembers = !isDeepStrictEqual(memoryAfter(decision, memory), memory);
-    const holders = decision.release ?? [];
-    const releases =
-      holders.length > 0 &&
-      (await ledgers.read(clusterLedger)).slots.some(({ holder }) => holders.includes(holder));
-    if (open.length === 0 && !remembers && !releases)
-      return config.dryRun ? rehearse(run, decision, []) : conclude(run, decision, false);
-    if (snapshot && !config.dryRun) continue;
-
-    const [isPaused, clear] = chore.isAttended
-      ? [false, open]
-      : await Promise.all([isClusterPaused(cluster), clearOfRelabels(cluster, chore, whole, open)]);
-    if (isPaused) return paused(run);
-    if (config.dryRun) return rehearse(run, decision, clear);
-    if (remembers) await saveMemory(run, decision);
-    if (releases) await ledgers.update(clusterLedger, (ledger) => release(ledger, holders));
-    if (clear.length === 0) return conclude(run, decision, open.length > 0);
-    if (await perform(run, clear)) return conclude(run, decision, open.length > clear.length);
-  }
-  return { ...outcome, unfinished: true };
+  if (!worksIn(namespaceOf(key), task)) return { actions: [], findings: [] };
+  await session.cluster.syncClock();
+  const run = beginRun(task, key, session, options);
+  let outcome =
+    options.snapshot && !session.mustStop() ? await firstLook(run, options.snapshot) : undefined;
+  for (let step = 0; !outcome && step < stepsAllowed && !mustHandBack(run); step++)
+    outcome = await actOn(run, await look(run, session.cluster));
+  return outcome ?? { ...run.outcome, unfinished: true };
 }

@@ -10,6 +10,9 @@ export interface SessionOptions extends Target {
   publish?: (events: BusEvent[]) => Promise<void>;
   /** Asked before each step. Once it says so, the rest is handed back as unfinished. */
   mustStop?: () => boolean;
+  /** After so many writes and findings in one namespace, the rest is handed back, so that others get a turn. */
+  turn?: number;
+  /** The API server's time, unless a test gives another. */
   now?: () => Date;
 }
 
@@ -25,8 +28,8 @@ export function openSession(options: SessionOptions): Session {
     log: options.log ?? silentLog,
     publish: options.publish ?? (() => Promise.resolve()),
     mustStop: options.mustStop ?? (() => false),
-    now: options.now ?? (() => new Date()),
-    areDefaultsUnknown: options.areDefaultsUnknown ?? false,
+    now: options.now ?? (() => options.cluster.now()),
+    turn: options.turn ?? Infinity,
     ledgers: openLedgers(options.cluster),
   };
 }

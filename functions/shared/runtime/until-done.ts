@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { minute } from '../../../events/duration.ts';
-import type { Chore, Key } from '../chores/chore.ts';
+import type { Key, Task } from '../chores/chore.ts';
 import { runChore, type Outcome } from './runner.ts';
 import { openSession, type SessionOptions } from './session.ts';
 
 export interface Patience {
   /** Milliseconds. Steps that are due are still taken after it; only the waiting ends. */
   timeout?: number;
+  /** Milliseconds between two rounds, at the most. */
+  longestPause?: number;
   /** A finding ends the work even if the chore would look again. */
   stopsAtFinding?: boolean;
   /** Told of every round's outcome. */
@@ -23,21 +25,20 @@ export interface Ending extends Pick<Outcome, 'actions' | 'findings' | 'waitsFor
 /** Each round is a dozen requests, and no controller answers sooner. */
 const shortestPause = 100;
 const noticeablePause = 200;
-const longestPause = 500;
 
-/** What a queue does for a function, for a command: runs a chore on one key until it waits for nothing. */
+/** What a queue does for a function, for a command: runs a task on one key until it waits for nothing. */
 export async function runUntilDone(
-  chore: Chore,
+  task: Task,
   key: Key,
   options: SessionOptions,
-  { timeout = Infinity, stopsAtFinding, onRound, onWait }: Patience = {},
+  { timeout = Infinity, longestPause = 500, stopsAtFinding, onRound, onWait }: Patience = {},
 ): Promise<Ending> {
   const deadline = Date.now() + timeout;
   const actions: Outcome['actions'] = [];
   let told: string | undefined;
   for (let pause = shortestPause; ;) {
     const session = openSession(options);
-    const outcome = await runChore(chore, key, session);
+    const outcome = await runChore(task, key, session);
     const { findings, againAt, unfinished, waitsFor } = outcome;
     actions.push(...outcome.actions);
     onRound?.(outcome);

@@ -1,14 +1,19 @@
 import type { ObjectRef } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
-import { settingPrefix, statePrefix } from '../../../events/names.ts';
-import { settings, type SettingKey, type Settings } from '../../../events/settings.ts';
+import { isSystemNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
+import {
+  labelSettings,
+  settings,
+  type SettingKey,
+  type Settings,
+} from '../../../events/settings.ts';
 import { tryJson, valueAt } from '../kubernetes/json.ts';
 import { refOf, type KubeObject } from '../kubernetes/objects.ts';
 import { matchesGlob } from './globs.ts';
 
 /** One place where settings are written. */
 export interface Source {
-  level: 'object' | 'set' | 'recorded' | 'namespace' | 'defaults';
+  level: 'volume' | 'object' | 'set' | 'recorded' | 'namespace' | 'defaults';
   object?: ObjectRef;
   /** Of defaults: their key in `namespaceDefaults`. */
   glob?: string;
@@ -27,11 +32,27 @@ export interface Effective<Key extends SettingKey> {
   invalid: boolean;
 }
 
-/** Whether the Namespace has the teardown chore's record of a stop, and not a copy from a backup. */
-function isTornDown({ metadata }: KubeObject): boolean {
+/** Whether it has the teardown chore's record of a stop, and not a copy from a backup. */
+export function isTornDown({ metadata }: KubeObject): boolean {
   const text = metadata.annotations?.[`${statePrefix}teardown`];
   const record = text && tryJson(text);
   return valueAt(record, 'stop') !== undefined && valueAt(record, 'uid') === metadata.uid;
+}
+
+/** Where an annotation and a label disagree, the one that says `enabled` counts. */
+function textOn({ metadata }: Pick<KubeObject, 'metadata'>, key: SettingKey): string | undefined {
+  const annotation = metadata.annotations?.[settingPrefix + key];
+  const label = labelSettings.includes(key) ? metadata.labels?.[settingPrefix + key] : undefined;
+  return label !== undefined && settings[key].parse(label) === 'enabled'
+    ? label
+    : (annotation ?? label);
+}
+
+/** Whether any annotation or label has kubetender's prefix. */
+export function hasSettings({ metadata: { annotations, labels } }: KubeObject): boolean {
+  return [annotations, labels].some(
+    (map) => map && Object.keys(map).some((key) => key.startsWith(settingPrefix)),
+  );
 }
 
 export function annotationsOf(object: KubeObject, level: Source['level']): Source {
@@ -39,7 +60,7 @@ export function annotationsOf(object: KubeObject, level: Source['level']): Sourc
     level,
     object: refOf(object),
     isTornDown: level === 'namespace' && isTornDown(object),
-    textOf: (key) => object.metadata.annotations?.[settingPrefix + key],
+    textOf: (key) => textOn(object, key),
   };
 }
 
@@ -49,12 +70,19 @@ function namespaceNameOf(object: KubeObject | undefined): unknown {
   return valueAt(object, 'spec', 'claimRef', 'namespace') ?? object?.metadata.namespace;
 }
 
-/** Of several globs that match, the one that spells out more of the name is stronger. */
+/** Of several globs that match a name, the one that spells out more of it is stronger. */
+export function strongestGlobFirst(one: string, other: string): number {
+  const spelt = (glob: string): number =>
+    glob.replace(/[*?]/g, '').length + Number(!/[*?]/.test(glob));
+  return spelt(other) - spelt(one) || Number(one > other) - Number(one < other);
+}
+
+/** No default reaches a `kube-*` namespace. */
 export function defaultsFor(name: unknown, { namespaceDefaults, defaults }: Config): Source[] {
-  const spelt = (glob: string): number => glob.replace(/[*?]/g, '').length + Number(glob === name);
+  if (typeof name === 'string' && isSystemNamespace(name)) return [];
   const matching = Object.keys(namespaceDefaults)
     .filter((glob) => typeof name === 'string' && matchesGlob(glob, name))
-    .sort((one, other) => spelt(other) - spelt(one) || (one < other ? -1 : 1));
+    .sort(strongestGlobFirst);
   return [
     ...matching.map((glob): Source => ({
       level: 'defaults',

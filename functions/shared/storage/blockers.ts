@@ -1,218 +1,406 @@
+import type { Config } from '../../../events/config/config.ts';
 import { day } from '../../../events/duration.ts';
-import type { Context } from '../chores/chore.ts';
-import { describe, isTerminating, type Claim } from '../kubernetes/objects.ts';
+import { settingPrefix } from '../../../events/names.ts';
+import type { Context, Operation } from '../chores/chore.ts';
+import { ifKnown, Unknown } from '../kubernetes/known.ts';
+import { describe, isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { valueOf } from '../kubernetes/records.ts';
-import { annotationsOf, effective } from '../settings/effective.ts';
-import { matchesGlob } from '../settings/globs.ts';
 import { replicasOf } from '../workloads/workload.ts';
-import type { ClaimFacts } from './facts.ts';
-import { isBeingRecreated, isHeld, isOurGuard } from './claim/guard.ts';
+import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
-import { ownersOf } from './claim/owners.ts';
+import { isDoomed, isTemporary, ownersOf } from './claim/owners.ts';
 import { restoredRecord } from './claim/records.ts';
+import { askedOf, isMarkedKeep } from './claim/terms.ts';
+import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
+import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
+import { isForUnreadableWindow, isKept } from './terms.ts';
+import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
+import { purgePolicyOf, purgeTimeOf } from './volume/record.ts';
+import { demandFor } from './volume/state.ts';
 
-export interface ReasonToKeep {
+// The only list of what stops an operation on a disk. Decisions ask it, and the gate asks it again.
+
+export interface Blocker {
   /**
-   * `wanted` and `stopped`: something wants the claim. `unproven`: nothing does, but nothing shows
-   * that its data is not needed either, so only a person may have it removed.
+   * `wanted` and `stopped`: something wants the disk. `unproven`: nothing does, but nothing shows that
+   * its data is not needed either, so only a person may have it removed. `obstacle`: the operation
+   * cannot be done safely. `unprotected`: it would have no undo yet. `unknown`: a fact is missing.
    */
-  kind: 'wanted' | 'stopped' | 'unproven';
-  /** Completes "The claim stays: …". */
+  kind: 'wanted' | 'stopped' | 'unproven' | 'obstacle' | 'unprotected' | 'unknown';
+  /** Completes "It stays: …". */
   why: string;
   /** Completes "To let it go, …", where that is not plain from `why`. */
   release?: string;
 }
 
-type Veto = (
-  facts: ClaimFacts,
-  context: Pick<Context, 'config' | 'now'>,
-) => ReasonToKeep | undefined;
+export type Situation = Pick<Context, 'config' | 'now'>;
+type Check<Facts> = (
+  facts: Facts,
+  context: Situation,
+  operation: Operation,
+) => Blocker | undefined | false;
 
-const reason =
-  (kind: ReasonToKeep['kind']) =>
-  (why: string, release?: string): ReasonToKeep => ({ kind, why, release });
-const [wanted, stopped, unproven] = [reason('wanted'), reason('stopped'), reason('unproven')];
+export interface Row {
+  /** For the docs. */
+  meaning: string;
+  stops: readonly Operation[];
+  /** Each is asked about the disks of its kind: those that have a claim, and those that do not. */
+  claim?: Check<ClaimFacts>;
+  volume?: Check<VolumeFacts>;
+}
 
-/** Databases whose operators leave their claims without owner or user on purpose. Values may be globs. */
-const operatorLabels = [
-  'strimzi.io/cluster',
-  'cnpg.io/cluster',
-  'elasticsearch.k8s.elastic.co/cluster-name',
-  'postgres-operator.crunchydata.com/cluster',
-  'app.kubernetes.io/managed-by=percona-*',
-];
+const blocker =
+  (kind: Blocker['kind']) =>
+  (why: string, release?: string): Blocker => ({ kind, why, release });
+const wanted = blocker('wanted');
+const stopped = blocker('stopped');
+const unproven = blocker('unproven');
+const obstacle = blocker('obstacle');
+const unprotected = blocker('unprotected');
+const unknown = (what: string, fact: unknown): Blocker | false =>
+  fact instanceof Unknown && { kind: 'unknown', why: `${what} not known, because ${fact.why}` };
 
-/** How Helm, Argo CD and Flux are told never to delete an object. */
-const declarations = [
-  ['helm.sh/resource-policy', /keep/i],
-  ['argocd.argoproj.io/sync-options', /\b(?:Prune|Delete) *= *(?:false|confirm)/i],
-  ['kustomize.toolkit.fluxcd.io/prune', /disabled/i],
-] as const;
+const byCommand = 'run "kubetender collect" on it';
 
 /** How long a restored claim is safe from collection, whatever its grace. */
 const restoredFor = 7 * day;
 
-const byCommand = 'run "kubetender collect" on it';
-
-function labelAmong({ metadata: { labels } }: Claim, entries: string[]): string | undefined {
-  if (!labels) return undefined;
-  return entries.find((entry) => {
-    const [key = '', pattern = '*'] = entry.split('=');
-    return Object.hasOwn(labels, key) && matchesGlob(pattern, labels[key] ?? '');
-  });
+/** A check of the labels and annotations, which a volume without a claim has itself. */
+function ofMetadata(
+  check: (object: KubeObject, config: Config) => Blocker | undefined,
+): Pick<Row, 'claim' | 'volume'> {
+  return {
+    claim: ({ claim }, { config }) => check(claim, config),
+    volume: ({ volume }, { config }) => check(volume, config),
+  };
 }
 
-/** The only list of what makes a claim stay. The first that applies is the one that is shown. */
-export const vetoes: Record<string, Veto> = {
-  inRange: ({ membership }) =>
-    membership && isInRange(membership)
-      ? wanted(`StatefulSet ${membership.set.metadata.name} uses it`)
-      : undefined,
+function ofBoth(check: Check<Disk>): Pick<Row, 'claim' | 'volume'> {
+  return { claim: check, volume: check };
+}
 
-  used({ claim, users }) {
-    const user = users?.byClaim.get(claim.metadata.name);
-    if (!user) return undefined;
-    return user.isStopped
-      ? stopped(`${user.name}, which is at 0 replicas, refers to it`, `delete ${user.name}`)
-      : wanted(`${user.name} refers to it`);
+/** The first row that applies is the one that is shown. */
+export const rows: Record<string, Row> = {
+  inRange: {
+    meaning: "The PVC's ordinal is in its StatefulSet's range",
+    stops: ['collect'],
+    claim: ({ membership }) =>
+      membership &&
+      isInRange(membership) &&
+      wanted(`StatefulSet ${membership.set.metadata.name} uses it`),
   },
-
-  autoscaled({ membership, users }) {
-    const scaler = membership && users?.autoscalers.get(membership.set.metadata.name);
-    return membership && scaler && isInRange(membership, scaler.maximum)
-      ? wanted(`${scaler.name} may bring its ordinal back`, 'lower its maximum')
-      : undefined;
+  used: {
+    meaning: 'A pod, a template, a clone, an unready snapshot or a custom resource names the PVC',
+    stops: ['collect'],
+    claim({ claim, users }) {
+      const user = ifKnown(users)?.byClaim.get(claim.metadata.name);
+      if (!user?.isStopped) return user && wanted(`${user.name} refers to it`);
+      return stopped(`${user.name}, which is at 0 replicas, refers to it`, `delete ${user.name}`);
+    },
   },
-
-  keep({ settings: { keep } }) {
-    if (keep.value !== 'enabled') return undefined;
-    return wanted('it is marked keep', 'annotate it with kubetender.io/keep=disabled');
+  autoscaled: {
+    meaning: 'An HPA or a KEDA ScaledObject could scale the set up to it',
+    stops: ['collect'],
+    claim({ membership, users }) {
+      const scaler = membership && ifKnown(users)?.autoscalers.get(membership.set.metadata.name);
+      return (
+        scaler &&
+        isInRange(membership, scaler.maximum) &&
+        wanted(`${scaler.name} may bring its ordinal back`, 'lower its maximum')
+      );
+    },
   },
-
-  volumeKeep({ volume }) {
-    if (!volume) return undefined;
-    const own = [annotationsOf(volume, 'object')];
-    const key = (['keep', 'paused'] as const).find(
-      (one) => effective(one, own).value === 'enabled',
-    );
-    return (
-      key && wanted(`${describe(volume)} is marked ${key}`, `remove kubetender.io/${key} there`)
-    );
+  keep: {
+    meaning: '`keep` applies to it',
+    stops: ['collect', 'purge', 'teardown'],
+    claim: (facts, context) =>
+      isMarkedKeep(facts, context) &&
+      wanted('it is marked keep', `annotate it with ${settingPrefix}keep=disabled`),
+    volume: ({ volume, record }) =>
+      isKept(volume, record) &&
+      wanted(
+        isForUnreadableWindow(record) ? 'its undo-window cannot be read' : 'it is marked keep',
+        `annotate the volume with ${settingPrefix}keep=disabled`,
+      ),
   },
-
-  declared({ claim: { metadata } }) {
-    const { annotations, labels } = metadata;
-    if (!annotations && !labels) return undefined;
-    const [key] =
-      declarations.find(([one, pattern]) =>
-        pattern.test(`${annotations?.[one] ?? ''} ${labels?.[one] ?? ''}`),
-      ) ?? [];
-    return key && wanted(`${key} says to keep it`, `remove ${key}`);
+  declared: {
+    meaning: 'Helm, Argo CD or Flux is told never to delete it',
+    stops: ['collect'],
+    ...ofMetadata((object) => {
+      const key = declarationOn(object);
+      return key && wanted(`${key} says to keep it`, `remove ${key}`);
+    }),
   },
-
-  protectedLabel({ claim }, { config }) {
-    const label = labelAmong(claim, config.claims.protectedLabels);
-    if (label) return wanted(`it has the label ${label}`, 'remove that label');
-    const server = labelAmong(claim, ['hub.jupyter.org/username']);
-    return server ? stopped(`it has the label ${server}`, 'remove that label') : undefined;
+  protectedLabel: {
+    meaning: "It has JupyterHub's label, or one of `claims.protectedLabels`",
+    stops: ['collect'],
+    ...ofMetadata((object, config) => {
+      const label = labelAmong(object, config.claims.protectedLabels);
+      if (label) return wanted(`it has the label ${label}`, 'remove that label');
+      const server = labelAmong(object, ['hub.jupyter.org/username']);
+      return server ? stopped(`it has the label ${server}`, 'remove that label') : undefined;
+    }),
   },
-
-  finalizer({ claim }) {
-    const name = claim.metadata.finalizers?.find((one) => one !== 'kubernetes.io/pvc-protection');
-    return name ? wanted(`it has the finalizer ${name}`) : undefined;
+  finalizer: {
+    meaning: 'The PVC has an unknown finalizer',
+    stops: ['collect'],
+    claim({ claim }) {
+      const name = claim.metadata.finalizers?.find((one) => one !== 'kubernetes.io/pvc-protection');
+      return name !== undefined && wanted(`it has the finalizer ${name}`);
+    },
   },
-
   // A dead owner counts too: the garbage collector is about to act on it, and that is an event.
-  owned({ claim, membership }) {
-    const owner = ownersOf(claim).find(
-      (one) => one.uid !== membership?.set.metadata.uid && !isOurGuard(claim, one),
-    );
-    return owner && wanted(`${owner.kind} ${owner.name} owns it`, 'remove that owner reference');
+  owned: {
+    meaning: 'It has an owner other than its set and the guard',
+    stops: ['collect'],
+    ...ofBoth((disk) => {
+      const [owner] = disk.claim
+        ? ownersOf(disk.claim).filter(
+            (one) => one.uid !== disk.membership?.set.metadata.uid && !isOurGuard(disk.claim, one),
+          )
+        : (disk.volume.metadata.ownerReferences ?? []);
+      return owner && wanted(`${owner.kind} ${owner.name} owns it`, 'remove that owner reference');
+    }),
   },
-
-  ambiguous: ({ setsMatchingName }) =>
-    setsMatchingName && wanted('two sets could own it', 'rename a set or its claim template'),
-
-  held: ({ claim, membership }) =>
-    (membership ? isHeld(claim) : isBeingRecreated(claim))
-      ? wanted('its workload is being torn down, relabelled or resized')
-      : undefined,
-
-  setGoing: ({ membership, fate }) =>
-    fate === 'being-deleted' || (membership && isTerminating(membership.set))
-      ? wanted('its set is still being deleted')
-      : undefined,
-
-  setStopped({ membership }) {
-    if (!membership || replicasOf(membership.set) > 0) return undefined;
-    const set = `StatefulSet ${membership.set.metadata.name}`;
-    const isFinal = retentionOf(membership.set).whenDeleted === 'Delete';
-    const warning = isFinal ? ', whose policy may then delete it with no undo' : '';
-    return stopped(`${set} is paused at 0 replicas`, `delete ${set}${warning}`);
+  ambiguous: {
+    meaning: 'Two sets fit its name',
+    stops: ['collect'],
+    claim: ({ setsMatchingName }) =>
+      setsMatchingName && wanted('two sets could own it', 'rename a set or its claim template'),
   },
-
-  unbound: ({ claim }) =>
-    claim.spec?.volumeName
-      ? undefined
-      : unproven('it has no volume, and costs nothing', 'delete it'),
-
-  handMade({ claim, membership, origin, settings }) {
-    const { value, source } = settings['collect-claims'];
-    // Neither of these rests on whose claim it is.
-    if (value.includes('when-unused') || (source?.level === 'object' && value.length > 0))
-      return undefined;
-    const maker = membership ? makerOf(claim, membership) : origin?.madeBy;
-    return maker === 'hand'
-      ? unproven('it has the name of a claim of its set, but looks made by hand', byCommand)
-      : undefined;
+  inHand: {
+    meaning: 'Its workload is being torn down, relabelled or resized',
+    stops: ['collect', 'release'],
+    // A release is the way out for the guard of a relabel whose journal is lost.
+    claim: ({ claim, membership }, _, operation) =>
+      (operation === 'release'
+        ? membership && guardHolders(claim).includes('teardown')
+        : membership
+          ? isInHand(claim)
+          : isBeingRecreated(claim)) &&
+      wanted('its workload is being torn down, relabelled or resized'),
   },
-
-  orphanDeleted({ fate }) {
-    if (fate !== 'orphan-deleted' && fate !== 'unknown') return undefined;
-    const doubt = fate === 'unknown' ? 'it is not known whether ' : '';
-    return unproven(`${doubt}the set was deleted with --cascade=orphan`, byCommand);
+  setGoing: {
+    meaning: 'Its set is still being deleted',
+    stops: ['collect'],
+    claim: ({ membership, fate }) =>
+      (fate === 'being-deleted' || (membership && isTerminating(membership.set))) &&
+      wanted('its set is still being deleted'),
   },
-
-  staleOrigin({ membership, isOriginStale }) {
-    if (membership || !isOriginStale) return undefined;
-    const why = 'the last settings of its set could not be recorded';
-    return unproven(`${why}, for the claim was paused or shared`, byCommand);
+  setStopped: {
+    meaning: 'Its set is at 0 replicas',
+    stops: ['collect'],
+    claim({ membership }) {
+      if (!membership || replicasOf(membership.set) > 0) return undefined;
+      const set = `StatefulSet ${membership.set.metadata.name}`;
+      const isFinal = retentionOf(membership.set).whenDeleted === 'Delete';
+      const warning = isFinal ? ', whose policy may then delete it with no undo' : '';
+      return stopped(`${set} is paused at 0 replicas`, `delete ${set}${warning}`);
+    },
   },
-
-  operatorLabel({ claim }) {
-    const label = labelAmong(claim, operatorLabels);
-    const why = `it has the label ${label ?? ''}, so its operator may want it back`;
-    return label ? unproven(why, `remove that label, or ${byCommand}`) : undefined;
+  demand: {
+    meaning: "A new PVC has the deleted one's name, or a workload or a PVC asks for it",
+    stops: ['collect', 'purge'],
+    volume(facts) {
+      const demand = demandFor(facts);
+      return (
+        demand !== undefined &&
+        wanted(
+          `${demand}, so its data may be missed`,
+          'restore it, or set its reclaim policy to Delete, which has no undo',
+        )
+      );
+    },
   },
-
-  operator({ operator }) {
-    const why = `its set belongs to a ${operator?.replace(/\.$/, '') ?? ''}, which may want it back`;
-    return operator ? unproven(why, 'set collect-claims on the claim itself') : undefined;
+  sameDisk: {
+    meaning: 'Another volume is on the same disk',
+    stops: ['collect', 'purge'],
+    volume({ neighbours }) {
+      const other = ifKnown(neighbours)?.onSameDisk;
+      return other && wanted(`${describe(other)} is on the same disk`);
+    },
   },
-
-  restored({ claim }, { now }) {
-    const record = valueOf(restoredRecord.read(claim));
-    const until = record && new Date(Date.parse(record.at) + restoredFor);
-    return until && until > now
-      ? unproven(`it was restored, and is safe until ${until.toISOString()}`, byCommand)
-      : undefined;
+  retained: {
+    meaning: 'Its own reclaim policy is Retain',
+    stops: ['purge'],
+    volume: ({ record }) =>
+      purgePolicyOf(record) === 'Retain' &&
+      wanted('the volume was Retain, and stays', 'collect it with --purge-retained'),
+  },
+  window: {
+    meaning: 'Its undo window is not over',
+    stops: ['purge'],
+    volume: ({ volume, record }, { now }) =>
+      (purgeTimeOf(volume, record) ?? Infinity) > now && unproven('its undo window is not over'),
+  },
+  unbound: {
+    meaning: 'The PVC has no volume, and costs nothing',
+    stops: ['collect'],
+    claim: ({ claim }) =>
+      !claim.spec?.volumeName && unproven('it has no volume, and costs nothing', 'delete it'),
+  },
+  handMade: {
+    meaning: "It has the name of a set's PVC, but looks made by hand",
+    stops: ['collect'],
+    claim({ claim, membership, origin, settings }) {
+      const { value, source } = settings['collect-claims'];
+      // Neither of these rests on whose claim it is.
+      if (value.includes('when-unused') || (source?.level === 'object' && value.length > 0))
+        return undefined;
+      const maker = membership ? makerOf(claim, membership) : origin?.madeBy;
+      return (
+        maker === 'hand' &&
+        unproven('it has the name of a claim of its set, but looks made by hand', byCommand)
+      );
+    },
+  },
+  orphanDeleted: {
+    meaning: 'Its set was deleted with `--cascade=orphan`',
+    stops: ['collect'],
+    claim({ fate }) {
+      if (fate !== 'orphan-deleted' && fate !== 'unknown') return undefined;
+      const doubt = fate === 'unknown' ? 'it is not known whether ' : '';
+      return unproven(`${doubt}the set was deleted with --cascade=orphan`, byCommand);
+    },
+  },
+  staleOrigin: {
+    meaning: "Its set's last settings could not be recorded",
+    stops: ['collect'],
+    claim: ({ membership, isOriginStale }) =>
+      !membership &&
+      isOriginStale &&
+      unproven(
+        'the last settings of its set could not be recorded, for the claim was paused or shared',
+        byCommand,
+      ),
+  },
+  operatorLabel: {
+    meaning: 'It has a label of Strimzi, CloudNativePG, ECK, Crunchy or Percona',
+    stops: ['collect'],
+    claim({ claim }) {
+      const label = labelAmong(claim, operatorLabels);
+      return (
+        label !== undefined &&
+        unproven(
+          `it has the label ${label}, so its operator may want it back`,
+          `remove that label, or ${byCommand}`,
+        )
+      );
+    },
+  },
+  operator: {
+    meaning: 'An operator owned its set, and `claims.ownerKinds` does not list that',
+    stops: ['collect'],
+    claim: ({ operator }) =>
+      operator !== undefined &&
+      unproven(
+        `its set belongs to a ${operator.replace(/\.$/, '')}, which may want it back`,
+        'set collect-claims on the claim itself',
+      ),
+  },
+  restored: {
+    meaning: 'It was restored less than seven days ago',
+    stops: ['collect'],
+    claim({ claim }, { now }) {
+      const record = valueOf(restoredRecord.read(claim));
+      const until = record && new Date(Date.parse(record.at) + restoredFor);
+      return (
+        until &&
+        until > now &&
+        unproven(`it was restored, and is safe until ${until.toISOString()}`, byCommand)
+      );
+    },
+  },
+  paused: {
+    meaning: 'It, its volume, its set, its namespace or the cluster is paused',
+    stops: ['collect', 'purge', 'teardown', 'release', 'replace'],
+    ...ofBoth((disk) => {
+      if (disk.cluster.isPaused === true) return obstacle('the whole cluster is paused');
+      return isPausedDisk(disk) && obstacle('it is paused', `remove ${settingPrefix}paused`);
+    }),
+  },
+  doomed: {
+    meaning: 'The PVC is about to be deleted',
+    stops: ['release'],
+    claim: (facts) =>
+      !isTemporary(facts.claim) &&
+      isDoomed(facts) &&
+      obstacle('it is about to be deleted, and would have no undo'),
+    volume: () => obstacle('its claim is gone, and would have no undo'),
+  },
+  terminating: {
+    meaning: 'The PVC has been deleted, and lasts only as long as its pod',
+    stops: ['restart'],
+    claim: ({ claim }) =>
+      isTerminating(claim) &&
+      obstacle('it has been deleted, and a restart of its pod would let it go'),
+  },
+  unreadable: {
+    meaning: 'A record or its `undo-window` cannot be read',
+    stops: ['collect', 'teardown', 'replace'],
+    claim(facts, { config }, operation) {
+      if (facts.unreadable) return obstacle('one of its records cannot be read');
+      // A restore is an emergency, and sets the disk aside for good instead.
+      return (
+        operation !== 'replace' &&
+        isForUnreadableWindow(askedOf(facts, config).terms) &&
+        obstacle('its undo-window cannot be read')
+      );
+    },
+  },
+  flawed: {
+    meaning:
+      'Its volume could not bring it back: it is not bound, is being deleted or restored, or is in Git',
+    stops: ['collect', 'purge', 'teardown', 'replace'],
+    ...ofBoth((disk, _, operation) => {
+      const flaw = disk.claim ? flawOfClaim(disk, operation) : flawOfVolume(disk, operation);
+      return flaw !== undefined && obstacle(flaw);
+    }),
+  },
+  unknown: {
+    meaning: 'A fact that another row needs could not be read',
+    stops: ['collect', 'purge', 'teardown', 'release', 'replace'],
+    claim: ({ volume, users }, _, operation) =>
+      unknown('its volume is', volume) ||
+      (operation === 'collect' && unknown('its users are', users)),
+    volume: ({ users, neighbours }) =>
+      unknown('its users are', users) || unknown('its other volumes are', neighbours),
+  },
+  noUndo: {
+    meaning: 'Its disk would not outlast the PVC yet',
+    stops: ['collect', 'teardown', 'replace'],
+    claim: (facts, _, operation) =>
+      !hasUndo(facts, operation) && unprotected('its disk would go with it'),
   },
 };
 
-/** Why a claim must stay, as far as its facts have been read. */
-export function reasonToKeep(
-  facts: ClaimFacts,
-  context: Pick<Context, 'config' | 'now'>,
-): ReasonToKeep | undefined {
-  for (const name in vetoes) {
-    const answer = vetoes[name]?.(facts, context);
-    if (answer) return answer;
+const table = Object.values(rows);
+
+/** The first thing that stops an operation, as far as the disk's facts have been read. */
+export function blockerOf(
+  operation: Operation,
+  disk: Disk,
+  context: Situation,
+  except: readonly Blocker['kind'][] = [],
+): Blocker | undefined {
+  for (const row of table) {
+    if (!row.stops.includes(operation)) continue;
+    const found = disk.claim
+      ? row.claim?.(disk, context, operation)
+      : row.volume?.(disk, context, operation);
+    if (found && !except.includes(found.kind)) return found;
   }
   return undefined;
 }
 
-/** The reason as one clause. */
-export function wordsFor({ why, release }: ReasonToKeep): string {
+/** Why a claim must stay, whether or not its removal could be carried out. */
+export function reasonToKeep(facts: ClaimFacts, context: Situation): Blocker | undefined {
+  const found = blockerOf('collect', facts, context);
+  return found && ['wanted', 'stopped', 'unproven'].includes(found.kind) ? found : undefined;
+}
+
+/** The blocker as one clause. */
+export function wordsFor({ why, release }: Blocker): string {
   return release ? `${why} (to let it go, ${release})` : why;
 }

@@ -1,18 +1,61 @@
+import type { ObjectRef } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import type { Settings } from '../../../events/settings.ts';
 import type { Finding } from '../chores/chore.ts';
 import { unreadableRecord } from '../chores/findings.ts';
+import { ifKnown, isKnown, notRead, type Known } from '../kubernetes/known.ts';
 import type { Claim, KubeObject, StatefulSet, Volume } from '../kubernetes/objects.ts';
+import { annotationsOf, isPaused, type Source } from '../settings/effective.ts';
 import { membershipsAmong, type Membership } from './claim/membership.ts';
 import { operatorOf, originOf, type Fate, type Origin } from './claim/origin.ts';
 import { claimRecords } from './claim/records.ts';
 import { modeOf, settingsIn, type ClaimSettings } from './claim/settings.ts';
+import type { Hold } from './hold/read.ts';
+import { askedBy } from './terms.ts';
 import type { Users } from './users.ts';
+import type { Neighbours } from './volume/neighbours.ts';
+import { isVolumeOf, type VolumeRecord } from './volume/record.ts';
+import type { VolumeState } from './volume/state.ts';
+
+/** What holds for every disk of the cluster. */
+export interface ClusterFacts {
+  hold: Known<Hold>;
+  isPaused: Known<boolean>;
+  /** Whether the installation is of a release that sets Retain again on what it protects. */
+  hasOldRelease?: Known<boolean>;
+}
+
+interface DiskFacts {
+  /** Volumes can outlive it. */
+  namespace?: KubeObject;
+  cluster: ClusterFacts;
+  users: Known<Users>;
+}
+
+/** All that is known of a volume whose claim is gone, or that never had one. */
+export interface VolumeFacts extends DiskFacts {
+  claim?: undefined;
+  volume: Volume;
+  state: VolumeState;
+  /** With the terms that hold now, which the volume may not show yet. */
+  record: VolumeRecord;
+  /** What still speaks for it: a set that fits its claim's name, its namespace, the defaults. */
+  sources: Source[];
+  /** The claim that has its claim's name now. */
+  successor?: Claim;
+  /** A claim of its namespace that names it. */
+  asking?: Claim;
+  memberships: Membership[];
+  neighbours: Known<Neighbours>;
+}
+
+export type Disk = ClaimFacts | VolumeFacts;
 
 /** All that is known of one claim. Every decision about a claim starts from this. */
-export interface ClaimFacts {
+export interface ClaimFacts extends DiskFacts {
   claim: Claim;
-  namespace?: KubeObject;
+  /** Undefined if it has none. */
+  volume: Known<Volume | undefined>;
   settings: ClaimSettings;
   mode: Settings['reconcile-claims'];
   /** Its place in the one set that it belongs to. */
@@ -25,10 +68,7 @@ export interface ClaimFacts {
   /** Set if one of its records cannot be read. Nothing may then be written to it. */
   unreadable?: Finding;
 
-  /** `settings` may lack defaults under which its volume was protected. */
-  areDefaultsUnknown?: boolean;
-
-  // The rest is read only where it matters. What is missing is unknown, not absent.
+  // The rest is read only where it matters.
 
   /** The ControllerRevisions of its namespace. */
   revisions?: KubeObject[];
@@ -38,9 +78,8 @@ export interface ClaimFacts {
   hadPolicyChanged?: boolean;
   /** Its origin, or lack of one, does not say what its set last wanted. */
   isOriginStale?: boolean;
-  /** `null` if it has none. */
-  volume?: Volume | null;
-  users?: Users;
+  /** The workload whose teardown, still under way, takes it along. */
+  takenWith?: ObjectRef;
 }
 
 function unreadableOn(claim: Claim): Finding | undefined {
@@ -58,6 +97,7 @@ export function factsOf(
   sets: StatefulSet[],
   namespace: KubeObject | undefined,
   config: Config,
+  cluster: ClusterFacts = { hold: notRead, isPaused: notRead },
 ): ClaimFacts[] {
   const membershipsOf = membershipsAmong(sets);
   const settingsOf = settingsIn(namespace, config);
@@ -72,7 +112,7 @@ export function factsOf(
 
     const candidates = memberships.map(({ set }) => settingsOf(claim, set));
     const settings =
-      candidates.find((one) => one['protect-claims'].value === 'enabled') ??
+      candidates.find((one) => askedBy(one.sources).terms.protectedBy) ??
       candidates.find((one) => modeOf(one) !== 'disabled') ??
       candidates[0] ??
       settingsOf(claim);
@@ -85,6 +125,9 @@ export function factsOf(
     return {
       claim,
       namespace,
+      cluster,
+      volume: claim.spec?.volumeName ? notRead : undefined,
+      users: notRead,
       settings,
       mode: modeOf(settings),
       membership,
@@ -98,4 +141,16 @@ export function factsOf(
 
 export function isPausedClaim({ settings }: ClaimFacts): boolean {
   return settings.paused.value === 'enabled';
+}
+
+/** Whether it, its volume, its set or its namespace is paused. */
+export function isPausedDisk(disk: Disk): boolean {
+  const volume = ifKnown(disk.volume);
+  const isOwnPause = volume !== undefined && isPaused([annotationsOf(volume, 'volume')]);
+  return isOwnPause || (disk.claim ? isPausedClaim(disk) : isPaused(disk.sources));
+}
+
+/** The claim's volume, if that is known to be the claim's own. */
+export function ownVolumeOf({ claim, volume }: ClaimFacts): Volume | undefined {
+  return isKnown(volume) && volume && isVolumeOf(volume, claim) ? volume : undefined;
 }

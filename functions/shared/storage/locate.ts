@@ -1,8 +1,14 @@
-import type { ObjectChanged } from '../../../events/bus.ts';
+import pMap from 'p-map';
+import type { ObjectChanged, ObjectRef } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import type { SettingKey } from '../../../events/settings.ts';
-import type { Key } from '../chores/chore.ts';
-import { namespaceRef, type KubeObject, type StatefulSet } from '../kubernetes/objects.ts';
+import type { Chore, Key } from '../chores/chore.ts';
+import {
+  claimNamespaceOf,
+  namespaceRef,
+  type KubeObject,
+  type StatefulSet,
+} from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { effective, sourcesOf } from '../settings/effective.ts';
 import { replicasOf } from '../workloads/workload.ts';
@@ -19,6 +25,43 @@ import { claimRecords } from './claim/records.ts';
 
 export function claimKey(namespace: string, name: string): Key {
   return { kind: 'PersistentVolumeClaim', namespace, name };
+}
+
+/** A volume is looked after from the namespace of its claim, which its key therefore names. */
+export function volumeKey(namespace: string, name: string): Key {
+  return { kind: 'PersistentVolume', namespace, name };
+}
+
+/** One key for some claims and volumes of a namespace. */
+export function keyOfParts(namespace: string, parts: ObjectRef[]): Key {
+  return { ...namespaceRef(namespace), parts };
+}
+
+/** The claim that a changed volume names. The event has it, unless its audit entry had no body. */
+export async function claimOfChangedVolume(
+  { object, claims }: ObjectChanged,
+  reader: Reader,
+): Promise<{ namespace?: string; name?: string }> {
+  if (claims?.[0] || !object.name) return claims?.[0] ?? {};
+  const volume = await reader.get('PersistentVolume', '', object.name);
+  return { namespace: volume && claimNamespaceOf(volume), name: volume?.spec?.claimRef?.name };
+}
+
+/** Locates each change by itself, and each object once. */
+export function locateEach(
+  locate: (change: ObjectChanged, reader: Reader) => Promise<Key[]>,
+): NonNullable<Chore['locate']> {
+  return async (changes, reader) => {
+    const distinct = new Map(
+      changes.map((change) => [
+        JSON.stringify([change.object, change.verb, change.claims]),
+        change,
+      ]),
+    );
+    return (
+      await pMap(distinct.values(), (change) => locate(change, reader), { concurrency: 8 })
+    ).flat();
+  };
 }
 
 /** Those with the selector's labels, and those without that are in range or continue its ordinals. */

@@ -2,16 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Config } from '../../../events/config/config.ts';
 import { copyOf } from '../kubernetes/writes.ts';
-import { isPausedClaim, type ClaimFacts } from './facts.ts';
 import { originFrom } from './claim/origin.ts';
 import { markOf } from './claim/records.ts';
 import { collectsUnused } from './claim/settings.ts';
+import { isPausedClaim, type ClaimFacts } from './facts.ts';
 
 // What the ledger remembers about the claims of a namespace. Nothing is written to a claim that is
 // paused, or that two sets could own, so its records fall behind; and a volume that is deleted takes
 // its record along.
 
-const termsSchema = z.object({ undoWindow: z.number().min(0), keptBy: z.string().optional() });
+const notedSchema = z.object({ undoWindow: z.number().min(0), keptBy: z.string().optional() });
 
 const watchedSchema = z.object({
   claim: z.string(),
@@ -25,18 +25,20 @@ const memorySchema = z.object({
   origins: z.array(z.string()),
   /** The marks of claims that have been wanted since, by `markKey`. */
   marks: z.array(z.string()),
-  /** By a paused volume's UID: the terms of its namespace, which may be gone when the pause ends. */
-  terms: z.record(z.string(), termsSchema).optional(),
+  /** Written by release 0.2: see `withTermsFromLedger`. */
+  terms: z.record(z.string(), notedSchema).optional(),
   /** By name: the volumes whose claims are gone or going. */
   volumes: z.record(z.string(), watchedSchema).optional(),
 });
 
 export type Memory = z.infer<typeof memorySchema>;
+export const noMemory: Memory = { version: 1, origins: [], marks: [] };
+
 export type Watched = z.infer<typeof watchedSchema>;
 
 /** Throws on a memory that it cannot read. */
 export function parseMemory(memory: unknown, namespace: string): Memory {
-  const parsed = memorySchema.safeParse(memory ?? { version: 1, origins: [], marks: [] });
+  const parsed = memorySchema.safeParse(memory ?? noMemory);
   if (parsed.success) return parsed.data;
   throw new Error(`The ledger of ${namespace} was written by a later version. Upgrade kubetender.`);
 }

@@ -1,126 +1,361 @@
 import pMap from 'p-map';
+import type { Config } from '../../../events/config/config.ts';
 import type { Kind } from '../../../events/kinds.ts';
-import type { Context } from '../chores/chore.ts';
+import type { Context, Key } from '../chores/chore.ts';
+import { isLive } from '../kubernetes/cluster.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
+import { ifKnown, isKnown, notRead, unlessForbidden } from '../kubernetes/known.ts';
 import {
+  claimNamespaceOf,
   isTerminating,
+  namespaceOf,
+  type Claim,
   type KubeObject,
   type Objects,
   type StatefulSet,
   type Volume,
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import { factsOf, type ClaimFacts } from './facts.ts';
-import { setNamesFor } from './claim/membership.ts';
-import { fateOf, originOf } from './claim/origin.ts';
+import { annotationsOf, defaultsFor, isTornDown } from '../settings/effective.ts';
+import { readWorkload } from '../workloads/workload.ts';
+import { membershipsAmong, setNamesFor } from './claim/membership.ts';
+import { fateOf, originOf, type Origin } from './claim/origin.ts';
 import { ownersOf } from './claim/owners.ts';
-import { readUsers, type Users } from './users.ts';
+import { withTermsFromLedger } from './earlier-releases.ts';
+import {
+  factsOf,
+  ownVolumeOf,
+  type ClaimFacts,
+  type ClusterFacts,
+  type Disk,
+  type VolumeFacts,
+} from './facts.ts';
+import { listOf, readHold } from './hold/read.ts';
+import { isOriginStale, originKey, parseMemory } from './memory.ts';
+import { isClusterPaused } from './pause.ts';
+import { readUsers } from './users.ts';
+import { readNeighbours } from './volume/neighbours.ts';
+import { claimFor, isVolumeOf, recordOf } from './volume/record.ts';
+import { asksForNoChange, isResting, reduceIfResting, type Resting } from './volume/resting.ts';
+import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 
-// The one read behind every decision about a claim. Its order is what makes it safe:
+// The one read behind every decision about a disk. Its order is what makes it safe:
 //
-// 1. The claims. Every write to one is guarded, so it never rests on older facts than its last writer's.
-// 2. Their sets. A set counts as gone only if it is missing after its claim was read.
-// 3. The revisions. An orphan delete takes their references off before the set goes.
-// 4. The volumes.
-// 5. The users, so that as little time as possible lies between seeing none and acting on it.
+// 1. The hold. Every write to it is guarded, so its list never rests on older facts than its last writer's.
+// 2. The volumes that may have no claim. A claim counts as gone only if it is missing after that.
+// 3. The claims, and their Namespace.
+// 4. Their sets. A set counts as gone only if it is missing after its claim was read.
+// 5. The revisions. An orphan delete takes their references off before the set goes.
+// 6. The claims' other volumes.
+// 7. The users, so that as little time as possible lies between seeing none and acting.
 
+/** What to read of one namespace: everything, or objects by name. */
 export interface Scope {
   namespace: string;
-  /** Every claim of the namespace if left out. */
-  names?: string[];
+  claims: string[] | 'all';
+  volumes?: string[] | 'all';
 }
 
-export interface ClaimsView extends Scope {
-  /** The Namespace itself. Volumes can outlive it. */
-  home?: KubeObject;
+/** The facts that cost requests, and the disks for which they matter. The rest stays unknown. */
+export interface Needs {
+  hold?: boolean;
+  pause?: boolean;
+  revisions?: (facts: ClaimFacts) => boolean;
+  volume?: (facts: ClaimFacts) => boolean;
+  users?: (disk: Disk) => boolean;
+  neighbours?: (volumes: VolumeFacts[]) => VolumeFacts[] | Promise<VolumeFacts[]>;
+}
+
+export interface Disks {
+  scope: Scope;
+  namespace?: KubeObject;
+  cluster: ClusterFacts;
   /** By name. */
   claims: Map<string, ClaimFacts>;
+  /** By name: those of the scope that have no claim. */
+  volumes: Map<string, VolumeFacts>;
   /** At least those whose names fit the claims'. */
   sets: StatefulSet[];
+  /** The names of the scope's volumes that exist. */
+  found: Set<string>;
 }
 
+export type ReadContext = Pick<Context, 'config' | 'now' | 'overview' | 'memory'>;
+
+export function scopeOf(key: Key): Scope {
+  const namespace = namespaceOf(key);
+  if (key.kind === 'Namespace' && !key.parts) return { namespace, claims: 'all', volumes: 'all' };
+  const named = (kind: string): string[] =>
+    (key.parts ?? [key]).flatMap((part) => (part.kind === kind ? part.name : []));
+  return { namespace, claims: named('PersistentVolumeClaim'), volumes: named('PersistentVolume') };
+}
+
+/** For more objects than this, one list is cheaper than a request for each. A list of volumes is the whole cluster's. */
+const readByNameAtMost = (kind: Kind): number => (kind === 'PersistentVolume' ? 50 : 16);
+
+/** Those of these objects that exist. For volumes, `namespace` is that of their claims. */
 export async function readEach<K extends Kind>(
   reader: Reader,
   kind: K,
   namespace: string,
-  names: Iterable<string>,
+  names: Iterable<string> | 'all',
 ): Promise<Objects[K][]> {
-  const found = await pMap(new Set(names), (name) => reader.get(kind, namespace, name), {
-    concurrency: 8,
-  });
-  return found.filter((object) => object !== undefined);
+  const isVolume = kind === 'PersistentVolume';
+  const wanted = names === 'all' ? undefined : new Set(names);
+  if (wanted && wanted.size <= readByNameAtMost(kind)) {
+    const found = await pMap(wanted, (name) => reader.get(kind, isVolume ? '' : namespace, name), {
+      concurrency: 8,
+    });
+    return found.filter((object) => object !== undefined);
+  }
+  const query = isVolume ? { claimNamespace: namespace } : { namespace, largePages: true };
+  const all = await reader.list(kind, { ...query, lean: true });
+  return wanted ? all.filter(({ metadata }) => wanted.has(metadata.name)) : all;
 }
 
-/** Steps 1 to 3. `needsRevisions` picks the claims of living sets for which step 3 matters. */
-export async function readClaims(
+/** Step 2. In a sweep, its one list says which volumes there are. Those at rest are not read again. */
+async function readFirstVolumes(
+  reader: Reader,
+  { namespace, volumes = [] }: Scope,
+  overview: Reader | undefined,
+  awake: string[],
+): Promise<{ volumes: Volume[]; resting: Resting[] }> {
+  if (volumes !== 'all' || !overview)
+    return { volumes: await readEach(reader, 'PersistentVolume', namespace, volumes), resting: [] };
+  const query = { claimNamespace: namespace, lean: true, reduce: reduceIfResting };
+  const listed = await overview.list('PersistentVolume', query);
+  const resting = listed.flatMap((one): Resting[] =>
+    isResting(one) && !awake.includes(one.metadata.name) ? [one] : [],
+  );
+  const busy = listed.filter((one) => !isResting(one));
+  const names = [
+    ...awake,
+    ...(reader === overview ? [] : busy.map(({ metadata }) => metadata.name)),
+  ];
+  const fresh = await readEach(reader, 'PersistentVolume', namespace, names);
+  return { volumes: reader === overview ? [...busy, ...fresh] : fresh, resting };
+}
+
+function claimNamesOfVolume(volume: Volume): string[] {
+  return [volume.spec?.claimRef?.name ?? [], recordOf(volume)?.claim.name ?? []].flat();
+}
+
+/** A claim that its set owned has outlived the set. */
+function showsPolicyChanged(witness: Claim, { set }: Origin): boolean {
+  const origin = originOf(witness);
+  return (
+    origin?.set.uid === set.uid &&
+    !origin.leftover &&
+    !isTerminating(witness) &&
+    ownersOf(witness).length === 0
+  );
+}
+
+/** Step 5. */
+async function readFates(reader: Reader, view: Disks, needs: Needs): Promise<void> {
+  const { namespace } = view.scope;
+  const all = [...view.claims.values()];
+  const withoutSet = all.filter(({ origin, membership }) => origin && !membership);
+  if (!needs.revisions || (withoutSet.length === 0 && !all.some(needs.revisions))) return;
+  const revisions = await reader.listMetadata('ControllerRevision', { namespace, lean: true });
+  for (const facts of all) facts.revisions = revisions;
+  const unread = withoutSet
+    .flatMap(({ origin }) => origin?.witness ?? [])
+    .filter((name) => view.scope.claims !== 'all' && !view.claims.has(name));
+  const others = await readEach(reader, 'PersistentVolumeClaim', namespace, unread);
+  for (const facts of withoutSet) {
+    const { origin } = facts;
+    const name = origin?.witness ?? '';
+    const witness =
+      view.claims.get(name)?.claim ?? others.find(({ metadata }) => metadata.name === name);
+    facts.fate = origin && fateOf(origin, revisions);
+    facts.hadPolicyChanged = origin && witness && showsPolicyChanged(witness, origin);
+  }
+}
+
+/** Gives each claim its volume, and makes facts of the volumes that are left. */
+function sortVolumes(view: Disks, volumes: Volume[], { config, now, memory }: ReadContext): void {
+  const { scope, namespace, cluster, claims } = view;
+  const asking = new Map(
+    [...claims.values()].map((facts) => [facts.claim.spec?.volumeName, facts]),
+  );
+  const membershipsOf = membershipsAmong(view.sets);
+  const remembered = parseMemory(memory, scope.namespace);
+  for (const volume of volumes.filter(
+    (one) => (claimNamespaceOf(one) ?? scope.namespace) === scope.namespace,
+  )) {
+    const { name } = volume.metadata;
+    const named = claims.get(volume.spec?.claimRef?.name ?? '');
+    const owner = named && isVolumeOf(volume, named.claim) ? named : undefined;
+    const user = owner ?? asking.get(name);
+    if (user) user.volume = volume;
+    if (owner) continue;
+    const claimName = (recordOf(volume)?.claim ?? claimFor(volume, scope.namespace)).name;
+    const memberships = membershipsOf(claimName);
+    const sources = [
+      ...memberships.map(({ set }) => annotationsOf(set, 'set')),
+      ...(namespace ? [annotationsOf(namespace, 'namespace')] : []),
+      ...defaultsFor(scope.namespace, config),
+    ];
+    const known = { volume, state: volumeStateOf(volume, listOf(cluster.hold)), sources, cluster };
+    const record = withTermsFromLedger(dueRecordOf(known, scope.namespace, now), remembered);
+    const around = { successor: claims.get(claimName)?.claim, asking: user?.claim, memberships };
+    view.volumes.set(name, {
+      ...known,
+      ...around,
+      namespace,
+      record,
+      users: notRead,
+      neighbours: notRead,
+    });
+  }
+}
+
+/** Step 6. */
+async function readVolumesOf(
+  reader: Reader,
+  namespace: string,
+  claims: ClaimFacts[],
+): Promise<void> {
+  const unread = claims.filter(({ volume }) => !isKnown(volume));
+  const nameOf = ({ claim }: ClaimFacts): string => claim.spec?.volumeName ?? '';
+  const volumes = await unlessForbidden(
+    readEach(reader, 'PersistentVolume', namespace, unread.map(nameOf)),
+  );
+  const byName = new Map(ifKnown(volumes)?.map((volume) => [volume.metadata.name, volume]));
+  for (const facts of unread) facts.volume = isKnown(volumes) ? byName.get(nameOf(facts)) : volumes;
+}
+
+/** A teardown lasts until it is cancelled, or the garbage collector has dealt with the claim. */
+async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promise<void> {
+  const takers = groupBy(claims, (facts) => {
+    const volume = ownVolumeOf(facts);
+    const taker = volume && recordOf(volume)?.takenWith;
+    facts.takenWith = taker;
+    return taker?.uid;
+  });
+  takers.delete(undefined);
+  for (const taken of takers.values()) {
+    const taker = taken[0]?.takenWith;
+    const workload = taker && (await unlessForbidden(readWorkload(reader, taker)));
+    if (!isKnown(workload)) continue;
+    for (const facts of taken) {
+      const isOwned = ownersOf(facts.claim).some(({ kind }) => kind !== 'Namespace');
+      const lasts =
+        workload && workload.metadata.uid === taker?.uid ? isTornDown(workload) : isOwned;
+      if (!lasts) facts.takenWith = undefined;
+    }
+  }
+}
+
+/** Step 7. */
+async function readUsersOf(
+  reader: Reader,
+  view: Disks,
+  disks: Disk[],
+  config: Config,
+): Promise<void> {
+  if (disks.length === 0) return;
+  const { namespace, claims: named } = view.scope;
+  const names = disks.map((disk) =>
+    disk.claim ? disk.claim.metadata.name : disk.record.claim.name,
+  );
+  const claims = named === 'all' ? [...view.claims.values()].map(({ claim }) => claim) : undefined;
+  const hasSet = disks.some((disk) => disk.claim && disk.membership);
+  const users = await readUsers(reader, { namespace, names, claims, hasSet, config });
+  for (const disk of disks) disk.users = users;
+}
+
+/** Only a live cluster is searched: other readers would hold it all in memory, and no write rests on them. */
+async function readNeighboursOf(reader: Reader, volumes: VolumeFacts[]): Promise<void> {
+  if (volumes.length === 0 || !isLive(reader)) return;
+  const found = await readNeighbours(
+    reader,
+    volumes.map(({ volume }) => volume),
+  );
+  for (const facts of volumes) facts.neighbours = found.get(facts.volume.metadata.name) ?? notRead;
+}
+
+/** Steps 2 to 4. `awake` are volumes that seemed at rest, but whose claims have gone. */
+async function readClaims(
   reader: Reader,
   scope: Scope,
-  { config, areDefaultsUnknown }: Pick<Context, 'config' | 'areDefaultsUnknown'>,
-  needsRevisions: (facts: ClaimFacts) => boolean = () => false,
-): Promise<ClaimsView> {
-  const { namespace, names } = scope;
-  const query = { namespace, lean: true };
-  const [home, claims] = await Promise.all([
-    reader.get('Namespace', '', namespace),
-    names
-      ? readEach(reader, 'PersistentVolumeClaim', namespace, names)
-      : reader.list('PersistentVolumeClaim', { ...query, largePages: true }),
+  context: ReadContext,
+  cluster: ClusterFacts,
+  awake: string[] = [],
+): Promise<{ view: Disks; volumes: Volume[]; resting: Resting[] }> {
+  const { volumes, resting } = await readFirstVolumes(reader, scope, context.overview, awake);
+  const names =
+    scope.claims === 'all' ? 'all' : [...scope.claims, ...volumes.flatMap(claimNamesOfVolume)];
+  const [namespace, claims] = await Promise.all([
+    reader.get('Namespace', '', scope.namespace),
+    readEach(reader, 'PersistentVolumeClaim', scope.namespace, names),
   ]);
-  const sets = names
-    ? await readEach(reader, 'StatefulSet', namespace, names.flatMap(setNamesFor))
-    : await reader.list('StatefulSet', query);
-  const all = factsOf(claims, sets, home, config);
-  if (areDefaultsUnknown) for (const facts of all) facts.areDefaultsUnknown = true;
-  const byName = new Map(all.map((facts) => [facts.claim.metadata.name, facts]));
+  const bound = new Map(claims.map(({ metadata, spec }) => [metadata.uid, spec?.volumeName]));
+  const woken = resting.filter(
+    ({ metadata, spec }) => bound.get(spec.claimRef?.uid ?? '') !== metadata.name,
+  );
+  if (woken.length > 0)
+    return readClaims(reader, scope, context, cluster, [
+      ...awake,
+      ...woken.map(({ metadata }) => metadata.name),
+    ]);
 
-  const bereft = all.filter(({ origin, membership }) => origin && !membership);
-  if (bereft.length > 0 || all.some(needsRevisions)) {
-    const revisions = await reader.listMetadata('ControllerRevision', query);
-    for (const facts of all) facts.revisions = revisions;
-  }
-  const witnessNames = bereft.flatMap(({ origin }) => origin?.witness ?? []);
-  const witnesses = names
-    ? await readEach(reader, 'PersistentVolumeClaim', namespace, witnessNames)
-    : [...new Set(witnessNames)].flatMap((name) => byName.get(name)?.claim ?? []);
-  for (const facts of bereft) {
-    const { origin, revisions = [] } = facts;
-    facts.fate = origin && fateOf(origin, revisions);
-    facts.hadPolicyChanged = witnesses.some(
-      (one) =>
-        one.metadata.name === origin?.witness &&
-        originOf(one)?.set.uid === origin.set.uid &&
-        !originOf(one)?.leftover &&
-        !isTerminating(one) &&
-        ownersOf(one).length === 0,
-    );
-  }
-  return { ...scope, home, claims: byName, sets };
+  const sets = await readEach(
+    reader,
+    'StatefulSet',
+    scope.namespace,
+    names === 'all' ? names : names.flatMap(setNamesFor),
+  );
+  const facts = factsOf(claims, sets, namespace, context.config, cluster);
+  const found = new Set([...volumes, ...resting].map(({ metadata }) => metadata.name));
+  const byName = new Map(facts.map((one) => [one.claim.metadata.name, one]));
+  return {
+    view: { scope, namespace, cluster, claims: byName, volumes: new Map(), sets, found },
+    volumes,
+    resting,
+  };
 }
 
-/** Step 4. Returns the volumes that it read. */
-export async function readVolumes(reader: Reader, claims: ClaimFacts[]): Promise<Volume[]> {
-  const unread = claims.filter(({ volume }) => volume === undefined);
-  const names = unread.flatMap(({ claim }) => claim.spec?.volumeName ?? []).filter(Boolean);
-  const volumes = await readEach(reader, 'PersistentVolume', '', names);
-  const byName = new Map(volumes.map((volume) => [volume.metadata.name, volume]));
-  for (const facts of unread) facts.volume = byName.get(facts.claim.spec?.volumeName ?? '') ?? null;
-  return volumes;
-}
-
-/** Step 5, for the claims of these names, whether or not they exist. */
-export async function readUsersOf(
+export async function readDisks(
   reader: Reader,
-  view: ClaimsView,
-  names: string[],
-  { config }: Pick<Context, 'config'>,
-): Promise<Users | undefined> {
-  if (names.length === 0) return undefined;
-  const { namespace } = view;
-  const claims = view.names ? undefined : [...view.claims.values()].map(({ claim }) => claim);
-  const hasSet = names.some((name) => view.claims.get(name)?.membership);
-  const users = await readUsers(reader, { namespace, names, claims, hasSet, config });
-  for (const name of names) {
-    const facts = view.claims.get(name);
-    if (facts) facts.users = users;
-  }
-  return users;
+  scope: Scope,
+  context: ReadContext,
+  needs: Needs = {},
+): Promise<Disks> {
+  const cluster: ClusterFacts = {
+    hold: needs.hold ? await readHold(reader) : notRead,
+    isPaused: notRead,
+  };
+  const { view, volumes, resting } = await readClaims(reader, scope, context, cluster);
+  await readFates(reader, view, needs);
+  const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
+  for (const facts of view.claims.values())
+    facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);
+  // The terms of a volume without a claim depend on the pause.
+  if (needs.pause) cluster.isPaused = await unlessForbidden(isClusterPaused(reader));
+  sortVolumes(view, volumes, context);
+
+  const claims = [...view.claims.values()];
+  const digests = new Map(resting.map((one) => [one.metadata.name, one]));
+  const isAtRest = (facts: ClaimFacts): boolean => {
+    const volume = digests.get(facts.claim.spec?.volumeName ?? '');
+    return volume !== undefined && asksForNoChange(facts, volume, context.config);
+  };
+  await readVolumesOf(
+    reader,
+    scope.namespace,
+    claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts)),
+  );
+  await readTeardowns(reader, claims);
+
+  const withoutClaim = [...view.volumes.values()];
+  await readUsersOf(
+    reader,
+    view,
+    needs.users ? [...claims, ...withoutClaim].filter(needs.users) : [],
+    context.config,
+  );
+  await readNeighboursOf(reader, (await needs.neighbours?.(withoutClaim)) ?? []);
+  return view;
 }

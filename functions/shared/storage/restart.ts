@@ -1,15 +1,18 @@
-import { isTerminating, type Claim } from '../kubernetes/objects.ts';
+import type { Context } from '../chores/chore.ts';
+import type { Claim } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { restartsOnChange } from '../rollouts/progress.ts';
 import { replicasOf, templateOf, type Workload } from '../workloads/workload.ts';
+import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
+import { factsOf } from './facts.ts';
 import { readEach } from './read.ts';
 
 // A deleted claim lasts, and can be saved, for as long as a pod holds it. So kubetender restarts no such pod.
 
-/** What `readTerminatingClaim` needs. A sweep answers it from a list. */
+/** What `readTerminatingClaim` and the gate need. A sweep answers it from a list. */
 export const terminatingClaimRules = allow(['get', 'list'], ['PersistentVolumeClaim']);
 
 function claimNamesFor(workload: Workload): string[] {
@@ -24,13 +27,21 @@ function claimNamesFor(workload: Workload): string[] {
   );
 }
 
-/** A claim that would go if the workload's pod template were changed now. */
+/** A claim that stands in the way of a change to the workload's pod template. */
 export async function readTerminatingClaim(
   reader: Reader,
   workload: Workload,
+  context: Pick<Context, 'config' | 'now'>,
 ): Promise<Claim | undefined> {
   const { namespace = '', uid } = workload.metadata;
   if (!uid || !restartsOnChange(workload)) return undefined;
-  const names = claimNamesFor(workload);
-  return (await readEach(reader, 'PersistentVolumeClaim', namespace, names)).find(isTerminating);
+  const claims = await readEach(
+    reader,
+    'PersistentVolumeClaim',
+    namespace,
+    claimNamesFor(workload),
+  );
+  return factsOf(claims, [], undefined, context.config).find((facts) =>
+    blockerOf('restart', facts, context),
+  )?.claim;
 }

@@ -1,52 +1,293 @@
-import type { Config } from '../../../events/config/config.ts';
+import * as z from 'zod';
+import { day, formatDuration } from '../../../events/duration.ts';
+import { settings, type SettingKey } from '../../../events/settings.ts';
 import type { KubeObject, Volume } from '../kubernetes/objects.ts';
-import { annotationsOf, effective, sourcesOf } from '../settings/effective.ts';
-import type { VolumeRecord } from './volume/record.ts';
+import {
+  annotationsOf,
+  effective,
+  isPaused,
+  type Effective,
+  type Source,
+} from '../settings/effective.ts';
 
-// How long a quarantined volume is kept. What its namespace asks for is copied into its record,
-// which outlives the namespace.
+// A volume's terms: whether it is protected, for how long, and whether for good. This is the only
+// place that decides by `protect-claims`, `undo-window` and `keep`. Stronger terms hold at once.
+// Weaker ones need an annotation that says so, or notice; once the claim is gone, only the former.
 
-/** The record with the namespace's `keep`, and with its `undo-window` if that is longer. */
-export function withTermsOf(namespace: KubeObject | undefined, record: VolumeRecord): VolumeRecord {
-  if (!namespace) return record;
-  const sources = [annotationsOf(namespace, 'namespace')];
-  const { uid } = namespace.metadata;
+const levelSchema = z.enum(['claim', 'set', 'namespace', 'defaults']);
+
+export const termsSchema = z.object({
+  /** Milliseconds. */
+  undoWindow: z.number().min(0),
+  /** Set if the volume is never purged: where `keep` stood, or an `undo-window` that cannot be read. */
+  keptBy: z.string().optional(),
+  /** Where protection was asked for; `restore` if it lasts only until the claim is used. */
+  protectedBy: z.enum([...levelSchema.options, 'restore']).optional(),
+  windowBy: levelSchema.optional(),
+  paused: z.literal(true).optional(),
+  /** No purge comes before this, for a pause has ended. */
+  notBefore: z.iso.datetime().optional(),
+  /** Weaker annotations that lost to another. When that one vanishes, they are nobody's fresh word. */
+  overruled: z.array(z.string()).optional(),
+  /** The notice: what becomes weaker, and when. */
+  ending: z.object({ at: z.iso.datetime(), what: z.array(z.string()) }).optional(),
+});
+
+export type Terms = z.infer<typeof termsSchema>;
+
+type Level = z.infer<typeof levelSchema>;
+
+const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
+type TermKey = (typeof termKeys)[number];
+
+/** What the settings ask for, by their precedence. */
+export interface Asked {
+  terms: Terms;
+  /** For each setting, the annotation that gives its value. */
+  words: Partial<Record<TermKey, string>>;
+  /** Only a `protect-claims` on the namespace or in the defaults asks for protection. */
+  isBlanket: boolean;
+  /** The claim or the volume itself asks for it. */
+  isExplicit: boolean;
+  unreadable: Effective<SettingKey>[];
+}
+
+const levels: Record<Source['level'], Level> = {
+  volume: 'claim',
+  object: 'claim',
+  set: 'set',
+  recorded: 'set',
+  namespace: 'namespace',
+  defaults: 'defaults',
+};
+
+const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
+const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
+
+function wordOf(key: TermKey, source: Source | undefined): string | undefined {
+  const text = source?.object && source.textOf(key);
+  return text === undefined ? undefined : `${source?.object?.kind ?? ''} ${key}=${text}`;
+}
+
+function resolve(sources: Source[]): Asked {
+  const protect = effective('protect-claims', sources);
+  const keep = effective('keep', sources);
   const window = effective('undo-window', sources);
-  const other = record.keptBy === uid ? undefined : record.keptBy;
-  // A window that cannot be read is for ever.
-  const keeps = effective('keep', sources).value === 'enabled' || window.invalid;
+  const protector = [protect, keep].find(({ value }) => value === 'enabled');
+  const isKept = keep.value === 'enabled';
+  const windowBy = levelOf(window.source);
+  const overruled = [protect, keep, window].flatMap(({ key, source, text }) =>
+    sources
+      .filter((other) => other !== source && other.textOf(key) !== text)
+      .flatMap((other) => wordOf(key, other) ?? []),
+  );
   return {
-    ...record,
-    undoWindow: Math.max(record.undoWindow, window.source && !window.invalid ? window.value : 0),
-    keptBy: other ?? (keeps ? uid : undefined),
+    terms: {
+      undoWindow: window.invalid ? settings['undo-window'].default : window.value,
+      // A window that cannot be read is for ever.
+      keptBy: isKept
+        ? levelOf(keep.source)
+        : window.invalid
+          ? unreadableWindowOn(windowBy)
+          : undefined,
+      protectedBy: protector && levelOf(protector.source),
+      windowBy,
+      paused: isPaused(sources) || undefined,
+      overruled: overruled.length > 0 ? overruled : undefined,
+    },
+    words: {
+      'protect-claims': wordOf('protect-claims', protect.source),
+      keep: wordOf('keep', keep.source),
+      'undo-window': wordOf('undo-window', window.source),
+    },
+    isBlanket: !isKept && ['namespace', 'defaults'].includes(levelOf(protect.source)),
+    isExplicit: protector !== undefined && levelOf(protector.source) === 'claim',
+    unreadable: [protect, keep, window].filter(({ invalid }) => invalid),
   };
 }
 
-/** The volume's own annotation has the last word. */
-export function isKept(
-  volume: Volume,
-  record: VolumeRecord,
-  namespace: KubeObject | undefined,
-  config: Config,
-): boolean {
-  const { value, source } = effective('keep', sourcesOf(volume, namespace, config));
-  if (value === 'enabled') return true;
-  return source?.level !== 'object' && withTermsOf(namespace, record).keptBy !== undefined;
+/** Claims that say nothing themselves share their sources, and so this. */
+const resolved = new WeakMap<Source[], Asked>();
+
+/** `sources` are the places that speak for a disk, strongest first. */
+export function askedBy(sources: Source[]): Asked {
+  const asked = resolved.get(sources) ?? resolve(sources);
+  resolved.set(sources, asked);
+  return asked;
+}
+
+/** Whether an object has any say in the terms of disks. */
+export function hasTermSettings(object: KubeObject): boolean {
+  const source = annotationsOf(object, 'object');
+  return [...termKeys, 'paused' as const].some((key) => source.textOf(key) !== undefined);
+}
+
+/** The terms alone, of a record that has more. */
+export function termsIn({
+  undoWindow,
+  keptBy,
+  protectedBy,
+  windowBy,
+  paused,
+  notBefore,
+  overruled,
+  ending,
+}: Terms): Terms {
+  return { undoWindow, keptBy, protectedBy, windowBy, paused, notBefore, overruled, ending };
+}
+
+export function isForUnreadableWindow({ keptBy }: Terms): boolean {
+  return keptBy?.startsWith(unreadableWindowOn()) ?? false;
+}
+
+export const shortestNotice = 7 * day;
+
+function noticeEnd(recorded: Terms, now: Date): string {
+  return new Date(now.getTime() + Math.max(shortestNotice, recorded.undoWindow)).toISOString();
+}
+
+/** The settings for which `asked` is weaker than `recorded`. */
+function weakerKeys(recorded: Terms, { terms }: Asked): TermKey[] {
+  const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
+  const isWeaker: Record<TermKey, boolean> = {
+    'protect-claims': !terms.protectedBy,
+    keep: !!recorded.keptBy && !terms.keptBy && !isCorrected,
+    'undo-window': terms.undoWindow < recorded.undoWindow,
+  };
+  return termKeys.filter((key) => isWeaker[key]);
+}
+
+/** A notice runs on while nothing more is to end than it has announced. */
+function noticeOf(keys: TermKey[], recorded: Terms, { terms }: Asked, now: Date): Terms['ending'] {
+  const what = keys.map((key) =>
+    key === 'undo-window' ? `${key}=${formatDuration(terms.undoWindow)}` : key,
+  );
+  if (what.length === 0) return undefined;
+  const { ending } = recorded;
+  const isAnnounced = ending && what.every((one) => ending.what.includes(one));
+  return { at: isAnnounced ? ending.at : noticeEnd(recorded, now), what };
+}
+
+/** `asked`, but with what is recorded for these settings. */
+function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
+  const { undoWindow, windowBy } = keys.includes('undo-window') ? recorded : asked;
+  const { keptBy } = keys.includes('keep') ? recorded : asked;
+  // What is kept is protected too.
+  const stays = keys.includes('protect-claims') || keys.includes('keep');
+  const protectedBy = asked.protectedBy ?? (stays ? recorded.protectedBy : undefined);
+  const overruled = [...new Set([...(recorded.overruled ?? []), ...(asked.overruled ?? [])])];
+  return {
+    ...asked,
+    undoWindow,
+    windowBy,
+    keptBy,
+    protectedBy,
+    overruled: overruled.length > 0 ? overruled : undefined,
+  };
 }
 
 /**
- * The window counts from when the data was last within anyone's reach. The namespace can lengthen
- * what was promised at quarantine; only an annotation on the volume can shorten it.
+ * The terms of a volume whose claim lives, or of a namespace. While `isFrozen`, as when the claim is
+ * about to go, nothing becomes weaker. Nor does it in a pause, or by a setting that cannot be read.
  */
-export function purgeTimeOf(
-  volume: Volume,
-  record: VolumeRecord,
-  namespace: KubeObject | undefined,
-  config: Config,
-): Date | undefined {
-  const { value, source, invalid } = effective('undo-window', sourcesOf(volume, namespace, config));
-  if (invalid) return undefined;
-  const window = source?.level === 'object' ? value : withTermsOf(namespace, record).undoWindow;
-  const starts = [record.at, record.resumedAt, volume.status?.lastPhaseTransitionTime];
-  return new Date(Math.max(...starts.map((time) => (time ? Date.parse(time) : 0))) + window);
+export function nextTerms(
+  recorded: Terms | undefined,
+  asked: Asked,
+  now: Date,
+  isFrozen: boolean,
+): Terms {
+  if (!recorded?.protectedBy) return asked.terms;
+  const weaker = weakerKeys(recorded, asked);
+  if (weaker.length === 0) return asked.terms;
+  if (isFrozen || asked.terms.paused || asked.unreadable.length > 0)
+    return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
+
+  const unsaid = weaker.filter((key) => {
+    const word = asked.words[key];
+    return word === undefined || recorded.overruled?.includes(word);
+  });
+  const ending = noticeOf(unsaid, recorded, asked, now);
+  if (!ending || new Date(ending.at) <= now) return asked.terms;
+  const terms = holding(unsaid, recorded, asked.terms);
+  return terms.protectedBy ? { ...terms, ending } : asked.terms;
+}
+
+/** The longer window and any `keep` of the two. */
+export function strongerOf(one: Terms, other: Terms): Terms {
+  const { undoWindow, windowBy } = other.undoWindow > one.undoWindow ? other : one;
+  return {
+    ...one,
+    undoWindow,
+    windowBy,
+    keptBy: one.keptBy ?? other.keptBy,
+    paused: one.paused ?? other.paused,
+  };
+}
+
+const ownWordsOf = (volume: Volume): Asked => askedBy([annotationsOf(volume, 'volume')]);
+
+/** A default does not overrule a window that an annotation gave, although that may be gone by now. */
+function withSettings(recorded: Terms, { terms }: Asked, sources: Source[]): Terms {
+  const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
+  const base = { ...recorded, keptBy: isCorrected ? undefined : recorded.keptBy };
+  // Before 0.3 a record did not say where its window came from. Only a configured default lengthens it.
+  const wasDefault = recorded.windowBy
+    ? recorded.windowBy === 'defaults'
+    : !!effective('undo-window', sources).source;
+  const counts = terms.windowBy !== 'defaults' || wasDefault;
+  return strongerOf(base, counts ? terms : { ...terms, undoWindow: 0 });
+}
+
+/**
+ * The terms to record on a volume whose claim is gone. They only get stronger: what the volume's own
+ * annotations take away counts in `purgeTimeOf`, for as long as they are there.
+ */
+export function termsOnceGone(
+  recorded: Terms,
+  {
+    volume,
+    sources,
+    isClusterPaused,
+  }: { volume: Volume; sources: Source[]; isClusterPaused: boolean },
+  now: Date,
+): Terms {
+  const own = ownWordsOf(volume);
+  const asked = askedBy(sources);
+  const inherited = withSettings(termsIn(recorded), asked, sources);
+  const terms = withSettings(
+    inherited,
+    own.words['undo-window'] ? own : { ...own, terms: { ...own.terms, undoWindow: 0 } },
+    [],
+  );
+  const paused = isClusterPaused || own.terms.paused || asked.terms.paused;
+  const word = own.words['undo-window'];
+  if (!paused && !recorded.paused)
+    return {
+      ...terms,
+      ending: undefined,
+      overruled: recorded.notBefore ? recorded.overruled : undefined,
+    };
+  // Only a window that the volume is given after the pause cuts the wait short.
+  return {
+    ...terms,
+    ending: undefined,
+    paused,
+    notBefore: paused ? undefined : noticeEnd(terms, now),
+    overruled: word ? [word] : undefined,
+  };
+}
+
+/** Whether a volume whose claim is gone is never purged. Its own annotation has the last word. */
+export function isKept(volume: Volume, terms: Terms): boolean {
+  const own = ownWordsOf(volume);
+  return own.terms.keptBy !== undefined || (!own.words.keep && terms.keptBy !== undefined);
+}
+
+/** When an undo window that began at `since` ends. */
+export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
+  const own = ownWordsOf(volume);
+  const word = own.words['undo-window'];
+  const isWaived = word !== undefined && !terms.overruled?.includes(word);
+  const notBefore = terms.notBefore && !isWaived ? Date.parse(terms.notBefore) : 0;
+  return new Date(Math.max(since + (word ? own.terms : terms).undoWindow, notBefore));
 }

@@ -1,6 +1,5 @@
 import type { Config } from '../../../events/config/config.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
-import { claimNamesIn, claimNamesOf } from './claim/mounts.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import {
   is,
@@ -8,9 +7,12 @@ import {
   type CustomObject,
   type KubeObject,
   type Pod,
+  type PolicyRule,
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
+import { allow } from '../kubernetes/rules.ts';
 import { replicasOf, templateOf } from '../workloads/workload.ts';
+import { claimNamesIn, claimNamesOf } from './claim/mounts.ts';
 
 /** Custom resources that start pods later, from a spec that has a `claimName` somewhere. */
 const templates = [
@@ -162,4 +164,17 @@ function withVolumesOnly(pod: KubeObject): KubeObject {
   if (!is('Pod', pod)) return pod;
   const { volumes, nodeName } = pod.spec ?? {};
   return Object.assign(pod, { spec: { volumes, nodeName }, status: undefined });
+}
+
+/** What `readUsers` needs, and with it the claims and their sets. */
+export function userRules(config: Config): PolicyRule[] {
+  const custom = customResources(config).map((qualified) => {
+    const [resource = '', ...group] = qualified.split('.');
+    return { apiGroups: [group.join('.')], resources: [resource], verbs: ['list'] };
+  });
+  return [
+    ...allow(['get', 'list'], [...workloadKinds, 'Pod', 'PersistentVolumeClaim']),
+    ...allow(['list'], ['HorizontalPodAutoscaler']),
+    ...custom,
+  ];
 }

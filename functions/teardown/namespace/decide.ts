@@ -8,10 +8,19 @@ import {
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata } from '../../shared/kubernetes/writes.ts';
-import { annotationsOf, effective, isPaused, sourcesOf } from '../../shared/settings/effective.ts';
+import { isPaused, sourcesOf } from '../../shared/settings/effective.ts';
+import { capSlot } from '../../shared/storage/cap.ts';
+import { isTemporary } from '../../shared/storage/claim/owners.ts';
+import { protectiveIn } from '../../shared/storage/danger.ts';
+import type { ClaimFacts } from '../../shared/storage/facts.ts';
+import { coverageOf } from '../../shared/storage/hold/list.ts';
+import { termsOfNamespace } from '../../shared/storage/hold/plan.ts';
+import { isInForce, listOf } from '../../shared/storage/hold/read.ts';
+import { decideProtection } from '../../shared/storage/protection.ts';
+import { isForUnreadableWindow } from '../../shared/storage/terms.ts';
 import { managerOf } from '../../shared/workloads/managers.ts';
 import type { Workload } from '../../shared/workloads/workload.ts';
-import { wishFor } from '../claims.ts';
+import { awaitHold, objectionsTo } from '../belongings.ts';
 import { decide, leaveToCommand } from '../decide.ts';
 import {
   activeStop,
@@ -32,7 +41,6 @@ import { mayExpire } from '../scope.ts';
 import { report, take, waitFor, type Step } from '../step.ts';
 import { bringDown } from '../stop.ts';
 import { requestAnnotation, type Order } from '../view.ts';
-import { claimsAtStake, handDownTerms, isBinding, obstacleIn, protect } from './claims.ts';
 import type { Contents, NamespaceView } from './view.ts';
 
 /** Clients stop before the databases that they write to, and those before the agents on their nodes. */
@@ -70,9 +78,11 @@ function obstacles(
   by: Stop['by'],
   context: Context,
 ): Finding[] {
-  const { config, now } = context;
-  const isKept = effective('keep', sourcesOf(undefined, namespace, config)).value === 'enabled';
-  if (isKept) return [refusal(namespace, 'it is marked keep.')];
+  const { config } = context;
+  const { claims, cluster } = contents.disks;
+  const terms = termsOfNamespace(namespace.metadata.name, namespace, cluster, context);
+  if (terms?.keptBy && !isForUnreadableWindow(terms))
+    return [refusal(namespace, 'it is marked keep.')];
   const ofWorkloads = contents.members.flatMap(({ workload }) => {
     const manager = managerOf(workload);
     if (isPaused(sourcesOf(workload, namespace, config))) return `${describe(workload)} is paused.`;
@@ -80,15 +90,33 @@ function obstacles(
       ? `${manager.name} manages ${describe(workload)} and would put it back. Remove it there.`
       : [];
   });
-  const atStake = new Set(claimsAtStake(contents).filter((facts) => !isBinding(facts, now)));
-  const ofClaims = contents.claims.flatMap(
-    (facts) => wishFor(facts) ?? (atStake.has(facts) ? obstacleIn(facts) : undefined) ?? [],
+  return [
+    ...ofWorkloads.map((why) => refusal(namespace, why)),
+    ...objectionsTo(namespace, [...claims.values()], context),
+  ];
+}
+
+/** Saves each claim on its volume, and has the namespace listed, so that a claim made at the last moment is held too. */
+function secureAll(
+  namespace: Namespace,
+  { disks }: Contents,
+  by: Stop['by'],
+  context: Context,
+): Step | undefined {
+  const decision = decideProtection(disks, context);
+  const protective = protectiveIn(decision);
+  const { hold } = disks.cluster;
+  const saving = take(protective.filter(({ reason }) => reason !== 'HoldUpdated'));
+  if (saving ?? (isInForce(hold) && coverageOf(listOf(hold), namespace.metadata.name)))
+    return saving;
+  const findings = decision.findings.filter(({ reason }) => reason === 'ProtectionMissing');
+  return awaitHold(namespace, { actions: protective, findings }, by, context.now);
+}
+
+export function claimsAtStake({ disks }: Contents): ClaimFacts[] {
+  return [...disks.claims.values()].filter(
+    ({ claim }) => claim.spec?.volumeName && !isTemporary(claim),
   );
-  const paused = contents.leftVolumes.filter((one) => isPaused([annotationsOf(one, 'object')]));
-  const ofVolumes = paused
-    .filter((volume) => handDownTerms(namespace, [volume]).length > 0)
-    .map((volume) => `${describe(volume)} is paused, so it cannot be given the undo-window.`);
-  return [...ofWorkloads, ...ofClaims, ...ofVolumes].map((why) => refusal(namespace, why));
 }
 
 function stopWorkloads(contents: Contents, context: Context): Step | undefined {
@@ -121,7 +149,6 @@ function carryOut(
   by: Stop['by'],
   context: Context,
 ): Step {
-  const { now } = context;
   const held = obstacles(namespace, contents, by, context);
   const hasBegun = activeStop(ownRecord(namespace)) !== undefined;
   if (held.length > 0 && !hasBegun) return report(...held);
@@ -137,19 +164,17 @@ function carryOut(
   const claims = claimsAtStake(contents);
   const step =
     begin ??
-    take(claims.flatMap((facts) => protect(facts, now))) ??
+    secureAll(namespace, contents, by, context) ??
     (held.length > 0 ? report(...held) : undefined) ??
-    take(handDownTerms(namespace, contents.leftVolumes)) ??
     stopWorkloads(contents, context);
   if (step) return step;
-  const binding = claims.find((facts) => isBinding(facts, now));
-  if (binding) return waitFor(`${describe(binding.claim)} to be bound`, now);
 
   const { name } = namespace.metadata;
   const undo = ` "kubetender restore --all -n ${name}" brings back its ${counted(claims.length, 'claim')}.`;
   const message = `Deleted ${describe(namespace)}.${claims.length > 0 ? undo : ''}`;
   const write = { verb: 'delete' as const, object: namespace };
-  return { actions: [{ reason: 'NamespaceDeleted', message, write }], findings: [] };
+  const slot = capSlot('quarantine', namespace.metadata.uid, context.config);
+  return { actions: [{ reason: 'NamespaceDeleted', message, write, slot }], findings: [] };
 }
 
 /** The record of the stop goes last, so the disks stay protected until every workload is back. */
@@ -169,19 +194,6 @@ function callOff(
     (cancelled && note(namespace, cancelled, 'TeardownCancelled', 'Cancelled')) ??
     together(resuming) ??
     note(namespace, record.request && record, 'TeardownRecorded', 'Recorded')
-  );
-}
-
-/**
- * The delete cannot be made to depend on the claims, so one may have come just before it. The
- * namespace takes no more now, and its controller waits five seconds before it removes any.
- */
-function rescue(contents: Contents, isAttended: boolean, now: Date): Step {
-  const claims = claimsAtStake(contents);
-  const waits = isAttended || claims.some((facts) => isBinding(facts, now));
-  return (
-    take(claims.flatMap((facts) => protect(facts, now))) ??
-    (waits ? waitFor('Kubernetes to remove what is in it', now) : report())
   );
 }
 
@@ -207,7 +219,7 @@ export function decideNamespace(view: NamespaceView, context: Context, order?: O
   const stop = activeStop(known);
   const isHalted = isPaused(sourcesOf(undefined, namespace, config));
   if (isTerminating(namespace))
-    return contents && !isHalted ? rescue(contents, order !== undefined, now) : report();
+    return order ? waitFor('Kubernetes to remove what is in it', now) : report();
 
   const ordered: Verdict = order?.cancel
     ? { wish: 'none' }

@@ -1,19 +1,16 @@
 import { workloadKinds } from '../../../events/kinds.ts';
 import type { Context, Key } from '../../shared/chores/chore.ts';
-import type { ClaimFacts } from '../../shared/storage/facts.ts';
-import { setNamesFor } from '../../shared/storage/claim/membership.ts';
-import { readClaims, readVolumes } from '../../shared/storage/read.ts';
 import {
   is,
   isOwnedBy,
+  namespaceRef,
   type KubeObject,
   type Namespace,
-  type Objects,
-  type Volume,
 } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
-import { annotationsOf, effective } from '../../shared/settings/effective.ts';
-import { volumesOfNamespace } from '../../shared/storage/volume/find.ts';
+import { setNamesFor } from '../../shared/storage/claim/membership.ts';
+import type { ClaimFacts } from '../../shared/storage/facts.ts';
+import { readProtection, type ProtectionView } from '../../shared/storage/protection.ts';
 import { isRevision, type Workload } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';
 import { judgeRequest } from '../request.ts';
@@ -23,11 +20,7 @@ import type { Order, View } from '../view.ts';
 export interface Contents {
   /** Each workload, as its own teardown would see it. */
   members: (View & { workload: Workload })[];
-  /** All of them, with their volumes. */
-  claims: ClaimFacts[];
-  /** The volumes whose claims are gone. Read only if the namespace has an undo window to give them. */
-  leftVolumes: Volume[];
-  storageClasses: Objects['StorageClass'][];
+  disks: ProtectionView;
 }
 
 export interface NamespaceView {
@@ -44,35 +37,30 @@ const versionsOf = (sets: KubeObject[]): string =>
     .sort()
     .join();
 
-async function readLeftVolumes(
-  reader: Reader,
-  home: Namespace,
-  claims: ClaimFacts[],
-): Promise<Volume[]> {
-  if (!effective('undo-window', [annotationsOf(home, 'namespace')]).source) return [];
-  const bound = new Set(claims.map(({ claim }) => claim.spec?.volumeName));
-  const volumes = await volumesOfNamespace(reader, home.metadata.name);
-  return volumes.filter(({ metadata }) => !bound.has(metadata.name));
-}
-
 /**
- * Controllers, then pods, then claims, then volumes: whatever a controller made before it saw that
- * it should stop is in the lists, and the volumes are the last thing seen before the delete.
+ * Controllers, then pods, then disks: whatever a controller made before it saw that it should stop is
+ * in the lists.
  */
-async function readContents(reader: Reader, home: Namespace, context: Context): Promise<Contents> {
-  const namespace = home.metadata.name;
-  const [storageClasses, ...lists] = await Promise.all([
-    reader.list('StorageClass'),
-    ...workloadKinds.map((kind) => reader.list(kind, { namespace })),
-  ]);
-  const workloads = lists.flat();
+async function readContents(
+  reader: Reader,
+  subject: Namespace,
+  context: Context,
+): Promise<Contents> {
+  const namespace = subject.metadata.name;
+  const workloads = (
+    await Promise.all(workloadKinds.map((kind) => reader.list(kind, { namespace })))
+  ).flat();
   const pods = await reader.list('Pod', { namespace, lean: true });
-  const { claims: byName, sets } = await readClaims(reader, { namespace }, context, () => true);
-  if (versionsOf(sets) !== versionsOf(workloads.filter((one) => is('StatefulSet', one))))
-    return readContents(reader, home, context);
-  const claims = [...byName.values()];
-  const leftVolumes = await readLeftVolumes(reader, home, claims);
-  await readVolumes(reader, claims);
+  // Unless the Namespace has terms to hand down, the volumes of claims that went earlier do not matter.
+  const own = { ...context, memory: undefined, isNamespaceEdit: true };
+  const disks = await readProtection(namespaceRef(namespace), reader, own, {
+    revisions: () => true,
+    users: undefined,
+    neighbours: undefined,
+  });
+  if (versionsOf(disks.sets) !== versionsOf(workloads.filter((one) => is('StatefulSet', one))))
+    return readContents(reader, subject, context);
+  const claims = [...disks.claims.values()];
 
   const members = workloads
     .filter((workload) => !isRevision(workload))
@@ -84,7 +72,8 @@ async function readContents(reader: Reader, home: Namespace, context: Context): 
       return {
         key: { kind, namespace, name: metadata.name },
         workload,
-        namespace: home,
+        namespace: subject,
+        belongings: [],
         replicaSets: workloads.filter((one) => one.kind === 'ReplicaSet').filter(isOwn),
         jobs: workloads.filter((one) => one.kind === 'Job').filter(isOwn),
         pods,
@@ -92,7 +81,7 @@ async function readContents(reader: Reader, home: Namespace, context: Context): 
         revisions: claims[0]?.revisions?.filter(isOwn) ?? [],
       };
     });
-  return { members, claims, leftVolumes, storageClasses };
+  return { members, disks };
 }
 
 export async function readNamespace(
@@ -102,7 +91,7 @@ export async function readNamespace(
   order?: Order,
 ): Promise<NamespaceView> {
   const subject = await reader.get('Namespace', '', key.name);
-  // Without a UID it is a manifest. Where it may not delete, the function may not read volumes either.
+  // Without a UID it is a manifest.
   if (!subject?.metadata.uid || !(order ?? mayExpire(key.name, context.config)))
     return { key, subject };
   const known = ownRecord(subject);

@@ -1,14 +1,16 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
-import { isSystemNamespace } from '../../../events/names.ts';
-import { releaseClaims } from '../../../functions/collect-claims/release.ts';
+import { minute } from '../../../events/duration.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
-import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
+import { claimNamespaceOf, namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
+import { tuneHeapFor } from '../../../functions/shared/runtime/heap.ts';
 import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
-import { homeOf } from '../../../functions/shared/storage/volume/record.ts';
+import { listOf, readHold } from '../../../functions/shared/storage/hold/read.ts';
+import { claimKey, keyOfParts } from '../../../functions/shared/storage/locate.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { requireNamespace } from '../namespace.ts';
+import { releaseClaims } from '../operations/release.ts';
 import {
   dryRunOption,
   examples,
@@ -17,7 +19,6 @@ import {
   type FleetFlags,
 } from '../options.ts';
 import { printFinding, printReport } from '../report.ts';
-import { tuneHeapFor } from '../../../functions/shared/runtime/heap.ts';
 import { printClaimsTable } from '../scan/report/claims-table.ts';
 import { csvReport } from '../scan/report/csv-report.ts';
 import { printLongJson } from '../scan/report/json-report.ts';
@@ -42,9 +43,10 @@ async function namespacesOf({ cluster }: Connected, only: string | undefined): P
       { metadataOnly: true },
       ({ metadata }) => metadata.namespace,
     ),
-    cluster.select('PersistentVolume', { metadataOnly: true }, homeOf),
+    cluster.select('PersistentVolume', { metadataOnly: true }, claimNamespaceOf),
+    readHold(cluster).then((hold) => [...listOf(hold).namespaces.keys()]),
   ]);
-  return [...new Set(found.flat())].filter((name) => !isSystemNamespace(name)).sort();
+  return [...new Set(found.flat())].sort();
 }
 
 async function list(flags: Flags): Promise<void> {
@@ -61,7 +63,7 @@ async function list(flags: Flags): Promise<void> {
     print(csvReport({ ...result, storage, findings: [] }).trimEnd());
     return;
   }
-  if (printClaimsTable(result) === 0 && unseen.length === 0)
+  if (printClaimsTable(result, flags.all) === 0 && unseen.length === 0)
     progress(flags.all ? 'There are no claims.' : 'No storage is idle or quarantined.');
   if (storage.length > 0) print(`\n${billOf(storage)}\n${plain(prices)}`);
   findings
@@ -87,7 +89,16 @@ async function release(names: string[], flags: Flags): Promise<void> {
   }
   const outcomes = await pMap(
     namespaces,
-    (namespace) => runUntilDone(releaseClaims(names), namespaceRef(namespace), target),
+    (namespace) => {
+      const key =
+        names.length > 0
+          ? keyOfParts(
+              namespace,
+              names.map((name) => claimKey(namespace, name)),
+            )
+          : namespaceRef(namespace);
+      return runUntilDone(releaseClaims(names.length === 0), key, target, { timeout: minute });
+    },
     { concurrency: 4 },
   );
   const findings = outcomes.flatMap((outcome) => outcome.findings);
@@ -105,7 +116,7 @@ export function register(program: Command): void {
   withFleetFlags(program.command('claims'))
     .description('list idle storage: what it costs, whose it is, and what holds it')
     .argument('[names...]', 'with --release: only these claims')
-    .option('--all', 'also list the claims that are wanted, and why')
+    .option('--all', 'also list the claims that are wanted: why, and how each is protected')
     .addOption(
       new Option(
         '--release',

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { minute } from '../../../events/duration.ts';
-import { collect, type Collected } from '../../../functions/collect-claims/collect.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { collect, type Collected } from '../operations/collect/collect.ts';
 import {
   aimOf,
   dryRunOption,

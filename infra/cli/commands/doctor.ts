@@ -8,6 +8,7 @@ import { configFrom } from '../config.ts';
 import { connect } from '../connect.ts';
 import { verdictOf, type Check, type Verdict } from '../doctor/check.ts';
 import { installationCheck, reinstallAdvice } from '../doctor/cluster-checks.ts';
+import { holdCheck } from '../doctor/hold-check.ts';
 import { installedPod, podCheck, readPodLog } from '../doctor/pod-check.ts';
 import { probeCheck } from '../doctor/probe.ts';
 import { rbacCheck } from '../doctor/rights.ts';
@@ -80,6 +81,15 @@ async function checksFor({ dryRun, ...flags }: Flags, signal: AbortSignal): Prom
     ...(aws && !listed?.external ? aws.eksChecks(target, region) : []),
     rbacCheck(target, reinstallAdvice(target, pod), pod?.kind),
     ...(pod ? [podCheck(pod)] : []),
+    ...(config.chores.includes('protect-claims') && !config.dryRun
+      ? [
+          holdCheck(target, {
+            mayWrite: !dryRun && installation !== undefined,
+            timeout: flags.timeout,
+            signal,
+          }),
+        ]
+      : []),
     webhookCheck(target, { isExpected: isDeployed && hasAdmission(config), mayWrite: !dryRun }),
     ...(aws?.deadLetterChecks(target, region) ?? []),
     ...(isProbed ? [probe] : []),

@@ -1,15 +1,11 @@
 import type { Command } from 'commander';
 import { minute } from '../../../events/duration.ts';
-import {
-  restore,
-  restoreAll,
-  type Restoration,
-} from '../../../functions/collect-claims/restore.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { connect } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { restore, restoreAll, type Restoration } from '../operations/restore/restore.ts';
 import {
   dryRunOption,
   durationOption,
@@ -45,15 +41,7 @@ function checkCall(target: string | undefined, flags: Flags): void {
   if (flags.all && !flags.namespace) throw new UsageError('--all needs the namespace, with -n.');
 }
 
-function tellWhatIsNext(
-  { restored, withOlder }: Restoration,
-  namespace: string,
-  flags: Flags,
-): void {
-  if (withOlder.length > 0)
-    progress(
-      `There are older volumes too for ${withOlder.sort().join(', ')}. "kubetender claims -n ${namespace}" lists them.`,
-    );
+function tellWhatIsNext({ restored }: Restoration, namespace: string, flags: Flags): void {
   if (restored.length === 0) return;
   const claims = `${counted(restored.length, 'claim')} in ${namespace}`;
   if (flags.dryRun) progress(`${claims} would be restored.`);

@@ -1,13 +1,15 @@
 import type { Command } from 'commander';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
-import { choresOf } from '../../../functions/sweep/chores.ts';
+import { listOf, readHold } from '../../../functions/shared/storage/hold/read.ts';
+import { choresOf, unservedWishes } from '../../../functions/sweep/chores.ts';
 import { sweepHere } from '../../host/sweep-here.ts';
 import { connect, resolverFor } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { requireNamespace } from '../namespace.ts';
 import { notifierFor, withNotifyFlags, type NotifyFlags } from '../notify.ts';
+import { proveSweep } from '../operations/protect.ts';
 import {
   allNamespacesOption,
   dryRunOption,
@@ -25,7 +27,8 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
   await requireNamespace(target.cluster, flags.namespace);
   const notifier = await notifierFor(flags, target.config);
   const signal = interruptSignal();
-  const { actions, findings, failures, waiting } = await sweepHere({
+  const before = listOf(await readHold(target.cluster));
+  const { actions, failures, waiting, ...report } = await sweepHere({
     ...target,
     namespace: flags.namespace,
     chores: choresOf(target.config),
@@ -36,6 +39,15 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
       if (done % 50 === 0) progress(`Swept ${done} of ${total} pieces`);
     },
   });
+  const isProtecting =
+    target.config.chores.includes('protect-claims') && !target.config.dryRun && !signal.aborted;
+  const more = isProtecting
+    ? await proveSweep(target, before, actions, flags.namespace)
+    : await unservedWishes(target, flags.namespace);
+  await notifier
+    .publish(more.map((detail) => ({ 'detail-type': 'Finding Raised', detail })))
+    .catch(() => undefined);
+  const findings = [...report.findings, ...more];
   printReport({ actions, findings }, flags);
   for (const { chore, key, againAt } of waiting) {
     progress(`${chore} has more to do on ${describe(key)} from ${againAt.toISOString()}`);
@@ -47,6 +59,8 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
     ({ chore, key, error }) => `${chore} failed on ${describe(key)}: ${messageOf(error)}`,
   );
   if (!isNotified) lines.push('Some notifications could not be sent.');
+  if (findings.some(({ reason }) => reason === 'ProtectionMissing'))
+    lines.push('Not everything that has opted in is protected.');
   if (lines.length > 0) throw new Failure(lines.join('\n'));
   if (findings.some(({ reason }) => reason === 'WriteRefused'))
     throw new Failure('Some writes were refused.');

@@ -2,28 +2,40 @@ import type { Command } from 'commander';
 import { formatDuration, minute } from '../../../events/duration.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
 import { isSystemNamespace } from '../../../events/names.ts';
-import type { Chore, Context, Key } from '../../../functions/shared/chores/chore.ts';
+import {
+  nothingDue,
+  type Context,
+  type Key,
+  type Task,
+} from '../../../functions/shared/chores/chore.ts';
 import {
   describe,
   isTerminating,
+  namespaceOf,
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
 import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
+import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
-import { teardown } from '../../../functions/teardown/chore.ts';
 import { heldClaims } from '../../../functions/teardown/claims.ts';
 import { decide, isUnderWay } from '../../../functions/teardown/decide.ts';
-import { forecast, forecastNamespace } from '../../../functions/teardown/forecast.ts';
 import { decideNamespace } from '../../../functions/teardown/namespace/decide.ts';
 import { readNamespace, type NamespaceView } from '../../../functions/teardown/namespace/view.ts';
 import { activeStop, ownRecord } from '../../../functions/teardown/record.ts';
 import { isPermanent } from '../../../functions/teardown/scope.ts';
-import { readView, type Order, type View } from '../../../functions/teardown/view.ts';
+import {
+  deletesClaims,
+  readView,
+  type Order,
+  type View,
+} from '../../../functions/teardown/view.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { quarantineWhatGoes } from '../operations/protect.ts';
+import { forecast, forecastNamespace } from '../operations/teardown/forecast.ts';
 import {
   dryRunOption,
   durationOption,
@@ -97,13 +109,14 @@ async function follow(
 ): Promise<void> {
   const signal = interruptSignal();
   let last: ReturnType<typeof standingOf> | undefined;
-  const chore: Chore<View | NamespaceView> = {
-    ...teardown,
+  const task: Task<View | NamespaceView> = {
+    name: 'teardown',
     read: (_, reader, context) =>
       (key.kind === 'Namespace' ? readNamespace : readView)(key, reader, context, order),
     decide(view, context) {
       const wasUnderWay = last?.isUnderWay;
       last = standingOf(view, context);
+      if (last.isPaused) return nothingDue;
       const subject = last.subject?.metadata.uid === order.uid ? last.subject : undefined;
       // Or the order would begin anew, and delete what someone has just been told stays.
       if (!order.cancel && subject && wasUnderWay && !last.isUnderWay)
@@ -118,7 +131,7 @@ async function follow(
     ending,
     findings,
     waitsFor = 'its next steps',
-  } = await runUntilDone(chore, key, options, {
+  } = await runUntilDone(task, key, options, {
     timeout: flags.timeout,
     onRound({ actions }) {
       if (flags.output === 'json') report.actions.push(...actions);
@@ -152,20 +165,26 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   const key = { ...named, namespace: isNamespace ? '' : target.namespace };
   const { cluster, config } = target;
   const cancel = flags.cancel === true;
-  const context = { config, now: new Date() };
+  if (await isClusterPaused(cluster))
+    throw new Failure(`${describe(key)} stays: the whole cluster is paused.`);
+  const context = { config, now: cluster.now() };
   const view = await (isNamespace ? readNamespace : readView)(key, cluster, context, {
     uid: '',
     cancel,
   });
   if ('pods' in view) refuseIfBarred(view, target, flags);
   else refuseIfPermanent(view, flags);
-  const lines = 'pods' in view ? forecast(view) : forecastNamespace(view);
+  const lines = 'pods' in view ? forecast(view, context) : forecastNamespace(view, context);
   if (!cancel) lines.forEach((line) => progress(line));
 
   const report: Report = { actions: [], findings: [] };
   try {
     const uid = standingOf(view, context).subject?.metadata.uid ?? '';
     await follow(key, { uid, cancel }, target, flags, report);
+    const hasDisks =
+      'pods' in view ? deletesClaims(view.workload) || view.belongings.length > 0 : true;
+    if (hasDisks && !cancel && !config.dryRun)
+      report.actions.push(...(await quarantineWhatGoes(target, namespaceOf(key))));
   } finally {
     printReport(report, flags);
   }

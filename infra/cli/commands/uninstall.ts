@@ -1,9 +1,17 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
+import { endHolds } from '../../../functions/shared/runtime/end-holds.ts';
 import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { findRemnants, type Remnant } from '../operations/uninstall/remnants.ts';
+import {
+  isToGo,
+  removeRemnants,
+  type Choices,
+  type Removal,
+} from '../operations/uninstall/remove.ts';
 import {
   dryRunOption,
   examples,
@@ -16,12 +24,11 @@ import {
 import { printReport, type Report } from '../report.ts';
 import { printTable } from '../table.ts';
 import { printJson, progress } from '../terminal.ts';
-import { findRemnants, type Remnant } from '../uninstall/remnants.ts';
-import { isToGo, removeRemnants, type Choices, type Removal } from '../uninstall/remove.ts';
 
 interface Flags extends ClusterFlags, OutputFlags, Choices {
   yes?: boolean;
   stackIsGone?: boolean;
+  holdsOnly?: boolean;
 }
 
 function planFor(remnant: Remnant, flags: Flags): string {
@@ -30,9 +37,11 @@ function planFor(remnant: Remnant, flags: Flags): string {
   const plans: Record<Remnant['part'], string> = {
     unfinished: 'finish or cancel it first',
     installation: 'delete',
+    hold:
+      remnant.object.kind === 'PersistentVolume' ? 'quarantine' : 'delete, once no volume is held',
     workload: remnant.restarts ? restarting : 'take off',
     claim: 'take off',
-    protected: 'give it its own reclaim policy back',
+    protected: 'end its protection',
     quarantined: goes
       ? 'PURGE, unless it is kept or asked for'
       : 'stays, and can be restored; --purge ends that',
@@ -79,7 +88,16 @@ async function uninstall(flags: Flags): Promise<void> {
   const connected = await connect(flags);
   // A rehearsing installation must not close the way out.
   const target = { ...connected, config: { ...connected.config, dryRun: false } };
-  const found = await findRemnants(target.cluster);
+  if (flags.holdsOnly && flags.yes && !flags.dryRun) {
+    printReport({ actions: await endHolds(target), findings: [] }, flags);
+    progress(
+      'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
+    );
+    return;
+  }
+  const found = (await findRemnants(target.cluster)).filter(
+    ({ part }) => !flags.holdsOnly || part === 'hold',
+  );
   const obstacle = obstacleIn(found, flags);
   const removal: Removal = { actions: [], findings: [], failures: [] };
   if (!flags.yes || flags.dryRun) {
@@ -117,6 +135,12 @@ export function register(program: Command): void {
     .description('list all that kubetender has left in a cluster and, with --yes, take it off')
     .option('--yes', 'take it off; quarantined volumes stay')
     .option('--purge', 'also end every undo window, which deletes those disks')
+    .addOption(
+      new Option(
+        '--holds-only',
+        'only quarantine what is held, and remove the policy that holds',
+      ).conflicts('purge'),
+    )
     .option('--no-restarts', 'leave pins and placement rules, whose removal restarts pods')
     .option('--stack-is-gone', 'go on although an AWS stack has applied the manifests')
     .addOption(rolloutTimeoutOption())

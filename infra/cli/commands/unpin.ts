@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
-import { isSystemNamespace } from '../../../events/names.ts';
 import { patchableKinds } from '../../../events/kinds.ts';
-import { pinsRecord } from '../../../functions/shared/pins/record.ts';
+import { isSystemNamespace } from '../../../events/names.ts';
 import type { Key } from '../../../functions/shared/chores/chore.ts';
 import { controllerOf, refOf } from '../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../functions/shared/kubernetes/reader.ts';
-import { actionEntry } from '../../../functions/shared/runtime/outcomes.ts';
+import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
 import { connect } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { changeWorkload, restartInTurn, unpinning } from '../operations/unpin.ts';
 import {
   dryRunOption,
   examples,
@@ -19,7 +19,6 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { restartInTurn, unpinWorkload } from '../operations/unpin.ts';
 import { printReport } from '../report.ts';
 import { parseTarget } from '../target.ts';
 import { progress } from '../terminal.ts';
@@ -53,13 +52,12 @@ async function unpin(named: string[], flags: Flags): Promise<void> {
       : await pinnedIn(target.cluster, flags.allNamespaces ? undefined : target.namespace);
 
   const signal = interruptSignal();
-  const { actions: made, failures } = await restartInTurn(
+  const { actions, failures } = await restartInTurn(
     target,
     keys,
-    (key) => unpinWorkload(target, key),
+    (key) => changeWorkload(target, key, unpinning(true)),
     { timeout: flags.timeout, signal },
   );
-  const actions = made.map((action) => actionEntry(target, 'pin-images', action));
 
   printReport({ actions, findings: [] }, flags);
   signal.throwIfAborted();

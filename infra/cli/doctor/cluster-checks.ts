@@ -1,8 +1,8 @@
 import { homeNamespace } from '../../../events/names.ts';
 import { annotateCommand } from '../../../functions/shared/chores/findings.ts';
 import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
-import { isClusterPaused } from '../../../functions/shared/runtime/holds.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
+import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { release, type Installation } from '../../cluster/installation.ts';
 import { shellCommand } from '../terminal.ts';
 import { failed, ok, type Check } from './check.ts';

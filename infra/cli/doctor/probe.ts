@@ -19,8 +19,8 @@ export interface ProbeOptions {
 }
 
 /** An object that runs nothing and binds nothing, with a setting that changes nothing. */
-function probeFor({ settings, probe: kind }: Chore, namespace: string): Manifest {
-  const annotations = { [settingPrefix + (settings.optIns[0] ?? '')]: 'probe' };
+function probeFor({ optIns, probe: kind }: Chore, namespace: string): Manifest {
+  const annotations = { [settingPrefix + (optIns[0] ?? '')]: 'probe' };
   const metadata = { name: 'probe', namespace, annotations };
   if (kind === 'PersistentVolumeClaim') {
     const spec = {

@@ -1,10 +1,11 @@
 import type { ObjectRef } from '../../../events/bus.ts';
 import { collectClaims } from '../../../functions/collect-claims/chore.ts';
-import { summarize, type ClaimSummary } from '../../../functions/collect-claims/overview.ts';
 import { reconcileClaims } from '../../../functions/reconcile-claims/chore.ts';
-import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, namespaceRef, refOf } from '../../../functions/shared/kubernetes/objects.ts';
+import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
+import { summarize, type ClaimSummary } from '../scan/storage/summary.ts';
+import { readStorage } from '../scan/storage/view.ts';
 import type { Surveyor } from '../scan/surveyor.ts';
 
 export interface ClaimStory {
@@ -33,7 +34,7 @@ export async function claimStory(
 ): Promise<ClaimStory> {
   const key = namespaceRef(namespace);
   const context = { config, now, survey: true, memory: await memoryOf?.(collectClaims.name, key) };
-  const view = await collectClaims.read(key, reader, context).catch(ignoreForbidden);
+  const view = await readStorage(namespace, reader, context).catch(ignoreForbidden);
   // The other chore needs fewer rights.
   const { claims } =
     view ?? (await reconcileClaims.read(key, reader, context).catch(ignoreForbidden)) ?? {};

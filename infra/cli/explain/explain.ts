@@ -1,9 +1,12 @@
 import type { ObjectRef } from '../../../events/bus.ts';
 import type { Kind } from '../../../events/kinds.ts';
 import { isSystemNamespace } from '../../../events/names.ts';
+import { checkSettings } from '../../../functions/shared/chores/check-settings.ts';
+import { worksIn } from '../../../functions/shared/chores/chore.ts';
 import { distinct } from '../../../functions/shared/chores/findings.ts';
 import { beingRelabelled } from '../../../functions/shared/chores/journals.ts';
 import {
+  claimNamespaceOf,
   describe,
   is,
   namespaceOf,
@@ -12,18 +15,16 @@ import {
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
-import { homeOf } from '../../../functions/shared/storage/volume/record.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
-import { chores } from '../../../functions/sweep/chores.ts';
+import { chores, missingChores } from '../../../functions/sweep/chores.ts';
 import type { Connected } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import type { Report } from '../report.ts';
-import { checkSettings } from '../scan/check-settings.ts';
 import { withFixes } from '../scan/fixes.ts';
 import { allowingForGaps, unseenIn } from '../scan/gaps.ts';
+import { isSurveyed, keyFor, subjectsOf } from '../scan/keys.ts';
 import { worstFirst, type ScanResult } from '../scan/result.ts';
 import { liveSurveyor, type SurveyFlags } from '../scan/scan-cluster.ts';
-import { isSurveyed, keyFor, subjectsOf } from '../scan/keys.ts';
 import { decisionOn, type Surveyor } from '../scan/surveyor.ts';
 import { claimStory } from './claims.ts';
 import { historyOf, type PastEvent } from './history.ts';
@@ -44,7 +45,7 @@ const claimKinds = ['PersistentVolumeClaim', 'PersistentVolume', 'StatefulSet', 
 /** A volume is looked after from the namespace of its claim. */
 function namespaceFor(ref: ObjectRef, object: KubeObject | undefined): string {
   if (!object || !is('PersistentVolume', object)) return namespaceOf(ref);
-  return homeOf(object) ?? object.spec?.claimRef?.namespace ?? '';
+  return claimNamespaceOf(object) ?? '';
 }
 
 /** What the chores would do next, and find, about an object and those related to it. */
@@ -73,7 +74,7 @@ async function outlookOn(
     ]);
     for (const finding of findings.filter((one) => !isWide || isRelated(one.object)))
       outlook.findings.push(findingEntry(origin, chore.name, finding));
-    if (!config.chores.includes(chore.name) || isSystemNamespace(home)) continue;
+    if (!config.chores.includes(chore.name) || !worksIn(home, chore)) continue;
     for (const action of actions.filter(({ write }) => !isWide || isRelated(refOf(write.object))))
       outlook.actions.push(actionEntry(origin, chore.name, action));
     if (againAt && !isWide) {
@@ -81,7 +82,7 @@ async function outlookOn(
       outlook.later.push({ chore: chore.name, object: refOf(object), step: 'look again at', at });
     }
   }
-  for (const finding of checkSettings(object, config)) {
+  for (const finding of checkSettings(object, missingChores(config))) {
     if (!outlook.findings.some(({ message }) => message === finding.message))
       outlook.findings.push(findingEntry(origin, 'scan', finding));
   }
@@ -119,13 +120,18 @@ export async function explain(
     metadata: { ...ref, uid: '', resourceVersion: '' },
   };
   const outlook = await outlookOn(subject, home, isRelated, surveyor, now);
-  const steps = config.chores.includes('collect-claims') ? (story?.steps ?? []) : [];
+  const steps = (story?.steps ?? [])
+    .map((step) => ({
+      chore: step.step === 'purge' ? ('protect-claims' as const) : ('collect-claims' as const),
+      ...step,
+    }))
+    .filter(({ chore }) => config.chores.includes(chore));
 
   const manager = object && managerOf(object);
   const states = [
     ...(manager && !story?.facts ? [`It is managed by ${manager.name}.`] : []),
     ...(isRelabelled ? ['It is being relabelled, and every other chore waits for that.'] : []),
-    ...(isSystemNamespace(home) ? ['No chore changes anything in a kube-* namespace.'] : []),
+    ...(isSystemNamespace(home) ? ['In a kube-* namespace, only protection works.'] : []),
     ...(story?.states ?? []),
   ];
   if (!history) notes.add('Events may not be read, so what happened before is not shown.');
@@ -139,7 +145,7 @@ export async function explain(
     settings: settings ?? (object ? settingsOf(object, namespace, config) : []),
     states,
     actions: outlook.actions,
-    later: [...outlook.later, ...steps.map((step) => ({ chore: 'collect-claims', ...step }))],
+    later: [...outlook.later, ...steps],
     findings: withFixes(worstFirst(allowingForGaps(outlook.findings, inventory)), flags),
     history: history ?? [],
     unseen: unseenIn(inventory),

@@ -1,8 +1,7 @@
 import type { Config } from '../../../events/config/config.ts';
 import { formatDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
-import { claimSettingKeys } from '../../../functions/shared/storage/claim/origin.ts';
-import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
+import { settingsReadOn } from '../../../functions/shared/chores/check-settings.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import {
   effective,
@@ -10,7 +9,8 @@ import {
   type Effective,
   type Source,
 } from '../../../functions/shared/settings/effective.ts';
-import { settingsReadOn } from '../scan/check-settings.ts';
+import { claimSettingKeys } from '../../../functions/shared/storage/claim/origin.ts';
+import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 
 export interface SettingLine {
   key: SettingKey;
@@ -54,6 +54,6 @@ export function settingsOfClaim({ settings: own, mode }: ClaimFacts): SettingLin
     const isImplied = key === 'reconcile-claims' && mode !== own[key].value;
     return isImplied
       ? { ...lineOf(own['collect-claims']), key, value: mode, from: 'implied by collect-claims' }
-      : lineOf(own[key]);
+      : lineOf(effective(key, own.sources));
   });
 }

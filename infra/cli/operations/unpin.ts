@@ -1,35 +1,48 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
+import type { ActionTaken } from '../../../events/bus.ts';
+import type { Config } from '../../../events/config/config.ts';
+import { minute } from '../../../events/duration.ts';
 import { settingPrefix } from '../../../events/names.ts';
+import { markOf } from '../../../functions/relabel/marks.ts';
+import {
+  worksIn,
+  type Action,
+  type Key,
+  type Task,
+} from '../../../functions/shared/chores/chore.ts';
+import { unreadableRecord } from '../../../functions/shared/chores/findings.ts';
+import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
+import {
+  describe,
+  namespaceOf,
+  type Claim,
+  type KubeObject,
+} from '../../../functions/shared/kubernetes/objects.ts';
+import { valueOf } from '../../../functions/shared/kubernetes/records.ts';
+import { edit, setMetadata } from '../../../functions/shared/kubernetes/writes.ts';
 import { anyName, imageFields, setField } from '../../../functions/shared/pins/fields.ts';
 import { pinsRecord } from '../../../functions/shared/pins/record.ts';
 import { pinSettings } from '../../../functions/shared/pins/settings.ts';
 import { targetsOf } from '../../../functions/shared/pins/targets.ts';
-import { markOf } from '../../../functions/relabel/marks.ts';
-import type { Action, Key } from '../../../functions/shared/chores/chore.ts';
-import { unreadableRecord } from '../../../functions/shared/chores/findings.ts';
-import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
-import { isConflict, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
-import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
-import { valueOf } from '../../../functions/shared/kubernetes/records.ts';
-import { edit, setMetadata } from '../../../functions/shared/kubernetes/writes.ts';
 import { whyClaimHinders } from '../../../functions/shared/rollouts/harm.ts';
 import { releaseFields } from '../../../functions/shared/rollouts/ownership.ts';
 import { progressOf } from '../../../functions/shared/rollouts/progress.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
+import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
+import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
 import { podSpecOf } from '../../../functions/shared/workloads/admission.ts';
 import { readWorkload, type Workload } from '../../../functions/shared/workloads/workload.ts';
 import { Failure } from '../errors.ts';
 import { progress } from '../terminal.ts';
 
-const attempts = 10;
 const pollInterval = 500;
 
 /** Takes our digests off. With `optsOut`, the same patch keeps the chore from putting them back. */
 function unpinAction(
   workload: Workload,
   namespace: KubeObject | undefined,
-  { config }: Target,
+  config: Config,
   optsOut: boolean,
 ): Action | undefined {
   const reading = pinsRecord.read(workload);
@@ -56,33 +69,56 @@ function unpinAction(
 }
 
 export interface Change {
-  actions: Action[];
+  actions: ActionTaken[];
   /** Whether it began a rollout that should finish. */
   wasSettled?: boolean;
 }
 
-export async function unpinWorkload(target: Target, key: Key, optsOut = true): Promise<Change> {
-  const { cluster, config } = target;
-  const namespace = await cluster.get('Namespace', '', key.namespace);
-  let done: Change = { actions: [] };
-  for (let attempt = 1; attempt <= attempts; attempt++) {
-    const workload = await readWorkload(cluster, key);
-    if (!workload) throw new Failure(`${describe(key)} does not exist.`);
-    const unpin =
-      done.actions.length > 0 ? undefined : unpinAction(workload, namespace, target, optsOut);
-    const claim = unpin && (await readTerminatingClaim(cluster, workload));
-    if (claim) throw new Failure(`${describe(key)} keeps its pins: ${whyClaimHinders(claim)}.`);
-    if (config.dryRun) return { actions: unpin ? [unpin] : [] };
-    const next = unpin ?? releaseFields(workload);
-    if (!next) return done;
-    try {
-      await cluster.write(next.write);
-      if (unpin) done = { actions: [unpin], wasSettled: progressOf(workload) === 'settled' };
-    } catch (error) {
-      if (!isConflict(error)) throw error;
-    }
-  }
-  throw new Failure(`${describe(key)} keeps changing. Run the command again.`);
+/** Runs a task on one workload, and throws what stops it. */
+export async function changeWorkload(target: Target, key: Key, task: Task): Promise<Change> {
+  if (!worksIn(namespaceOf(key), task))
+    throw new Failure(
+      `${describe(key)} is in a kube-* namespace, where kubetender changes nothing.`,
+    );
+  const before = await readWorkload(target.cluster, key);
+  const { ending, actions, findings } = await runUntilDone(task, key, target, {
+    stopsAtFinding: true,
+    timeout: minute,
+  });
+  if (ending !== 'done')
+    throw new Failure(
+      findings.map(({ message }) => message).join(' ') ||
+        `${describe(key)} keeps changing. Run the command again.`,
+    );
+  const told = actions.filter(({ reason }) => !handsFieldsBack.includes(reason));
+  return {
+    actions: told,
+    wasSettled: told.length > 0 && before !== undefined && progressOf(before) === 'settled',
+  };
+}
+
+/** The patch that follows a change, so that the next server-side apply meets no conflict. */
+const handsFieldsBack = ['FieldsReleased'];
+
+export function unpinning(
+  optsOut: boolean,
+): Task<{ workload: Workload; namespace?: KubeObject; claim?: Claim }> {
+  return {
+    name: 'pin-images',
+    async read(key, reader, context) {
+      const namespace = await reader.get('Namespace', '', key.namespace);
+      const workload = await readWorkload(reader, key);
+      if (!workload) throw new Failure(`${describe(key)} does not exist.`);
+      return { workload, namespace, claim: await readTerminatingClaim(reader, workload, context) };
+    },
+    decide({ workload, namespace, claim }, { config }) {
+      const unpin = unpinAction(workload, namespace, config, optsOut);
+      if (unpin && claim)
+        throw new Failure(`${describe(workload)} keeps its pins: ${whyClaimHinders(claim)}.`);
+      const next = unpin ?? releaseFields(workload);
+      return { actions: next ? [next] : [], findings: [] };
+    },
+  };
 }
 
 async function waitForRollout(
@@ -111,9 +147,9 @@ export async function restartInTurn(
   keys: Key[],
   change: (key: Key) => Promise<Change>,
   { timeout, signal }: { timeout: number; signal: AbortSignal },
-): Promise<{ actions: Action[]; failures: string[] }> {
+): Promise<{ actions: ActionTaken[]; failures: string[] }> {
   const concurrency = target.config.rollouts.perNamespace;
-  const actions: Action[] = [];
+  const actions: ActionTaken[] = [];
   const failures: string[] = [];
   const state = { waiting: keys.length, isStuck: false };
   async function take(key: Key): Promise<void> {

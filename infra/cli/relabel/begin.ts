@@ -17,7 +17,7 @@ import { summaryOf } from '../../../functions/relabel/words.ts';
 import { isConflict } from '../../../functions/shared/kubernetes/errors.ts';
 import { createAtHome } from '../../../functions/shared/kubernetes/home.ts';
 import { describe, kubectlTarget } from '../../../functions/shared/kubernetes/objects.ts';
-import { isClusterPaused } from '../../../functions/shared/runtime/holds.ts';
+import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { readInstallation } from '../../cluster/installation.ts';
 import { Failure } from '../errors.ts';
 import { progress } from '../terminal.ts';
@@ -55,7 +55,7 @@ async function requireWayBack(
 
 /** Claims cannot shrink again, so the caller's right to write the journal is tried before they grow. */
 async function rehearseJournal({ target }: Job, plan: Journal['plan']): Promise<void> {
-  const object = journalManifest(plan, startOf(plan, new Date()));
+  const object = journalManifest(plan, startOf(plan, target.cluster.now()));
   const answer = await dryRun(target.cluster, { verb: 'create', object });
   if (typeof answer === 'string')
     throw new Failure(`The journal cannot be written: ${answer}. Nothing was changed.`);
@@ -117,7 +117,7 @@ export async function begin(job: Job, request: Request): Promise<boolean> {
   }
 
   const { plan, pods, findings } = planning;
-  const start = startOf(plan, new Date(), flags.detach ? undefined : holder);
+  const start = startOf(plan, target.cluster.now(), flags.detach ? undefined : holder);
   const summary = config.dryRun || flags.detach ? summaryOf(plan, start.steps, pods) : [];
   announce(job, summary, findings);
   if (config.dryRun) {

@@ -9,7 +9,7 @@ import { slowProgress } from '../terminal.ts';
 /** Puts the changes on the embedded host's bus, and waits until no chore has anything due now. */
 export async function feed(
   changes: ObjectChanged[],
-  { name, cluster, config, areDefaultsUnknown }: Connected,
+  { name, cluster, config }: Connected,
   signal: AbortSignal,
 ): Promise<Report & { failures: string[] }> {
   const report: Report = { actions: [], findings: [] };
@@ -17,7 +17,6 @@ export async function feed(
   const host = createHost({
     name,
     config,
-    areDefaultsUnknown,
     clusterFor: () => cluster,
     images: resolverFor(config),
     log: {

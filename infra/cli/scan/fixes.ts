@@ -18,6 +18,9 @@ export function aimed(
 ): string[] | undefined {
   const isInVain =
     isSystemNamespace(namespace) &&
+    !fix?.some((word) =>
+      /^(?:restore|protect|sweep)$|\/(?:keep|protect-claims|undo-window)\b/.test(word),
+    ) &&
     fix?.some((word) => word === 'kubetender' || word.startsWith(settingPrefix));
   return isInVain ? undefined : fix?.toSpliced(2, 0, ...aimOf(flags));
 }

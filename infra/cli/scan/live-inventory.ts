@@ -1,9 +1,16 @@
 import pMap from 'p-map';
 import { kinds, type Kind } from '../../../events/kinds.ts';
-import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
+import {
+  homeNamespace,
+  isSystemNamespace,
+  protectedLabel,
+  quarantineLabel,
+} from '../../../events/names.ts';
 import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
+import { hasTermSettings } from '../../../functions/shared/storage/terms.ts';
+import { hasLabel } from '../../../functions/shared/storage/volume/record.ts';
 import { readerOf, type Inventory, type Lookups } from './inventory.ts';
 import { createListFront, inListOrder } from './list-front.ts';
 import { createStore } from './object-store.ts';
@@ -22,7 +29,13 @@ export interface LiveScope {
 export const largeCluster = 20_000;
 
 /** Rights to these are granted by name or by namespace, if at all. */
-const readSingly: readonly Kind[] = ['Secret', 'ServiceAccount', 'ConfigMap'];
+const readSingly: readonly Kind[] = [
+  'Secret',
+  'ServiceAccount',
+  'ConfigMap',
+  'ValidatingAdmissionPolicy',
+  'ValidatingAdmissionPolicyBinding',
+];
 
 /**
  * Where one of these is forbidden, the answer is "none": decisions then say less, not something
@@ -141,8 +154,11 @@ export function liveInventory(cluster: Cluster, scope: LiveScope): Inventory {
 
   async function listedNamespaces(): Promise<string[]> {
     if (scope.namespace) return [scope.namespace];
-    const names = (await lookups.list('Namespace', {})).map(({ metadata }) => metadata.name);
-    return names.length > 0 ? names.filter((name) => !isSystemNamespace(name)) : [scope.fallback];
+    const all = await lookups.list('Namespace', {});
+    const shown = all.filter(
+      (one) => !isSystemNamespace(one.metadata.name) || hasTermSettings(one),
+    );
+    return all.length > 0 ? shown.map(({ metadata }) => metadata.name) : [scope.fallback];
   }
 
   return {
@@ -167,7 +183,13 @@ export function liveInventory(cluster: Cluster, scope: LiveScope): Inventory {
       if (scope.namespace) return;
       // Volumes outlive their namespace.
       const done = new Set(names);
-      yield* store.namespaces().filter((name) => !done.has(name) && !isSystemNamespace(name));
+      const isProtecting = (name: string): boolean =>
+        store
+          .list('PersistentVolume', { namespace: name })
+          .some((one) => hasLabel(one, protectedLabel, quarantineLabel));
+      yield* store
+        .namespaces()
+        .filter((name) => !done.has(name) && (!isSystemNamespace(name) || isProtecting(name)));
     },
     async subjects({ kind, namespace, labels }, within) {
       if (kind === 'Namespace')

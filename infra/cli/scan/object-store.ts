@@ -1,11 +1,10 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { is, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
-import type { Query } from '../../../functions/shared/kubernetes/reader.ts';
 import {
-  homeOf,
-  protectedLabel,
-  quarantineLabel,
-} from '../../../functions/shared/storage/volume/record.ts';
+  claimNamespaceOf,
+  is,
+  type KubeObject,
+} from '../../../functions/shared/kubernetes/objects.ts';
+import type { Query } from '../../../functions/shared/kubernetes/reader.ts';
 import { indexOf, type ObjectIndex } from './object-index.ts';
 
 /**
@@ -38,7 +37,7 @@ const volumes = 'PersistentVolume';
 
 function placeOf(object: KubeObject): string {
   if (!is(volumes, object)) return object.metadata.namespace ?? '';
-  return homeOf(object) ?? object.spec?.claimRef?.namespace ?? '';
+  return claimNamespaceOf(object) ?? '';
 }
 
 export interface StoreOptions {
@@ -108,9 +107,8 @@ export function createStore({ keptAsTheyAre = 0, prepare }: StoreOptions = {}): 
           ? byVolumeName.get(name)
           : byNamespace.get(namespace)?.get(collection),
       )?.named(name),
-    list(collection, { namespace, labels }) {
-      const wanted = collection === volumes ? labels?.matchLabels : undefined;
-      const place = namespace ?? wanted?.[quarantineLabel] ?? wanted?.[protectedLabel];
+    list(collection, { namespace, claimNamespace, labels }) {
+      const place = namespace ?? claimNamespace;
       const index =
         place === undefined ? openWhole(collection) : open(byNamespace.get(place)?.get(collection));
       return index?.matching(labels) ?? [];

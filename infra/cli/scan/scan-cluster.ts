@@ -3,9 +3,9 @@ import { ignoreForbidden, messageOf } from '../../../functions/shared/kubernetes
 import { is, type Volume } from '../../../functions/shared/kubernetes/objects.ts';
 import { entryStore } from '../../../functions/shared/runtime/entries.ts';
 import { tuneHeapFor } from '../../../functions/shared/runtime/heap.ts';
-import { isClusterPaused } from '../../../functions/shared/runtime/holds.ts';
 import { ledgerLabel, openLedgers } from '../../../functions/shared/runtime/ledger.ts';
 import { regionOf } from '../../../functions/shared/storage/cost.ts';
+import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { handleOf } from '../../../functions/shared/storage/volume/record.ts';
 import { resolverFor, type Connected } from '../connect.ts';
 import { Failure } from '../errors.ts';

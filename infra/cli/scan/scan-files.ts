@@ -1,11 +1,13 @@
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
 import { hasPodSpec } from '../../../functions/admit/review.ts';
+import { checkSettings, settingsReadOn } from '../../../functions/shared/chores/check-settings.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { isWorkload } from '../../../functions/shared/workloads/workload.ts';
+import { missingChores } from '../../../functions/sweep/chores.ts';
 import { configFrom } from '../config.ts';
 import { resolverFor } from '../connect.ts';
 import { UsageError } from '../errors.ts';
@@ -16,7 +18,6 @@ import { readRepository } from '../repository/repository.ts';
 import type { Site } from '../repository/site.ts';
 import { slowProgress } from '../terminal.ts';
 import { dropPlaceholders, imageFindings, isJudged } from './file-images.ts';
-import { checkSettings, settingsReadOn } from './check-settings.ts';
 import { fileInventory, keep, mayBeRead } from './file-inventory.ts';
 import { unseenIn } from './gaps.ts';
 import { createStore, type ObjectStore } from './object-store.ts';
@@ -135,7 +136,7 @@ export async function scanFiles(
       addTo(layers, located);
       // The survey comes only to the kinds that some chore reads.
       if (settingsReadOn(object.kind).length > 0) return;
-      for (const finding of checkSettings(object, config))
+      for (const finding of checkSettings(object, missingChores(config)))
         strays.push(locate(findingEntry({ name: 'files', config }, 'scan', finding), located));
     },
   });

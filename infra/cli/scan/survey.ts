@@ -2,10 +2,13 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
-import { isSystemNamespace } from '../../../events/names.ts';
 import { collectClaims } from '../../../functions/collect-claims/chore.ts';
+import { protectClaims } from '../../../functions/protect-claims/chore.ts';
+import { checkSettings } from '../../../functions/shared/chores/check-settings.ts';
 import {
   combine,
+  nothingDue,
+  worksIn,
   type Chore,
   type Decision,
   type Finding,
@@ -14,9 +17,8 @@ import {
 import { identityOf } from '../../../functions/shared/chores/findings.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { quarantinedVolumes } from '../../../functions/shared/storage/volume/record.ts';
-import { chores } from '../../../functions/sweep/chores.ts';
+import { chores, missingChores } from '../../../functions/sweep/chores.ts';
 import type { Report } from '../report.ts';
-import { checkSettings } from './check-settings.ts';
 import { isPart, isSurveyed, keysIn } from './keys.ts';
 import { operatorPodFindings } from './operator-pods.ts';
 import type { ClaimLine, StorageEntry } from './storage/entry.ts';
@@ -43,6 +45,8 @@ export interface SurveyOptions {
   claims?: 'unwanted' | 'all';
   tell: (progress: string) => void;
 }
+
+const storageChores: Chore[] = [protectClaims, collectClaims];
 
 /** Where settings are read. */
 const settable: Subject[] = [
@@ -99,13 +103,14 @@ async function surveyNamespace(
     }
   }
 
-  const { view, decision, ...storage } = await storageIn(namespace, surveyor, now, options.claims);
-  for (const chore of options.claims ? [collectClaims] : chores) {
+  const { view, decisions, ...storage } = await storageIn(namespace, surveyor, now, options.claims);
+  for (const chore of options.claims ? storageChores : chores) {
     if (!namespace || !isSurveyed(chore, config)) continue;
-    const verdict =
-      chore === collectClaims ? decision : await consult(chore, namespace, surveyor, now);
+    const verdict = storageChores.includes(chore)
+      ? (decisions[chore.name] ?? nothingDue)
+      : await consult(chore, namespace, surveyor, now);
     raise(chore.name, verdict.findings);
-    const mayAct = config.chores.includes(chore.name) && !isSystemNamespace(namespace);
+    const mayAct = config.chores.includes(chore.name) && worksIn(namespace, chore);
     for (const action of verdict.actions) {
       raise(chore.name, action.findings ?? []);
       if (mayAct && !action.quiet) actions.push(actionEntry(origin, chore.name, action));
@@ -117,7 +122,7 @@ async function surveyNamespace(
     for (const object of await inventory.subjects(subject, namespace)) {
       if (isPart(object)) continue;
       counts[object.kind] = (counts[object.kind] ?? 0) + 1;
-      if (!options.claims) raise('scan', checkSettings(object, config));
+      if (!options.claims) raise('scan', checkSettings(object, missingChores(config)));
     }
   }
   if (!options.claims) {

@@ -1,13 +1,13 @@
 import type { Finding } from '../../../functions/shared/chores/chore.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
-import { isInRange } from '../../../functions/shared/storage/claim/membership.ts';
-import type { ClaimsView } from '../../../functions/shared/storage/read.ts';
 import { groupBy } from '../../../functions/shared/kubernetes/group-by.ts';
 import { describe, isTerminating, refOf } from '../../../functions/shared/kubernetes/objects.ts';
+import { isInRange } from '../../../functions/shared/storage/claim/membership.ts';
 import { bytesOf } from '../../../functions/shared/storage/cost.ts';
+import type { Disks } from '../../../functions/shared/storage/read.ts';
 
 /** StatefulSets whose claims ask for another size than their template, which Kubernetes never mends. */
-export function templateSizeFindings({ claims, namespace }: ClaimsView): Finding[] {
+export function templateSizeFindings({ claims, scope }: Disks): Finding[] {
   const members = [...claims.values()].flatMap(({ claim, membership }) =>
     membership && isInRange(membership) && !isTerminating(claim)
       ? { ...membership, size: claim.spec?.resources?.requests?.storage ?? '' }
@@ -31,7 +31,7 @@ export function templateSizeFindings({ claims, namespace }: ClaimsView): Finding
     );
     const message = `${describe(set)} gives a new replica ${wanted} for ${template}, but has ${counted(others.length, 'claim')} of ${[...new Set(others)].join(' or ')}. Resize it, so that they agree.`;
     const resize = ['kubetender', 'resize', `sts/${set.metadata.name}`, `${template}=${largest}`];
-    const fix = [...resize, '-n', namespace];
+    const fix = [...resize, '-n', scope.namespace];
     return [{ reason: 'ClaimSizeMismatch', object: refOf(set), message, fix }];
   });
 }

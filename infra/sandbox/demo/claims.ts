@@ -1,8 +1,8 @@
-import { restore, restoreAll } from '../../../functions/collect-claims/restore.ts';
-import { markOf } from '../../../functions/shared/storage/claim/records.ts';
 import type { Claim } from '../../../functions/shared/kubernetes/objects.ts';
-import { originOf } from '../../../functions/shared/storage/claim/origin.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
+import { originOf } from '../../../functions/shared/storage/claim/origin.ts';
+import { markOf } from '../../../functions/shared/storage/claim/records.ts';
+import { restore, restoreAll } from '../../cli/operations/restore/restore.ts';
 import { claimsIn, deployDatabase, settle, volumesOf } from './props.ts';
 import type { Scene, Stage } from './stage.ts';
 

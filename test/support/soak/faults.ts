@@ -3,7 +3,7 @@ import { createServer, request as requestHttp } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { userOf } from '../../../events/names.ts';
 import { choreNames } from '../../../events/routing.ts';
-import { restore } from '../../../functions/collect-claims/restore.ts';
+import { restore } from '../../../infra/cli/operations/restore/restore.ts';
 import { openSession } from '../../../functions/shared/runtime/session.ts';
 import { chores } from '../../../functions/sweep/chores.ts';
 import { sweepHere } from '../../../infra/host/sweep-here.ts';

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { setOwners } from '../../kubernetes/writes.ts';
+import { ownersOf } from './owners.ts';
 
 // The guard is a plain owner reference from a claim to its own Namespace. The garbage collector
 // deletes an object only when all its owners are gone, and the StatefulSet controller leaves other
@@ -18,6 +19,8 @@ const guardSchema = z.object({
   foreign: z.boolean().optional(),
   /** The settings behind the hold of reconcile-claims that came from the configuration's defaults. */
   defaults: z.array(z.string()).optional(),
+  /** Those defaults have vanished, and that hold lasts until then. */
+  endsAt: z.iso.datetime().optional(),
 });
 
 export const guardRecord = defineRecord('guard', guardSchema);
@@ -51,9 +54,24 @@ export function guardHolders(claim: Claim): string[] {
   return recordOf(claim)?.holders ?? [];
 }
 
-export function guardDefaults(claim: Claim): string[] {
+/** What the hold of reconcile-claims rests on. */
+export type GuardBasis = Pick<z.infer<typeof guardSchema>, 'defaults' | 'endsAt'>;
+
+export function guardBasisOf(claim: Claim): GuardBasis {
   const record = recordOf(claim);
-  return record?.holders.includes('reconcile-claims') ? (record.defaults ?? []) : [];
+  return record?.holders.includes('reconcile-claims')
+    ? { defaults: record.defaults, endsAt: record.endsAt }
+    : {};
+}
+
+/** The references to other namespaces that came along when a guarded claim's manifest was copied. */
+export function copiedGuardsOf(claim: Claim): OwnerReference[] {
+  const record = valueOf(guardRecord.read(claim));
+  if (!record || record.foreign) return [];
+  return ownersOf(claim).filter(
+    ({ apiVersion, kind, name }) =>
+      apiVersion === 'v1' && kind === 'Namespace' && name !== claim.metadata.namespace,
+  );
 }
 
 /**
@@ -64,7 +82,7 @@ export function addGuard(
   draft: Claim,
   namespace: KubeObject,
   holder: GuardHolder,
-  defaults: string[] = guardDefaults(draft),
+  basis: GuardBasis = guardBasisOf(draft),
 ): void {
   const record = recordOf(draft);
   const foreign = isGuarded(draft) && (record ? record.foreign : true);
@@ -79,7 +97,7 @@ export function addGuard(
     uid: draft.metadata.uid,
     holders,
     foreign: foreign || undefined,
-    defaults: defaults.length > 0 ? defaults : undefined,
+    ...basis,
   });
 }
 
@@ -109,6 +127,6 @@ export function isBeingRecreated(claim: Claim): boolean {
 }
 
 /** Whether a teardown or a relabel has the claim in hand. */
-export function isHeld(claim: Claim): boolean {
+export function isInHand(claim: Claim): boolean {
   return guardHolders(claim).some((holder) => holder !== 'reconcile-claims');
 }

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { groupOf } from '../../../../events/kinds.ts';
-import { settingPrefix } from '../../../../events/names.ts';
 import type { SettingKey } from '../../../../events/settings.ts';
 import {
   controllerOf,
@@ -12,6 +11,7 @@ import {
 } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { matchesSelector } from '../../kubernetes/selectors.ts';
+import { annotationsOf } from '../../settings/effective.ts';
 import {
   claimNameOf,
   firstOrdinalOf,
@@ -93,7 +93,7 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
 /** What a claim should record while its set exists. Without `revisions`, it keeps those it has. */
 export function originFrom(claim: Claim, membership: Membership, revisions?: KubeObject[]): Origin {
   const { set } = membership;
-  const { name, uid, creationTimestamp = '', annotations = {}, finalizers = [] } = set.metadata;
+  const { name, uid, creationTimestamp = '', finalizers = [] } = set.metadata;
   const recorded = originOf(claim);
   const earlier = recorded?.set.uid === uid ? recorded : undefined;
   const owned = (revisions ?? [])
@@ -106,8 +106,9 @@ export function originFrom(claim: Claim, membership: Membership, revisions?: Kub
     isTerminating(set) &&
     (finalizers.includes('orphan') ||
       (revisions ?? []).some((one) => known.includes(one.metadata.uid) && !isOwnedBy(one, set)));
+  const own = annotationsOf(set, 'set');
   const settings = claimSettingKeys.flatMap((key) => {
-    const text = annotations[settingPrefix + key];
+    const text = own.textOf(key);
     return text === undefined ? [] : [[key, text] as const];
   });
   const { whenDeleted } = retentionOf(set);

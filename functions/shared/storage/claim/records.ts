@@ -33,15 +33,17 @@ const holdSchema = z.object({
   since: z.iso.datetime(),
   /** Release 0.1.0 made the set an owner of the claim. That reference is taken off again. */
   given: z.literal(true).optional(),
+  /** The set owned the claim when the teardown began, so its policy would have deleted it. */
+  wasOwned: z.literal(true).optional(),
 });
 
 /** Says that a teardown guards a claim. It leads a sweep to the guard when the set is gone. */
-export type Hold = z.infer<typeof holdSchema>;
+export type TeardownHold = z.infer<typeof holdSchema>;
 
-export const holdRecord = defineRecord('teardown-hold', holdSchema);
+export const teardownHoldRecord = defineRecord('teardown-hold', holdSchema);
 
-export function holdOf(claim: KubeObject): Hold | undefined {
-  const hold = valueOf(holdRecord.read(claim));
+export function teardownHoldOf(claim: KubeObject): TeardownHold | undefined {
+  const hold = valueOf(teardownHoldRecord.read(claim));
   return hold?.uid === claim.metadata.uid ? hold : undefined;
 }
 
@@ -51,4 +53,10 @@ export const restoredRecord = defineRecord(
   z.object({ version: z.literal(1), at: z.iso.datetime() }),
 );
 
-export const claimRecords = [originRecord, guardRecord, markRecord, holdRecord, restoredRecord];
+export const claimRecords = [
+  originRecord,
+  guardRecord,
+  markRecord,
+  teardownHoldRecord,
+  restoredRecord,
+];

@@ -1,15 +1,17 @@
 import type { Config } from '../../../../events/config/config.ts';
-import { settingPrefix } from '../../../../events/names.ts';
 import type { SettingKey, Settings } from '../../../../events/settings.ts';
+import type { Finding } from '../../chores/chore.ts';
+import { invalidSettings } from '../../chores/findings.ts';
 import type { Claim, KubeObject } from '../../kubernetes/objects.ts';
 import {
   annotationsOf,
   effective,
+  hasSettings,
   sourcesOf,
   type Effective,
   type Source,
 } from '../../settings/effective.ts';
-import { originOf, type claimSettingKeys } from './origin.ts';
+import { originOf } from './origin.ts';
 
 /** Whether it says `disabled`, or something that cannot be read, for one of the opt-ins. */
 function optsOut(source: Source, key: SettingKey): boolean {
@@ -54,16 +56,24 @@ function claimSources(
   ];
 }
 
-export type ClaimSettings = { [Key in (typeof claimSettingKeys)[number]]: Effective<Key> };
+const ownKeys = ['reconcile-claims', 'collect-claims', 'grace', 'paused'] as const;
+
+/** `sources` are for `terms.ts`, which reads the other settings. */
+export type ClaimSettings = { [Key in (typeof ownKeys)[number]]: Effective<Key> } & {
+  sources: Source[];
+};
+
+export function invalidClaimSettings(settings: ClaimSettings): Finding[] {
+  return invalidSettings(ownKeys.map((key) => settings[key]));
+}
 
 function settingsFrom(sources: Source[]): ClaimSettings {
   return {
-    'protect-claims': effective('protect-claims', sources),
+    sources,
     'reconcile-claims': effective('reconcile-claims', sources),
     'collect-claims': effective('collect-claims', sources),
     grace: effective('grace', sources),
-    'undo-window': effective('undo-window', sources),
-    keep: effective('keep', sources),
+
     paused: effective('paused', sources),
   };
 }
@@ -75,9 +85,7 @@ export function settingsIn(
 ): (claim: Claim, set?: KubeObject) => ClaimSettings {
   const shared = new Map<KubeObject | undefined, ClaimSettings>();
   return (claim, set) => {
-    const hasOwn =
-      Object.keys(claim.metadata.annotations ?? {}).some((key) => key.startsWith(settingPrefix)) ||
-      (!set && originOf(claim) !== undefined);
+    const hasOwn = hasSettings(claim) || (!set && originOf(claim) !== undefined);
     const known = hasOwn ? undefined : shared.get(set);
     const settings = known ?? settingsFrom(claimSources(claim, set, namespace, config));
     if (!hasOwn) shared.set(set, settings);

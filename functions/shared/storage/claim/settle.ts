@@ -1,36 +1,48 @@
 import type { Config } from '../../../../events/config/config.ts';
+import { isSettingKey } from '../../../../events/settings.ts';
+import type { Context } from '../../chores/chore.ts';
 import { isTerminating, type Claim, type OwnerReference } from '../../kubernetes/objects.ts';
 import { edit, setOwners, type Write } from '../../kubernetes/writes.ts';
+import { ownerFromFirstRelease } from '../earlier-releases.ts';
 import type { ClaimFacts } from '../facts.ts';
+import { askedBy, isForUnreadableWindow, shortestNotice } from '../terms.ts';
 import {
   addGuard,
-  guardDefaults,
-  isGuarded,
-  isHeld,
+  guardBasisOf,
+  isInHand,
   removeGuard,
+  type GuardBasis,
   type GuardHolder,
 } from './guard.ts';
 import { originFrom, originRecord, type Origin } from './origin.ts';
 import { contradictsPolicy, isFromSet, ownersOf } from './owners.ts';
-import { holdOf, holdRecord, markRecord, restoredRecord, type Hold, type Mark } from './records.ts';
+import {
+  markRecord,
+  restoredRecord,
+  teardownHoldRecord,
+  type Mark,
+  type TeardownHold,
+} from './records.ts';
 import { collectsUnused, hasInvalidOptIn } from './settings.ts';
 
 /**
- * What a chore needs of a claim. `null` takes a record off. There is no way to ask for an owner but
- * the guard: making the set one would be a delete without an undo.
+ * What a chore needs of a claim. `null` takes a record off. There is no way to ask for a new owner
+ * but the guard: making the set one would be a delete.
  */
 export interface ClaimNeeds {
   /** For each holder that is named, whether it needs the guard. */
   guard?: Partial<Record<GuardHolder, boolean>>;
-  /** With a guard for reconcile-claims: the defaults that it rests on. */
-  guardDefaults?: string[];
+  /** With a guard for reconcile-claims. */
+  guardBasis?: GuardBasis;
   /** References that are to come off. */
   disown?: OwnerReference[];
   /** The set is being deleted, and may take the claim along as it would without the guard. */
   mayGoWithSet?: boolean;
+  /** With that: the set's reference, which a teardown's scale-down under `whenScaled: Delete` took off. */
+  formerOwner?: OwnerReference;
   origin?: Origin | null;
   mark?: Mark | null;
-  hold?: Hold | null;
+  hold?: TeardownHold | null;
   restoredAt?: string | null;
   /** Labels and annotations that a restored claim lacks. */
   metadata?: Pick<Claim['metadata'], 'labels' | 'annotations'>;
@@ -45,68 +57,90 @@ function isSound(owner: OwnerReference, { membership }: ClaimFacts, needs: Claim
   );
 }
 
+function dropOwners(draft: Claim, isDropped: (owner: OwnerReference) => boolean): void {
+  if (ownersOf(draft).some(isDropped))
+    setOwners(
+      draft,
+      ownersOf(draft).filter((owner) => !isDropped(owner)),
+    );
+}
+
+const hasNamespaceOwner = (claim: Claim): boolean =>
+  ownersOf(claim).some(({ kind }) => kind === 'Namespace');
+
+function settleOwners(draft: Claim, facts: ClaimFacts, needs: ClaimNeeds): void {
+  const { claim, namespace } = facts;
+  const stale =
+    needs.origin === undefined && needs.hold === undefined
+      ? undefined
+      : ownerFromFirstRelease(facts);
+  dropOwners(
+    draft,
+    ({ uid }) => uid === stale || (needs.disown ?? []).some((owner) => owner.uid === uid),
+  );
+  if (needs.formerOwner) setOwners(draft, [...ownersOf(draft), needs.formerOwner]);
+  for (const holder of ['reconcile-claims', 'teardown', 'relabel'] as const) {
+    if (needs.guard?.[holder] && namespace) addGuard(draft, namespace, holder, needs.guardBasis);
+  }
+  for (const [holder, isNeeded] of Object.entries(needs.guard ?? {})) {
+    if (!isNeeded) removeGuard(draft, holder);
+  }
+  // Behind the guard a reference may have died, or come to contradict the policy. Alone, it is a delete.
+  if (hasNamespaceOwner(claim) && !hasNamespaceOwner(draft))
+    dropOwners(draft, (owner) => isFromSet(claim, owner) && !isSound(owner, facts, needs));
+}
+
+function settleRecords(
+  draft: Claim,
+  { metadata, origin, mark, hold, restoredAt }: ClaimNeeds,
+): void {
+  if (metadata) {
+    draft.metadata.labels = { ...metadata.labels, ...draft.metadata.labels };
+    draft.metadata.annotations = { ...metadata.annotations, ...draft.metadata.annotations };
+  }
+  if (origin !== undefined) originRecord.write(draft, origin ?? undefined);
+  if (mark !== undefined) markRecord.write(draft, mark ?? undefined);
+  if (hold !== undefined) teardownHoldRecord.write(draft, hold ?? undefined);
+  if (restoredAt !== undefined)
+    restoredRecord.write(draft, restoredAt ? { version: 1, at: restoredAt } : undefined);
+}
+
 /** The one write that gives a claim the owners and records that are needed; none if it has them. */
 export function settleClaim(facts: ClaimFacts, needs: ClaimNeeds): Write | undefined {
-  const { claim, namespace, origin } = facts;
   if (facts.unreadable) return undefined;
-  return edit(claim, (draft) => {
-    const drop = (isDropped: (owner: OwnerReference) => boolean): void => {
-      if (ownersOf(draft).some(isDropped))
-        setOwners(
-          draft,
-          ownersOf(draft).filter((owner) => !isDropped(owner)),
-        );
-    };
-    const isGiven = origin?.ownedAt !== undefined || holdOf(claim)?.given === true;
-    if (isGiven && (needs.origin !== undefined || needs.hold !== undefined))
-      drop(({ uid }) => uid === (holdOf(claim)?.setUid ?? origin?.set.uid));
-    drop(({ uid }) => needs.disown?.some((owner) => owner.uid === uid) ?? false);
-
-    for (const holder of ['reconcile-claims', 'teardown', 'relabel'] as const) {
-      if (needs.guard?.[holder] && namespace)
-        addGuard(draft, namespace, holder, needs.guardDefaults);
-    }
-    for (const [holder, isNeeded] of Object.entries(needs.guard ?? {})) {
-      if (!isNeeded) removeGuard(draft, holder);
-    }
-    // Behind the guard a reference may have died, or come to contradict the policy. Alone, it is a delete.
-    if (isGuarded(claim) && !isGuarded(draft))
-      drop((owner) => isFromSet(claim, owner) && !isSound(owner, facts, needs));
-
-    if (needs.metadata) {
-      const { labels, annotations } = draft.metadata;
-      draft.metadata.labels = { ...needs.metadata.labels, ...labels };
-      draft.metadata.annotations = { ...needs.metadata.annotations, ...annotations };
-    }
-    if (needs.origin !== undefined) originRecord.write(draft, needs.origin ?? undefined);
-    if (needs.mark !== undefined) markRecord.write(draft, needs.mark ?? undefined);
-    if (needs.hold !== undefined) holdRecord.write(draft, needs.hold ?? undefined);
-    if (needs.restoredAt !== undefined)
-      restoredRecord.write(
-        draft,
-        needs.restoredAt ? { version: 1, at: needs.restoredAt } : undefined,
-      );
+  return edit(facts.claim, (draft) => {
+    settleOwners(draft, facts, needs);
+    settleRecords(draft, needs);
   });
 }
 
-const guardSettings = ['reconcile-claims', 'collect-claims', 'keep'] as const;
-
-/** The defaults that its guard rests on and that this caller cannot see. */
-function unseenDefaults({ claim, settings, areDefaultsUnknown }: ClaimFacts): string[] {
-  const recorded = areDefaultsUnknown ? guardDefaults(claim) : [];
-  return guardSettings.filter((key) => recorded.includes(key) && !settings[key].source);
+/** What the guard of reconcile-claims rests on, if the settings ask for one. */
+function basisOfGuard({ mode, settings }: ClaimFacts): GuardBasis | undefined {
+  const { terms } = askedBy(settings.sources);
+  const isKept = terms.keptBy !== undefined && !isForUnreadableWindow(terms);
+  if (mode === 'disabled' || (mode !== 'guarded' && !isKept)) return undefined;
+  const optIns =
+    mode === 'guarded'
+      ? (['reconcile-claims'] as const)
+      : (['reconcile-claims', 'collect-claims'] as const);
+  const defaults = [
+    ...optIns.filter((key) => settings[key].source?.level === 'defaults'),
+    ...(mode !== 'guarded' && terms.keptBy === 'defaults' ? ['keep'] : []),
+  ];
+  return { defaults: defaults.length > 0 ? defaults : undefined };
 }
 
-function defaultsBehindGuard(facts: ClaimFacts): string[] {
-  const { mode, settings } = facts;
-  const keys = mode === 'guarded' ? (['reconcile-claims'] as const) : guardSettings;
-  const unseen = unseenDefaults(facts);
-  return keys.filter((key) => settings[key].source?.level === 'defaults' || unseen.includes(key));
-}
-
-/** Whether the claim may have opted in, whatever its settings seem to say. */
-function isOptInUnclear(facts: ClaimFacts): boolean {
-  return hasInvalidOptIn(facts.settings) || unseenDefaults(facts).length > 0;
+/** A guard whose default has vanished lasts through a notice, as protection does: the configuration may be the wrong one. */
+function noticeOfGuard({ claim, settings }: ClaimFacts, now: Date): GuardBasis | undefined {
+  const { defaults = [], endsAt = new Date(now.getTime() + shortestNotice).toISOString() } =
+    guardBasisOf(claim);
+  const isAnnotated = (key: string): boolean =>
+    settings.sources.some(
+      (source) => source.object && isSettingKey(key) && source.textOf(key) !== undefined,
+    );
+  return defaults.some((key) => !isAnnotated(key)) && new Date(endsAt) > now
+    ? { defaults, endsAt }
+    : undefined;
 }
 
 /** Whether a claim is to carry an origin while its set exists. */
@@ -115,7 +149,8 @@ export function isRecorded(facts: ClaimFacts, config: Config): boolean {
   if (!membership) return false;
   return (
     mode !== 'disabled' ||
-    (origin !== undefined && isOptInUnclear(facts)) ||
+    (origin !== undefined &&
+      (hasInvalidOptIn(facts.settings) || !!guardBasisOf(facts.claim).defaults)) ||
     (origin?.leftover === 'teardown' && origin.set.uid === membership.set.metadata.uid) ||
     // A set's opt-out must be on record where the namespace would collect what the set leaves.
     collectsUnused(namespace, config)
@@ -123,17 +158,17 @@ export function isRecorded(facts: ClaimFacts, config: Config): boolean {
 }
 
 /** What its settings ask for a claim whose set exists. A teardown cannot wait for that, and asks too. */
-export function needsOfMember(facts: ClaimFacts, config: Config): ClaimNeeds {
+export function needsOfMember(facts: ClaimFacts, { config, now }: Context): ClaimNeeds {
   const { claim, membership, mode, settings, origin, revisions } = facts;
   if (!membership) return {};
   const isOn = mode !== 'disabled';
-  const needsGuard = mode === 'guarded' || (isOn && settings.keep.value === 'enabled');
-  const isLeftAsItIs = !needsGuard && isOptInUnclear(facts);
+  const guardBasis = basisOfGuard(facts) ?? noticeOfGuard(facts, now);
+  const isLeftAsItIs = !guardBasis && hasInvalidOptIn(settings);
   return {
-    guard: isLeftAsItIs ? {} : { 'reconcile-claims': needsGuard },
-    guardDefaults: needsGuard ? defaultsBehindGuard(facts) : undefined,
+    guard: isLeftAsItIs ? {} : { 'reconcile-claims': guardBasis !== undefined },
+    guardBasis,
     disown:
-      isOn && !isHeld(claim)
+      isOn && !isInHand(claim)
         ? ownersOf(claim).filter((one) => contradictsPolicy(one, membership))
         : [],
     // After an opt-out the record goes, or the settings in it would return once the set is deleted.

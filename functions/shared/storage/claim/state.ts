@@ -1,10 +1,11 @@
 import type { Trigger } from '../../../../events/settings.ts';
 import type { Context } from '../../chores/chore.ts';
+import { isKnown } from '../../kubernetes/known.ts';
 import { isTerminating } from '../../kubernetes/objects.ts';
+import { reasonToKeep, type Blocker } from '../blockers.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { guardHolders } from './guard.ts';
 import { retentionOf } from './membership.ts';
-import { reasonToKeep, type ReasonToKeep } from '../blockers.ts';
 import { markOf, type Mark } from './records.ts';
 
 /** What has become of a claim that nothing wants. */
@@ -22,12 +23,12 @@ export type ClaimState =
   /** Someone has deleted it, and something still holds it. */
   | { state: 'terminating' }
   /** Something wants it. With `stopped`, that is a workload at 0 replicas. */
-  | { state: 'wanted' | 'stopped'; reason: ReasonToKeep }
+  | { state: 'wanted' | 'stopped'; reason: Blocker }
   /**
    * Nothing wants it. `orphaned`: its set has given it up, or its settings say that this is enough.
    * `idle`: there is no such proof. Unless it `isCollected`, it stays: for `reason`, or as it has not opted in.
    */
-  | { state: 'orphaned' | 'idle'; evidence: Evidence; isCollected: boolean; reason?: ReasonToKeep };
+  | { state: 'orphaned' | 'idle'; evidence: Evidence; isCollected: boolean; reason?: Blocker };
 
 export function evidenceOf({ claim, membership, origin, hadPolicyChanged }: ClaimFacts): Evidence {
   if (membership) {
@@ -72,9 +73,10 @@ export function isAskedToGo(facts: ClaimFacts): boolean {
 export function stateOf(facts: ClaimFacts, context: Pick<Context, 'config' | 'now'>): ClaimState {
   if (isTerminating(facts.claim)) return { state: 'terminating' };
   const reason = reasonToKeep(facts, context);
-  if (reason && reason.kind !== 'unproven') return { state: reason.kind, reason };
+  if (reason?.kind === 'wanted' || reason?.kind === 'stopped')
+    return { state: reason.kind, reason };
   // Unknown is not empty.
-  if (!facts.users)
+  if (!isKnown(facts.users))
     return {
       state: 'wanted',
       reason: { kind: 'wanted', why: reason?.why ?? 'it has not opted in' },

@@ -1,10 +1,17 @@
 import * as z from 'zod';
-import { statePrefix } from '../../../../events/names.ts';
+import { objectRefSchema } from '../../../../events/bus.ts';
+import { protectedLabel, quarantineLabel, statePrefix } from '../../../../events/names.ts';
 import type { Subject } from '../../chores/chore.ts';
-import type { Claim, KubeObject, Volume } from '../../kubernetes/objects.ts';
+import {
+  isTerminating,
+  type Claim,
+  type KubeObject,
+  type Volume,
+} from '../../kubernetes/objects.ts';
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
+import { isKept, termsSchema, windowEndOf } from '../terms.ts';
 
-// A volume that is to outlive its claim is set to Retain and gets one record, with all that a
+// A volume that is to outlive its claim gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.
 
 /** Why a claim goes. `replaced` and `collected` are a command's; `deleted` is anybody else's doing. */
@@ -34,7 +41,7 @@ const recordSchema = z.object({
   }),
   /** The name of the claim's StatefulSet. */
   set: z.string().optional(),
-  /** What the volume had before it was set to Retain. */
+  /** The volume's own. In quarantine it shows Retain instead. */
   reclaimPolicy: z.string(),
   /** Someone has asked for its purge although that policy is Retain. A restore still gives Retain back. */
   purgeRetained: z.literal(true).optional(),
@@ -42,14 +49,13 @@ const recordSchema = z.object({
   /** The `since` of the mark that this quarantine answers. */
   markedAt: z.iso.datetime().optional(),
   at: z.iso.datetime(),
-  /** Milliseconds. */
-  undoWindow: z.number().min(0),
-  /** The UID of the claim or the namespace that said `keep`, and may be gone by now. */
-  keptBy: z.string().optional(),
-  /** Where protection was asked for; `restore` if it lasts only until the claim is used. */
-  protectedBy: z.enum(['claim', 'set', 'namespace', 'defaults', 'restore']).optional(),
-  /** How often something has taken Retain off again while the volume was protected. */
-  reverts: z.int().min(1).optional(),
+  ...termsSchema.shape,
+  /** The claim went before kubetender saw it, so `claim` is made up from the volume. */
+  unseen: z.literal(true).optional(),
+  /** The workload whose teardown takes the claim along. No setting ends protection while that lasts. */
+  takenWith: objectRefSchema.optional(),
+  /** The provisioner's finalizers at its quarantine. It drops them under Retain, and a purge needs them. */
+  finalizers: z.array(z.string()).optional(),
   suspended: z.literal(true).optional(),
   /** When a suspension ended, which starts the undo window afresh. */
   resumedAt: z.iso.datetime().optional(),
@@ -63,16 +69,13 @@ export type VolumeRecord = z.infer<typeof recordSchema>;
 
 export const volumeRecord = defineRecord('quarantine', recordSchema);
 
-/** The claim's namespace, on a volume whose claim is expected to stay. */
-export const protectedLabel = `${statePrefix}protected`;
-
-/** The claim's namespace, on a volume whose claim is gone or about to go. */
-export const quarantineLabel = `${statePrefix}quarantined`;
+/** The UID of a claim whose volume is not held, although those of its namespace are. */
+export const exemptLabel = `${statePrefix}exempt`;
 
 /** Finds the volumes of one claim's name. */
 export const claimLabel = `${statePrefix}claim`;
 
-/** The original policy again: Velero copies a volume's labels and Retain, but not its annotations. */
+/** The volume's own policy, for as long as the Retain that it shows is kubetender's. */
 export const policyLabel = `${statePrefix}reclaim-policy`;
 
 /** A hash, for a claim's name is too long for a label. */
@@ -88,9 +91,13 @@ const withLabel = (key: string): Subject => ({
 export const protectedVolumes = withLabel(protectedLabel);
 export const quarantinedVolumes = withLabel(quarantineLabel);
 
-/** The namespace from which a volume with a record is looked after. */
-export function homeOf({ metadata: { labels } }: KubeObject): string | undefined {
-  return labels?.[quarantineLabel] ?? labels?.[protectedLabel];
+export function hasLabel({ metadata }: KubeObject, ...keys: string[]): boolean {
+  return keys.some((key) => metadata.labels?.[key] !== undefined);
+}
+
+/** Whether Kubernetes has handed it to its reclaim policy. */
+export function isReleased({ status }: Volume): boolean {
+  return status?.phase === 'Released' || status?.phase === 'Failed';
 }
 
 export function recordOf(volume: Volume): VolumeRecord | undefined {
@@ -107,11 +114,42 @@ export function purgePolicyOf({ purgeRetained, reclaimPolicy }: VolumeRecord): s
   return purgeRetained ? 'Delete' : reclaimPolicy;
 }
 
-/** A Retain that someone sets during a purge calls it off, and is the volume's own policy from then on. */
-export function heedingRetain(volume: Volume, record: VolumeRecord): VolumeRecord {
-  return record.purgedAt && policyOf(volume) === 'Retain'
-    ? { ...record, reclaimPolicy: 'Retain', purgedAt: undefined, purgeRetained: undefined }
-    : record;
+/**
+ * Whether the Retain that it shows is kubetender's: in quarantine, after a restore until its hold is
+ * proved, and on what release 0.2 protected. One that someone sets during a purge is theirs.
+ */
+export function isRetainBorrowed(volume: Volume, record = recordOf(volume)): boolean {
+  const isMarked = hasLabel(volume, policyLabel, quarantineLabel);
+  return isMarked && policyOf(volume) === 'Retain' && record !== undefined && !record.purgedAt;
+}
+
+/** The policy that a volume would have without kubetender. */
+export function ownPolicyOf(volume: Volume, record = recordOf(volume)): string {
+  return record && isRetainBorrowed(volume, record) ? record.reclaimPolicy : policyOf(volume);
+}
+
+/** Undefined if it stays for good. The window counts from when the data was last within anyone's reach. */
+export function purgeTimeOf(volume: Volume, record: VolumeRecord): Date | undefined {
+  if (isKept(volume, record) || isTerminating(volume)) return undefined;
+  // A marked claim is deleted only after its record is written, and a pod may then hold it for long.
+  const releasedAt = record.markedAt && volume.status?.lastPhaseTransitionTime;
+  const starts = [record.at, record.resumedAt, releasedAt].map((time) =>
+    time ? Date.parse(time) : 0,
+  );
+  return windowEndOf(volume, record, Math.max(...starts));
+}
+
+/** The claim that a volume is restored as. One that never had a claim gets its own name, in `namespace`. */
+export function claimFor({ metadata, spec }: Volume, namespace: string): VolumeRecord['claim'] {
+  const { claimRef, accessModes, capacity } = spec ?? {};
+  return {
+    namespace: claimRef?.namespace ?? namespace,
+    name: claimRef?.name ?? metadata.name,
+    uid: claimRef?.uid ?? metadata.uid,
+    labels: {},
+    annotations: {},
+    spec: { accessModes, resources: { requests: capacity } },
+  };
 }
 
 /** What the storage system calls the disk. */
@@ -125,6 +163,12 @@ export function isPair(volume: Volume, claim: Claim): boolean {
     volume.spec?.claimRef?.uid === claim.metadata.uid &&
     claim.spec?.volumeName === volume.metadata.name
   );
+}
+
+/** Whether the volume is the claim's, or is about to be. */
+export function isVolumeOf(volume: Volume, { metadata, spec }: Claim): boolean {
+  const isAskedFor = !spec?.volumeName || spec.volumeName === volume.metadata.name;
+  return volume.spec?.claimRef?.uid === metadata.uid && isAskedFor;
 }
 
 export function isBoundPair(volume: Volume, claim: Claim): boolean {

@@ -1,15 +1,18 @@
+import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
-import { annotationsOf, effective } from '../../settings/effective.ts';
+import type { ClaimFacts } from '../facts.ts';
+import type { Terms } from '../terms.ts';
 import {
   claimLabel,
   claimLabelValue,
   copyOfClaim,
+  exemptLabel,
+  isRetainBorrowed,
+  ownPolicyOf,
   policyLabel,
   policyOf,
-  protectedLabel,
   purgePolicyOf,
-  quarantineLabel,
   recordOf,
   volumeRecord,
   type VolumeRecord,
@@ -17,78 +20,105 @@ import {
 
 /** What a volume is to be next. */
 export type VolumeTarget =
-  | { state: 'protected' | 'quarantined' | 'restoring' | 'purging'; record: VolumeRecord }
-  /** It is none of kubetender's business any more. */
-  | { state: 'left'; reclaimPolicy: string };
+  /** It shows its own policy. A borrowed Retain stays until `isHoldInForce`. */
+  | { state: 'protected'; record: VolumeRecord; isHoldInForce?: boolean }
+  /** With `claim`, the volume waits for that claim, and otherwise for one of the restore's name. */
+  | { state: 'restoring'; record: VolumeRecord; claim?: Claim }
+  | { state: 'quarantined' | 'purging'; record: VolumeRecord }
+  /** It has no record. An `exempt` one is not held, although its namespace's volumes are. */
+  | { state: 'exempt' | 'unmanaged'; reclaimPolicy: string };
 
-function policyFor(target: VolumeTarget): string {
-  if (target.state === 'left') return target.reclaimPolicy;
-  return target.state === 'purging' ? purgePolicyOf(target.record) : 'Retain';
+/** With one of these, a volume's object lasts until its disk is gone. */
+const provisionerFinalizers = [
+  'external-provisioner.volume.kubernetes.io/finalizer',
+  'kubernetes.io/pv-controller',
+];
+
+function policyFor(volume: Volume, target: VolumeTarget): string {
+  if (!('record' in target)) return target.reclaimPolicy;
+  if (target.state === 'purging') return purgePolicyOf(target.record);
+  if (target.state !== 'protected') return 'Retain';
+  return target.isHoldInForce ? target.record.reclaimPolicy : policyOf(volume);
+}
+
+function claimRefFor(
+  volume: Volume,
+  target: VolumeTarget,
+): NonNullable<Volume['spec']>['claimRef'] {
+  const { claimRef } = volume.spec ?? {};
+  if (!('record' in target)) return claimRef;
+  const { claim, restore } = target.record;
+  const to = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace: claim.namespace };
+  // Without a UID it waits for that name. Without any claimRef, whichever claim fits could take the disk.
+  if (target.state === 'restoring')
+    return { ...to, name: restore?.name, uid: target.claim?.metadata.uid };
+  // With the UID of a claim that does not exist, an Available volume becomes Released.
+  return (
+    claimRef ??
+    (target.state === 'quarantined' ? { ...to, name: claim.name, uid: claim.uid } : undefined)
+  );
+}
+
+function labelsFor(volume: Volume, target: VolumeTarget): Record<string, string | undefined> {
+  const record = 'record' in target ? target.record : undefined;
+  const isProtected = target.state === 'protected';
+  const showsOwn = isProtected && policyFor(volume, target) === record?.reclaimPolicy;
+  return {
+    [protectedLabel]: isProtected ? record?.claim.namespace : undefined,
+    [quarantineLabel]: isProtected ? undefined : record?.claim.namespace,
+    [exemptLabel]: target.state === 'exempt' ? volume.spec?.claimRef?.uid : undefined,
+    [claimLabel]: record && claimLabelValue(record.claim.namespace, record.claim.name),
+    [policyLabel]: showsOwn ? undefined : record?.reclaimPolicy,
+  };
+}
+
+function withFinalizers(volume: Volume, record: VolumeRecord): VolumeRecord {
+  const own = volume.metadata.finalizers?.filter((one) => provisionerFinalizers.includes(one));
+  return own?.length && policyOf(volume) !== 'Retain' ? { ...record, finalizers: own } : record;
 }
 
 /** The only writer of a volume's policy, labels and record, which always change in one write. */
-export function settleVolume(volume: Volume, target: VolumeTarget): Write | undefined {
-  const record = target.state === 'left' ? undefined : target.record;
-  const claim = record?.claim;
+export function transition(volume: Volume, target: VolumeTarget): Write | undefined {
+  const record = 'record' in target ? target.record : undefined;
+  const policy = policyFor(volume, target);
   return edit(volume, (draft) => {
-    draft.spec = { ...draft.spec, persistentVolumeReclaimPolicy: policyFor(target) };
-    if (target.state === 'restoring') {
-      // A claimRef without a UID waits for that name. Without any, whichever claim fits could take the disk.
-      const [namespace, name] = [claim?.namespace, record?.restore?.name];
-      draft.spec.claimRef = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace, name };
-    }
-    if (target.state === 'quarantined' && claim && !draft.spec.claimRef) {
-      // With the UID of a claim that does not exist, an Available volume becomes Released.
-      const { namespace, name, uid } = claim;
-      draft.spec.claimRef = {
-        apiVersion: 'v1',
-        kind: 'PersistentVolumeClaim',
-        namespace,
-        name,
-        uid,
-      };
-    }
-    const labels = {
-      [protectedLabel]: target.state === 'protected' ? claim?.namespace : undefined,
-      [quarantineLabel]: target.state === 'protected' ? undefined : claim?.namespace,
-      [claimLabel]: claim && claimLabelValue(claim.namespace, claim.name),
-      [policyLabel]: record?.reclaimPolicy,
+    draft.spec = {
+      ...draft.spec,
+      persistentVolumeReclaimPolicy: policy,
+      claimRef: claimRefFor(volume, target),
     };
-    for (const [key, value] of Object.entries(labels)) setMetadata(draft, 'labels', key, value);
-    volumeRecord.write(draft, record);
+    for (const [key, value] of Object.entries(labelsFor(volume, target)))
+      setMetadata(draft, 'labels', key, value);
+    volumeRecord.write(
+      draft,
+      record && policy === 'Retain' ? withFinalizers(volume, record) : record,
+    );
+    // The provisioner adds its finalizer only to a Bound volume. Without it, deleting this one would leak its disk.
+    if (target.state === 'purging' && policyOf(volume) === 'Retain' && record?.finalizers)
+      draft.metadata.finalizers = [
+        ...new Set([...(draft.metadata.finalizers ?? []), ...record.finalizers]),
+      ];
   });
 }
 
-/** The policy that a volume would have without kubetender. */
-function ownPolicyOf(volume: Volume): string {
-  if (policyOf(volume) !== 'Retain') return policyOf(volume);
-  // With another volume's record it is a copy from a backup, and may share the disk of its original.
-  const isNewDisk = volumeRecord.read(volume).state === 'absent';
-  const inherited = isNewDisk && volume.metadata.labels?.[policyLabel] === 'Delete';
-  return recordOf(volume)?.reclaimPolicy ?? (inherited ? 'Delete' : 'Retain');
-}
-
-/** Gives a volume whose claim stays its own policy back, unless the volume itself says `keep`. */
-export function unprotected(volume: Volume): VolumeTarget & { state: 'left' } {
-  const isKept = effective('keep', [annotationsOf(volume, 'object')]).value === 'enabled';
-  return { state: 'left', reclaimPolicy: isKept ? 'Retain' : ownPolicyOf(volume) };
-}
-
-export type Terms = Pick<
-  VolumeRecord,
-  'set' | 'cause' | 'markedAt' | 'undoWindow' | 'keptBy' | 'protectedBy' | 'reverts'
->;
-
 /** The record that saves a claim on its volume. It is the one already there while nothing has changed. */
-export function recordFor(volume: Volume, claim: Claim, terms: Terms, now: Date): VolumeRecord {
+export function recordFor(
+  volume: Volume,
+  { claim, membership, origin }: ClaimFacts,
+  more: Terms & Partial<Pick<VolumeRecord, 'cause' | 'markedAt' | 'takenWith'>>,
+  now: Date,
+): VolumeRecord {
   const earlier = recordOf(volume);
-  const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === terms.markedAt;
+  const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === more.markedAt;
   return {
     version: 1,
     uid: volume.metadata.uid,
     claim: copyOfClaim(claim),
-    reclaimPolicy: ownPolicyOf(volume),
+    set: membership?.set.metadata.name ?? origin?.set.name ?? (goesOn ? earlier.set : undefined),
+    reclaimPolicy: ownPolicyOf(volume, earlier),
+    cause: 'deleted',
     at: goesOn ? earlier.at : now.toISOString(),
-    ...terms,
+    finalizers: isRetainBorrowed(volume, earlier) ? earlier?.finalizers : undefined,
+    ...more,
   };
 }

@@ -1,16 +1,21 @@
-import { summaryOfClaim, summaryOfVolume } from '../../../../functions/collect-claims/overview.ts';
-import type { ClaimSummary } from '../../../../functions/collect-claims/overview.ts';
-import type { View } from '../../../../functions/collect-claims/read.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
-import { isPausedClaim, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import { ifKnown } from '../../../../functions/shared/kubernetes/known.ts';
+import { refOf } from '../../../../functions/shared/kubernetes/objects.ts';
 import { reasonToKeep } from '../../../../functions/shared/storage/blockers.ts';
 import { markFor } from '../../../../functions/shared/storage/claim/state.ts';
-import { refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
-import { purgePolicyOf, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
+import type { Pricing } from '../../../../functions/shared/storage/cost.ts';
+import {
+  isPausedClaim,
+  type ClaimFacts,
+  type VolumeFacts,
+} from '../../../../functions/shared/storage/facts.ts';
+import { purgePolicyOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { readWorkload } from '../../../../functions/shared/workloads/workload.ts';
 import type { Surveyor } from '../surveyor.ts';
 import { amountsOf, type ClaimLine, type StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';
+import { summaryOfClaim, summaryOfVolume, type ClaimSummary } from './summary.ts';
+import type { StorageView } from './view.ts';
 import { collectCommandFor } from './volumes.ts';
 
 /** A claim, or the one that a quarantined volume had. It has an entry if it is billed for nothing. */
@@ -41,7 +46,8 @@ async function describeClaim(
   { name: cluster, config, inventory }: Surveyor,
   context: Context,
 ): Promise<Described> {
-  const { claim, membership, origin, users, volume, namespace: home } = facts;
+  const { claim, membership, origin } = facts;
+  const [users, volume] = [ifKnown(facts.users), ifKnown(facts.volume)];
   const { object, state, why, next } = summary;
   const { namespace } = object;
   const set = membership?.set.metadata.name ?? origin?.set.name;
@@ -54,9 +60,13 @@ async function describeClaim(
       : undefined);
   const marks = [claim.metadata, user?.metadata, volume?.metadata];
   const since = state === 'wanted' ? null : idleSince(facts);
-  const about = { cluster, since, ...ownershipOf(marks, home?.metadata, config) };
+  const about = { cluster, since, ...ownershipOf(marks, facts.namespace?.metadata, config) };
   const line = lineOf(summary, about);
-  if (!summary.volume || (state !== 'orphaned' && state !== 'idle' && state !== 'stopped'))
+  if (
+    !summary.volume ||
+    claim.status?.phase === 'Lost' ||
+    (state !== 'orphaned' && state !== 'idle' && state !== 'stopped')
+  )
     return { line };
 
   // A fix is pasted for a whole group, so a claim that something speaks for gets none.
@@ -73,38 +83,42 @@ async function describeClaim(
 }
 
 function describeVolume(
-  volume: Volume,
-  view: View,
+  facts: VolumeFacts,
+  pricing: Pricing,
   cluster: string,
   context: Context,
 ): Described[] {
-  const record = recordOf(volume);
-  const summary = record && summaryOfVolume(volume, view, context);
+  const { volume, record } = facts;
+  const summary = summaryOfVolume(facts, pricing, context);
   if (!summary) return [];
   const { claim, set, at } = record;
   const isBound = volume.status?.phase === 'Bound';
   const since = (isBound ? undefined : volume.status?.lastPhaseTransitionTime) ?? at;
-  const ownership = ownershipOf([claim, volume.metadata], view.home?.metadata, context.config);
+  const ownership = ownershipOf(
+    [claim, volume.metadata],
+    facts.namespace?.metadata,
+    context.config,
+  );
   const about = { cluster, since, ...ownership };
   const line = lineOf(summary, about);
   if (isBound && summary.state === 'restoring') return [{ line }];
   const entry: StorageEntry = {
     ...about,
     object: refOf(volume),
-    state: 'quarantined',
+    state: summary.state === 'held' ? 'held' : 'quarantined',
     ...amountsOf(summary),
     why: summary.next ? `${summary.why}; purged from ${summary.next.at}` : summary.why,
     namespace: claim.namespace,
     claim: claim.name,
     workload: set && `StatefulSet ${set}`,
-    fix: purgePolicyOf(record) === 'Retain' ? collectCommandFor(volume, view, context) : undefined,
+    fix: purgePolicyOf(record) === 'Retain' ? collectCommandFor(facts, context) : undefined,
   };
   return [{ line, entry }];
 }
 
 /** The claims of a namespace that nothing wants, and those in quarantine; with `all`, the wanted too. */
 export async function describeClaims(
-  view: View,
+  view: StorageView,
   surveyor: Surveyor,
   context: Context,
   listed?: 'unwanted' | 'all',
@@ -114,10 +128,12 @@ export async function describeClaims(
     // Without a UID it is a manifest, whose users may be declared anywhere.
     const { metadata, spec } = facts.claim;
     const matters = metadata.uid && (listed ?? spec?.volumeName);
-    const summary = matters && summaryOfClaim(facts, view, context, listed === 'all');
+    const summary = matters && summaryOfClaim(facts, view.pricing, context, listed === 'all');
     if (summary) described.push(await describeClaim(facts, summary, surveyor, context));
   }
   return described.concat(
-    [...view.volumes.values()].flatMap((one) => describeVolume(one, view, surveyor.name, context)),
+    [...view.volumes.values()].flatMap((one) =>
+      describeVolume(one, view.pricing, surveyor.name, context),
+    ),
   );
 }

@@ -1,7 +1,7 @@
 import type { ObjectRef } from '../../../../events/bus.ts';
-import type { ClaimSummary } from '../../../../functions/collect-claims/overview.ts';
 import { gibIn, toCents, type Cost } from '../../../../functions/shared/storage/cost.ts';
 import type { Ownership } from './owner.ts';
+import type { ClaimSummary } from './summary.ts';
 
 /** What each state of idle storage means, in the order of the reports. */
 export const storageStates = {
@@ -10,6 +10,7 @@ export const storageStates = {
   stopped: 'claims of workloads at 0 replicas',
   released: 'volumes whose claim is gone',
   available: 'volumes that wait for a claim',
+  held: 'volumes of deleted claims that are yet to be quarantined',
   quarantined: 'volumes that can still be restored',
   snapshot: 'snapshots whose source claim is gone',
   detached: 'EBS volumes that no PersistentVolume names',

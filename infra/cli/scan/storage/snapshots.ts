@@ -1,8 +1,11 @@
 import * as z from 'zod';
-import type { View } from '../../../../functions/collect-claims/read.ts';
-import { isTerminating, refOf } from '../../../../functions/shared/kubernetes/objects.ts';
-import type { CustomObject } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  isTerminating,
+  refOf,
+  type CustomObject,
+} from '../../../../functions/shared/kubernetes/objects.ts';
 import { bytesOf, configuredCost } from '../../../../functions/shared/storage/cost.ts';
+import type { Disks } from '../../../../functions/shared/storage/read.ts';
 import type { Surveyor } from '../surveyor.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';
@@ -21,7 +24,7 @@ const takenOfClaim = z.object({
  */
 export function snapshotEntries(
   snapshots: CustomObject[],
-  { claims, home }: View,
+  { claims, namespace }: Disks,
   { name: cluster, config }: Surveyor,
 ): StorageEntry[] {
   return snapshots.flatMap((snapshot): StorageEntry[] => {
@@ -37,7 +40,7 @@ export function snapshotEntries(
       {
         cluster,
         since: null,
-        ...ownershipOf([snapshot.metadata], home?.metadata, config),
+        ...ownershipOf([snapshot.metadata], namespace?.metadata, config),
         object,
         state: 'snapshot',
         ...amountsOf({ bytes, monthlyCost: configuredCost(priceKey, bytes, config) }),

@@ -1,9 +1,12 @@
 import { settingPrefix } from '../../../../events/names.ts';
-import { protectorOf } from '../../../../functions/collect-claims/protection.ts';
-import type { ClaimsView } from '../../../../functions/shared/storage/read.ts';
+import type { Context } from '../../../../functions/shared/chores/chore.ts';
+import { isKnown } from '../../../../functions/shared/kubernetes/known.ts';
 import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
+import { askedOf, isOfUnprotectedClass } from '../../../../functions/shared/storage/claim/terms.ts';
 import { gibOf, toCents } from '../../../../functions/shared/storage/cost.ts';
-import { policyOf } from '../../../../functions/shared/storage/volume/record.ts';
+import { ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
+import { outlastsClaim } from '../../../../functions/shared/storage/hold/read.ts';
+import type { Disks } from '../../../../functions/shared/storage/read.ts';
 
 /** The claims of one namespace whose disks would go with them. */
 export interface Exposure {
@@ -22,26 +25,37 @@ export interface Unprotected extends Pick<Exposure, 'claims' | 'gib'> {
 
 const namespacesNamed = 8;
 
-export function exposureOf({ namespace, claims }: ClaimsView): Exposure[] {
-  const exposed = [...claims.values()].filter(
-    ({ claim, volume }) => volume && policyOf(volume) !== 'Retain' && !isTemporary(claim),
-  );
+export function exposureOf({ scope, claims, cluster }: Disks, context: Context): Exposure[] {
+  const exposed = [...claims.values()].flatMap((facts) => {
+    const volume = ownVolumeOf(facts);
+    if (!volume || isTemporary(facts.claim) || outlastsClaim(volume, cluster.hold)) return [];
+    const { terms, words } = askedOf(facts, context.config);
+    const hasOptedOut =
+      words['protect-claims'] !== undefined || isOfUnprotectedClass(facts.claim, context.config);
+    // Without the right to read the hold, what has opted in is not known to be exposed.
+    return terms.protectedBy && !isKnown(cluster.hold)
+      ? []
+      : { gib: gibOf(volume), isDue: !!terms.protectedBy, hasOptedOut };
+  });
   if (exposed.length === 0) return [];
-  const isUndecided = exposed.some(
-    (facts) => !facts.settings['protect-claims'].source?.object && !protectorOf(facts),
-  );
-  const isDue = exposed.some((facts) => protectorOf(facts));
-  const gib = exposed.reduce((sum, { volume }) => sum + (volume ? gibOf(volume) : 0), 0);
-  const remedy = isUndecided ? 'opt-in' : isDue ? 'sweep' : undefined;
-  return [{ namespace, claims: exposed.length, gib, remedy }];
+  const isUndecided = exposed.some(({ isDue, hasOptedOut }) => !isDue && !hasOptedOut);
+  const remedy = isUndecided ? 'opt-in' : exposed.some(({ isDue }) => isDue) ? 'sweep' : undefined;
+  return [
+    {
+      namespace: scope.namespace,
+      claims: exposed.length,
+      gib: exposed.reduce((sum, { gib }) => sum + gib, 0),
+      remedy,
+    },
+  ];
 }
 
 function fixFor(exposures: Exposure[]): string[] | undefined {
   const names = exposures.filter(({ remedy }) => remedy === 'opt-in').map((one) => one.namespace);
   // Without --overwrite, a namespace that has opted out stays so.
-  const which = names.length > namespacesNamed ? ['--all'] : names;
-  if (names.length > 0)
-    return ['kubectl', 'annotate', 'namespace', ...which, `${settingPrefix}protect-claims=enabled`];
+  if (names.length > namespacesNamed)
+    return ['kubectl', 'annotate', 'namespace', '--all', `${settingPrefix}protect-claims=enabled`];
+  if (names.length > 0) return ['kubetender', 'protect', ...names, '--claims-only'];
   const [due, ...others] = exposures.filter(({ remedy }) => remedy === 'sweep');
   return due && ['kubetender', 'sweep', ...(others.length > 0 ? [] : ['-n', due.namespace])];
 }

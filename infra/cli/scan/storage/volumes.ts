@@ -1,8 +1,8 @@
-import { whyVolumeStays } from '../../../../functions/collect-claims/collect/volume.ts';
-import type { View } from '../../../../functions/collect-claims/read.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
 import { refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
+import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
 import { costOf, type Pricing } from '../../../../functions/shared/storage/cost.ts';
+import type { VolumeFacts } from '../../../../functions/shared/storage/facts.ts';
 import { policyOf, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
 import { ownershipOf } from './owner.ts';
@@ -15,15 +15,12 @@ export function isLoose(volume: Volume): boolean {
 }
 
 /** The command that ends a volume's cost, unless it would refuse. */
-export function collectCommandFor(
-  volume: Volume,
-  view: View,
-  context: Context,
-): string[] | undefined {
-  if (whyVolumeStays(volume, view, context)) return undefined;
-  const home = volume.spec?.claimRef ? [] : ['-n', view.namespace];
+export function collectCommandFor(facts: VolumeFacts, context: Context): string[] | undefined {
+  const { volume, record } = facts;
+  if (blockerOf('collect', facts, context, ['unknown'])) return undefined;
+  const namespace = volume.spec?.claimRef ? [] : ['-n', record.claim.namespace];
   const flag = policyOf(volume) === 'Retain' ? ['--purge-retained'] : [];
-  return ['kubetender', 'collect', `pv/${volume.metadata.name}`, ...home, ...flag];
+  return ['kubetender', 'collect', `pv/${volume.metadata.name}`, ...namespace, ...flag];
 }
 
 /** Without `look`, the claims may not be read, and it is not known what may still want the volume. */
@@ -31,7 +28,7 @@ export function looseVolumeEntry(
   volume: Volume,
   cluster: string,
   pricing: Pricing,
-  look?: { view: View; context: Context },
+  look?: { facts: VolumeFacts; context: Context },
 ): StorageEntry {
   const { metadata, spec, status } = volume;
   const { namespace = '', name: claim } = spec?.claimRef ?? {};
@@ -39,17 +36,17 @@ export function looseVolumeEntry(
   const cause = isAvailable
     ? 'no claim has taken it'
     : `its claim is gone, and its reclaim policy is ${policyOf(volume)}`;
-  const hold = look && whyVolumeStays(volume, look.view, look.context);
+  const blocker = look && blockerOf('collect', look.facts, look.context, ['unknown']);
   return {
     cluster,
     since: status?.lastPhaseTransitionTime ?? null,
-    ...ownershipOf([metadata], claim ? look?.view.home?.metadata : undefined, pricing.config),
+    ...ownershipOf([metadata], claim ? look?.facts.namespace?.metadata : undefined, pricing.config),
     object: refOf(volume),
     state: isAvailable ? 'available' : 'released',
     ...amountsOf(costOf(volume, pricing)),
-    why: hold ? `${cause}; ${hold}` : cause,
+    why: blocker ? `${cause}; ${wordsFor(blocker)}` : cause,
     namespace,
     claim,
-    fix: look && collectCommandFor(volume, look.view, look.context),
+    fix: look && collectCommandFor(look.facts, look.context),
   };
 }

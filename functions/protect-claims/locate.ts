@@ -1,0 +1,83 @@
+import type { ObjectChanged } from '../../events/bus.ts';
+import { homeNamespace } from '../../events/names.ts';
+import { unheededWishes } from '../shared/chores/check-settings.ts';
+import type { Key } from '../shared/chores/chore.ts';
+import { claimNamespaceOf, namespaceRef, refOf } from '../shared/kubernetes/objects.ts';
+import type { Reader } from '../shared/kubernetes/reader.ts';
+import {
+  claimOfChangedVolume,
+  locateClaims,
+  locateEach,
+  volumeKey,
+} from '../shared/storage/locate.ts';
+import { hasTermSettings } from '../shared/storage/terms.ts';
+import { quarantinedVolumes } from '../shared/storage/volume/record.ts';
+import { readWorkload } from '../shared/workloads/workload.ts';
+
+/** A volume names the claim that it had, but a claim that is gone leads nowhere. So all volumes are listed, once for the batch. */
+async function volumesOfDeleted(changes: ObjectChanged[], reader: Reader): Promise<Key[]> {
+  const deleted = changes.filter(
+    ({ object, verb, claims }) =>
+      object.kind === 'PersistentVolumeClaim' && (verb === 'delete' || claims),
+  );
+  const [first] = deleted;
+  if (!first) return [];
+  const { namespace } = first.object;
+  const names = new Set(deleted.map(({ object }) => object.name));
+  const volumes = await reader.list('PersistentVolume', { claimNamespace: namespace, lean: true });
+  return volumes.flatMap(({ metadata, spec }) =>
+    names.has(spec?.claimRef?.name) ? volumeKey(namespace, metadata.name) : [],
+  );
+}
+
+/** A pause of the cluster, and its end, must be noted on every quarantined volume. */
+async function namespacesWithQuarantines(reader: Reader): Promise<Key[]> {
+  const volumes = await reader.listMetadata('PersistentVolume', {
+    labels: quarantinedVolumes.labels,
+    lean: true,
+  });
+  return [...new Set(volumes.flatMap((volume) => claimNamespaceOf(volume) ?? []))].map(
+    namespaceRef,
+  );
+}
+
+async function locateNamespace(
+  { object: { name }, verb }: ObjectChanged,
+  reader: Reader,
+): Promise<Key[]> {
+  if (!name) return [];
+  if (verb === 'create') {
+    // It is empty, but is to be listed before its first volume is made.
+    const namespace = await reader.get('Namespace', '', name);
+    return namespace && (hasTermSettings(namespace) || unheededWishes(namespace).length > 0)
+      ? [namespaceRef(name)]
+      : [];
+  }
+  return [
+    namespaceRef(name),
+    ...(name === homeNamespace ? await namespacesWithQuarantines(reader) : []),
+  ];
+}
+
+async function locateOne(change: ObjectChanged, reader: Reader): Promise<Key[]> {
+  const { kind, namespace, name } = change.object;
+  if (kind === 'Namespace') return locateNamespace(change, reader);
+  if (kind === 'PersistentVolume') {
+    const claim = await claimOfChangedVolume(change, reader);
+    return claim.namespace && name ? [volumeKey(claim.namespace, name)] : [];
+  }
+  if (kind === 'PersistentVolumeClaim' || kind === 'StatefulSet')
+    return locateClaims(change, reader);
+  const workload =
+    name && change.verb !== 'delete'
+      ? await readWorkload(reader, { kind, namespace, name })
+      : undefined;
+  return workload && unheededWishes(workload).length > 0 ? [refOf(workload)] : [];
+}
+
+export async function locate(changes: ObjectChanged[], reader: Reader): Promise<Key[]> {
+  return [
+    ...(await volumesOfDeleted(changes, reader)),
+    ...(await locateEach(locateOne)(changes, reader)),
+  ];
+}

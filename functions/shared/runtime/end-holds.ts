@@ -1,0 +1,199 @@
+import pRetry from 'p-retry';
+import pMap from 'p-map';
+import type { ActionTaken } from '../../../events/bus.ts';
+import { homeNamespace, statePrefix, userOf } from '../../../events/names.ts';
+import { actionsFor, type Action, type Context, type Task } from '../chores/chore.ts';
+import type { Cluster } from '../kubernetes/cluster.ts';
+import { isConflict } from '../kubernetes/errors.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
+import {
+  claimNamespaceOf,
+  describe,
+  is,
+  isTerminating,
+  namespaceRef,
+  type KubeObject,
+  type Volume,
+} from '../kubernetes/objects.ts';
+import { isScaledAway } from '../storage/claim/membership.ts';
+import { isDoomed } from '../storage/claim/owners.ts';
+import { termsOf } from '../storage/claim/terms.ts';
+import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
+import { isCovered, isHoldable } from '../storage/hold/list.ts';
+import { holdName } from '../storage/hold/policy.ts';
+import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../storage/hold/read.ts';
+import { readProtection, type ProtectionView } from '../storage/protection.ts';
+import { readDisks } from '../storage/read.ts';
+import { diskOf } from '../storage/volume/neighbours.ts';
+import { quarantineStep } from '../storage/volume/quarantine.ts';
+import { recordOf } from '../storage/volume/record.ts';
+import { recordFor, transition } from '../storage/volume/transition.ts';
+import type { Target } from './platform.ts';
+import { runChore } from './runner.ts';
+import { openSession, type SessionOptions } from './session.ts';
+
+// The one way in which the hold is removed. Removing it destroys every held disk within seconds.
+
+/** A deleted volume vanishes once it is released. So its disk first gets a second one, which is quarantined in its place. */
+async function replaceDeletedVolume(
+  cluster: Cluster,
+  { volume, record }: Pick<VolumeFacts, 'volume' | 'record'>,
+): Promise<void> {
+  const { apiVersion, kind, metadata, spec } = volume;
+  const name = `${metadata.name.slice(0, 240)}-saved`;
+  const annotations = Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).filter(([key]) => !key.startsWith(statePrefix)),
+  );
+  const object = {
+    apiVersion,
+    kind,
+    metadata: { name, annotations },
+    spec: { ...spec, persistentVolumeReclaimPolicy: 'Retain' },
+  };
+  const copy =
+    (await cluster.get('PersistentVolume', '', name)) ??
+    (await cluster.write({ verb: 'create', object }));
+  if (!is('PersistentVolume', copy) || diskOf(copy) !== diskOf(volume))
+    throw new Error(
+      `${describe(volume)} has been deleted, and cannot be saved as ${name}: that name is taken`,
+    );
+  // The binder writes to a new volume at once, which makes this write conflict.
+  await pRetry(
+    async () => {
+      const live = await cluster.get('PersistentVolume', '', name);
+      const write =
+        live &&
+        !recordOf(live) &&
+        transition(live, { state: 'quarantined', record: { ...record, uid: live.metadata.uid } });
+      if (write) await cluster.write(write);
+    },
+    { minTimeout: 100, shouldRetry: ({ error }) => isConflict(error) },
+  );
+  const last = transition(volume, { state: 'unmanaged', reclaimPolicy: 'Retain' });
+  if (last) await cluster.write(last);
+}
+
+/** Does that for those of these volumes that are held and deleted. It takes the right to create volumes. */
+export async function replaceDeletedVolumes(
+  { cluster, config }: Target,
+  namespace: string,
+  names: string[],
+): Promise<void> {
+  const { volumes } = await readDisks(
+    cluster,
+    { namespace, claims: [], volumes: names },
+    { config, now: cluster.now() },
+    { hold: true },
+  );
+  for (const facts of volumes.values()) {
+    if (facts.state === 'held' && isTerminating(facts.volume))
+      await replaceDeletedVolume(cluster, facts);
+  }
+}
+
+/** A claim that is about to go will have nobody to quarantine its volume, so that is set to Retain now. */
+function retainIfDoomed(facts: ClaimFacts, context: Context): Action[] {
+  const volume = ownVolumeOf(facts);
+  if (
+    !volume ||
+    isTerminating(volume) ||
+    !isHoldable(volume) ||
+    !isCovered(volume, listOf(facts.cluster.hold)) ||
+    !isDoomed(facts)
+  )
+    return [];
+  // As after a mark, the window then counts from the volume's release.
+  const record = recordFor(
+    volume,
+    facts,
+    { ...termsOf(facts, context), markedAt: context.now.toISOString() },
+    context.now,
+  );
+  return actionsFor(transition(volume, { state: 'quarantined', record }), {
+    reason: 'VolumeKept',
+    message: `${describe(volume)} is set to Retain, so that it outlives ${describe(facts.claim)}.`,
+    protects: true,
+  });
+}
+
+const quarantineAll: Task<ProtectionView> = {
+  name: 'protect-claims',
+  read: (key, reader, context) =>
+    readProtection(key, reader, context, {
+      neighbours: () => [],
+      users: (disk) => !!disk.claim && isScaledAway(disk.membership),
+    }),
+  decide: ({ claims, volumes }, context) => ({
+    actions: [
+      ...[...volumes.values()].flatMap((facts) =>
+        facts.state === 'held' ? (quarantineStep(facts, context).actions ?? []) : [],
+      ),
+      ...[...claims.values()].flatMap((facts) => retainIfDoomed(facts, context)),
+    ],
+    findings: [],
+  }),
+};
+
+const removeHold: Task<KubeObject[]> = {
+  name: 'protect-claims',
+  read: (_, reader) => readHoldObjects(reader),
+  decide: ([object]) => ({
+    actions: object
+      ? [
+          {
+            reason: 'HoldRemoved',
+            message: `Deleted ${describe(object)}.`,
+            write: { verb: 'delete', object },
+          },
+        ]
+      : [],
+    findings: [],
+  }),
+};
+
+async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
+  const { cluster } = options;
+  const list = listOf(await readHold(cluster));
+  const covered = await listHoldable(cluster, (volume) => isCovered(volume, list));
+  async function quarantineIn([namespace, volumes]: [string, Volume[]]): Promise<ActionTaken[]> {
+    const { actions } = await runChore(
+      quarantineAll,
+      namespaceRef(namespace),
+      openSession(options),
+    );
+    const deleted = volumes.filter(isTerminating).map(({ metadata }) => metadata.name);
+    if (deleted.length > 0) await replaceDeletedVolumes(options, namespace, deleted);
+    return actions;
+  }
+  const byNamespace = groupBy(covered, (volume) => claimNamespaceOf(volume) ?? '');
+  return (await pMap(byNamespace, quarantineIn, { concurrency: 4 })).flat();
+}
+
+/** A chore that still runs would make the policy again. */
+async function cutOffChore(cluster: Cluster): Promise<void> {
+  const object = await cluster.get('ClusterRoleBinding', '', userOf('protect-claims'));
+  if (object) await cluster.write({ verb: 'delete', object });
+}
+
+const rounds = 5;
+
+/** Quarantines what is held, and only then removes the policy and its bindings. It takes an administrator's rights. */
+export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
+  const options = { ...target, config: { ...target.config, dryRun: false } };
+  const actions: ActionTaken[] = [];
+  let obstacles: string[] = [];
+  await cutOffChore(options.cluster);
+  // Claims may still be going while this runs, and the gate then turns the removal back.
+  for (let round = 0; round < rounds; round++) {
+    if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName))
+      actions.push(...(await quarantineHeld(options)));
+    const removal = await runChore(removeHold, namespaceRef(homeNamespace), openSession(options));
+    actions.push(...removal.actions);
+    obstacles = removal.findings.map(({ message }) => message);
+    if (!removal.againAt && !removal.unfinished && obstacles.length === 0) return actions;
+  }
+  const held = (await findHeld(options.cluster)).map(describe);
+  throw new Error(
+    `The hold stays, for removing it could destroy disks. ${[...obstacles, ...held.map((one) => `${one} is held, and could not be quarantined.`)].join(' ')}`,
+  );
+}

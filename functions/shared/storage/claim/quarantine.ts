@@ -1,0 +1,75 @@
+import { formatDuration, minute } from '../../../../events/duration.ts';
+import { actionsFor, type Action, type Context } from '../../chores/chore.ts';
+import { describe } from '../../kubernetes/objects.ts';
+import { capSlot } from '../cap.ts';
+import { gibOf } from '../cost.ts';
+import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
+import { claimKey } from '../locate.ts';
+import { recordOf } from '../volume/record.ts';
+import { recordFor, transition } from '../volume/transition.ts';
+import { markOf, type Mark } from './records.ts';
+import { settleClaim } from './settle.ts';
+import { termsOf } from './terms.ts';
+
+// The one way in which kubetender removes a claim, for the chore and for the commands alike: mark
+// it, keep its volume, delete it. Each step rests on a fresh read.
+
+/** A command that has marked a claim, or begun a restore, is done within this time, or was interrupted. */
+export const commandTime = 2 * minute;
+
+export function marking(
+  facts: ClaimFacts,
+  mark: Pick<Mark, 'cause' | 'set'>,
+  words: string,
+  now: Date,
+): Action[] {
+  const { claim } = facts;
+  const { cause, set } = mark;
+  const write = settleClaim(facts, {
+    mark: { version: 1, uid: claim.metadata.uid, since: now.toISOString(), cause, set },
+  });
+  return actionsFor(write, {
+    reason: 'ClaimMarked',
+    message: `${describe(claim)} is marked ${words}.`,
+  });
+}
+
+/**
+ * The next step for a marked claim that has no obstacle. The volume's record names the mark, so a
+ * new mark means a new write to the volume. That makes a worker fail which, having seen the claim
+ * unmarked, is still about to give the volume Delete back. A restore destroys nothing, and is not capped.
+ */
+export function quarantining(facts: ClaimFacts, context: Context): Action[] {
+  const { claim } = facts;
+  const volume = ownVolumeOf(facts);
+  const mark = markOf(claim);
+  if (!volume || !mark) return [];
+  const { name, namespace = '', uid } = claim.metadata;
+  const isReplaced = mark.cause === 'replaced';
+  const slot = isReplaced ? undefined : capSlot('quarantine', uid, context.config);
+  const terms = { ...termsOf(facts, context), cause: mark.cause, markedAt: mark.since };
+  const record = recordFor(volume, facts, terms, context.now);
+  const keeping = transition(volume, { state: 'quarantined', record });
+  if (keeping) {
+    const message = `${describe(volume)} is set to Retain, so that it outlives ${describe(claim)}.`;
+    // Of a protected volume, that is no news.
+    const quiet = recordOf(volume) !== undefined;
+    return [{ reason: 'VolumeKept', message, write: keeping, slot, quiet }];
+  }
+  const time = record.keptBy ? 'until you let it go' : `for ${formatDuration(record.undoWindow)}`;
+  const message = isReplaced
+    ? `${describe(claim)} is quarantined, to make room for the old volume. ${describe(volume)} is kept ${time}.`
+    : `${describe(claim)} is quarantined. ${describe(volume)} is kept ${time}; "kubetender restore ${name} -n ${namespace}" brings the claim back.`;
+  return [
+    {
+      reason: 'ClaimQuarantined',
+      message,
+      write: { verb: 'delete', object: claim },
+      details: { gib: gibOf(volume) },
+      slot,
+      focus: claimKey(namespace, name),
+      stake: isReplaced ? { operation: 'replace', claims: [name] } : undefined,
+      onRequest: mark.cause === 'collected',
+    },
+  ];
+}

@@ -1,0 +1,99 @@
+import type { Config } from '../../../../events/config/config.ts';
+import { protectedLabel } from '../../../../events/names.ts';
+import type { Context } from '../../chores/chore.ts';
+import { ifKnown } from '../../kubernetes/known.ts';
+import type { Claim } from '../../kubernetes/objects.ts';
+import { annotationsOf, hasSettings, isTornDown } from '../../settings/effective.ts';
+import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
+import { coverageOf, isCoveredByList } from '../hold/list.ts';
+import { listOf } from '../hold/read.ts';
+import {
+  askedBy,
+  isForUnreadableWindow,
+  nextTerms,
+  termsIn,
+  type Asked,
+  type Terms,
+} from '../terms.ts';
+import { hasLabel, recordOf } from '../volume/record.ts';
+import { isBeingRecreated, isOurGuard } from './guard.ts';
+import { isInRange } from './membership.ts';
+import { isDoomed, isTemporary, ownersOf } from './owners.ts';
+
+// What the rule of `terms.ts` makes of one claim.
+
+export function isOfUnprotectedClass({ spec }: Claim, config: Config): boolean {
+  return config.claims.unprotectedClasses.includes(spec?.storageClassName ?? '');
+}
+
+/** Until then a restored claim is the next pruner's prey. */
+function isOwnedOrUsed({ claim, membership, users }: ClaimFacts): boolean {
+  return (
+    (membership !== undefined && isInRange(membership)) ||
+    ownersOf(claim).some((owner) => !isOurGuard(claim, owner)) ||
+    ifKnown(users)?.byClaim.has(claim.metadata.name) === true
+  );
+}
+
+/** What the settings ask for a claim. Scratch disks are left out, unless they ask themselves. */
+export function askedOf(facts: ClaimFacts, config: Config): Asked {
+  const { claim, settings } = facts;
+  const volume = ownVolumeOf(facts);
+  const asked = askedBy(
+    volume && hasSettings(volume)
+      ? [annotationsOf(volume, 'volume'), ...settings.sources]
+      : settings.sources,
+  );
+  const isScratch = isTemporary(claim)
+    ? !asked.isExplicit
+    : asked.isBlanket && isOfUnprotectedClass(claim, config) && !isBeingTornDown(facts);
+  return isScratch ? { ...asked, terms: { ...asked.terms, protectedBy: undefined } } : asked;
+}
+
+function isBeingTornDown({ namespace }: ClaimFacts): boolean {
+  return namespace !== undefined && isTornDown(namespace);
+}
+
+/** What has been promised for it: by its volume's record, or else by what holds the volume without one. */
+function recordedOf(facts: ClaimFacts): Terms | undefined {
+  const volume = ownVolumeOf(facts);
+  const record = volume && recordOf(volume);
+  if (!volume || record || isTemporary(facts.claim)) return record;
+  const list = listOf(facts.cluster.hold);
+  if (isCoveredByList(volume, list)) return coverageOf(list, facts.claim.metadata.namespace ?? '');
+  // A backup tool copies a volume's labels to its successor, and they hold that too.
+  return hasLabel(volume, protectedLabel)
+    ? { ...askedBy([]).terms, protectedBy: 'claim' }
+    : undefined;
+}
+
+/** The terms on which its volume is kept if the claim is deleted now. */
+export function termsOf(
+  facts: ClaimFacts,
+  { config, now }: Pick<Context, 'config' | 'now'>,
+  recorded = recordedOf(facts),
+): Terms {
+  const asked = askedOf(facts, config);
+  const awaitsUse =
+    recorded?.protectedBy === 'restore' && !asked.words['protect-claims'] && !isOwnedOrUsed(facts);
+  const protectedBy = asked.terms.protectedBy ?? (awaitsUse ? 'restore' : facts.takenWith && 'set');
+  // A set that is being made again is away, with its settings.
+  const isFrozen =
+    facts.cluster.isPaused === true ||
+    isPausedDisk(facts) ||
+    isDoomed(facts) ||
+    isBeingRecreated(facts.claim);
+  return nextTerms(
+    recorded && termsIn(recorded),
+    { ...asked, terms: { ...asked.terms, protectedBy } },
+    now,
+    isFrozen,
+  );
+}
+
+/** Whether the claim, or anything that speaks for it, says `keep`. */
+export function isMarkedKeep(facts: ClaimFacts, context: Pick<Context, 'config' | 'now'>): boolean {
+  const own = askedBy(facts.settings.sources).terms;
+  const all = ownVolumeOf(facts) ? [own, termsOf(facts, context)] : [own];
+  return all.some((terms) => terms.keptBy !== undefined && !isForUnreadableWindow(terms));
+}

@@ -1,0 +1,40 @@
+import type { Context } from '../chores/chore.ts';
+import { isKnown } from '../kubernetes/known.ts';
+import { isTerminating } from '../kubernetes/objects.ts';
+import type { Reader } from '../kubernetes/reader.ts';
+import { reasonToKeep } from './blockers.ts';
+import { isAskedToGo } from './claim/state.ts';
+import { readPricing, type Pricing } from './cost.ts';
+import type { ClaimFacts } from './facts.ts';
+import { parseMemory, type Memory } from './memory.ts';
+import { readDisks, type Disks, type Scope } from './read.ts';
+
+export interface CollectionView extends Disks {
+  pricing: Pricing;
+  memory: Memory;
+}
+
+/** Whether a claim may turn out to be idle or orphaned, in a way that matters to this look. */
+export function isCandidate(facts: ClaimFacts, context: Context): boolean {
+  if (isTerminating(facts.claim) || !(context.survey || isAskedToGo(facts))) return false;
+  const kind = reasonToKeep(facts, context)?.kind ?? 'unproven';
+  return kind === 'unproven' || (kind === 'stopped' && context.survey === true);
+}
+
+/** Reads what it takes to tell which claims nothing wants. */
+export async function readCollection(
+  scope: Scope,
+  reader: Reader,
+  context: Context,
+): Promise<CollectionView> {
+  const { config, confirming } = context;
+  const memory = parseMemory(context.memory, scope.namespace);
+  const view = await readDisks(reader, { ...scope, volumes: [] }, context, {
+    revisions: () => false,
+    volume: (facts) => isCandidate(facts, context),
+    users: (disk) => !!disk.claim && isCandidate(disk, context),
+  });
+  const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));
+  const pricing = hasCosts ? await readPricing(reader, config, []) : { config, storageClasses: [] };
+  return { ...view, memory, pricing };
+}

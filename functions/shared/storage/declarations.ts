@@ -1,0 +1,41 @@
+import type { KubeObject } from '../kubernetes/objects.ts';
+import { matchesGlob } from '../settings/globs.ts';
+
+// How other tools say that an object is to stay.
+
+/** Databases whose operators leave their claims without owner or user on purpose. Values may be globs. */
+export const operatorLabels = [
+  'strimzi.io/cluster',
+  'cnpg.io/cluster',
+  'elasticsearch.k8s.elastic.co/cluster-name',
+  'postgres-operator.crunchydata.com/cluster',
+  'app.kubernetes.io/managed-by=percona-*',
+];
+
+const declarations = [
+  ['helm.sh/resource-policy', /keep/i],
+  ['argocd.argoproj.io/sync-options', /\b(?:Prune|Delete) *= *(?:false|confirm)/i],
+  ['kustomize.toolkit.fluxcd.io/prune', /disabled/i],
+] as const;
+
+/** The key by which Helm, Argo CD or Flux is told never to delete it. */
+export function declarationOn({
+  metadata: { annotations, labels },
+}: KubeObject): (typeof declarations)[number][0] | undefined {
+  if (!annotations && !labels) return undefined;
+  return declarations.find(([key, pattern]) =>
+    pattern.test(`${annotations?.[key] ?? ''} ${labels?.[key] ?? ''}`),
+  )?.[0];
+}
+
+/** The first of `entries`, each `<key>` or `<key>=<glob>`, that the object has as a label. */
+export function labelAmong(
+  { metadata: { labels } }: KubeObject,
+  entries: string[],
+): string | undefined {
+  if (!labels) return undefined;
+  return entries.find((entry) => {
+    const [key = '', pattern = '*'] = entry.split('=');
+    return Object.hasOwn(labels, key) && matchesGlob(pattern, labels[key] ?? '');
+  });
+}

@@ -1,0 +1,38 @@
+import * as z from 'zod';
+import { homeNamespace } from '../../../events/names.ts';
+import { tryJson } from '../kubernetes/json.ts';
+import type { Reader } from '../kubernetes/reader.ts';
+import { teardownHoldOf } from './claim/records.ts';
+import type { ClaimFacts } from './facts.ts';
+import type { Memory } from './memory.ts';
+import { strongerOf, termsIn } from './terms.ts';
+import type { VolumeRecord } from './volume/record.ts';
+
+// What earlier releases left in a cluster, and what it takes to carry on from it.
+
+const installationSchema = z.object({ release: z.string() });
+
+/** Up to 0.2, the installed chore sets Retain again on every volume that it protects. */
+export async function hasOldRelease(reader: Reader): Promise<boolean> {
+  const stored = await reader.get('ConfigMap', homeNamespace, 'installation');
+  if (!stored) return false;
+  const { release } =
+    installationSchema.safeParse(tryJson(stored.data?.['installation.json'] ?? '')).data ?? {};
+  return release === undefined || /^0\.[12]\./.test(release);
+}
+
+/** The UID of a set that 0.1 made an owner of the claim, which would delete it without an undo. */
+export function ownerFromFirstRelease({ claim, origin }: ClaimFacts): string | undefined {
+  const hold = teardownHoldOf(claim);
+  return origin?.ownedAt !== undefined || hold?.given
+    ? (hold?.setUid ?? origin?.set.uid)
+    : undefined;
+}
+
+/** In a pause 0.2 wrote nothing to a volume, and noted its namespace's terms in the ledger. */
+export function withTermsFromLedger(record: VolumeRecord, { terms }: Memory): VolumeRecord {
+  const noted = terms?.[record.uid];
+  return noted
+    ? { ...record, ...strongerOf(termsIn(record), { ...noted, windowBy: 'namespace' }) }
+    : record;
+}

@@ -1,0 +1,180 @@
+import pMap from 'p-map';
+import type { Config } from '../../../events/config/config.ts';
+import { settingPrefix } from '../../../events/names.ts';
+import type { Operation } from '../chores/chore.ts';
+import type { Cluster } from '../kubernetes/cluster.ts';
+import { isKnown } from '../kubernetes/known.ts';
+import { describe } from '../kubernetes/objects.ts';
+import type { Write } from '../kubernetes/writes.ts';
+import { whyClaimHinders } from '../rollouts/harm.ts';
+import { isPaused, sourcesOf } from '../settings/effective.ts';
+import { blockerOf, wordsFor, type Situation } from './blockers.ts';
+import { isScaledAway } from './claim/membership.ts';
+import { isTemporary } from './claim/owners.ts';
+import type { Danger, HoldChange, Stake } from './danger.ts';
+import { ownVolumeOf, type Disk } from './facts.ts';
+import { emptyList, isCovered, isHoldable } from './hold/list.ts';
+import { proveVolume } from './hold/proof.ts';
+import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
+import { isClusterPaused } from './pause.ts';
+import { readDisks, type Disks, type Needs, type Scope } from './read.ts';
+import { readTerminatingClaim } from './restart.ts';
+
+// Every write that can cost a disk passes this gate, whichever chore or command makes it. It reads the
+// facts afresh and asks the table of blockers, without a look at how the write was decided.
+
+/** Why a write is turned back. With `passes`, that ends by itself within moments. */
+export interface Refusal {
+  why: string;
+  passes?: boolean;
+}
+
+export interface Passage {
+  write: Write;
+  danger: Danger;
+  onRequest?: boolean;
+}
+
+const unproved: Refusal = { why: 'the API server does not yet hold its volume', passes: true };
+
+function needsOf(operations: Set<Operation>): Needs {
+  const [collects, purges] = [operations.has('collect'), operations.has('purge')];
+  return {
+    hold: operations.has('teardown') || operations.has('replace'),
+    revisions: collects ? () => false : undefined,
+    volume: () => true,
+    users: (disk) =>
+      disk.claim
+        ? collects || (operations.has('release') && isScaledAway(disk.membership))
+        : purges,
+    neighbours: (volumes) => (purges ? volumes : []),
+  };
+}
+
+function readAtStake(
+  cluster: Cluster,
+  namespace: string,
+  dangers: Danger[],
+  config: Config,
+): Promise<Disks> | undefined {
+  const stakes = dangers.filter((danger) => 'operation' in danger);
+  if (stakes.length === 0) return undefined;
+  const claims = stakes.some((one) => one.claims === 'all')
+    ? 'all'
+    : stakes.flatMap((one) => one.claims);
+  const scope = {
+    namespace,
+    claims,
+    volumes: stakes.flatMap(({ volume }) => volume ?? []),
+  } satisfies Scope;
+  return readDisks(
+    cluster,
+    scope,
+    { config, now: cluster.now() },
+    needsOf(new Set(stakes.map(({ operation }) => operation))),
+  );
+}
+
+function disksAtStake({ claims, volume }: Stake, view: Disks): Disk[] {
+  const all = [...view.claims.values()];
+  if (volume === undefined)
+    return claims === 'all' ? all : claims.flatMap((name) => view.claims.get(name) ?? []);
+  const withoutClaim = view.volumes.get(volume);
+  return withoutClaim
+    ? [withoutClaim]
+    : all.filter((facts) => ownVolumeOf(facts)?.metadata.name === volume);
+}
+
+async function judgeStake(
+  cluster: Cluster,
+  { onRequest }: Passage,
+  stake: Stake,
+  view: Disks,
+  context: Situation,
+): Promise<Refusal | undefined> {
+  const disks = disksAtStake(stake, view);
+  if (
+    stake.volume !== undefined &&
+    (disks.length === 0 || (stake.operation === 'purge' && disks[0]?.claim))
+  )
+    return { why: 'its volume is no longer as it was' };
+  for (const disk of disks) {
+    const found = blockerOf(stake.operation, disk, context, onRequest ? ['unproven'] : []);
+    if (found) return { why: `${describe(disk.claim ?? disk.volume)} stays: ${wordsFor(found)}` };
+  }
+  if (stake.operation !== 'teardown' && stake.operation !== 'replace') return undefined;
+  const held = disks
+    .flatMap((disk) => (disk.claim && !isTemporary(disk.claim) ? (ownVolumeOf(disk) ?? []) : []))
+    .filter(isHoldable);
+  const proofs = await pMap(held, (volume) => proveVolume(cluster, volume), { concurrency: 8 });
+  return proofs.every(Boolean) ? undefined : unproved;
+}
+
+/** No change to the hold may let go of a disk whose claim is gone or going. */
+async function judgeHold(
+  cluster: Cluster,
+  { before, after }: HoldChange,
+): Promise<Refusal | undefined> {
+  const hold = before ? undefined : await readHold(cluster);
+  if (hold && !isKnown(hold)) return { why: hold.why };
+  const list = before ?? hold?.list ?? emptyList;
+  const dropped = await listHoldable(
+    cluster,
+    (volume) => isCovered(volume, list) && !(after && isCovered(volume, after)),
+  );
+  const [held] = await withoutClaims(cluster, dropped, true);
+  return held && { why: `${describe(held)} is held, and must be quarantined first`, passes: true };
+}
+
+async function judgePause(
+  cluster: Cluster,
+  namespace: string,
+  config: Config,
+): Promise<(write: Write) => Refusal | undefined> {
+  const [isAllPaused, own] = await Promise.all([
+    isClusterPaused(cluster),
+    cluster.get('Namespace', '', namespace),
+  ]);
+  return (write) => {
+    if (isAllPaused) return { why: 'the whole cluster is paused' };
+    // The object's own settings cannot have changed: its write is guarded.
+    const isHalted = write.verb !== 'create' && isPaused(sourcesOf(write.object, own, config));
+    return isHalted
+      ? { why: `it or its namespace is paused. Remove ${settingPrefix}paused first` }
+      : undefined;
+  };
+}
+
+/** For each write of one namespace, why it must not be made now. The writes share their reads. */
+export async function passGate(
+  passages: Passage[],
+  namespace: string,
+  { cluster, config, now }: { cluster: Cluster; config: Config; now: () => Date },
+): Promise<(Refusal | undefined)[]> {
+  const view = await readAtStake(
+    cluster,
+    namespace,
+    passages.map(({ danger }) => danger),
+    config,
+  );
+  const context = { config, now: now() };
+  async function judge(passage: Passage): Promise<Refusal | undefined> {
+    const { danger } = passage;
+    if ('operation' in danger) return view && judgeStake(cluster, passage, danger, view, context);
+    if ('hold' in danger) return judgeHold(cluster, danger.hold);
+    if ('restsOnHold' in danger)
+      return (await proveVolume(cluster, danger.restsOnHold)) ? undefined : unproved;
+    const claim =
+      'restarts' in danger
+        ? await readTerminatingClaim(cluster, danger.restarts, context)
+        : undefined;
+    return claim && { why: whyClaimHinders(claim) };
+  }
+  const refusals = await pMap(passages, judge, { concurrency: 8 });
+  // A pause is read last, so that it stops every write that has not yet been made.
+  const pauseOf = await judgePause(cluster, namespace, config);
+  return passages.map(
+    ({ write, danger }, index) =>
+      ('hold' in danger ? undefined : pauseOf(write)) ?? refusals[index],
+  );
+}

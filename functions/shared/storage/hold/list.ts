@@ -1,0 +1,86 @@
+import * as z from 'zod';
+import { isSystemNamespace, protectedLabel, quarantineLabel } from '../../../../events/names.ts';
+import type { Volume } from '../../kubernetes/objects.ts';
+import { matchesGlob } from '../../settings/globs.ts';
+import { termsSchema, type Terms } from '../terms.ts';
+import { exemptLabel, hasLabel, isReleased, policyOf } from '../volume/record.ts';
+
+// Which volumes the API server holds without a label: the list that the admission policy carries.
+
+export const globSchema = z.object({
+  glob: z.string(),
+  /** The stronger globs under which nothing is protected. */
+  except: z.array(z.string()),
+  terms: termsSchema,
+});
+
+export type ProtectedGlob = z.infer<typeof globSchema>;
+
+export interface HoldList {
+  /** The terms are those of a volume whose claim goes unseen. */
+  namespaces: Map<string, Terms>;
+  /** Namespaces that a glob matches, and that have said no. */
+  optedOut: Set<string>;
+  /** From the configuration's defaults, strongest first. */
+  globs: ProtectedGlob[];
+  /** By storage class: since when its new volumes are exempt. Older ones may be held already. */
+  exemptClasses: Record<string, string>;
+}
+
+export const emptyList: HoldList = {
+  namespaces: new Map(),
+  optedOut: new Set(),
+  globs: [],
+  exemptClasses: {},
+};
+
+export function globCoverageOf({ globs }: HoldList, namespace: string): Terms | undefined {
+  if (isSystemNamespace(namespace)) return undefined;
+  const matches = (glob: string): boolean => matchesGlob(glob, namespace);
+  return globs.find(({ glob, except }) => matches(glob) && !except.some(matches))?.terms;
+}
+
+/** The terms on which a namespace's volumes are held from birth, if they are. */
+export function coverageOf(list: HoldList, namespace: string): Terms | undefined {
+  return list.optedOut.has(namespace)
+    ? undefined
+    : (list.namespaces.get(namespace) ?? globCoverageOf(list, namespace));
+}
+
+export function isOfExemptClass({ metadata, spec }: Volume, { exemptClasses }: HoldList): boolean {
+  const name = spec?.storageClassName ?? '';
+  return (
+    Object.hasOwn(exemptClasses, name) &&
+    (metadata.creationTimestamp ?? '') >= (exemptClasses[name] ?? '')
+  );
+}
+
+export function isCoveredByList(volume: Volume, list: HoldList): boolean {
+  const { namespace, uid } = volume.spec?.claimRef ?? {};
+  const isExempt =
+    (uid !== undefined && volume.metadata.labels?.[exemptLabel] === uid) ||
+    isOfExemptClass(volume, list);
+  return !!namespace && !isExempt && coverageOf(list, namespace) !== undefined;
+}
+
+/** Whether the policy applies to it. This is the variable `isCovered` of `policy.ts`. */
+export function isCovered(volume: Volume, list: HoldList): boolean {
+  return hasLabel(volume, protectedLabel, quarantineLabel) || isCoveredByList(volume, list);
+}
+
+/** Whether only a hold would stand between the end of its claim and the end of its disk. */
+export function isHoldable(volume: Volume): boolean {
+  return policyOf(volume) !== 'Retain' && !isReleased(volume) && !!volume.spec?.claimRef?.uid;
+}
+
+export const globKeyOf = ({ glob, except }: ProtectedGlob): string => [glob, ...except].join(' ');
+
+/** Whether `next` may leave out a volume that `list` covers. */
+export function mayUncover(list: HoldList, next: HoldList): boolean {
+  const globs = new Set(next.globs.map(globKeyOf));
+  const isLeftOut = (name: string): boolean => !!coverageOf(list, name) && !coverageOf(next, name);
+  return (
+    list.globs.some((one) => !globs.has(globKeyOf(one))) ||
+    [...list.namespaces.keys(), ...next.optedOut].some(isLeftOut)
+  );
+}

@@ -1,0 +1,133 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Context } from '../../chores/chore.ts';
+import type { Known } from '../../kubernetes/known.ts';
+import { isTerminating, type KubeObject } from '../../kubernetes/objects.ts';
+import { copyOf } from '../../kubernetes/writes.ts';
+import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effective.ts';
+import type { ClusterFacts } from '../facts.ts';
+import { askedBy, nextTerms, termsIn, type Terms } from '../terms.ts';
+import { coverageOf, globCoverageOf, globKeyOf, type HoldList } from './list.ts';
+import { listOf } from './read.ts';
+
+// What the hold's list is to be next. Its entries have terms, and follow the same rule as a volume's.
+
+/** A namespace's terms, `opted-out` of a glob, or no entry. */
+type Entry = Terms | 'opted-out' | undefined;
+
+const isSame = (one: Terms | undefined, other: Terms | undefined): boolean =>
+  JSON.stringify(one && termsIn(one)) === JSON.stringify(other && termsIn(other));
+
+function entryOf(list: HoldList, name: string): Entry {
+  return list.optedOut.has(name) ? 'opted-out' : list.namespaces.get(name);
+}
+
+/** The terms that a namespace is to have. One that is gone has none. */
+export function termsOfNamespace(
+  name: string,
+  namespace: KubeObject | undefined,
+  { hold, isPaused }: ClusterFacts,
+  { config, now }: Context,
+): Terms | undefined {
+  if (!namespace) return undefined;
+  const asked = askedBy(sourcesOf(undefined, namespace, config));
+  const terms = nextTerms(
+    coverageOf(listOf(hold), name),
+    asked,
+    now,
+    isTerminating(namespace) || isPaused === true,
+  );
+  return terms.protectedBy ? terms : undefined;
+}
+
+/**
+ * An entry is dropped in two writes, with a fresh look between them. Whoever opts the namespace in
+ * again meanwhile must take the first back, and so makes the second fail.
+ */
+function withoutCoverage(
+  list: HoldList,
+  name: string,
+  exists: boolean,
+  now: Date,
+  mayDrop: boolean,
+): Entry {
+  const covering = coverageOf(list, name);
+  const wanted = exists && globCoverageOf(list, name) ? 'opted-out' : undefined;
+  if (!covering || (!exists && !list.namespaces.has(name))) return wanted;
+  const { ending } = covering;
+  const isOver =
+    list.namespaces.has(name) &&
+    ending?.what.includes('protect-claims') &&
+    new Date(ending.at) <= now;
+  if (isOver) return mayDrop ? wanted : covering;
+  return { ...covering, ending: { at: now.toISOString(), what: ['protect-claims'] } };
+}
+
+/** The list with what these namespaces ask for. Only a look at all of a namespace's volumes `mayDrop` it. One that `isReleased` gets no notice. */
+export function withNamespaces(
+  list: HoldList,
+  namespaces: [name: string, namespace: KubeObject | undefined][],
+  {
+    isPaused,
+    mayDrop,
+    isReleased,
+  }: { isPaused: Known<boolean>; mayDrop: boolean; isReleased?: boolean },
+  context: Context,
+): HoldList {
+  const cluster = { hold: { list, isCurrent: true, isBound: true }, isPaused };
+  const changes = namespaces.flatMap(([name, namespace]) => {
+    const terms = isReleased ? undefined : termsOfNamespace(name, namespace, cluster, context);
+    const own = isSame(terms, globCoverageOf(list, name)) ? undefined : terms;
+    const entry = terms ? own : withoutCoverage(list, name, !!namespace, context.now, mayDrop);
+    const before = entryOf(list, name);
+    const stays =
+      typeof entry === 'object' && typeof before === 'object'
+        ? isSame(entry, before)
+        : entry === before;
+    return stays ? [] : [[name, entry] as const];
+  });
+  if (changes.length === 0) return list;
+  const next = { ...list, namespaces: new Map(list.namespaces), optedOut: new Set(list.optedOut) };
+  for (const [name, entry] of changes) {
+    next.namespaces.delete(name);
+    next.optedOut.delete(name);
+    if (entry === 'opted-out') next.optedOut.add(name);
+    else if (entry) next.namespaces.set(name, entry);
+  }
+  return next;
+}
+
+/** The list with the configuration's defaults, under which a namespace is protected before anyone has seen it. */
+export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Context): HoldList {
+  const all = [...new Set([...Object.keys(config.namespaceDefaults), '*'])].sort(
+    strongestGlobFirst,
+  );
+  const configured = all.map((glob) => ({ glob, asked: askedBy(defaultsFor(glob, config)) }));
+  const unprotected = (some: typeof configured): string[] =>
+    some.flatMap(({ glob, asked }) => (asked.terms.protectedBy ? [] : glob));
+  const wanted = configured
+    .map((one, index) => ({
+      ...one,
+      terms: one.asked.terms,
+      except: unprotected(configured.slice(0, index)),
+    }))
+    .filter(({ terms }) => terms.protectedBy);
+  const vanished = list.globs
+    .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
+    .map((old) => ({ ...old, asked: askedBy([]) }));
+  const globs = [...wanted, ...vanished].flatMap((one) => {
+    const recorded = list.globs.find((old) => globKeyOf(old) === globKeyOf(one))?.terms;
+    const terms = nextTerms(recorded, one.asked, now, isFrozen);
+    return terms.protectedBy ? { glob: one.glob, except: one.except, terms } : [];
+  });
+  globs.sort((one, other) => strongestGlobFirst(one.glob, other.glob));
+  return isDeepStrictEqual(copyOf(globs), copyOf(list.globs)) ? list : { ...list, globs };
+}
+
+export function withExemptClasses(list: HoldList, { config, now }: Context): HoldList {
+  const since = now.toISOString().replace(/\.\d+/, '');
+  const known = new Map(Object.entries(list.exemptClasses));
+  const exemptClasses = Object.fromEntries(
+    config.claims.unprotectedClasses.map((name) => [name, known.get(name) ?? since]),
+  );
+  return isDeepStrictEqual(exemptClasses, list.exemptClasses) ? list : { ...list, exemptClasses };
+}

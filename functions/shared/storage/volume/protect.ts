@@ -1,0 +1,215 @@
+import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
+import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
+import { unreadableRecord } from '../../chores/findings.ts';
+import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
+import { blockerOf } from '../blockers.ts';
+import { isTemporary } from '../claim/owners.ts';
+import { markOf, restoredRecord } from '../claim/records.ts';
+import { termsOf } from '../claim/terms.ts';
+import { gibOf } from '../cost.ts';
+import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
+import { isOfExemptClass } from '../hold/list.ts';
+import { isInForce, listOf } from '../hold/read.ts';
+import { protectionEnding } from '../hold/steps.ts';
+import { volumeKey } from '../locate.ts';
+import { askedBy, isKept, termsIn, type Terms } from '../terms.ts';
+import { unfinishedRestore } from './findings.ts';
+import {
+  exemptLabel,
+  hasLabel,
+  isBoundPair,
+  ownPolicyOf,
+  policyLabel,
+  policyOf,
+  recordOf,
+  volumeRecord,
+  type VolumeRecord,
+} from './record.ts';
+import { recordFor, transition } from './transition.ts';
+
+// What the volume of a claim that exists is to be: protected, exempt, or left to itself.
+
+function aboutClaim({ claim }: ClaimFacts, volume: Volume): Pick<Action, 'details' | 'workload'> {
+  return { details: { gib: gibOf(volume) }, workload: refOf(claim) };
+}
+
+/** Saves the claim and its terms on the volume. The policy that the volume shows stays as it is. */
+export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now: Date): Action[] {
+  const record = recordFor(volume, facts, { ...terms, takenWith: facts.takenWith }, now);
+  return actionsFor(transition(volume, { state: 'protected', record }), {
+    reason: 'VolumeProtected',
+    message: `${describe(volume)} is protected: it outlives any deletion of ${describe(facts.claim)}.`,
+    protects: true,
+    quiet: hasLabel(volume, protectedLabel),
+    ...aboutClaim(facts, volume),
+  });
+}
+
+/** The gate proves the hold before a borrowed Retain comes off. */
+function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
+  const { hold, hasOldRelease, isPaused } = facts.cluster;
+  const record = recordOf(volume);
+  if (
+    !record ||
+    !isInForce(hold) ||
+    hasOldRelease !== false ||
+    isPaused !== false ||
+    isPausedDisk(facts)
+  )
+    return [];
+  const target = {
+    state: 'protected',
+    record: { ...record, finalizers: undefined },
+    isHoldInForce: true,
+  } as const;
+  return actionsFor(transition(volume, target), {
+    reason: 'VolumeProtected',
+    message: `${describe(volume)} shows its own reclaim policy ${record.reclaimPolicy} again, and is held if ${describe(facts.claim)} is deleted.`,
+    focus: volumeKey(record.claim.namespace, volume.metadata.name),
+    quiet: true,
+    ...aboutClaim(facts, volume),
+  });
+}
+
+/** Takes protection off. Where the namespace `isListed`, that takes a label. */
+export function unprotecting(
+  facts: ClaimFacts,
+  volume: Volume,
+  isListed: boolean,
+  why: string,
+): Action[] {
+  const { claim, cluster } = facts;
+  const record = recordOf(volume);
+  const state = isListed && !isOfExemptClass(volume, listOf(cluster.hold)) ? 'exempt' : 'unmanaged';
+  // Only `claims --release` gets here with a volume that says `keep`, which a borrowed Retain may stand for.
+  const reclaimPolicy = isKept(volume, askedBy([]).terms) ? policyOf(volume) : ownPolicyOf(volume);
+  return actionsFor(transition(volume, { state, reclaimPolicy }), {
+    reason: record?.markedAt ? 'QuarantineCancelled' : 'VolumeUnprotected',
+    message: `${describe(volume)} is ${reclaimPolicy}, and not protected: ${describe(claim)} ${record?.markedAt ? 'stays' : why}.`,
+    focus: volumeKey(claim.metadata.namespace ?? '', volume.metadata.name),
+    quiet: !record,
+    ...aboutClaim(facts, volume),
+  });
+}
+
+/** Whoever bound it by hand may only be looking at the data, and deleting their claim must not end it. */
+export function endingQuarantine(volume: Volume, record: VolumeRecord): Action[] {
+  return actionsFor(transition(volume, { state: 'unmanaged', reclaimPolicy: policyOf(volume) }), {
+    reason: 'VolumeRebound',
+    message: `${describe(volume)} was bound again, so its quarantine is over. It was ${record.reclaimPolicy} before.`,
+  });
+}
+
+/**
+ * The last step of a restore, once claim and volume are both Bound. The volume keeps its terms, and is
+ * protected at least until something owns or uses the claim.
+ */
+export function finishingRestore(
+  facts: ClaimFacts,
+  volume: Volume,
+  record: VolumeRecord,
+  context: Context,
+): Action[] {
+  const recorded: Terms = {
+    ...termsIn(record),
+    protectedBy: 'restore',
+    ending: undefined,
+    overruled: undefined,
+  };
+  const terms = termsOf(facts, context, recorded);
+  // Under its own Retain it needs no protection that nobody has asked for.
+  const isOver = record.reclaimPolicy === 'Retain' && terms.protectedBy === 'restore';
+  const next = recordFor(volume, facts, terms.protectedBy ? terms : recorded, context.now);
+  const write = transition(
+    volume,
+    isOver ? { state: 'unmanaged', reclaimPolicy: 'Retain' } : { state: 'protected', record: next },
+  );
+  const message = `${describe(facts.claim)} is bound to ${describe(volume)} again.`;
+  return actionsFor(write, {
+    reason: 'ClaimRestored',
+    message,
+    protects: true,
+    ...aboutClaim(facts, volume),
+  });
+}
+
+function whileRestoring(
+  facts: ClaimFacts,
+  volume: Volume,
+  record: VolumeRecord,
+  context: Context,
+): Partial<Decision> {
+  const { claim } = facts;
+  const isOurs =
+    claim.metadata.name === record.restore?.name &&
+    claim.metadata.namespace === record.claim.namespace;
+  if (!isOurs) return { actions: endingQuarantine(volume, record) };
+  // A StatefulSet may have made the claim, and only the command gives it what the old one had.
+  const isDone = isBoundPair(volume, claim) && restoredRecord.read(claim).state !== 'absent';
+  return isDone
+    ? { actions: finishingRestore(facts, volume, record, context) }
+    : unfinishedRestore(volume, record, context.now);
+}
+
+/** While the claim has the mark that the record answers, another worker may be about to delete it. */
+function isBeingQuarantined(
+  { claim, unreadable }: ClaimFacts,
+  { markedAt }: VolumeRecord,
+): boolean {
+  return !!markedAt && (!!unreadable || isTerminating(claim) || markOf(claim)?.since === markedAt);
+}
+
+function byTerms(
+  facts: ClaimFacts,
+  volume: Volume,
+  listed: Terms | undefined,
+  context: Context,
+): Partial<Decision> {
+  const terms = termsOf(facts, context);
+  if (!terms.protectedBy) {
+    const why = isTemporary(facts.claim) ? 'is temporary' : 'has opted out';
+    const hasTrace =
+      listed !== undefined ||
+      recordOf(volume) !== undefined ||
+      hasLabel(volume, protectedLabel, exemptLabel);
+    return {
+      actions:
+        hasTrace && !blockerOf('release', facts, context)
+          ? unprotecting(facts, volume, !!listed, why)
+          : [],
+    };
+  }
+  const noting = protecting(facts, volume, terms, context.now);
+  // The namespace's own finding speaks for what ends with its terms.
+  const isSaid = terms.ending?.what.every((what) => listed?.ending?.what.includes(what));
+  return {
+    actions: noting.length > 0 ? noting : givingBack(facts, volume),
+    findings: isSaid ? [] : protectionEnding(refOf(facts.claim), terms, context.now),
+    againAt:
+      terms.ending && new Date(terms.ending.at) > context.now
+        ? new Date(terms.ending.at)
+        : undefined,
+  };
+}
+
+/** The next write to the volume of a claim. `listed` are the terms of its namespace, if that is protected. */
+export function protectionStep(
+  facts: ClaimFacts,
+  listed: Terms | undefined,
+  context: Context,
+): Partial<Decision> {
+  const volume = ownVolumeOf(facts);
+  if (!volume) return {};
+  const reading = volumeRecord.read(volume);
+  if (reading.state === 'unreadable')
+    return { findings: [unreadableRecord(volume, volumeRecord.annotation, reading.problem)] };
+  const record = recordOf(volume);
+  if (record?.restore) return whileRestoring(facts, volume, record, context);
+  const isRebound =
+    record &&
+    record.claim.uid !== facts.claim.metadata.uid &&
+    hasLabel(volume, quarantineLabel, policyLabel);
+  if (isRebound && policyOf(volume) === 'Retain')
+    return { actions: endingQuarantine(volume, record) };
+  return record && isBeingQuarantined(facts, record) ? {} : byTerms(facts, volume, listed, context);
+}

@@ -1,0 +1,166 @@
+import { second } from '../../../../events/duration.ts';
+import { protectedLabel } from '../../../../events/names.ts';
+import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
+import { unreadableAmong } from '../../chores/findings.ts';
+import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
+import { describe, isTerminating, type Volume } from '../../kubernetes/objects.ts';
+import { blockerOf, type Situation } from '../blockers.ts';
+import { slotToPurge } from '../cap.ts';
+import { gibOf } from '../cost.ts';
+import type { VolumeFacts } from '../facts.ts';
+import { volumeKey } from '../locate.ts';
+import {
+  copiedRecord,
+  heldWhileDeleted,
+  unfinishedRestore,
+  whilePurging,
+  whileQuarantined,
+} from './findings.ts';
+import { endingQuarantine } from './protect.ts';
+import {
+  hasLabel,
+  isReleased,
+  policyOf,
+  purgePolicyOf,
+  purgeTimeOf,
+  volumeRecord,
+  type VolumeRecord,
+} from './record.ts';
+import { demandFor } from './state.ts';
+import { transition } from './transition.ts';
+
+// What a volume whose claim is gone is to be: quarantined, and in the end purged.
+
+function noting(volume: Volume, record: VolumeRecord, words: string): Action[] {
+  return actionsFor(transition(volume, { state: 'quarantined', record }), {
+    reason: 'PurgeRescheduled',
+    message: `${describe(volume)} ${words}.`,
+    protects: true,
+    quiet: true,
+  });
+}
+
+/** Setting Retain releases a held volume, which ends the binder's retries. */
+function endingHold({ volume, record }: VolumeFacts): Partial<Decision> {
+  const message = `${describe(volume)} is quarantined, for its claim has been deleted.`;
+  const action = {
+    reason: 'VolumeQuarantined',
+    message,
+    protects: true,
+    quiet: true,
+    details: { gib: gibOf(volume) },
+  } as const;
+  if (!isTerminating(volume))
+    return { actions: actionsFor(transition(volume, { state: 'quarantined', record }), action) };
+  if (policyOf(volume) === 'Retain') return {};
+  // A deleted volume vanishes once it is released, so it stays held, by a label that no list can drop.
+  const write = hasLabel(volume, protectedLabel)
+    ? undefined
+    : transition(volume, { state: 'protected', record });
+  return { actions: actionsFor(write, action), findings: [heldWhileDeleted(volume, record)] };
+}
+
+/** What the record of a quarantined volume has yet to say. No purge comes before it does. */
+function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date): Action[] {
+  const { volume, record, users, neighbours } = facts;
+  if (isTerminating(volume)) return [];
+  if (demand && !record.suspended)
+    return noting(volume, { ...record, suspended: true }, 'has its undo window stopped');
+  // Deleting the empty claim is the first step of a restore by hand. It must not set off the purge.
+  if (!demand && record.suspended && isKnown(users) && isKnown(neighbours))
+    return noting(
+      volume,
+      { ...record, suspended: undefined, resumedAt: now.toISOString() },
+      'starts its undo window afresh',
+    );
+  return noting(volume, record, 'notes the terms on which it is kept');
+}
+
+/** Whether nothing that is known stops its purge. The gate reads the rest. */
+export function isPurgeDue(facts: VolumeFacts, context: Situation, onRequest = false): boolean {
+  return !blockerOf('purge', facts, context, onRequest ? ['unknown', 'unproven'] : ['unknown']);
+}
+
+export function purging(facts: VolumeFacts, context: Context, onRequest = false): Action[] {
+  const { volume, record, neighbours } = facts;
+  const { namespace, name } = record.claim;
+  const other = ifKnown(neighbours)?.onSameDisk;
+  if (!isPurgeDue(other ? { ...facts, neighbours: notRead } : facts, context, onRequest)) return [];
+  if (other)
+    return actionsFor(transition(volume, { state: 'unmanaged', reclaimPolicy: 'Retain' }), {
+      reason: 'VolumeRebound',
+      message: `${describe(volume)} stays Retain, and its quarantine is over: ${describe(other)} is on the same disk.`,
+    });
+  const purged = { ...record, purgedAt: context.now.toISOString() };
+  return actionsFor(transition(volume, { state: 'purging', record: purged }), {
+    reason: 'VolumePurged',
+    message: `${describe(volume)} is ${purgePolicyOf(record)} ${record.purgeRetained ? 'now' : 'again'}: the undo window of ${namespace}/${name} is over.`,
+    focus: volumeKey(namespace, volume.metadata.name),
+    details: { gib: gibOf(volume) },
+    slot: slotToPurge(volume, record, context.config),
+    onRequest,
+  });
+}
+
+function inQuarantine(facts: VolumeFacts, context: Context): Partial<Decision> {
+  const { volume, record, namespace } = facts;
+  const { now } = context;
+  // Whatever asks for it in a namespace that is being deleted is about to go, and is no news.
+  const demand = namespace && isTerminating(namespace) ? undefined : demandFor(facts);
+  const notes = bookkeeping(facts, demand, now);
+  const outlook = whileQuarantined(facts, demand, now);
+  // The volume's change of phase is a status update, which wakes no chore.
+  const awaitsRelease = !isReleased(volume) && (purgeTimeOf(volume, record) ?? Infinity) <= now;
+  return {
+    ...outlook,
+    actions: notes.length > 0 || record.suspended ? notes : purging(facts, context),
+    ...(awaitsRelease && { againAt: new Date(now.getTime() + second) }),
+  };
+}
+
+function afterPurge({ volume, record }: VolumeFacts, now: Date): Partial<Decision> {
+  if (record.purgedAt) return whilePurging(volume, record.purgedAt, now);
+  return {
+    actions: actionsFor(
+      transition(volume, { state: 'purging', record: { ...record, purgedAt: now.toISOString() } }),
+      {
+        reason: 'PurgeRescheduled',
+        message: `${describe(volume)} has been let go by hand.`,
+        quiet: true,
+      },
+    ),
+  };
+}
+
+/** The next write to a volume whose claim is gone, and what there is to say about it. */
+export function quarantineStep(facts: VolumeFacts, context: Context): Partial<Decision> {
+  const { volume, record, state } = facts;
+  const { now } = context;
+  switch (state) {
+    case 'held':
+      return endingHold(facts);
+    case 'releasing':
+      return {
+        actions: bookkeeping(facts, undefined, now),
+        againAt: new Date(now.getTime() + second),
+      };
+    case 'quarantined':
+      return inQuarantine(facts, context);
+    case 'purging':
+      return afterPurge(facts, now);
+    case 'restoring':
+      return unfinishedRestore(volume, record, now);
+    case 'rebound':
+      return { actions: endingQuarantine(volume, record) };
+    case 'rebinding':
+      return {};
+    case 'unmanaged':
+      return {
+        findings: volumeRecord.read(volume).state === 'present' ? [copiedRecord(volume)] : [],
+      };
+    case 'unreadable':
+      return {
+        findings: unreadableAmong(volume, { [volumeRecord.annotation]: volumeRecord.read(volume) }),
+      };
+  }
+}

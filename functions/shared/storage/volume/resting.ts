@@ -1,0 +1,81 @@
+import type { Config } from '../../../../events/config/config.ts';
+import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
+import { is, isTerminating, type KubeObject, type Volume } from '../../kubernetes/objects.ts';
+import { shortHash } from '../../kubernetes/records.ts';
+import { hasSettings } from '../../settings/effective.ts';
+import { askedOf, isOfUnprotectedClass } from '../claim/terms.ts';
+import type { ClaimFacts } from '../facts.ts';
+import { coverageOf } from '../hold/list.ts';
+import { listOf } from '../hold/read.ts';
+import { termsIn, type Terms } from '../terms.ts';
+import {
+  copyOfClaim,
+  exemptLabel,
+  hasLabel,
+  policyLabel,
+  policyOf,
+  recordOf,
+  volumeRecord,
+  type VolumeRecord,
+} from './record.ts';
+
+// Every volume of a cluster may be protected, and a sweep must see that each still is. Of one that
+// is at rest it keeps only a digest, which it compares with what the claim asks for.
+
+/** Stands for a volume that is at rest. No write can be made from it. */
+export type Resting = KubeObject & {
+  spec: Pick<NonNullable<Volume['spec']>, 'claimRef'>;
+  digest: string;
+};
+
+function digestOf(claim: VolumeRecord['claim'], set: string | undefined, terms: Terms): string {
+  return shortHash(JSON.stringify([claim, set, termsIn(terms)]));
+}
+
+function restingDigestOf(volume: Volume): string | undefined {
+  const uid = volume.spec?.claimRef?.uid;
+  if (volume.status?.phase !== 'Bound' || isTerminating(volume) || hasSettings(volume))
+    return undefined;
+  if (hasLabel(volume, policyLabel, quarantineLabel)) return undefined;
+  if (!hasLabel(volume, protectedLabel)) {
+    const exempt = volume.metadata.labels?.[exemptLabel];
+    return volumeRecord.read(volume).state === 'absent' ? `unprotected ${exempt ?? ''}` : undefined;
+  }
+  const record = recordOf(volume);
+  const isSettled =
+    record?.claim.uid === uid && record?.reclaimPolicy === policyOf(volume) && !record.takenWith;
+  return isSettled ? digestOf(record.claim, record.set, record) : undefined;
+}
+
+export function reduceIfResting(volume: KubeObject): KubeObject | Resting {
+  const digest = is('PersistentVolume', volume) && restingDigestOf(volume);
+  if (!digest) return volume;
+  const { namespace, uid } = volume.spec?.claimRef ?? {};
+  const metadata = { name: volume.metadata.name, uid: '', resourceVersion: '' };
+  return {
+    apiVersion: 'v1',
+    kind: volume.kind,
+    metadata,
+    spec: { claimRef: { namespace, uid } },
+    digest,
+  };
+}
+
+export function isResting(volume: KubeObject): volume is Resting {
+  return 'digest' in volume;
+}
+
+/** Whether a claim asks for nothing but what its volume has already. */
+export function asksForNoChange(facts: ClaimFacts, { digest }: Resting, config: Config): boolean {
+  const { claim, membership, origin, cluster } = facts;
+  if (isTerminating(claim)) return false;
+  const { terms } = askedOf(facts, config);
+  if (terms.protectedBy)
+    return (
+      digest ===
+      digestOf(copyOfClaim(claim), membership?.set.metadata.name ?? origin?.set.name, terms)
+    );
+  const isListed = coverageOf(listOf(cluster.hold), claim.metadata.namespace ?? '') !== undefined;
+  const needsLabel = isListed && !isOfUnprotectedClass(claim, config);
+  return digest === `unprotected ${needsLabel ? claim.metadata.uid : ''}`;
+}

@@ -1,0 +1,102 @@
+import type { ObjectRef } from '../../../../events/bus.ts';
+import {
+  actionsFor,
+  combine,
+  nothingDue,
+  type Action,
+  type Context,
+  type Decision,
+  type Task,
+} from '../../../../functions/shared/chores/chore.ts';
+import { describe, isTerminating, refOf } from '../../../../functions/shared/kubernetes/objects.ts';
+import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
+import { terminatingFindings } from '../../../../functions/shared/storage/claim/findings.ts';
+import {
+  commandTime,
+  marking,
+  quarantining,
+} from '../../../../functions/shared/storage/claim/quarantine.ts';
+import { markOf } from '../../../../functions/shared/storage/claim/records.ts';
+import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
+import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import { coverageOf } from '../../../../functions/shared/storage/hold/list.ts';
+import { listOf } from '../../../../functions/shared/storage/hold/read.ts';
+import {
+  readProtection,
+  type ProtectionView,
+} from '../../../../functions/shared/storage/protection.ts';
+import { readDisks, type Needs } from '../../../../functions/shared/storage/read.ts';
+import { protectionStep } from '../../../../functions/shared/storage/volume/protect.ts';
+import { isRetainBorrowed } from '../../../../functions/shared/storage/volume/record.ts';
+
+function nextStep(facts: ClaimFacts, context: Context): Partial<Decision> {
+  const { claim } = facts;
+  const { now } = context;
+  if (isTerminating(claim))
+    return {
+      findings: terminatingFindings(facts),
+      againAt: now,
+      waitsFor: `${describe(claim)} to go`,
+    };
+  // A person's word is the proof that an `unproven` claim lacks. It overrules nothing else.
+  const blocker = blockerOf(
+    'collect',
+    facts,
+    context,
+    claim.spec?.volumeName ? ['unproven', 'unprotected'] : [],
+  );
+  if (blocker) {
+    const message = `${describe(claim)} stays: ${wordsFor(blocker)}.`;
+    return { findings: [{ reason: 'QuarantineBlocked', object: refOf(claim), message }] };
+  }
+  // The chore clears a command's mark after `commandTime`.
+  const mark = markOf(claim);
+  const isMarked =
+    mark?.cause === 'collected' && now.getTime() < Date.parse(mark.since) + commandTime / 2;
+  return {
+    actions: isMarked
+      ? quarantining(facts, context)
+      : marking(facts, { cause: 'collected' }, 'to be collected on request', now),
+  };
+}
+
+/** The quarantine of one claim. A later claim of the same name is left alone. */
+export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFacts | undefined> {
+  const needs: Needs = { revisions: () => false, volume: () => true, users: () => true };
+  return {
+    name: 'collect-claims',
+    read: async (_, reader, context) =>
+      (await readDisks(reader, { namespace, claims: [name] }, context, needs)).claims.get(name),
+    decide: (facts, context) => ({
+      ...nothingDue,
+      ...(facts && facts.claim.metadata.uid === uid && nextStep(facts, context)),
+    }),
+  };
+}
+
+/** The volume follows only once the claim has lost its mark, which fails a delete that is under way. */
+function withdrawal(
+  facts: ClaimFacts,
+  view: ProtectionView,
+  context: Context,
+): Action[] | undefined {
+  const { claim } = facts;
+  if (isTerminating(claim)) return [];
+  if (markOf(claim)?.cause === 'collected') {
+    const message = `${describe(claim)} is no longer to be collected.`;
+    return actionsFor(settleClaim(facts, { mark: null }), { reason: 'ClaimUnmarked', message });
+  }
+  const volume = ownVolumeOf(facts);
+  const listed = coverageOf(listOf(view.cluster.hold), view.scope.namespace);
+  return volume && isRetainBorrowed(volume) ? protectionStep(facts, listed, context).actions : [];
+}
+
+/** Takes back what a `collectClaim` wrote that did not get as far as the delete. */
+export const withdrawCollection: Task<ProtectionView> = {
+  name: 'collect-claims',
+  read: readProtection,
+  decide: (view, context) =>
+    combine(
+      [...view.claims.values()].map((facts) => ({ actions: withdrawal(facts, view, context) })),
+    ),
+};

@@ -1,0 +1,203 @@
+import { formatDuration } from '../../../../events/duration.ts';
+import { groupBy } from '../../../../functions/shared/kubernetes/group-by.ts';
+import {
+  describe,
+  isTerminating,
+  type Claim,
+  type Volume,
+} from '../../../../functions/shared/kubernetes/objects.ts';
+import { valueOf } from '../../../../functions/shared/kubernetes/records.ts';
+import type { Target } from '../../../../functions/shared/runtime/platform.ts';
+import type { Situation } from '../../../../functions/shared/storage/blockers.ts';
+import { setNamesFor } from '../../../../functions/shared/storage/claim/membership.ts';
+import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
+import {
+  ownVolumeOf,
+  type ClaimFacts,
+  type VolumeFacts,
+} from '../../../../functions/shared/storage/facts.ts';
+import { outlastsClaim } from '../../../../functions/shared/storage/hold/read.ts';
+import { readDisks } from '../../../../functions/shared/storage/read.ts';
+import {
+  isReleased,
+  policyOf,
+  recordOf,
+  volumeRecord,
+  type VolumeRecord,
+} from '../../../../functions/shared/storage/volume/record.ts';
+import { recordFor } from '../../../../functions/shared/storage/volume/transition.ts';
+
+// Which volumes a restore is about.
+
+export class RestoreError extends Error {
+  override name = 'RestoreError';
+}
+
+export interface Candidate {
+  volume: Volume;
+  record: VolumeRecord;
+}
+
+export interface Restorable {
+  namespace: string;
+  candidates: Candidate[];
+  /** The claims that exist, by name. */
+  claims: Map<string, Claim>;
+  /** The names of volumes whose records cannot be read. */
+  unreadable: string[];
+}
+
+/** The volume of a claim that is being deleted, or of one that is being restored. */
+export function candidateOfClaim(facts: ClaimFacts, context: Situation): Candidate | undefined {
+  const volume = ownVolumeOf(facts);
+  const record = volume && recordOf(volume);
+  if (!volume || volumeRecord.read(volume).state === 'unreadable') return undefined;
+  if (record?.restore) return { volume, record };
+  if (!isTerminating(facts.claim) || !(record ?? outlastsClaim(volume, facts.cluster.hold)))
+    return undefined;
+  return {
+    volume,
+    record: record ?? recordFor(volume, facts, termsOf(facts, context), context.now),
+  };
+}
+
+/** One that kubetender never saw counts too, if its disk is still there for sure. */
+export function isRestorable({ volume, state }: VolumeFacts): boolean {
+  if (state !== 'unmanaged') return state !== 'unreadable';
+  const isIntact = policyOf(volume) === 'Retain' || !isReleased(volume);
+  return volumeRecord.read(volume).state === 'absent' && !!volume.spec?.claimRef?.uid && isIntact;
+}
+
+/** The volumes of a namespace whose claims are gone or going. */
+export async function readRestorable(
+  { cluster, config }: Target,
+  namespace: string,
+): Promise<Restorable> {
+  await cluster.syncClock();
+  const context = { config, now: cluster.now() };
+  const view = await readDisks(cluster, { namespace, claims: 'all', volumes: 'all' }, context, {
+    hold: true,
+  });
+  const [claims, volumes] = [[...view.claims.values()], [...view.volumes.values()]];
+  return {
+    namespace,
+    candidates: [
+      ...volumes.filter(isRestorable),
+      ...claims.flatMap((facts) => candidateOfClaim(facts, context) ?? []),
+    ],
+    claims: new Map(claims.map(({ claim }) => [claim.metadata.name, claim])),
+    unreadable: volumes.flatMap(({ state, volume }) =>
+      state === 'unreadable' ? volume.metadata.name : [],
+    ),
+  };
+}
+
+/**
+ * Of the volumes of one name, those that a restore may take unasked. One that was cut short goes on
+ * with its volume. One that a restore set aside, or passed over, is taken only by name: running the
+ * command twice would otherwise swap it back in.
+ */
+function usualAmong(named: Candidate[], claim: Claim | undefined): Candidate[] {
+  const begun = named.filter(({ record }) => record.restore);
+  if (begun.length > 0) return begun;
+  const restoredAt =
+    claim && !isTerminating(claim) ? valueOf(restoredRecord.read(claim))?.at : undefined;
+  return named.filter(
+    ({ record }) =>
+      record.cause !== 'replaced' && !record.purgedAt && !(restoredAt && restoredAt >= record.at),
+  );
+}
+
+function useOf({ volume: { metadata, status }, record }: Candidate): string {
+  const from = metadata.creationTimestamp ?? record.at;
+  const until = status?.phase === 'Released' ? status.lastPhaseTransitionTime : undefined;
+  const length = formatDuration(Date.parse(until ?? record.at) - Date.parse(from));
+  const remark = record.cause === 'replaced' ? ', when a restore replaced it' : '';
+  return `${metadata.name}: in use from ${from}${until ? ` for ${length}, until ${until}` : ' until just now'}${remark}`;
+}
+
+/** The newest is usually the empty one that a workload made after the delete, so none is guessed. */
+function ambiguity(namespace: string, name: string, named: Candidate[]): RestoreError {
+  const oldestFirst = named.toSorted((one, other) =>
+    (one.volume.metadata.creationTimestamp ?? '').localeCompare(
+      other.volume.metadata.creationTimestamp ?? '',
+    ),
+  );
+  const lines = oldestFirst.map((one) => `\n  ${useOf(one)}`).join('');
+  return new RestoreError(
+    `Choose a volume of ${namespace}/${name}, with "kubetender restore ${name} -n ${namespace} --volume NAME":${lines}`,
+  );
+}
+
+export function hintFor({ unreadable }: Restorable): string {
+  return unreadable.length > 0
+    ? `The records on ${unreadable.join(', ')} cannot be read by this version.`
+    : '"kubetender claims" lists those that are.';
+}
+
+function isRestoredOn(claim: Claim | undefined, volume: string | undefined): boolean {
+  if (claim?.status?.phase !== 'Bound' || isTerminating(claim)) return false;
+  return (
+    restoredRecord.read(claim).state === 'present' && (!volume || claim.spec?.volumeName === volume)
+  );
+}
+
+function nothingToRestore(
+  restorable: Restorable,
+  name: string,
+  claim: Claim | undefined,
+): RestoreError {
+  const why =
+    claim && isTerminating(claim)
+      ? `It is being deleted: set PersistentVolume ${claim.spec?.volumeName ?? ''} to Retain, then run this again with --replace.`
+      : hintFor(restorable);
+  return new RestoreError(
+    `No claim ${name} is quarantined in the namespace ${restorable.namespace}. ${why}`,
+  );
+}
+
+/** The volume for one claim; undefined if the restore has been done already. */
+export function chooseOne(
+  restorable: Restorable,
+  { name, as = name, volume }: { name: string; as?: string; volume?: string },
+): Candidate | undefined {
+  const { namespace, candidates, claims } = restorable;
+  const named = candidates.filter(({ record }) => record.claim.name === name);
+  const claim = claims.get(as);
+  const [chosen, ...others] = volume
+    ? named.filter((one) => one.volume.metadata.name === volume)
+    : usualAmong(named, claim);
+  if (!chosen && isRestoredOn(claim, volume)) return undefined;
+  if (!chosen || others.length > 0)
+    throw named.length > 0
+      ? ambiguity(namespace, name, named)
+      : nothingToRestore(restorable, name, claim);
+  // With two volumes reserved for one name, the binder would choose.
+  const other = candidates.find((one) => one !== chosen && one.record.restore?.name === as);
+  if (!other) return chosen;
+  throw new RestoreError(
+    `A restore of ${describe(other.volume)} under this name is unfinished. Finish it first, if need be with --as.`,
+  );
+}
+
+/** For each name, or each of one set's, its volume; an error where several had that name. */
+export function chooseAll(restorable: Restorable, set?: string): (Candidate | RestoreError)[] {
+  const { namespace, candidates, claims } = restorable;
+  const isWanted = ({ record }: Candidate): boolean =>
+    !set || (record.set ? record.set === set : setNamesFor(record.claim.name).includes(set));
+  return [...groupBy(candidates.filter(isWanted), ({ record }) => record.claim.name)].flatMap(
+    ([name, named]): (Candidate | RestoreError)[] => {
+      const usual = usualAmong(named, claims.get(name));
+      return usual.length > 1 ? [ambiguity(namespace, name, usual)] : usual;
+    },
+  );
+}
+
+/** Whether an earlier restore has brought back any claim, or any of one set's. */
+export function hasRestored({ claims }: Restorable, set?: string): boolean {
+  return [...claims].some(
+    ([name, claim]) =>
+      restoredRecord.read(claim).state === 'present' && (!set || setNamesFor(name).includes(set)),
+  );
+}

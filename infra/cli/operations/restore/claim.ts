@@ -1,0 +1,86 @@
+import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
+import type { Claim, Manifest, Volume } from '../../../../functions/shared/kubernetes/objects.ts';
+import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
+import type { VolumeRecord } from '../../../../functions/shared/storage/volume/record.ts';
+
+// What a restored claim is made of.
+
+/** These say how a claim was provisioned, and one of them is immutable. */
+const provisioning = /^volume\.(?:beta\.)?kubernetes\.io\//;
+
+/** By these a GitOps tool, Helm or kubectl takes an object for its own, and prunes it if it is unexpected. */
+const tracking =
+  /^(?:argocd\.argoproj\.io\/(?:tracking-id|installation-id)|meta\.helm\.sh\/|kubectl\.kubernetes\.io\/last-applied|config\.k8s\.io\/|kapp\.k14s\.io\/|objectset\.rio\.cattle\.io\/)/;
+
+function without(pattern: RegExp, map: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !pattern.test(key)));
+}
+
+/** Under another name a claim has no labels and no tracking, or the next sync would prune it. */
+function metadataOf(
+  { claim }: VolumeRecord,
+  name: string,
+): Pick<VolumeRecord['claim'], 'labels' | 'annotations'> {
+  const { labels, annotations } = claim;
+  return name === claim.name
+    ? { labels, annotations }
+    : { labels: {}, annotations: without(tracking, annotations) };
+}
+
+/** What a claim that someone else made first lacks of the old one: its settings and labels. */
+export function lackedMetadata(record: VolumeRecord, name: string): ReturnType<typeof metadataOf> {
+  const { labels, annotations } = metadataOf(record, name);
+  return { labels, annotations: without(provisioning, annotations) };
+}
+
+function requestOf(spec: unknown): number {
+  const request = valueAt(spec, 'resources', 'requests', 'storage');
+  return bytesOf(typeof request === 'string' ? request : undefined);
+}
+
+export function claimManifest(
+  volume: Volume,
+  record: VolumeRecord,
+  name: string,
+  now: Date,
+): Manifest {
+  const { namespace, spec: saved } = record.claim;
+  const {
+    capacity,
+    storageClassName = '',
+    volumeAttributesClassName,
+    volumeMode,
+  } = volume.spec ?? {};
+  // These are immutable, so the claim's manifest applies only with them. Nothing acts on them once
+  // a claim names its volume.
+  const { dataSource, dataSourceRef, selector, ...rest } = saved;
+  const object: Manifest = {
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { namespace, name, ...metadataOf(record, name) },
+    spec: {
+      ...(name === record.claim.name ? saved : rest),
+      // A resize that never finished leaves a request that the volume cannot meet.
+      resources:
+        requestOf(saved) > bytesOf(capacity?.storage) ? { requests: capacity } : saved.resources,
+      volumeName: volume.metadata.name,
+      storageClassName,
+      volumeAttributesClassName,
+      volumeMode,
+    },
+  };
+  restoredRecord.write(object, { version: 1, at: now.toISOString() });
+  return object;
+}
+
+/** Why the binder would not give the volume to a claim that is made again like this one. */
+export function misfitOf({ spec }: Claim, volume: Volume): string | undefined {
+  const { accessModes = [], volumeMode, volumeAttributesClassName = '' } = spec ?? {};
+  if (requestOf(spec) > bytesOf(volume.spec?.capacity?.storage)) return 'is larger than';
+  if (!accessModes.every((mode) => volume.spec?.accessModes?.includes(mode)))
+    return 'has other access modes than';
+  if (volumeAttributesClassName !== (volume.spec?.volumeAttributesClassName ?? ''))
+    return 'has another volumeAttributesClassName than';
+  return volumeMode === volume.spec?.volumeMode ? undefined : 'has another volume mode than';
+}

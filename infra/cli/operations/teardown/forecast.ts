@@ -1,0 +1,58 @@
+import { formatDuration } from '../../../../events/duration.ts';
+import type { Context } from '../../../../functions/shared/chores/chore.ts';
+import { groupBy } from '../../../../functions/shared/kubernetes/group-by.ts';
+import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
+import { retentionOf } from '../../../../functions/shared/storage/claim/membership.ts';
+import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
+import { brakeWords } from '../../../../functions/teardown/brakes.ts';
+import { claimsOf, fateWithSet, goesWithSet } from '../../../../functions/teardown/claims.ts';
+import { claimsAtStake, stopOrder } from '../../../../functions/teardown/namespace/decide.ts';
+import type { NamespaceView } from '../../../../functions/teardown/namespace/view.ts';
+import type { View } from '../../../../functions/teardown/view.ts';
+
+const fates = {
+  kept: 'kept',
+  deleted: 'deleted with it, with an undo',
+  leftover: 'quarantined after their grace, unless something wants them',
+};
+
+export function forecastNamespace({ key, contents }: NamespaceView, context: Context): string[] {
+  if (!contents) return [];
+  const turns = stopOrder(contents)
+    .filter((tier) => tier.length > 0)
+    .map((tier) => tier.map(({ key: { kind, name } }) => `${kind} ${name}`).join(', '));
+  const windows = groupBy(claimsAtStake(contents), (facts) => {
+    const { keptBy, undoWindow } = termsOf(facts, context);
+    return keptBy ? 'good' : formatDuration(undoWindow);
+  });
+  return [
+    `${describe(key)} is to be deleted. Only its claims can be brought back.`,
+    ...(turns.length > 0 ? [`To be stopped first: ${turns.join('; then ')}`] : []),
+    ...[...windows].map(
+      ([window, some]) =>
+        `Claims whose disks are kept for ${window}: ${some.map(({ claim }) => claim.metadata.name).join(', ')}`,
+    ),
+  ];
+}
+
+/** What a teardown will do in all, in lines. A decision shows only its next step. */
+export function forecast(view: View, context: Context): string[] {
+  const { workload } = view;
+  if (!workload) return [];
+  const plan = `${describe(workload)} is to be ${brakeWords(workload)}, and deleted once its pods are gone.`;
+  const owned = view.belongings.map(({ claim }) => claim.metadata.name).join(', ');
+  const others = owned
+    ? [`Claims that it owns, to be deleted with it or with its pods, with an undo: ${owned}`]
+    : [];
+  if (workload.kind !== 'StatefulSet') return [plan, ...others];
+  const policy = `whenDeleted: ${retentionOf(workload).whenDeleted}`;
+  const groups = groupBy(claimsOf(workload, view), (facts) => {
+    const fate = fateWithSet(facts, context);
+    return fates[fate === 'deleted' && !goesWithSet(facts, context) ? 'leftover' : fate];
+  });
+  const lines = [...groups].map(([fate, some]) => {
+    const names = some.map(({ claim }) => claim.metadata.name).join(', ');
+    return `Claims to be ${fate} (${policy}): ${names}`;
+  });
+  return [plan, ...lines, ...others];
+}
