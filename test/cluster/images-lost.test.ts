@@ -3,7 +3,7 @@ import { imageOf, pinning } from '../support/pinning.ts';
 import { useWorld } from '../support/world.ts';
 
 const world = useWorld({
-  config: { chores: ['pin-images'], rollouts: { perCluster: 100 } },
+  config: { chores: ['pin-images'], rollouts: { perCluster: 100, perNamespace: 1 } },
 });
 const scene = pinning(world);
 
@@ -47,6 +47,28 @@ describe('a digest that the registry has lost', () => {
       });
     },
   );
+
+  test.concurrent('waits for a rollout slot', async () => {
+    const s = await withLostPin('Deployment', async (s) => {
+      await s.create(s.manifest(s.tag(), {}, 'Deployment', 'api'));
+      await s.runs(imageOf(await s.get()), 'Deployment', 'api');
+      // Its next rollout does not end, and so keeps the namespace's one slot.
+      await world.patch('Deployment', s.ns, 'web', { spec: { minReadySeconds: 500 } });
+    });
+    await eventually(async () => {
+      await s.look();
+      expect(imageOf(await s.get())).toBe(s.latest);
+    });
+    await s.look('Deployment', 'api');
+    expect(imageOf(await s.get('Deployment', 'api'))).toBe(s.lost);
+    await world.patch('Deployment', s.ns, 'web', { spec: { minReadySeconds: 0 } });
+    await s.ready();
+    await eventually(async () => {
+      await s.look();
+      await s.look('Deployment', 'api');
+      expect(imageOf(await s.get('Deployment', 'api'))).toBe(s.latest);
+    });
+  });
 
   test.concurrent("is only reported if it is the user's", async () => {
     const s = await scene({ 'pin-images': 'hold' });

@@ -163,6 +163,7 @@ describe('manifests', () => {
       /:1: this YAML document is larger than 16 MiB/,
     ],
     ['a long flow list', `a: [${'1,'.repeat(8e6)}]`, /:1: .* more than 750000 keys/],
+    ['a long JSON list', `{"a": [${'[],'.repeat(5e6)}[]]}`, /:1: has more than 4000000 objects/],
     ['too many aliases', `- &a 1\n${'- *a\n'.repeat(10_001)}`, /more than 10000 aliases/],
     [
       'an alias bomb',

@@ -68,7 +68,12 @@ export function parseJson(text: string, file: string): Parsed[] {
   // Of the scalars only images have a line of their own, for a dump holds millions of others.
   const imageLines = new Map<unknown, number>();
   function take(value: object, line: number, { stack }: ParsedElementInfo): void {
-    lines.set(value, line);
+    if (lines.set(value, line).size > limits.jsonCollections)
+      throw inputError(
+        file,
+        line,
+        `has more than ${limits.jsonCollections} objects and lists. Split it`,
+      );
     if (stack.length > 0) return;
     documents.push({
       value,

@@ -6,6 +6,8 @@ export const limits = {
   yamlDocumentBytes: 16 * mebibyte,
   /** Keys, values and signs in one document. Each takes about 500 bytes once it is parsed. */
   yamlTokens: 750_000,
+  /** Objects and lists in one JSON file. Each takes about 150 bytes. */
+  jsonCollections: 4_000_000,
   auditEntryBytes: 16 * mebibyte,
   depth: 200,
   /** In one document. */

@@ -1,14 +1,8 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, parseDocument } from 'yaml';
-import type { Document, Scalar, YAMLMap } from 'yaml';
+import { isAlias, isMap, isNode, isScalar, isSeq, parseDocument, Scalar } from 'yaml';
+import type { Document, YAMLMap } from 'yaml';
 import type { Path } from '../files/parsed.ts';
+import { changed, type Change } from './changes.ts';
 import type { Spot } from './places/place.ts';
-
-/** `start` to `end` of a file becomes `text`. */
-export interface Change {
-  start: number;
-  end: number;
-  text: string;
-}
 
 /** Changes that wait for their digest. */
 export interface Way extends Pick<Spot, 'isSafe' | 'isNewField'> {
@@ -60,6 +54,20 @@ interface Location {
   rest: Path;
 }
 
+/** A value in a quoted string of YAML can be found by its text, if nothing else there has that text. */
+function inString(host: Scalar, path: Path, source: Source): Scalar | undefined {
+  const inner = typeof host.value === 'string' ? parseDocument(host.value).getIn(path) : undefined;
+  if (typeof inner !== 'string' || !/^[\w./:@-]+$/.test(inner)) return undefined;
+  const [start, end] = spanOf(host, source);
+  const pattern = new RegExp(`(?<![\\w./:@-])${inner.replaceAll('.', '\\.')}(?![\\w./:@-])`, 'g');
+  const [only, other] = source.text.slice(start, end).matchAll(pattern);
+  if (!only || other) return undefined;
+  const from = start - source.base + only.index;
+  return Object.assign(new Scalar(inner), {
+    range: [from, from + inner.length, from + inner.length],
+  });
+}
+
 export function locate(source: Source, path: Path): Location {
   const { document, text, base } = source;
   let parent: unknown;
@@ -71,7 +79,10 @@ export function locate(source: Source, path: Path): Location {
       const inner = parseDocument(text.slice(start, base + node.range[1]), { merge: true });
       return locate({ ...source, document: inner, base: start }, path.slice(index));
     }
-    const child = childOf(document, node, key);
+    const child = isScalar(node)
+      ? inString(node, path.slice(index), source)
+      : childOf(document, node, key);
+    if (isScalar(node) && child) return { source, node: child, rest: [] };
     if (child === undefined) return { source, node, parent, rest: path.slice(index) };
     [parent, node] = [node, child];
   }
@@ -98,7 +109,7 @@ function valueOf({ form, tag = '' }: Spot): string {
 function appended(node: Scalar, { tag }: Spot, source: Source): Change {
   const [start, end] = spanOf(node, source);
   const ending = `${tag === undefined ? '' : `:${tag}`}@${pendingDigest}`;
-  if (source.isJson && !isQuoted(node))
+  if (source.isJson && typeof node.value === 'number')
     return { start, end, text: `"${source.text.slice(start, end)}${ending}"` };
   const last = isQuoted(node) ? end - 1 : end;
   const old = /@sha\d+:[a-f\d]+$/.exec(source.text.slice(start, last))?.[0].length ?? 0;
@@ -120,21 +131,22 @@ function added(map: YAMLMap, keys: Path, value: string, source: Source): Change 
   if (keys.some((key) => typeof key !== 'string' || !/^[\w.-]+$/.test(key))) return undefined;
   const { text } = source;
   const [first] = map.items;
-  const entry = keys
-    .map((key) => (source.isJson || isQuoted(first?.key) ? `"${String(key)}"` : String(key)))
-    .reduceRight(
-      (inner, key, index) => (index > 0 ? `{${key}: ${inner}}` : `${key}: ${inner}`),
-      `"${value}"`,
-    );
-  if (!first) return insertion(spanOf(map, source)[0] + 1, entry);
+  const names = keys.map((key) =>
+    source.isJson || isQuoted(first?.key) ? `"${String(key)}"` : String(key),
+  );
+  const entryAt = (start: number, before: string, after: string): Change => ({
+    ...insertion(start, `"${value}"`),
+    entry: { keys: names, before, after },
+  });
+  if (!first) return entryAt(spanOf(map, source)[0] + 1, '', '');
   const last = map.items.findLast(
     ({ value }) => isScalar(value) && !value.type?.startsWith('BLOCK'),
   );
   const [keyStart] = spanOf((last ?? first).key, source);
   const separator = map.flow ? ', ' : indentAt(text, keyStart);
-  if (!last) return insertion(keyStart, entry + separator);
+  if (!last) return entryAt(keyStart, '', separator);
   const [, end] = spanOf(last.value, source);
-  return insertion(map.flow ? end : end + text.slice(end).search(/\r?\n|$/), separator + entry);
+  return entryAt(map.flow ? end : end + text.slice(end).search(/\r?\n|$/), separator, '');
 }
 
 /** Adds one of Argo CD's `parameters` in front of another. */
@@ -197,18 +209,6 @@ export function withTag({ changes: [first, ...rest], ...way }: Way, tag: string)
 export function changesOf({ way, digest }: Edit): Change[] {
   const value = way.isHex ? digest.slice(digest.indexOf(':') + 1) : digest;
   return way.changes.map((one) => ({ ...one, text: one.text.replace(pendingDigest, value) }));
-}
-
-/** Makes the changes, and touches no other byte. Aliases of one anchor give the same change. */
-export function changed(text: string, changes: Change[]): string {
-  const distinct = new Map(changes.map((change) => [JSON.stringify(change), change]));
-  const ordered = [...distinct.values()].sort((a, b) => a.start - b.start || a.end - b.end);
-  let [result, from] = ['', 0];
-  for (const change of ordered) {
-    result += text.slice(from, change.start) + change.text;
-    from = change.end;
-  }
-  return result + text.slice(from);
 }
 
 export const edited = (text: string, edits: Edit[]): string =>

@@ -61,17 +61,18 @@ export function digestsOf({ image, wrong }: Site, newDigest?: string): Finding['
 }
 
 /** For a digest that is known, with no registry, to belong to another tag. */
-export function foreignDigest(
-  site: Site,
-  rest = site.refusal ?? 'Run "kubetender pin --write"',
-): Finding {
-  const image = site.wrong?.image ?? site.image;
+export function foreignDigest(site: Site, withheld?: string): Finding {
+  const { defeat, formerly = '', refusal, wrong, value, isSeparate } = site;
+  const image = wrong?.image ?? site.image;
   const why =
-    site.defeat ??
-    `That is the digest that ${site.formerly ?? ''} had, and the runtime goes by the digest alone`;
-  const remedy = site.defeat
-    ? rest
-    : (site.refusal ?? `Run "kubetender pin --update --write --only ${image.replace(/@.*/, '')}"`);
+    defeat ?? `That is the digest that ${formerly} had, and the runtime goes by the digest alone`;
+  // Only a render can show that the digest may move.
+  const mend =
+    value && (wrong ?? isSeparate)
+      ? 'Run "kubetender pin --write"'
+      : 'Give each tag a digest of its own';
+  const update = `Run "kubetender pin --update --write --only ${image.replace(/@.*/, '')}"`;
+  const remedy = refusal ?? (value && withheld) ?? (defeat ? mend : update);
   const message = `${holderOf(site)} is pinned to ${shortened(image)}. ${why}. ${remedy}.`;
   return about(site, 'StaleDigest', message, { image, ...digestsOf(site) });
 }

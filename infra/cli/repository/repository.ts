@@ -85,7 +85,9 @@ export async function readRepository(paths: string[], options: ReadOptions): Pro
       if (!given.has(real) || !isFirst) return;
       seen.release ||=
         file !== '-' &&
-        (mayDeploy(text) || chartOf(file) !== undefined || sites.some(({ isValue }) => isValue));
+        (mayDeploy(text) ||
+          chartOf(file) !== undefined ||
+          sites.some(({ isValue, state }) => isValue ?? state === 'unknown'));
       otherDocuments.push(...skipped);
       seen.manifest ||=
         objects.length + overlays.length > 0 || hasList === true || /^apiVersion: /m.test(text);

@@ -1,13 +1,23 @@
 // Narrows a run to what a pull request changed, or to some images.
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, existsSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { parseReference, repositoryKey } from '../../../functions/shared/images/reference.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { referencesIn } from '../../../functions/shared/pins/targets.ts';
 import { UsageError } from '../errors.ts';
-import { git, repositoryOf } from '../files/git.ts';
-import { isFolder } from './charts.ts';
+import { git, ignoredUnder, repositoryOf } from '../files/git.ts';
+import { at } from '../files/parsed.ts';
+import { isChart, isFolder } from './charts.ts';
+import { documentsIn } from './helm/shelf.ts';
 import { realOf } from './overlays.ts';
 import { textAt } from './places/place.ts';
 import { readRepository, type ReadOptions } from './repository.ts';
@@ -51,6 +61,20 @@ const keyIn =
     return JSON.stringify([place, field, image, state, defeat !== undefined]);
   };
 
+/** Git does not hold fetched subcharts. Where a chart depends on the same ones as then, they are today's. */
+async function lendSubcharts(top: string, copy: string): Promise<void> {
+  const dependenciesOf = (chart: string): string =>
+    JSON.stringify(
+      at(documentsIn(readFileSync(join(chart, 'Chart.yaml'), 'utf8'))[0]?.value, ['dependencies']),
+    );
+  for (const path of await ignoredUnder(top)) {
+    const [, chart] = /^(.*)[\\/]charts(?:[\\/][^\\/]+)?$/.exec(path) ?? [];
+    const old = join(copy, relative(top, chart ?? top));
+    if (chart && isChart(chart) && isChart(old) && dependenciesOf(chart) === dependenciesOf(old))
+      cpSync(path, join(copy, relative(top, path)), { recursive: true, dereference: true });
+  }
+}
+
 /** The sites of a commit, each with its key. The work tree and the index stay as they are. */
 async function sitesAt(
   commit: string,
@@ -64,6 +88,7 @@ async function sitesAt(
     mkdirSync(join(copy, '.git'), { recursive: true });
     await git(top, ['read-tree', commit], index);
     await git(top, ['checkout-index', '--all', `--prefix=${copy}/`], index);
+    await lendSubcharts(top, copy);
     const own = paths.map((path) => join(copy, relative(top, realOf(path)))).filter(existsSync);
     if (own.length === 0) return [];
     const { sites } = await readRepository(own, { ...options, edits: false, mayBeEmpty: true });

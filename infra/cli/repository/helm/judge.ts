@@ -87,9 +87,8 @@ async function unrendered(
     isGiven,
   );
   if (!file) return [];
-  const which = failed.every(({ release }) => isDefaults(release))
-    ? ''
-    : ` for ${name}${failed.length > 1 ? ` and ${failed.length - 1} more` : ''}`;
+  const more = failed.length > 1 ? ` and ${failed.length - 1} more` : '';
+  const which = isDefaults(first.release) ? '' : ` for ${name}${more}`;
   const why = `was not rendered${which}: ${first.failure ?? ''}`;
   const label = `The chart ${relative('.', chart) || '.'}`;
   const site = await siteAt(
@@ -145,7 +144,10 @@ export async function judgeReleases(
     const all = releasesOf(chart);
     // A chart's defaults need not render alone.
     const own = all
-      .filter((one) => !(isDefaults(one) && failures.has(one) && all.length > 1))
+      .filter(
+        (one) =>
+          !(isDefaults(one) && failures.has(one) && all.some((other) => !failures.has(other))),
+      )
       .map((release) => ({
         release,
         failure: failures.get(release),

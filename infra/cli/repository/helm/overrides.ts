@@ -35,7 +35,8 @@ export async function commandSetting(
   const pattern = `--set[a-z-]*[ =]+([^ ]*[,"'])?${name}=`;
   const search = [
     'grep',
-    repositoryOf(chart) ? '--untracked' : '--no-index',
+    '--no-index',
+    '--exclude-standard',
     '-z',
     '-n',
     '-I',

@@ -56,7 +56,8 @@ async function declaredReleases(around: Surroundings): Promise<Release[]> {
   const names = [
     ...new Set(variants.flatMap(valuesFromOf).flatMap(({ value }) => textAt(value, 'name') ?? [])),
   ];
-  const mayStore = (text: string): boolean => names.some((name) => text.includes(name));
+  const mayStore = (text: string): boolean =>
+    /ConfigMap|Secret|Generator/.test(text) && names.some((name) => text.includes(name));
   const stores = {
     overlays,
     declarations: names.length > 0 ? await declarationsWhere(mayStore, around) : [],

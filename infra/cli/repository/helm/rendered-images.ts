@@ -4,7 +4,7 @@ import { collect, type Manifests } from '../../files/manifests.ts';
 import { at, type Path } from '../../files/parsed.ts';
 import { wordsOf, type Rendering } from '../compare.ts';
 import { subjectOf, type Rules } from '../inspect.ts';
-import { walk, type Found } from '../places/place.ts';
+import { textAt, walk, type Found } from '../places/place.ts';
 import { findImages, runsNothing } from '../places/places.ts';
 
 /** An image in what a chart renders, or something that may be one. */
@@ -16,6 +16,8 @@ export interface Slot extends Pick<Found, 'label' | 'image' | 'unknown' | 'refus
   /** It is a word in a flag or a configuration, and an image only if the values say so. */
   isWord?: boolean;
   isOff: boolean;
+  /** Whether only `helm test` runs it. */
+  isTest: boolean;
 }
 
 function isReference(word: string, isSuspect: boolean): boolean {
@@ -38,13 +40,15 @@ function slotsIn(name: string, value: unknown, rules: Rules): Slot[] {
     rules,
   );
   const { isOff, type } = subject;
+  const isTest =
+    textAt(value, 'metadata', 'annotations', 'helm.sh/hook')?.startsWith('test') === true;
   if (runsNothing(type) || type === 'Secret.') return [];
   const found = new Map(findImages(subject).map((one) => [one.path.join('\n'), one]));
   const slots: Slot[] = [];
   walk(value, (text, inner) => {
     if (inner.includes('metadata')) return false;
     const [known, path] = [found.get(inner.join('\n')), [name, ...inner]];
-    const base = { path, isOff, label: `${known?.label ?? inner.join('.')} of ${name}` };
+    const base = { path, isOff, isTest, label: `${known?.label ?? inner.join('.')} of ${name}` };
     if (typeof text === 'string' && known?.image && !known.unknown && text.endsWith(known.image)) {
       const pick = (other: string): string => other.slice(text.length - known.image.length);
       slots.push({ ...base, image: known.image, refusal: known.refusal, pick });

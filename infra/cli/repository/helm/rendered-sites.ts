@@ -7,6 +7,7 @@ import { dotted, textAt, type Found } from '../places/place.ts';
 import { ignoredLines, lineAt } from '../site-maker.ts';
 import type { Site } from '../site.ts';
 import { placeOf, siteAt, type Context } from './context.ts';
+import { bare, groupsOf, isImage, lastOf, nameOf, versionerOf, type Group } from './owners.ts';
 import { commandSetting, overriderOf } from './overrides.ts';
 import { isSet, keyOf, type Setting } from './release.ts';
 import { spotsFor } from './spots.ts';
@@ -14,26 +15,6 @@ import { writtenAt, type Sighting } from './trace.ts';
 
 const afterRendering = 'pin it after rendering, as the post-renderer does';
 const derived = `The chart derives this tag, as from appVersion, and a pin in its values would freeze it. Set the tag yourself, or ${afterRendering}`;
-
-const nameOf = ({ image }: Sighting): string => partsOf(image).name;
-const bare = (image: string): string => image.replace(/@.*/, '');
-const lastOf = (settings: Setting[]): Setting | undefined =>
-  settings.toSorted((one, other) => one.rank - other.rank).at(-1);
-
-/** The last word on the image's version. */
-const versionerOf = ({ tag, digest }: Sighting): Setting | undefined =>
-  digest && digest.rank >= (tag?.rank ?? 0) ? digest : tag;
-
-/** An environment that changes only the repository cannot share the digest that goes with its tag. */
-function ownerOf(sighting: Sighting, sharing: Sighting[]): Setting | undefined {
-  const isRenamed = (one: Sighting): boolean =>
-    (lastOf(one.names)?.rank ?? 0) > (versionerOf(one)?.rank ?? Infinity);
-  const isAlone = sharing.every((one) => nameOf(one) === nameOf(sighting));
-  const isOriginal = sharing.some((one) => !isRenamed(one) && nameOf(one) === nameOf(sighting));
-  return isRenamed(sighting) && !isAlone && !isOriginal
-    ? lastOf(sighting.names)
-    : versionerOf(sighting);
-}
 
 function labelOf({ layer, path, valuesPath }: Setting): string {
   if (isSet(layer) && valuesPath) return `the parameter ${dotted(valuesPath)}`;
@@ -82,7 +63,7 @@ async function inTemplates(found: Found, chart: string, context: Context): Promi
 
 async function refusalFor(
   { tag, slot, image }: Sighting,
-  sharing: Sighting[],
+  rival: string | undefined,
   context: Context,
 ): Promise<string | undefined> {
   if (!tag)
@@ -96,9 +77,8 @@ async function refusalFor(
   const [start = 0, end = 0] = (await writtenAt(tag, context.shelf)) ?? [];
   if (tag.isNumber && (await context.shelf.text(tag.file)).slice(start, end) !== tag.text)
     return `Its tag is read as the number ${tag.text}. Put it in quotes`;
-  const [one, other] = new Set(sharing.map(({ image }) => bare(image)));
-  if (other)
-    return `One tag serves ${one ?? ''} and ${other}, and can hold only one digest. Give each its own, or ${afterRendering}`;
+  if (rival)
+    return `One tag serves ${rival} too, and can hold only one digest. Give each its own, or ${afterRendering}`;
   return slot.refusal;
 }
 
@@ -144,28 +124,21 @@ async function judgeDigest(
 }
 
 async function siteFor(
-  sighting: Sighting,
-  owner: Setting | undefined,
-  sharing: Sighting[],
+  { sightings: [sighting], owner, rival }: Group,
   context: Context,
 ): Promise<Site> {
   const { slot, image, tag, digest, names, release } = sighting;
-  const isImage =
-    !slot.isWord || [tag, ...names].some((one) => /image/i.test(dotted(one?.valuesPath ?? [])));
   const [variable] = /\$[A-Z_]+/.exec(image) ?? [];
-  const unknown = variable
-    ? `depends on the variable ${variable}`
-    : isImage && image
-      ? undefined
-      : slot.unknown;
+  const doubt = isImage(sighting) ? undefined : slot.unknown;
+  const unknown = variable ? `depends on the variable ${variable}` : doubt;
   const anchor = owner ?? lastOf(names);
   const found: Found = {
     path: [],
     label: anchor && !unknown ? labelOf(anchor) : slot.label,
     image,
-    unknown: image.includes('@') && !variable ? undefined : unknown,
+    unknown,
     spots: owner ? spotsFor(sighting, owner) : [],
-    refusal: await refusalFor(sighting, sharing, context),
+    refusal: await refusalFor(sighting, rival, context),
     advice: `Give it a tag of its own here, or ${afterRendering}`,
     isSeparate: digest !== undefined && owner === digest && tag !== undefined,
   };
@@ -175,6 +148,8 @@ async function siteFor(
   }
   const site = await siteAt(anchor, { ...found, parts: partsAround(anchor, sighting) }, context);
   if (owner) await judgeDigest(site, sighting, owner, context);
+  if (rival && site.state === 'pinned')
+    site.defeat = `${rival} runs with the same digest, which can be right for only one`;
   // The tag is copied from there, and would no longer follow it.
   const origin =
     tag && tag !== owner ? await siteAt(tag, { ...found, spots: [] }, context) : undefined;
@@ -201,44 +176,21 @@ function isPlaceholder(group: Sighting[], all: Sighting[], owner: Setting | unde
   });
 }
 
-function groupedBy<Item>(
-  items: Item[],
-  key: (item: Item) => string,
-): Map<string, [Item, ...Item[]]> {
-  const groups = new Map<string, [Item, ...Item[]]>();
-  for (const item of items)
-    groups.set(key(item), [...(groups.get(key(item)) ?? []), item] as [Item, ...Item[]]);
-  return groups;
-}
-
 /** One site for each image that a value answers for, however many releases run it. */
 export async function renderedSites(seen: Sighting[], context: Context): Promise<Site[]> {
-  const keyFor = (setting: Setting | undefined): string => (setting ? keyOf(setting) : '');
-  // A word is of interest if it looks like an image, or if a value that is named as one makes it.
-  const all = seen
-    .filter(({ slot, tag }) => !slot.isWord || slot.unknown !== undefined || tag !== undefined)
-    .sort((one, other) => Number(one.slot.isWord ?? false) - Number(other.slot.isWord ?? false));
-  const byVersion = groupedBy(all, (one) => keyFor(versionerOf(one)));
-  const owners = new Map(
-    all.map((one) => [one, ownerOf(one, byVersion.get(keyFor(versionerOf(one))) ?? [])]),
-  );
-  const byOwner = groupedBy(all, (one) => `${keyFor(owners.get(one))} ${keyFor(one.tag)}`);
-  const groups = groupedBy(all, (one) =>
-    [
-      keyFor(owners.get(one) ?? lastOf(one.names)) || one.release.chart,
-      one.image || one.slot.label,
-    ].join(' '),
-  );
   const sites: Site[] = [];
-  for (const group of groups.values()) {
-    const [first] = group;
-    const owner = owners.get(first);
-    const sharing = byOwner.get(`${keyFor(owner)} ${keyFor(first.tag)}`) ?? [];
-    const site = await siteFor(first, owner, sharing, context);
-    if (group.every(({ slot }) => slot.isOff)) site.state = 'ignored';
-    else if (site.state !== 'pinned' && isPlaceholder(group, all, owner))
+  for (const group of groupsOf(seen)) {
+    const { sightings, owner } = group;
+    const site = await siteFor(group, context);
+    const [{ slot }] = sightings;
+    // The scaffold of every new chart has one, and what a template spells out is reported there.
+    if (slot.isTest && !site.value) continue;
+    if (sightings.every((one) => one.slot.isOff)) site.state = 'ignored';
+    else if (site.state !== 'pinned' && isPlaceholder(sightings, seen, owner))
       site.state = 'placeholder';
-    site.value?.sightings.push(...group.map(({ release, slot }) => ({ release, slot })));
+    site.value?.sightings.push(
+      ...sightings.map((one) => ({ release: one.release, slot: one.slot })),
+    );
     sites.push(site);
   }
   return sites;

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { at } from '../../files/parsed.ts';
 import { foldersIn, isChart } from '../charts.ts';
 import type { Rendering } from '../compare.ts';
-import { changed, type Change } from '../edits.ts';
+import { changed, type Change } from '../changes.ts';
 import { realOf } from '../overlays.ts';
 import { childrenAt, textAt } from '../places/place.ts';
 import { onPath, runRenderer, type Scratch } from '../render.ts';
@@ -115,14 +115,7 @@ export function templateIn(scratch: Scratch, shelf: Shelf, checksSchemas: boolea
     const prepared = copies.get(chart) ?? prepare(chart, `/.charts/${copies.size}`);
     copies.set(chart, prepared);
     const copy = await prepared;
-    const args = [
-      'template',
-      'release',
-      scratch.pathOf(copy),
-      '--skip-tests',
-      '--kube-version',
-      kubernetesVersion,
-    ];
+    const args = ['template', 'release', scratch.pathOf(copy), '--kube-version', kubernetesVersion];
     scratch.write(join(copy, 'values.yaml'), '');
     for (const [index, layer] of layers.entries()) {
       const whole = changed(await shelf.text(layer.file), changes.get(layer.file) ?? []);

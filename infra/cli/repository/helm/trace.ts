@@ -94,7 +94,13 @@ async function renderWith(
     const own = changes.get(setting.file) ?? [];
     if (start === undefined || end === undefined || own.some((one) => one.start === start))
       continue;
-    changes.set(setting.file, [...own, { start, end, text: JSON.stringify(text) }]);
+    // The quotes stay as they are, for the value may stand within another string.
+    const old = (await shelf.text(setting.file)).slice(start, end);
+    const isPlain = text !== '' && !setting.isNumber && old === setting.text;
+    changes.set(setting.file, [
+      ...own,
+      { start, end, text: isPlain ? text : JSON.stringify(text) },
+    ]);
   }
   return template(release, changes).then(
     (after) => alignedTo(like, after),
