@@ -15,8 +15,8 @@ import {
   type KubeObject,
   type Volume,
 } from '../kubernetes/objects.ts';
+import { isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
-import { isDoomed } from '../storage/claim/owners.ts';
 import { termsOf } from '../storage/claim/terms.ts';
 import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
 import { isCovered, isHoldable } from '../storage/hold/list.ts';

@@ -15,7 +15,10 @@ import { attempt, signatureOf, turnBack } from './step.ts';
 const writesPerCheck = 50;
 const writesAtOnce = 8;
 
-/** So many dangerous writes share one pass through the gate, and are then made side by side. */
+/**
+ * So many dangerous writes share one pass through the gate, and are then made side by side. The first
+ * of a run goes alone, so that a mistake shows before many are made.
+ */
 const passagesAtOnce = 25;
 
 type Dangerous = Passage & { action: Action };
@@ -71,6 +74,7 @@ async function throughGate(run: Run, group: Dangerous[], isFresh: boolean): Prom
   const due = isFresh ? group : await stillDue(run, group);
   const refusals = due.length > 0 ? await passGate(due, namespaceOf(run.key), run.session) : [];
   const passed = due.filter((_, index) => !refusals[index]);
+  run.hasPassedGate = true;
   for (const one of group.filter((passage) => !passed.includes(passage)))
     turnBack(run, one.action, refusals[due.indexOf(one)]);
   await writeAll(
@@ -91,7 +95,7 @@ function nextGroup(run: Run, rest: Action[]): Action[] | Dangerous[] {
   const group = dangers.slice(0, end < 0 ? undefined : Math.max(1, end));
   if (isSafe) return group.map(({ action }) => action);
   return group
-    .slice(0, passagesAtOnce)
+    .slice(0, run.hasPassedGate ? passagesAtOnce : 1)
     .flatMap(({ danger, ...one }) => (danger ? { ...one, danger } : []));
 }
 

@@ -43,6 +43,7 @@ export interface Run {
   outcome: Outcome;
   /** How many writes and findings it may still make before it hands the rest back. */
   turn: number;
+  hasPassedGate?: boolean;
   /** How often each write has succeeded, or been turned back at the gate, by signature. */
   tries: Map<string, number>;
   /** Writes that are not tried again in this run, by signature. */

@@ -1,13 +1,14 @@
 import pMap from 'p-map';
+import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../../../events/config/config.ts';
 import { settingPrefix } from '../../../events/names.ts';
 import type { Operation } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isKnown } from '../kubernetes/known.ts';
-import { describe } from '../kubernetes/objects.ts';
+import { describe, type KubeObject } from '../kubernetes/objects.ts';
 import type { Write } from '../kubernetes/writes.ts';
 import { whyClaimHinders } from '../rollouts/harm.ts';
-import { isPaused, sourcesOf } from '../settings/effective.ts';
+import { annotationsOf, isPaused, sourcesOf } from '../settings/effective.ts';
 import { blockerOf, wordsFor, type Situation } from './blockers.ts';
 import { isScaledAway } from './claim/membership.ts';
 import { isTemporary } from './claim/owners.ts';
@@ -19,6 +20,7 @@ import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
 import { isClusterPaused } from './pause.ts';
 import { readDisks, type Disks, type Needs, type Scope } from './read.ts';
 import { readTerminatingClaim } from './restart.ts';
+import { askedBy } from './terms.ts';
 
 // Every write that can cost a disk passes this gate, whichever chore or command makes it. It reads the
 // facts afresh and asks the table of blockers, without a look at how the write was decided.
@@ -126,22 +128,27 @@ async function judgeHold(
   return held && { why: `${describe(held)} is held, and must be quarantined first`, passes: true };
 }
 
-async function judgePause(
+const wishesOf = (namespace: KubeObject | undefined): unknown =>
+  namespace && askedBy([annotationsOf(namespace, 'namespace')]).terms;
+
+/** The other reads can take long. So what a person can say to stop a write is read last, and stops every one that has not been made. */
+async function readLastWords(
   cluster: Cluster,
-  namespace: string,
+  name: string,
+  view: Disks | undefined,
   config: Config,
 ): Promise<(write: Write) => Refusal | undefined> {
-  const [isAllPaused, own] = await Promise.all([
+  const [isAllPaused, namespace] = await Promise.all([
     isClusterPaused(cluster),
-    cluster.get('Namespace', '', namespace),
+    cluster.get('Namespace', '', name),
   ]);
   return (write) => {
     if (isAllPaused) return { why: 'the whole cluster is paused' };
     // The object's own settings cannot have changed: its write is guarded.
-    const isHalted = write.verb !== 'create' && isPaused(sourcesOf(write.object, own, config));
-    return isHalted
-      ? { why: `it or its namespace is paused. Remove ${settingPrefix}paused first` }
-      : undefined;
+    if (write.verb !== 'create' && isPaused(sourcesOf(write.object, namespace, config)))
+      return { why: `it or its namespace is paused. Remove ${settingPrefix}paused first` };
+    const hasChanged = view && !isDeepStrictEqual(wishesOf(view.namespace), wishesOf(namespace));
+    return hasChanged ? { why: 'the settings of its namespace have just changed' } : undefined;
   };
 }
 
@@ -171,10 +178,9 @@ export async function passGate(
     return claim && { why: whyClaimHinders(claim) };
   }
   const refusals = await pMap(passages, judge, { concurrency: 8 });
-  // A pause is read last, so that it stops every write that has not yet been made.
-  const pauseOf = await judgePause(cluster, namespace, config);
+  const lastWordOn = await readLastWords(cluster, namespace, view, config);
   return passages.map(
     ({ write, danger }, index) =>
-      ('hold' in danger ? undefined : pauseOf(write)) ?? refusals[index],
+      ('hold' in danger ? undefined : lastWordOn(write)) ?? refusals[index],
   );
 }

@@ -16,9 +16,9 @@ import {
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { blockerOf } from '../../../functions/shared/storage/blockers.ts';
+import { isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
-import { isDoomed } from '../../../functions/shared/storage/claim/owners.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';

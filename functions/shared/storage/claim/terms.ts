@@ -16,9 +16,10 @@ import {
   type Terms,
 } from '../terms.ts';
 import { hasLabel, recordOf } from '../volume/record.ts';
+import { isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
-import { isDoomed, isTemporary, ownersOf } from './owners.ts';
+import { isTemporary, ownersOf } from './owners.ts';
 
 // What the rule of `terms.ts` makes of one claim.
 

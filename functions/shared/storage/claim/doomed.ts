@@ -1,0 +1,34 @@
+import { isKnown } from '../../kubernetes/known.ts';
+import { isTerminating, type OwnerReference } from '../../kubernetes/objects.ts';
+import { isTornDown } from '../../settings/effective.ts';
+import type { ClaimFacts } from '../facts.ts';
+import { isInRange, isScaledAway, podNameOf, retentionOf, type Membership } from './membership.ts';
+import { isFromSet, ownersOf } from './owners.ts';
+import { teardownHoldOf } from './records.ts';
+
+/**
+ * Whether its delete has been set off. The claim shows that only once the pods of its namespace, or
+ * the pod or set that owns it, have gone, and until then weaker terms would end the undo.
+ */
+export function isDoomed(facts: ClaimFacts): boolean {
+  const { claim, namespace, membership, takenWith } = facts;
+  if (isTerminating(claim) || takenWith) return true;
+  if (namespace && (isTerminating(namespace) || isTornDown(namespace))) return true;
+  return (membership !== undefined && goesByPolicy(facts, membership)) || losesItsOwners(facts);
+}
+
+function goesByPolicy({ claim, users }: ClaimFacts, membership: Membership): boolean {
+  if (teardownHoldOf(claim) && retentionOf(membership.set).whenDeleted === 'Delete') return true;
+  // The pod becomes its owner only when a scale-down gets to it, which can be hours away.
+  return isScaledAway(membership) && (!isKnown(users) || users.pods.has(podNameOf(membership)));
+}
+
+function losesItsOwners({ claim, membership, setsMatchingName }: ClaimFacts): boolean {
+  const owners = ownersOf(claim);
+  const isGoing = (owner: OwnerReference): boolean =>
+    isFromSet(claim, owner) &&
+    (!membership ||
+      isTerminating(membership.set) ||
+      (owner.kind === 'Pod' ? !isInRange(membership) : owner.uid !== membership.set.metadata.uid));
+  return !setsMatchingName && owners.length > 0 && owners.every(isGoing);
+}
