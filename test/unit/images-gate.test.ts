@@ -169,6 +169,8 @@ describe("what is in nobody's way", () => {
     const repo = await repository({
       ...sample('nameless-assert'),
       'tests/01-assert.yaml': object('apps/v1', 'Deployment', 'spec: {replicas: ($count)}'),
+      'tests/02-assert.yaml': 'apiVersion: v1\nkind: PodList\nitems: {count: 2}',
+      'tests/03-error.yaml': object('v1', 'Deployment', ''),
       'skaffold.yaml':
         'apiVersion: skaffold/v4beta6\nkind: Config\nbuild: {artifacts: [{image: frontend}]}',
       'k8s/frontend.yaml': deployment('frontend'),

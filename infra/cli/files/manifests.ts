@@ -73,6 +73,11 @@ function problemOf(issue: $ZodIssue): string {
 
 /** Adds the objects of one document to `found`. Objects without a namespace get `namespace`. */
 export function collect(parsed: Parsed, file: string, namespace: string, found: Manifests): void {
+  const incomplete = (path: Path, problem: string, isNamed = true): IncompleteObject =>
+    Object.assign(new IncompleteObject(inputError(file, parsed.lineOf(path), problem).message), {
+      isNamed,
+    });
+
   function visit(value: unknown, path: Path, inherited = {}): void {
     if (value === null) return;
     if (Array.isArray(value) && value.some((item) => valueAt(item, 'apiVersion'))) {
@@ -83,7 +88,7 @@ export function collect(parsed: Parsed, file: string, namespace: string, found: 
     const { apiVersion, kind: kindName, items } = given;
     if (typeof kindName === 'string' && kindName.endsWith('List') && 'items' in given) {
       if (items !== null && !Array.isArray(items))
-        throw inputError(file, parsed.lineOf([...path, 'items']), 'items: expected a list');
+        throw incomplete([...path, 'items'], 'items: expected a list');
       found.hasList = true;
       // The API's own lists name the kind only once.
       const common = kindName === 'List' ? {} : { apiVersion, kind: kindName.slice(0, -4) };
@@ -95,7 +100,7 @@ export function collect(parsed: Parsed, file: string, namespace: string, found: 
     const meant = kind ? undefined : kindMeantBy(apiVersion, kindName);
     if (meant) {
       const spelling = `apiVersion: ${kinds[meant].apiVersion} and kind: ${meant}`;
-      throw inputError(file, line, `Kubernetes has no such kind. Write ${spelling}`);
+      throw incomplete(path, `Kubernetes has no such kind. Write ${spelling}`);
     }
     const isNamed = valueAt(given, 'metadata', 'name') !== undefined;
     if (!kind && !(isNamed && (apiVersion ?? kindName ?? given.spec))) {
@@ -106,10 +111,12 @@ export function collect(parsed: Parsed, file: string, namespace: string, found: 
     const result = validated(shape, given);
     if (!result.success) {
       const [issue] = result.error.issues;
-      const where = parsed.lineOf([...path, ...(issue?.path ?? [])]);
-      const { message } = inputError(file, where, issue ? problemOf(issue) : result.error.message);
-      const isWhole = isNamed && apiVersion !== undefined && kindName !== undefined;
-      throw Object.assign(new IncompleteObject(message), { isNamed: isWhole });
+      const hasIdentity = isNamed && apiVersion !== undefined && kindName !== undefined;
+      throw incomplete(
+        [...path, ...(issue?.path ?? [])],
+        issue ? problemOf(issue) : result.error.message,
+        hasIdentity,
+      );
     }
     const { metadata } = result.data;
     const object = {

@@ -47,7 +47,7 @@ function leaveToFlux(site: Site, markers: { policy: string; part?: string }[]): 
   site.refusal = `Flux's image automation sets it, and a pin would freeze it. Have Flux write the digest: set digestReflectionPolicy on the ImagePolicy, and mark a whole reference with {"$imagepolicy": "${policy}"} or a digest field with {"$imagepolicy": "${policy}:digest"}`;
   if (site.isSeparate && !markers.some(({ part }) => part === 'digest'))
     site.defeat =
-      "Flux's image automation replaces the tag, and leaves the digest. Delete the digest";
+      "Flux's image automation replaces the tag, and leaves the digest, so delete the digest";
 }
 
 export const lineAt = (text: string, offset: number): number =>

@@ -64,7 +64,8 @@ export function stateOf(image: string): Pick<Site, 'state' | 'why'> {
   if (image === 'auto' || image.startsWith('ko://'))
     return { state: 'placeholder', why: undefined };
   if (image.includes('ENC[')) return { state: 'unknown', why: 'is encrypted' };
-  const [variable] = /\$\{[^}]{0,80}\}|\$\([^)]{0,80}\)|\{\{[^}]{0,80}\}\}/.exec(image) ?? [];
+  const [variable] =
+    /\$\{[^}]{0,80}\}|\$\([^)]{0,80}\)|\{\{[^}]{0,80}\}\}|^\([^)]{0,80}\)/.exec(image) ?? [];
   if (variable) return { state: 'unknown', why: `depends on the variable ${variable}` };
   const reference = parseReference(image);
   if (!reference.valid) return { state: 'invalid', why: reference.problem };
