@@ -6,7 +6,7 @@ import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { workOf, type Plan, type StepName } from './journal.ts';
 import { editsText, type Side } from './labels.ts';
 import { selectorIn, type Subject } from './objects.ts';
-import { sizesOf, sizeWords } from './resize/sizes.ts';
+import { sizesOf, sizeWords } from './sizes.ts';
 
 function traitsOf(plan: Plan, side: Side): string {
   const workload = plan.workload[side];

@@ -19,6 +19,7 @@ import {
   activeStop,
   hasFinalizer,
   ownRecord,
+  requestAnnotation,
   teardownRecord,
   teardownSchema,
   type Stop,
@@ -27,7 +28,7 @@ import {
 import { commandFor, dueNow, findingsOf, judgeRequest, type Verdict } from './request.ts';
 import { report, take, waitFor, type Step } from './step.ts';
 import { bringDown, patience, remove } from './stop.ts';
-import { deletesClaims, isConcerned, requestAnnotation, type Order, type View } from './view.ts';
+import { deletesClaims, isConcerned, type Order, type View } from './view.ts';
 import { isRewound } from './writers.ts';
 
 /**

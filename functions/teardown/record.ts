@@ -3,6 +3,8 @@ import { settingPrefix } from '../../events/names.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../shared/kubernetes/records.ts';
 
+export const requestAnnotation = `${settingPrefix}teardown`;
+
 const stopSchema = z.object({
   /** `preparing`: claims are being guarded. `cancelled`: they are being let go again. */
   phase: z.enum(['preparing', 'stopping', 'cancelled']),

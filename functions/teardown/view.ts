@@ -1,4 +1,3 @@
-import { settingPrefix } from '../../events/names.ts';
 import type { Context, Key } from '../shared/chores/chore.ts';
 import {
   hasEnded,
@@ -23,7 +22,7 @@ import {
   type Workload,
 } from '../shared/workloads/workload.ts';
 import { belongingNames } from './belongings.ts';
-import { hasFinalizer, teardownRecord } from './record.ts';
+import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 
 /** What the command asks for, in place of the setting. It binds only the object with this UID. */
 export interface Order {
@@ -49,8 +48,6 @@ export interface View {
   /** The other claims that would go with it. */
   belongings: ClaimFacts[];
 }
-
-export const requestAnnotation = `${settingPrefix}teardown`;
 
 /** Whether a teardown is asked for or under way. A Deployment's annotations are copied to its revisions. */
 export function isConcerned(object: KubeObject): boolean {

@@ -1,8 +1,7 @@
 import { fieldManager } from '../shared/kubernetes/cluster.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import { asManagedFields, owns, writersOf, type Writer } from '../shared/kubernetes/writers.ts';
-import { teardownRecord } from './record.ts';
-import { requestAnnotation } from './view.ts';
+import { requestAnnotation, teardownRecord } from './record.ts';
 
 function mayBeUndo(writer: Writer): boolean {
   const { manager = '', operation } = writer;

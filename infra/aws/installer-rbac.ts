@@ -1,7 +1,7 @@
 import type { Config } from '../../events/config/config.ts';
 import { kinds } from '../../events/kinds.ts';
 import { homeNamespace } from '../../events/names.ts';
-import { installationLabel, installedKinds } from '../../functions/install/apply.ts';
+import { installationLabel, installedKinds } from '../../functions/install/index.ts';
 import { installerUser } from '../../functions/shared/aws/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { allow } from '../../functions/shared/kubernetes/rules.ts';

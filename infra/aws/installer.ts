@@ -3,7 +3,7 @@ import { CustomResource, Duration, Stack } from 'aws-cdk-lib/core';
 import type { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
 import type { IConstruct } from 'constructs';
 import { userOf } from '../../events/names.ts';
-import type { Settings } from '../../functions/install/settings.ts';
+import type { Settings } from '../../functions/install/index.ts';
 import {
   admissionKeySecret,
   auditLogGroup,

@@ -7,7 +7,7 @@ import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { parseConfig, type ConfigInput } from '../../events/config/config.ts';
 import { isFleet } from '../../functions/shared/aws/membership.ts';
-import { choresOf } from '../../functions/sweep/chores.ts';
+import { choresOf } from '../../functions/sweep/index.ts';
 import { hasAdmission } from '../cluster/access.ts';
 import { addAlarms } from './alarms.ts';
 import { addAdmit, addApi, addReceiver } from './api.ts';

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import { configSchema, parseConfig } from '../../events/config/config.ts';
 import { severities } from '../../events/reasons/reason.ts';
 import { choreNames, type ChoreName } from '../../events/routing.ts';
-import { installationLabel } from '../../functions/install/apply.ts';
+import { installationLabel } from '../../functions/install/index.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { installedBindingName } from '../../functions/shared/storage/hold/policy.ts';
 import { endHoldsManifests, withoutAws } from '../cluster/in-cluster.ts';

@@ -27,10 +27,15 @@ const infra = {
   build: ['cluster'],
 };
 
-function mayImport([top, folder, topic], [toTop, toFolder, toTopic]) {
+/** infra/ sees all of functions/shared, and of a function only what its index shows. */
+const isShown = ([top, folder, file]) =>
+  top === 'functions' && (folder === 'shared' || file === 'index.ts');
+
+function mayImport([top, folder, topic], to) {
+  const [toTop, toFolder, toTopic] = to;
   if (toTop === 'events' || (top === 'infra' && toTop === 'package.json')) return true;
   if (top === 'infra') {
-    if (toTop !== 'infra') return toTop === 'functions';
+    if (toTop !== 'infra') return isShown(to);
     return folder === toFolder || infra[folder].includes(toFolder);
   }
   if (top !== 'functions' || toTop !== 'functions') return false;

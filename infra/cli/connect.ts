@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ConfigError, configForCluster, type Config } from '../../events/config/config.ts';
-import { dockerLogin } from '../../functions/shared/images/credentials/docker-login.ts';
+import { dockerLogin } from './docker-login.ts';
 import { createResolver, type Resolver } from '../../functions/shared/images/resolver.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import type { Connection } from '../../functions/shared/kubernetes/connection.ts';
@@ -33,7 +33,7 @@ export async function contextsOf({
   allContexts,
 }: FleetFlags): Promise<string[]> {
   if (!allContexts) return [...new Set(context)];
-  const { contextNames } = await import('../../functions/shared/kubernetes/kubeconfig.ts');
+  const { contextNames } = await import('../cluster/kubeconfig/kubeconfig.ts');
   return contextNames({ kubeconfig });
 }
 
@@ -50,7 +50,7 @@ export async function connect(
   flags: ClusterFlags,
   { readOnly = false, quiet = false } = {},
 ): Promise<Connected> {
-  const { openKubeconfig } = await import('../../functions/shared/kubernetes/kubeconfig.ts');
+  const { openKubeconfig } = await import('../cluster/kubeconfig/kubeconfig.ts');
   const context = openKubeconfig(flags);
   const cluster = createCluster(context.connection);
   let configSource: Connected['configSource'] = flags.config ? 'file' : 'none';

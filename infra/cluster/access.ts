@@ -1,8 +1,8 @@
 import type { Config } from '../../events/config/config.ts';
-import { admitAccess, mutatorsOf } from '../../functions/admit/mutators.ts';
+import { admitAccess, mutatorsOf } from '../../functions/admit/index.ts';
 import { accessOf, type Access } from '../../functions/shared/runtime/rules.ts';
-import { sweepAccess } from '../../functions/sweep/access.ts';
-import { choresOf } from '../../functions/sweep/chores.ts';
+import { sweepAccess } from './sweep-access.ts';
+import { choresOf } from '../../functions/sweep/index.ts';
 
 export function hasAdmission(config: Config): boolean {
   return config.aws.admission && mutatorsOf(config).length > 0;

@@ -3,7 +3,7 @@
 import { parseConfig, type Config } from '../../events/config/config.ts';
 import type { Kind } from '../../events/kinds.ts';
 import { homeNamespace, statePrefix, userOf } from '../../events/names.ts';
-import { protectClaims } from '../../functions/protect-claims/chore.ts';
+import { protectClaims } from '../../functions/protect-claims/index.ts';
 import type { Manifest, PolicyRule } from '../../functions/shared/kubernetes/objects.ts';
 import { shortHash } from '../../functions/shared/kubernetes/records.ts';
 import { allow } from '../../functions/shared/kubernetes/rules.ts';

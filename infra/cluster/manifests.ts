@@ -1,6 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import { homeNamespace } from '../../events/names.ts';
-import { installationLabel } from '../../functions/install/apply.ts';
+import { installationLabel } from '../../functions/install/index.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import {
   bindingManifest,

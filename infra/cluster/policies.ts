@@ -9,7 +9,7 @@ import {
 import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { clusterLedger, ledgerOf } from '../../functions/shared/runtime/ledger.ts';
-import { teardownRecord } from '../../functions/teardown/record.ts';
+import { teardownRecord } from '../../functions/teardown/index.ts';
 
 const apiVersion = 'admissionregistration.k8s.io/v1';
 

@@ -1,6 +1,6 @@
 import { workloadKinds } from '../../events/kinds.ts';
 import { admissionLabel, userOf } from '../../events/names.ts';
-import { webhookTimeoutSeconds } from '../../functions/admit/deadline.ts';
+import { webhookTimeoutSeconds } from '../../functions/admit/index.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { allow } from '../../functions/shared/kubernetes/rules.ts';
 

@@ -3,8 +3,8 @@ import type { BusEvent } from '../../events/bus.ts';
 import type { Config } from '../../events/config/config.ts';
 import type { HttpEvent, HttpResponse } from '../../events/invocations.ts';
 import type { ChoreName } from '../../events/routing.ts';
-import { admitHandler } from '../../functions/admit/admit.ts';
-import { receiveAuditHandler } from '../../functions/receive-audit/receive-audit.ts';
+import { admitHandler } from '../../functions/admit/index.ts';
+import { receiveAuditHandler } from '../../functions/receive-audit/index.ts';
 import type { AuditPlatform } from '../../functions/shared/audit/forward.ts';
 import type { Resolver } from '../../functions/shared/images/resolver.ts';
 import type { Cluster } from '../../functions/shared/kubernetes/cluster.ts';
@@ -17,8 +17,7 @@ import type {
   Platform,
 } from '../../functions/shared/runtime/platform.ts';
 import { isRoutedTo } from '../../functions/shared/runtime/routing.ts';
-import { choresOf } from '../../functions/sweep/chores.ts';
-import { sweepHandler } from '../../functions/sweep/sweep.ts';
+import { choresOf, sweepHandler } from '../../functions/sweep/index.ts';
 import { envelopeOf, namespaceFor, type Envelope } from './bus.ts';
 import { createQueue, type Queue, type QueueOptions } from './queue.ts';
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { choreNames } from '../../events/routing.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
-import { giveUpLease } from '../../functions/relabel/run.ts';
+import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { originOf } from '../../functions/shared/storage/claim/origin.ts';
 import { commandPath, run, start } from '../support/command.ts';

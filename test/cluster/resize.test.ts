@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { giveUpLease } from '../../functions/relabel/run.ts';
+import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { diskKnobs } from '../../infra/sandbox/driver.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';

@@ -2,7 +2,7 @@ import { day } from '../../events/duration.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { pinImages } from '../../functions/pin-images/chore.ts';
 import { placePods } from '../../functions/place-pods/chore.ts';
-import { giveUpLease } from '../../functions/relabel/run.ts';
+import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { resizeSet } from '../sim/product.ts';

@@ -5,9 +5,9 @@ import { restore, RestoreError } from '../../infra/cli/operations/restore/restor
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { journalManifest } from '../../functions/relabel/journal.ts';
-import { planRelabel } from '../../functions/relabel/plan/plan.ts';
-import { growClaims } from '../../functions/relabel/resize/grow.ts';
-import { planResize } from '../../functions/relabel/resize/plan.ts';
+import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
+import { growClaims } from '../../infra/cli/operations/relabel/resize/grow.ts';
+import { planResize } from '../../infra/cli/operations/relabel/resize/plan.ts';
 import { startOf } from '../../functions/relabel/route.ts';
 import { vetoes } from '../../functions/shared/storage/blockers.ts';
 import { planTasks, runTasks, tasksFor } from '../../functions/shared/runtime/batch.ts';

@@ -1,8 +1,8 @@
 import { journalKeyOf, journalManifest, parseJournal } from '../../functions/relabel/journal.ts';
-import { planRelabel } from '../../functions/relabel/plan/plan.ts';
-import { parseAssignment } from '../../functions/relabel/plan/request.ts';
+import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
+import { parseAssignment } from '../../infra/cli/operations/relabel/plan/request.ts';
 import { startOf } from '../../functions/relabel/route.ts';
-import { readJournal, runJournal } from '../../functions/relabel/run.ts';
+import { readJournal, runJournal } from '../../infra/cli/operations/relabel/run.ts';
 import { createAtHome } from '../../functions/shared/kubernetes/home.ts';
 import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts';
 import { valueOf } from '../../functions/shared/kubernetes/records.ts';

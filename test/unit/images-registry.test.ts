@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { registriesSchema } from '../../events/config/registries.ts';
 import { lookUpPinnable } from '../../functions/shared/pins/answers.ts';
 import { awsSources } from '../../functions/shared/images/credentials/aws.ts';
-import { dockerLogin } from '../../functions/shared/images/credentials/docker-login.ts';
+import { dockerLogin } from '../../infra/cli/docker-login.ts';
 import { parseReference } from '../../functions/shared/images/reference.ts';
 import { createResolver } from '../../functions/shared/images/resolver.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';

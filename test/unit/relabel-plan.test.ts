@@ -3,13 +3,20 @@ import { parseConfig } from '../../events/config/config.ts';
 import { decide } from '../../functions/relabel/decide.ts';
 import { follow, labelsAt } from '../../functions/relabel/labels.ts';
 import { renamedOwnership, restoredOwnership } from '../../functions/relabel/ownership.ts';
-import { moveFor } from '../../functions/relabel/plan/moves.ts';
-import { parseAssignment, targetOf, wishText } from '../../functions/relabel/plan/request.ts';
-import { rewriteRevisions, rewriteWorkload } from '../../functions/relabel/plan/rewrite.ts';
+import { moveFor } from '../../infra/cli/operations/relabel/plan/moves.ts';
+import {
+  parseAssignment,
+  targetOf,
+  wishText,
+} from '../../infra/cli/operations/relabel/plan/request.ts';
+import {
+  rewriteRevisions,
+  rewriteWorkload,
+} from '../../infra/cli/operations/relabel/plan/rewrite.ts';
 import { startOf } from '../../functions/relabel/route.ts';
 import { goJson } from '../../functions/shared/kubernetes/go-json.ts';
 import { matchesSelector, selectorText } from '../../functions/shared/kubernetes/selectors.ts';
-import { parseCalls } from '../../infra/cli/relabel/call.ts';
+import { parseCalls } from '../../infra/cli/operations/relabel/call.ts';
 import { workload } from '../support/manifests.ts';
 
 function wishOf(text: string) {

@@ -1,6 +1,6 @@
-import { growWrite, wouldShrink } from '../../functions/relabel/resize/claims.ts';
-import { stateOf } from '../../functions/relabel/resize/grow.ts';
-import { parseSize } from '../../functions/relabel/resize/sizes.ts';
+import { growWrite, wouldShrink } from '../../infra/cli/operations/relabel/resize/claims.ts';
+import { stateOf } from '../../infra/cli/operations/relabel/resize/grow.ts';
+import { parseSize } from '../../functions/relabel/sizes.ts';
 import { claim } from '../support/manifests.ts';
 
 test.each([

@@ -5,7 +5,7 @@ import { connect as connectPlain } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
-import { proxyFor } from '../../functions/shared/kubernetes/kubeconfig/proxy.ts';
+import { proxyFor } from '../../infra/cluster/kubeconfig/proxy.ts';
 import { scheduleSweeps } from '../../infra/host/sweeps.ts';
 import { prepareWatch } from '../../infra/host/watch.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';

@@ -25,6 +25,7 @@ import { decide, leaveToCommand } from '../decide.ts';
 import {
   activeStop,
   ownRecord,
+  requestAnnotation,
   teardownRecord,
   type Stop,
   type TeardownRecord,
@@ -40,7 +41,7 @@ import {
 import { mayExpire } from '../scope.ts';
 import { report, take, waitFor, type Step } from '../step.ts';
 import { bringDown } from '../stop.ts';
-import { requestAnnotation, type Order } from '../view.ts';
+import type { Order } from '../view.ts';
 import type { Contents, NamespaceView } from './view.ts';
 
 /** Clients stop before the databases that they write to, and those before the agents on their nodes. */

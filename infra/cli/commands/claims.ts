@@ -4,7 +4,7 @@ import { minute } from '../../../events/duration.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { claimNamespaceOf, namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
 import { tuneHeapFor } from '../../../functions/shared/runtime/heap.ts';
-import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../operations/until-done.ts';
 import { listOf, readHold } from '../../../functions/shared/storage/hold/read.ts';
 import { claimKey, keyOfParts } from '../../../functions/shared/storage/locate.ts';
 import { connect, type Connected } from '../connect.ts';

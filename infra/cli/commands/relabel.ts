@@ -2,8 +2,8 @@ import { Option, type Command } from 'commander';
 import { second } from '../../../events/duration.ts';
 import { connect } from '../connect.ts';
 import { collect, durationOption, examples, withClusterFlags } from '../options.ts';
-import { parseCalls, withJournalFlags, type Flags } from '../relabel/call.ts';
-import { carryOut } from '../relabel/carry-out.ts';
+import { parseCalls, withJournalFlags, type Flags } from '../operations/relabel/call.ts';
+import { carryOut } from '../operations/relabel/carry-out.ts';
 
 async function relabel(words: string[], flags: Flags): Promise<void> {
   const calls = await parseCalls(words, flags);

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import { parseSize, type Sizes } from '../../../functions/relabel/resize/sizes.ts';
+import { parseSize, type Sizes } from '../../../functions/relabel/index.ts';
 import { connect } from '../connect.ts';
 import { UsageError } from '../errors.ts';
 import { examples, withClusterFlags } from '../options.ts';
-import { requestFor, withJournalFlags, type Flags } from '../relabel/call.ts';
-import { carryOut } from '../relabel/carry-out.ts';
+import { requestFor, withJournalFlags, type Flags } from '../operations/relabel/call.ts';
+import { carryOut } from '../operations/relabel/carry-out.ts';
 import { parseTarget } from '../target.ts';
 
 function parseSizes(words: string[]): Sizes {

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { listOf, readHold } from '../../../functions/shared/storage/hold/read.ts';
-import { choresOf, unservedWishes } from '../../../functions/sweep/chores.ts';
+import { choresOf, unservedWishes } from '../../../functions/sweep/index.ts';
 import { sweepHere } from '../../host/sweep-here.ts';
 import { connect, resolverFor } from '../connect.ts';
 import { Failure } from '../errors.ts';

@@ -14,23 +14,26 @@ import {
   namespaceOf,
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
-import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../operations/until-done.ts';
 import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
-import { heldClaims } from '../../../functions/teardown/claims.ts';
-import { decide, isUnderWay } from '../../../functions/teardown/decide.ts';
-import { decideNamespace } from '../../../functions/teardown/namespace/decide.ts';
-import { readNamespace, type NamespaceView } from '../../../functions/teardown/namespace/view.ts';
-import { activeStop, ownRecord } from '../../../functions/teardown/record.ts';
-import { isPermanent } from '../../../functions/teardown/scope.ts';
 import {
+  activeStop,
+  decide,
+  decideNamespace,
   deletesClaims,
+  heldClaims,
+  isPermanent,
+  isUnderWay,
+  ownRecord,
+  readNamespace,
   readView,
+  type NamespaceView,
   type Order,
   type View,
-} from '../../../functions/teardown/view.ts';
+} from '../../../functions/teardown/index.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';

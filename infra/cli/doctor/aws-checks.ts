@@ -13,7 +13,7 @@ import {
 import { GetQueueAttributesCommand, GetQueueUrlCommand, SQSClient } from '@aws-sdk/client-sqs';
 import pMap from 'p-map';
 import { userOf } from '../../../events/names.ts';
-import { accessModeLack, auditLogLack } from '../../../functions/install/readiness.ts';
+import { accessModeLack, auditLogLack } from '../../../functions/install/index.ts';
 import { clientOptions } from '../../../functions/shared/aws/clients/options.ts';
 import { hasTags, listedAs } from '../../../functions/shared/aws/membership.ts';
 import {

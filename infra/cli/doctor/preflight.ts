@@ -20,7 +20,7 @@ import {
   updateCommand,
   versionLack,
   type Lack,
-} from '../../../functions/install/readiness.ts';
+} from '../../../functions/install/index.ts';
 import { clientOptions, ignoring } from '../../../functions/shared/aws/clients/options.ts';
 import { hasTags, isFleet, listedAs } from '../../../functions/shared/aws/membership.ts';
 import { auditLogGroup, prefixOf } from '../../../functions/shared/aws/names.ts';

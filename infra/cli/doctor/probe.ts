@@ -6,7 +6,7 @@ import { probePrefix } from '../../../functions/shared/aws/names.ts';
 import type { Chore } from '../../../functions/shared/chores/chore.ts';
 import type { Manifest } from '../../../functions/shared/kubernetes/objects.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
-import { chores } from '../../../functions/sweep/chores.ts';
+import { chores } from '../../../functions/sweep/index.ts';
 import { progress } from '../terminal.ts';
 import { failed, ok, skipped, type Check, type Verdict } from './check.ts';
 

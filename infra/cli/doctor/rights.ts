@@ -1,6 +1,6 @@
 import { isKind } from '../../../events/kinds.ts';
 import { userOf } from '../../../events/names.ts';
-import { contains, installedObjects } from '../../../functions/install/apply.ts';
+import { contains, installedObjects } from '../../../functions/install/index.ts';
 import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { describe, refOf, type Manifest } from '../../../functions/shared/kubernetes/objects.ts';
 import { copyOf } from '../../../functions/shared/kubernetes/writes.ts';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { admissionLabel, isSystemNamespace } from '../../../events/names.ts';
-import { installationLabel } from '../../../functions/install/apply.ts';
+import { installationLabel } from '../../../functions/install/index.ts';
 import { probeAnswer, probePrefix } from '../../../functions/shared/aws/names.ts';
 import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { isTerminating } from '../../../functions/shared/kubernetes/objects.ts';

@@ -1,6 +1,6 @@
 import type { ObjectRef } from '../../../events/bus.ts';
-import { collectClaims } from '../../../functions/collect-claims/chore.ts';
-import { reconcileClaims } from '../../../functions/reconcile-claims/chore.ts';
+import { collectClaims } from '../../../functions/collect-claims/index.ts';
+import { reconcileClaims } from '../../../functions/reconcile-claims/index.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, namespaceRef, refOf } from '../../../functions/shared/kubernetes/objects.ts';
 import type { ClaimFacts } from '../../../functions/shared/storage/facts.ts';

@@ -16,7 +16,7 @@ import {
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
-import { chores, missingChores } from '../../../functions/sweep/chores.ts';
+import { chores, missingChores } from '../../../functions/sweep/index.ts';
 import type { Connected } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import type { Report } from '../report.ts';

@@ -33,7 +33,7 @@ import { edit, setMetadata } from '../../../functions/shared/kubernetes/writes.t
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from './until-done.ts';
 import type { Situation } from '../../../functions/shared/storage/blockers.ts';
 import { termsOf } from '../../../functions/shared/storage/claim/terms.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';

@@ -4,7 +4,7 @@ import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import { minute } from '../../../events/duration.ts';
 import { settingPrefix } from '../../../events/names.ts';
-import { markOf } from '../../../functions/relabel/marks.ts';
+import { markOf } from '../../../functions/relabel/index.ts';
 import {
   worksIn,
   type Action,
@@ -29,7 +29,7 @@ import { whyClaimHinders } from '../../../functions/shared/rollouts/harm.ts';
 import { releaseFields } from '../../../functions/shared/rollouts/ownership.ts';
 import { progressOf } from '../../../functions/shared/rollouts/progress.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
-import { runUntilDone } from '../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from './until-done.ts';
 import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
 import { podSpecOf } from '../../../functions/shared/workloads/admission.ts';
 import { readWorkload, type Workload } from '../../../functions/shared/workloads/workload.ts';

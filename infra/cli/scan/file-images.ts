@@ -1,6 +1,6 @@
 import type { FindingRaised } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
-import { hasPodSpec } from '../../../functions/admit/review.ts';
+import { hasPodSpec } from '../../../functions/admit/index.ts';
 import { anyName, imageFields, setField } from '../../../functions/shared/pins/fields.ts';
 import type { Resolver } from '../../../functions/shared/images/resolver.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';

@@ -1,13 +1,13 @@
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
-import { hasPodSpec } from '../../../functions/admit/review.ts';
+import { hasPodSpec } from '../../../functions/admit/index.ts';
 import { checkSettings, settingsReadOn } from '../../../functions/shared/chores/check-settings.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { isWorkload } from '../../../functions/shared/workloads/workload.ts';
-import { missingChores } from '../../../functions/sweep/chores.ts';
+import { missingChores } from '../../../functions/sweep/index.ts';
 import { configFrom } from '../config.ts';
 import { resolverFor } from '../connect.ts';
 import { UsageError } from '../errors.ts';

@@ -2,8 +2,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
-import { collectClaims } from '../../../functions/collect-claims/chore.ts';
-import { protectClaims } from '../../../functions/protect-claims/chore.ts';
+import { collectClaims } from '../../../functions/collect-claims/index.ts';
+import { protectClaims } from '../../../functions/protect-claims/index.ts';
 import { checkSettings } from '../../../functions/shared/chores/check-settings.ts';
 import {
   combine,
@@ -17,7 +17,7 @@ import {
 import { identityOf } from '../../../functions/shared/chores/findings.ts';
 import { actionEntry, findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
 import { quarantinedVolumes } from '../../../functions/shared/storage/volume/record.ts';
-import { chores, missingChores } from '../../../functions/sweep/chores.ts';
+import { chores, missingChores } from '../../../functions/sweep/index.ts';
 import type { Report } from '../report.ts';
 import { isPart, isSurveyed, keysIn } from './keys.ts';
 import { operatorPodFindings } from './operator-pods.ts';

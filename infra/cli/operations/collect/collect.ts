@@ -5,7 +5,7 @@ import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.
 import { describe, refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
 import { runChore } from '../../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../until-done.ts';
 import { volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';

@@ -11,7 +11,7 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../until-done.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';

@@ -10,7 +10,7 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../until-done.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';

@@ -4,11 +4,16 @@ import { groupBy } from '../../../../functions/shared/kubernetes/group-by.ts';
 import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../functions/shared/storage/claim/membership.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
-import { brakeWords } from '../../../../functions/teardown/brakes.ts';
-import { claimsOf, fateWithSet, goesWithSet } from '../../../../functions/teardown/claims.ts';
-import { claimsAtStake, stopOrder } from '../../../../functions/teardown/namespace/decide.ts';
-import type { NamespaceView } from '../../../../functions/teardown/namespace/view.ts';
-import type { View } from '../../../../functions/teardown/view.ts';
+import {
+  brakeWords,
+  claimsAtStake,
+  claimsOf,
+  fateWithSet,
+  goesWithSet,
+  stopOrder,
+  type NamespaceView,
+  type View,
+} from '../../../../functions/teardown/index.ts';
 
 const fates = {
   kept: 'kept',

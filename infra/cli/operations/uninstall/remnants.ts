@@ -8,8 +8,8 @@ import {
   settingPrefix,
   statePrefix,
 } from '../../../../events/names.ts';
-import { installedKinds, installedObjects } from '../../../../functions/install/apply.ts';
-import { placedRecord } from '../../../../functions/place-pods/record.ts';
+import { installedKinds, installedObjects } from '../../../../functions/install/index.ts';
+import { placedRecord } from '../../../../functions/place-pods/index.ts';
 import {
   journalNamespaceLabel,
   journalWorkloadAnnotation,
@@ -35,7 +35,7 @@ import {
   recordOf,
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { isRevision } from '../../../../functions/shared/workloads/workload.ts';
-import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/record.ts';
+import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/index.ts';
 import { podKinds } from '../../../cluster/in-cluster.ts';
 
 /** In the order in which they are dealt with. */

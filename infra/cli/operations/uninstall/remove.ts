@@ -18,7 +18,7 @@ import {
 import { pathOf } from '../../../../functions/shared/kubernetes/paths.ts';
 import { endHolds } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { runUntilDone } from '../../../../functions/shared/runtime/until-done.ts';
+import { runUntilDone } from '../until-done.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import type { Report } from '../../report.ts';

@@ -1,8 +1,11 @@
-import { changeFor } from '../../../../functions/place-pods/change.ts';
-import { handBack } from '../../../../functions/place-pods/ownership.ts';
-import { withoutOurs } from '../../../../functions/place-pods/place.ts';
-import { nothingPlaced, placedRecord } from '../../../../functions/place-pods/record.ts';
-import { noWishes } from '../../../../functions/place-pods/wishes.ts';
+import {
+  changeFor,
+  handBack,
+  nothingPlaced,
+  noWishes,
+  placedRecord,
+  withoutOurs,
+} from '../../../../functions/place-pods/index.ts';
 import {
   actionsFor,
   type Action,
@@ -24,7 +27,7 @@ import {
   templateOf,
   type Workload,
 } from '../../../../functions/shared/workloads/workload.ts';
-import { teardownRecord } from '../../../../functions/teardown/record.ts';
+import { teardownRecord } from '../../../../functions/teardown/index.ts';
 import { changeWorkload, unpinning, type Change } from '../unpin.ts';
 import { isBeingTornDown } from './remnants.ts';
 

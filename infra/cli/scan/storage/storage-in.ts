@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { ChoreName } from '../../../../events/routing.ts';
-import { collectClaims } from '../../../../functions/collect-claims/chore.ts';
-import { protectClaims } from '../../../../functions/protect-claims/chore.ts';
+import { collectClaims } from '../../../../functions/collect-claims/index.ts';
+import { protectClaims } from '../../../../functions/protect-claims/index.ts';
 import type { Context, Decision } from '../../../../functions/shared/chores/chore.ts';
 import { is, namespaceRef, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
 import { readPricing } from '../../../../functions/shared/storage/cost.ts';

@@ -1,0 +1,2 @@
+// What infra/ may use of this function.
+export { reconcileClaims } from './chore.ts';

@@ -1,0 +1,79 @@
+import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
+import {
+  controllerOf,
+  is,
+  refOf,
+  type Claim,
+  type Labels,
+  type StatefulSet,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
+import {
+  editsBetween,
+  entryOf,
+  type Belonging,
+  type Edits,
+  type Plan,
+} from '../../../../../functions/relabel/index.ts';
+import type { Survey } from './survey.ts';
+
+/** The labels that the controller gives the claims of one template. */
+function claimLabelsOf({ spec }: StatefulSet, template: string): Labels {
+  const own = spec?.volumeClaimTemplates?.find(({ metadata }) => metadata?.name === template)
+    ?.metadata?.labels;
+  return { ...own, ...spec?.selector.matchLabels };
+}
+
+/** Undefined unless a claim template names this claim. One made by hand keeps its own labels. */
+function claimEditsOf(claim: Claim, { before, after }: Plan['workload']): Edits | undefined {
+  if (before.kind !== 'StatefulSet' || after.kind !== 'StatefulSet') return undefined;
+  const [membership] = membershipsAmong([before])(claim.metadata.name);
+  if (!membership) return undefined;
+  const { labels } = claim.metadata;
+  const selected = Object.entries(before.spec?.selector.matchLabels ?? {});
+  if (selected.some(([key, value]) => entryOf(labels, key) !== value)) return {};
+  return editsFrom(
+    labels,
+    editsBetween(
+      claimLabelsOf(before, membership.template),
+      claimLabelsOf(after, membership.template),
+    ),
+  );
+}
+
+/** The edits as they apply to an object that may have other values to begin with. */
+export function editsFrom(labels: Labels | undefined, edits: Edits): Edits {
+  return Object.fromEntries(
+    Object.entries(edits).map(([key, { after }]) => [key, { before: entryOf(labels, key), after }]),
+  );
+}
+
+/** The set's claims, and all else that the workload or a revision owns, apart from pods and revisions. */
+export function belongingsOf(survey: Survey, workload: Plan['workload']): Belonging[] {
+  const ours = new Set([survey.workload, ...survey.revisions].map(({ metadata }) => metadata.uid));
+  return survey.everything.flatMap(({ object, resource }): Belonging[] => {
+    const { uid, ownerReferences = [] } = object.metadata;
+    if (ours.has(uid) || (is('Pod', object) && ours.has(controllerOf(object)?.uid ?? '')))
+      return [];
+    // A reference that release 0.1.0 added would delete the claim with no undo, so it is not renewed.
+    const origin = is('PersistentVolumeClaim', object) ? originOf(object) : undefined;
+    const owners = ownerReferences
+      .filter((owner) => ours.has(owner.uid) && !(origin?.ownedAt && owner.uid === origin.set.uid))
+      .map(({ uid: _, ...owner }) => owner);
+    const claimEdits = is('PersistentVolumeClaim', object)
+      ? claimEditsOf(object, workload)
+      : undefined;
+    if (owners.length === 0 && !claimEdits) return [];
+    const hadGuard = ownerReferences.some(({ kind }) => kind === 'Namespace') || undefined;
+    return [
+      {
+        object: refOf(object),
+        apiVersion: object.apiVersion,
+        resource,
+        owners,
+        hadGuard,
+        claimEdits,
+      },
+    ];
+  });
+}

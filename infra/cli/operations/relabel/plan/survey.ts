@@ -1,0 +1,120 @@
+import { workloadKinds } from '../../../../../events/kinds.ts';
+import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
+import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
+import {
+  controllerOf,
+  describe,
+  hasEnded,
+  is,
+  isOwnedBy,
+  type KubeObject,
+  type Labels,
+  type Pod,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
+import {
+  isWorkload,
+  templateOf,
+  type Workload,
+} from '../../../../../functions/shared/workloads/workload.ts';
+import {
+  dependentKinds,
+  placementSites,
+  revisionKindOf,
+  type Revision,
+  type Site,
+  type Subject,
+  type Work,
+} from '../../../../../functions/relabel/index.ts';
+import { listEverything, type Listed } from './everything.ts';
+
+/** A pod, or a template of pods to come, that is not the workload's. */
+export interface Neighbour {
+  /** For a message: the pod's controller if it has one. */
+  name: string;
+  namespace: string;
+  labels: Labels;
+  isPod: boolean;
+  sites: Site[];
+}
+
+/** All that a plan is made from. */
+export interface Survey {
+  workload: Subject;
+  revisions: Revision[];
+  pods: Pod[];
+  namespaces: KubeObject[];
+  /** The other workloads of the namespace, and other Deployments' ReplicaSets. */
+  others: Workload[];
+  neighbours: Neighbour[];
+  /** Every Service and budget of the namespace, and every NetworkPolicy of the cluster. */
+  selecting: KubeObject[];
+  /** The metadata of every object in the namespace. */
+  everything: Listed[];
+}
+
+function neighbourOf(object: KubeObject): Neighbour | undefined {
+  const { namespace = '' } = object.metadata;
+  const controller = controllerOf(object);
+  const template = isWorkload(object) ? templateOf(object) : undefined;
+  // A controlled workload's template is its controller's, or an old revision of it.
+  if (template && controller) return undefined;
+  return {
+    name: describe(controller ? { ...controller, namespace } : object),
+    namespace,
+    labels: (template ?? object).metadata?.labels ?? {},
+    isPod: !template,
+    sites: placementSites(namespace, template?.spec ?? valueAt(object, 'spec')),
+  };
+}
+
+/** Policies and affinity reach across namespaces, so a change of labels reads beyond its own. */
+export async function takeSurvey(cluster: Cluster, workload: Subject, work: Work): Promise<Survey> {
+  const { namespace = '' } = workload.metadata;
+  const isWide = work === 'relabel';
+  const reach = isWide ? {} : { namespace };
+  const revisionKind = revisionKindOf(workload);
+  const candidates = revisionKind ? await cluster.list(revisionKind, { namespace }) : [];
+  const revisions = candidates.filter((revision) => isOwnedBy(revision, workload));
+  const ours = new Set([workload, ...revisions].map(({ metadata }) => metadata.uid));
+  // By UID, because a list whose continue token expires starts over.
+  const pods = new Map<string, Pod>();
+  const others = new Map<string, Workload>();
+
+  const sort = (object: KubeObject): Neighbour | undefined => {
+    if (ours.has(object.metadata.uid)) return undefined;
+    if (is('Pod', object)) {
+      const isOwn = ours.has(controllerOf(object)?.uid ?? '');
+      if (isOwn) pods.set(object.metadata.uid, object);
+      if (isOwn || hasEnded(object)) return undefined;
+    }
+    if (isWorkload(object) && object.metadata.namespace === namespace)
+      others.set(object.metadata.uid, object);
+    return neighbourOf(object);
+  };
+  const [neighbours, selecting, namespaces, everything] = await Promise.all([
+    Promise.all(
+      ['Pod' as const, ...workloadKinds].map((kind) =>
+        cluster.select(kind, { ...reach, lean: true }, sort),
+      ),
+    ),
+    Promise.all(
+      dependentKinds.map((kind) =>
+        cluster.list(kind, kind === 'NetworkPolicy' ? reach : { namespace }),
+      ),
+    ),
+    isWide
+      ? cluster.listMetadata('Namespace')
+      : cluster.get('Namespace', '', namespace).then((home) => (home ? [home] : [])),
+    listEverything(cluster, namespace),
+  ]);
+  return {
+    workload,
+    revisions,
+    pods: [...pods.values()],
+    namespaces,
+    others: [...others.values()],
+    neighbours: neighbours.flat(),
+    selecting: selecting.flat(),
+    everything,
+  };
+}
