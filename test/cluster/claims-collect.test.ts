@@ -17,13 +17,12 @@ const world = useWorld({
   },
 });
 const tools = claimTools(world);
-const { createSet, createClaim, scale, deleteSet, reconcile, collect, expectVolume, hasRecord } =
+const { createSet, createClaim, scale, deleteSet, reconcile, collect, expectDisk, hasRecord } =
   tools;
 
 const unused = { 'collect-claims': 'when-unused', grace: '0s' };
 const whenDeleted = { 'collect-claims': 'when-deleted', grace: '0s' };
 const muted = (values) => world.namespace(values, { mute: true });
-const collector = () => world.clusterFor('collect-claims');
 const claimNames = async (namespace) => Object.keys(await tools.owners(namespace));
 
 test.concurrent(
@@ -35,7 +34,7 @@ test.concurrent(
     });
     await hasRecord(namespace, 'data-db-0', 'origin');
     await deleteSet(namespace);
-    await expectVolume(volume, 'gone');
+    await expectDisk(volume, 'gone');
     const story = () =>
       reasonsOf(
         world.events
@@ -64,9 +63,9 @@ test.concurrent("in guarded mode Kubernetes' own Delete goes through quarantine"
   await hasRecord(namespace, 'data-db-0', 'guard');
   await hasRecord(namespace, 'data-db-1', 'guard');
   await scale(namespace, 1);
-  await expectVolume(volumes[1], 'Released/Retain');
+  await expectDisk(volumes[1], 'Released/Retain');
   await deleteSet(namespace, 'Foreground');
-  await expectVolume(volumes[0], 'Released/Retain');
+  await expectDisk(volumes[0], 'Released/Retain');
 });
 
 test.concurrent(
@@ -106,7 +105,7 @@ test.concurrent(
     expect(reasonsOf((await collect(namespace, { now: later(2 * day) })).actions)).toEqual([
       'ClaimUnmarked',
     ]);
-    expect(await tools.volume(volume)).toBe('Bound/Delete');
+    expect(await tools.disk(volume)).toBe('Bound/Delete');
   },
 );
 
@@ -229,7 +228,7 @@ test.concurrent('a read that fails leads to no write', async () => {
   const namespace = await muted(unused);
   await createClaim(namespace, 'data');
   const cluster = {
-    ...collector(),
+    ...world.admin,
     listCustom: () => Promise.reject(new ApiError(403, 'Forbidden', 'forbidden')),
   };
   await expect(collect(namespace, { cluster })).rejects.toThrow('forbidden');
@@ -275,7 +274,7 @@ describe('an orphan delete', () => {
       await deleteSet(namespace, 'Background', 'heir');
       await eventually(async () => expect(await world.list('Pod', namespace)).toEqual([]));
       await collect(namespace);
-      await expectVolume(volume, 'Released/Retain');
+      await expectDisk(volume, 'Released/Retain');
       expect(await claimNames(namespace)).toEqual(['data-db-0']);
     },
   );

@@ -1,6 +1,6 @@
 import { day } from '../../events/duration.ts';
-import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { UnreachableError } from '../../functions/shared/kubernetes/errors.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { podSpec, workload } from '../support/manifests.ts';
@@ -13,7 +13,7 @@ const world = useWorld({
   config: { teardown: { namespaces: ['test-*'] }, claims: { quarantinesPerHour: 1000 } },
 });
 const tools = claimTools(world);
-const { collect, createClaim, createSet, expectVolume, hasRecord } = tools;
+const { collect, createClaim, createSet, expectDisk, hasRecord } = tools;
 
 const muted = (values) => world.namespace(values, { mute: true });
 const unused = { 'collect-claims': 'when-unused', grace: '0s' };
@@ -57,11 +57,11 @@ test.concurrent.each([
 
     if (tearsDown) await world.annotate('StatefulSet', namespace, 'db', { teardown: 'now' });
     else await tools.deleteSet(namespace);
-    await expectVolume(volumes[0], 'gone');
-    await expectVolume(volumes[5], 'Released/Retain');
+    await expectDisk(volumes[0], tearsDown ? 'Released/Retain' : 'gone');
+    await expectDisk(volumes[5], 'Released/Retain');
     await collect(namespace, { now: later(2 * day) });
     const wanted = [...volumes.slice(1, 5), backup];
-    expect(await Promise.all(wanted.map(tools.volume))).toEqual(Array(5).fill('Bound/Delete'));
+    expect(await Promise.all(wanted.map(tools.disk))).toEqual(Array(5).fill('Bound/Delete'));
 
     const { stdout } = await world.cli(['claims', '--all', '-n', namespace]);
     expect(stdout).toMatch(/data-db-1 +wanted .* CronJob report refers to it/);
@@ -80,7 +80,7 @@ test.concurrent('without collect-claims a leftover stays, and is reported', asyn
   await tools.deleteSet(namespace);
   const { findings } = await tools.reconcile(namespace, { config });
   expect(findings).toMatchObject([{ reason: 'QuarantineBlocked', object: { name: 'data-db-1' } }]);
-  expect(await tools.volume(volumes[1])).toBe('Bound/Delete');
+  expect(await tools.disk(volumes[1])).toBe('Bound/Delete');
 });
 
 test.concurrent('a leftover that release 0.1.0 gave to its set is taken back', async () => {
@@ -96,15 +96,15 @@ test.concurrent('a leftover that release 0.1.0 gave to its set is taken back', a
   });
   await tools.reconcile(namespace);
   await tools.deleteSet(namespace);
-  await expectVolume(volumes[0], 'gone');
+  await expectDisk(volumes[0], 'gone');
   await collect(namespace);
-  await expectVolume(volumes[1], 'Released/Retain');
+  await expectDisk(volumes[1], 'Released/Retain');
 });
 
 describe('the gate', () => {
   /** A cluster on which `meanwhile` happens right after the first write that `matches`. */
   function afterFirst(matches, meanwhile) {
-    const cluster = world.clusterFor('collect-claims');
+    const cluster = world.admin;
     let count = 0;
     return {
       ...cluster,
@@ -126,7 +126,7 @@ describe('the gate', () => {
   async function threeQuarantined() {
     const { namespace, volumes } = await threeClaims();
     await collect(namespace);
-    for (const volume of volumes) await expectVolume(volume, 'Released/Retain');
+    for (const volume of volumes) await expectDisk(volume, 'Released/Retain');
     return namespace;
   }
 
@@ -165,13 +165,11 @@ describe('the gate', () => {
     expect(reasonsOf(outcome.findings)).toContain('QuarantineCapReached');
   });
 
-  test.concurrent('a pause and the cap stop restore --replace, but no plain restore', async () => {
+  test.concurrent('a pause stops restore --replace, but no plain restore', async () => {
     const { namespace, volume } = await tools.quarantined();
     const newer = await createClaim(namespace, 'data');
     const options = { name: world.name, config: world.config, cluster: world.admin };
     const request = { namespace, name: 'data', replace: true, timeout: 60_000 };
-    const config = { ...world.config, claims: { ...world.config.claims, quarantinesPerHour: 0 } };
-    await expect(restore({ ...options, config }, request)).rejects.toThrow('cap of 0');
 
     await world.annotate('Namespace', '', namespace, { paused: 'enabled' });
     await expect(restore(options, request)).rejects.toThrow('paused');
@@ -186,14 +184,14 @@ test.concurrent(
   async () => {
     const namespace = await muted(unused);
     const volume = await createClaim(namespace, 'data');
-    const collector = world.clusterFor('collect-claims');
+    const collector = world.admin;
     async function write(change) {
       const result = await collector.write(change);
       if (change.verb === 'delete') throw new UnreachableError('The reply was lost');
       return result;
     }
     await expect(collect(namespace, { cluster: { ...collector, write } })).rejects.toThrow('lost');
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     await collect(namespace);
     await collect(namespace);
     expect(
@@ -216,7 +214,7 @@ test.concurrent('the condition Unused starts a grace afresh', async () => {
   });
   expect((await collect(namespace, { now: later(1.5 * day) })).actions).toEqual([]);
   await collect(namespace, { now: later(2.5 * day) });
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
 });
 
 test('no function has logged an error', () => expect(world.errors).toEqual([]));

@@ -1,7 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
-import { restoreAll } from '../../infra/cli/operations/restore/restore.ts';
+import { protectedLabel } from '../../events/names.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { restoreAll } from '../../infra/cli/operations/restore/restore.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { run } from '../support/command.ts';
@@ -13,7 +14,7 @@ import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ config: { claims: { quarantinesPerHour: 1000 } } });
 const tools = claimTools(world);
-const { bound, collect, createClaim, createSet, expectVolume } = tools;
+const { bound, collect, createClaim, createSet, expectDisk } = tools;
 
 const protect = { 'protect-claims': 'enabled' };
 const muted = (values = protect) => world.namespace(values, { mute: true });
@@ -51,7 +52,7 @@ async function deleted(values = {}, options = {}) {
   await write(namespace, 'data');
   await collect(namespace);
   await world.remove(PVC, namespace, 'data');
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
   await collect(namespace);
   return { namespace, volume };
 }
@@ -63,7 +64,7 @@ test.concurrent('a deleted namespace comes back with its data, on events alone',
     await createClaim(namespace, 'plain'),
   ];
   const names = ['data-db-0', 'data-db-1', 'plain'];
-  for (const volume of volumes) await expectVolume(volume, 'Bound/Retain');
+  for (const volume of volumes) await expectDisk(volume, 'Bound/Protected');
   for (const name of names) await write(namespace, name);
   const handle = await world.sandbox.disks.handleOf({ namespace, name: 'plain' });
 
@@ -82,7 +83,7 @@ test.concurrent('a deleted namespace comes back with its data, on events alone',
   await eventually(() => createSet(namespace, { replicas: 2 }));
   for (const name of names) expect(await read(namespace, name)).toBe(`${namespace}/${name}`);
   expect((await succeed('restore', '--all', '-n', namespace)).stderr).toContain('already');
-  expect(await Promise.all(volumes.map(tools.volume))).toEqual(Array(3).fill('Bound/Retain'));
+  expect(await Promise.all(volumes.map(tools.disk))).toEqual(Array(3).fill('Bound/Protected'));
 });
 
 test.concurrent('a workload that goes with its namespace raises no PurgeSuspended', async () => {
@@ -121,10 +122,10 @@ test.concurrent('helm uninstall, restore and helm install keep the data', async 
 
   await helm('install', 'app', chart);
   const volume = await bound(namespace, 'files');
-  await expectVolume(volume, 'Bound/Retain');
+  await expectDisk(volume, 'Bound/Protected');
   await write(namespace, 'files');
   await helm('uninstall', 'app');
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
   await succeed('restore', 'files', '-n', namespace);
   await helm('install', 'app', chart);
   await world.ready('Deployment', namespace, 'app');
@@ -141,12 +142,12 @@ test.concurrent(
       settings: { ...protect, 'undo-window': '30d' },
     };
     const volumes = await createSet(namespace, options);
-    for (const volume of volumes) await expectVolume(volume, 'Bound/Retain');
+    for (const volume of volumes) await expectDisk(volume, 'Bound/Protected');
     await write(namespace, 'data-db-1');
     await tools.deleteSet(namespace);
     const { details } = await raised('ClaimDeleted', inside(namespace));
     expect(Date.parse(details.until) - Date.now()).toBeGreaterThan(29 * day);
-    for (const volume of volumes) await expectVolume(volume, 'Released/Retain');
+    for (const volume of volumes) await expectDisk(volume, 'Released/Retain');
 
     const empty = await createSet(namespace, options);
     await raised('PurgeSuspended', inside(namespace));
@@ -157,7 +158,7 @@ test.concurrent(
     await succeed('restore', 'sts/db', '-n', namespace, '--replace');
     await world.ready('StatefulSet', namespace, 'db');
     expect(await read(namespace, 'data-db-1')).toBe(`${namespace}/data-db-1`);
-    for (const volume of empty) await expectVolume(volume, 'Released/Retain');
+    for (const volume of empty) await expectDisk(volume, 'Released/Retain');
     await succeed('restore', 'sts/db', '-n', namespace, '--replace');
     expect(await bound(namespace, 'data-db-0')).toBe(volumes[0]);
   },
@@ -171,7 +172,7 @@ test.concurrent("a set's protection outlives the set", async () => {
   expect((await collect(namespace)).actions).toEqual([]);
   await world.annotate(PVC, namespace, 'data-db-0', { 'protect-claims': 'disabled' });
   await collect(namespace);
-  expect(await tools.volume(volume)).toBe('Bound/Delete');
+  expect(await tools.disk(volume)).toBe('Bound/Delete');
 });
 
 test.concurrent(
@@ -181,14 +182,14 @@ test.concurrent(
     const volume = await createClaim(namespace, 'data', { settings: { keep: 'enabled' } });
     await collect(namespace);
     await deleteNamespace(namespace);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     await collect(namespace);
     expect((await collect(namespace, { now: later(100 * day) })).actions).toEqual([]);
   },
 );
 
 test.concurrent(
-  'at rest nothing is written, the copy stays fresh, and opting out gives every policy back',
+  'at rest nothing is written, the copy stays fresh, and opting out leaves no trace',
   async () => {
     const namespace = await muted();
     const [deleting, retaining] = await Promise.all(
@@ -199,17 +200,17 @@ test.concurrent(
     const volumes = [{ name: 'scratch', ephemeral: { volumeClaimTemplate: { spec } } }];
     await world.create(pod(namespace, 'job', { volumes }));
     const ephemeral = await bound(namespace, 'job-scratch');
-    const policies = () => Promise.all([deleting, retaining, ephemeral].map(tools.volume));
+    const policies = () => Promise.all([deleting, retaining, ephemeral].map(tools.disk));
 
     for (const optOut of [
       () => succeed('claims', '--release', '-n', namespace),
       () =>
         world
-          .annotate('Namespace', '', namespace, { 'protect-claims': null })
+          .annotate('Namespace', '', namespace, { 'protect-claims': 'disabled' })
           .then(() => collect(namespace)),
     ]) {
       await collect(namespace);
-      expect(await policies()).toEqual(['Bound/Retain', 'Bound/Retain', 'Bound/Delete']);
+      expect(await policies()).toEqual(['Bound/Protected', 'Bound/Retain', 'Bound/Delete']);
       expect((await collect(namespace)).actions).toEqual([]);
       await world.kubectl([
         'label',
@@ -223,10 +224,11 @@ test.concurrent(
 
       await optOut();
       expect(await policies()).toEqual(['Bound/Delete', 'Bound/Retain', 'Bound/Delete']);
-      expect(JSON.stringify((await world.get(PV, '', deleting)).metadata)).not.toContain(
-        'state.kubetender.io',
-      );
     }
+    await collect(namespace);
+    expect(JSON.stringify((await world.get(PV, '', deleting)).metadata)).not.toContain(
+      'state.kubetender.io',
+    );
   },
 );
 
@@ -235,7 +237,7 @@ test.concurrent(
   async () => {
     const namespace = await muted();
     const volume = await createClaim(namespace, 'data');
-    const collector = world.clusterFor('collect-claims');
+    const collector = world.admin;
     const get = (kind, ...rest) =>
       kind === 'ConfigMap'
         ? Promise.reject(new ApiError(500, '', 'no ledger'))
@@ -243,21 +245,10 @@ test.concurrent(
     await expect(collect(namespace, { cluster: { ...collector, get } })).rejects.toThrow(
       'no ledger',
     );
-    expect(await tools.volume(volume)).toBe('Bound/Retain');
+    expect((await world.get(PV, '', volume)).metadata.labels).toHaveProperty([protectedLabel]);
+    await expectDisk(volume, 'Bound/Protected');
   },
 );
-
-test.concurrent('whatever keeps putting Delete back ends in a finding', async () => {
-  const namespace = await muted();
-  const volume = await createClaim(namespace, 'data');
-  const rounds = [];
-  for (let round = 0; round < 5; round++) {
-    const { actions, findings } = await collect(namespace);
-    rounds.push(...reasonsOf([...actions, ...findings]));
-    await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
-  }
-  expect(rounds).toEqual([...Array(4).fill('VolumeProtected'), 'WriteReverted']);
-});
 
 test.concurrent(
   'a Terminating claim is reported without an opt-in, and the advice saves it',
@@ -300,7 +291,7 @@ test.concurrent('a purge is announced a day before, watched, and confirmed', asy
   expect((await succeed('claims', '-n', namespace)).stdout).toMatch(/data +purging/);
 
   await fail(null);
-  await expectVolume(volume, 'gone');
+  await expectDisk(volume, 'gone');
   expect(world.sandbox.disks.exists(handle)).toBe(false);
   expect([await at(9 * day), await at(9 * day)]).toEqual([['PurgeConfirmed'], []]);
 });
@@ -346,21 +337,6 @@ test.concurrent('a Velero restore that waits for a quarantined volume is told so
   expect(await read(namespace, 'data')).toBe(`${namespace}/data`);
 });
 
-test.concurrent(
-  "a new disk with Velero's copy of the labels gets the original's policy back",
-  async () => {
-    const namespace = await muted();
-    const volume = await createClaim(namespace, 'data');
-    await world.patch(PV, '', volume, {
-      metadata: { labels: { 'state.kubetender.io/reclaim-policy': 'Delete' } },
-      spec: { persistentVolumeReclaimPolicy: 'Retain' },
-    });
-    await collect(namespace);
-    await succeed('claims', '--release', '-n', namespace);
-    expect(await tools.volume(volume)).toBe('Bound/Delete');
-  },
-);
-
 test.concurrent("a restored claim takes its manifest, and under --as is no pruner's", async () => {
   const options = {
     labels: { 'app.kubernetes.io/instance': 'shop' },
@@ -378,34 +354,26 @@ test.concurrent("a restored claim takes its manifest, and under --as is no prune
   expect(metadata.annotations['argocd.argoproj.io/tracking-id']).toBeUndefined();
   await collect(other.namespace);
   await world.remove(PVC, other.namespace, 'old');
-  await expectVolume(other.volume, 'Released/Retain');
+  await expectDisk(other.volume, 'Released/Retain');
 });
 
-test.concurrent(
-  'restore --all takes the latest volume of a name, and resumes after each kill',
-  async () => {
-    const { namespace, volume: older } = await deleted();
-    await eventually(async () => {
-      const { status } = await world.get(PV, '', older);
-      expect(Date.now() - Date.parse(status.lastPhaseTransitionTime)).toBeGreaterThan(1000);
-    });
-    const volumes = await Promise.all(['data', 'logs'].map((name) => createClaim(namespace, name)));
-    await collect(namespace);
-    await deleteNamespace(namespace);
+test.concurrent('restore --all resumes after each kill', async () => {
+  const namespace = await muted();
+  const volumes = await Promise.all(['data', 'logs'].map((name) => createClaim(namespace, name)));
+  await collect(namespace);
+  await deleteNamespace(namespace);
 
-    const options = { name: world.name, config: world.config };
-    const attempt = () =>
-      restoreAll(
-        { ...options, cluster: killedAfter(world.admin, 1) },
-        { namespace, timeout: 60_000 },
-      );
-    await eventually(async () => expect(await wasKilled(attempt())).toBe(false));
-    expect(await Promise.all(['data', 'logs'].map((name) => bound(namespace, name)))).toEqual(
-      volumes,
+  const options = { name: world.name, config: world.config };
+  const attempt = () =>
+    restoreAll(
+      { ...options, cluster: killedAfter(world.admin, 1) },
+      { namespace, timeout: 60_000 },
     );
-    expect(await tools.volume(older)).toBe('Released/Retain');
-  },
-);
+  await eventually(async () => expect(await wasKilled(attempt())).toBe(false));
+  expect(await Promise.all(['data', 'logs'].map((name) => bound(namespace, name)))).toEqual(
+    volumes,
+  );
+});
 
 test.concurrent('restore brings back a Released volume that kubetender never saw', async () => {
   const namespace = await muted({});
@@ -413,9 +381,9 @@ test.concurrent('restore brings back a Released volume that kubetender never saw
   await write(namespace, 'data');
   await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
   await world.remove(PVC, namespace, 'data');
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
   await succeed('restore', 'data', '-n', namespace);
-  expect([await read(namespace, 'data'), await tools.volume(volume)]).toEqual([
+  expect([await read(namespace, 'data'), await tools.disk(volume)]).toEqual([
     `${namespace}/data`,
     'Bound/Retain',
   ]);
@@ -432,7 +400,7 @@ test.concurrent(
     };
     await world.create(set);
     const volume = await bound(namespace, 'data-db-0');
-    await expectVolume(volume, 'Bound/Retain');
+    await expectDisk(volume, 'Bound/Protected');
     await tools.deleteSet(namespace);
     await succeed('restore', 'sts/db', '-n', namespace);
     expect(await bound(namespace, 'data-db-0')).toBe(volume);

@@ -1,7 +1,7 @@
 import { day, hour } from '../../events/duration.ts';
-import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { restore } from '../../infra/cli/operations/restore/restore.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { sweepHere } from '../../infra/host/sweep-here.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -12,7 +12,7 @@ import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ config: { claims: { quarantinesPerHour: 1000 } } });
 const tools = claimTools(world);
-const { createSet, createClaim, collect, expectVolume, quarantined, bound } = tools;
+const { createSet, createClaim, collect, expectDisk, quarantined, bound } = tools;
 
 function restoreHere(request, cluster = world.admin) {
   const session = openSession({ name: world.name, config: world.config, cluster });
@@ -21,7 +21,6 @@ function restoreHere(request, cluster = world.admin) {
 
 const unused = { 'collect-claims': 'when-unused', grace: '0s' };
 const muted = (values) => world.namespace(values, { mute: true });
-const collector = () => world.clusterFor('collect-claims');
 const isClaimDelete = ({ verb, object }) => verb === 'delete' && object.kind === PVC;
 const afterWindow = { now: later(8 * day) };
 
@@ -35,7 +34,7 @@ async function emergency(options = {}) {
   await tools.reconcile(namespace);
   await tools.deleteSet(namespace);
   await collect(namespace);
-  await expectVolume(old, 'Released/Retain');
+  await expectDisk(old, 'Released/Retain');
   const [empty] = await createSet(namespace, options);
   return { namespace, old, empty };
 }
@@ -43,8 +42,8 @@ async function emergency(options = {}) {
 async function expectSwapped({ namespace, old, empty }) {
   expect(await bound(namespace, 'data-db-0')).toBe(old);
   await collect(namespace);
-  expect(await tools.volume(old)).toBe('Bound/Delete');
-  await expectVolume(empty, 'Released/Retain');
+  expect(await tools.disk(old)).toBe('Bound/Protected');
+  await expectDisk(empty, 'Released/Retain');
 }
 
 // First, while the cluster has no other quarantined volume.
@@ -61,7 +60,7 @@ test('the namespaces of a sweep share their lists of volumes, on which no write 
       return found;
     },
   };
-  const sweep = (now?) => sweepHere({ name, config, cluster, chores: [collectClaims], now });
+  const sweep = (now?) => sweepHere({ name, config, cluster, chores: [protectClaims], now });
 
   await sweep();
   lists = 0;
@@ -74,8 +73,8 @@ test('the namespaces of a sweep share their lists of volumes, on which no write 
   afterList = () => world.annotate(PV, '', kept, { keep: 'enabled' });
   const { actions } = await sweep(later(8 * day));
   expect(reasonsOf(actions).filter((reason) => reason === 'VolumePurged')).toHaveLength(2);
-  for (const volume of purged) await tools.expectVolume(volume, 'gone');
-  expect(await tools.volume(kept)).toBe('Released/Retain');
+  for (const volume of purged) await tools.expectDisk(volume, 'gone');
+  expect(await tools.disk(kept)).toBe('Released/Retain');
 });
 
 describe('quarantine', () => {
@@ -103,10 +102,10 @@ describe('quarantine', () => {
     const namespace = await muted(unused);
     const volume = await createClaim(namespace, 'data');
     const write = (change) =>
-      (change.object.kind === PV ? world.clusterFor('sweep') : collector()).write(change);
-    const { findings } = await collect(namespace, { cluster: { ...collector(), write } });
+      (change.object.kind === PV ? world.clusterFor('sweep') : world.admin).write(change);
+    const { findings } = await collect(namespace, { cluster: { ...world.admin, write } });
     expect(reasonsOf(findings)).toContain('WriteRefused');
-    expect(await tools.volume(volume)).toBe('Bound/Delete');
+    expect(await tools.disk(volume)).toBe('Bound/Delete');
   });
 
   test.concurrent(
@@ -115,7 +114,7 @@ describe('quarantine', () => {
       const namespace = await muted(unused);
       const volume = await createClaim(namespace, 'data');
       const cluster = beforeWrite(
-        collector(),
+        world.admin,
         ({ object }) => object.kind === PV,
         () => world.create(pod(namespace, 'late', { claims: ['data'] })),
       );
@@ -126,7 +125,7 @@ describe('quarantine', () => {
         'ClaimUnmarked',
         'QuarantineCancelled',
       ]);
-      expect(await tools.volume(volume)).toBe('Bound/Delete');
+      expect(await tools.disk(volume)).toBe('Bound/Delete');
     },
   );
 
@@ -135,7 +134,7 @@ describe('quarantine', () => {
     async () => {
       const namespace = await muted(unused);
       const volume = await createClaim(namespace, 'data');
-      const cluster = beforeWrite(collector(), isClaimDelete, async () => {
+      const cluster = beforeWrite(world.admin, isClaimDelete, async () => {
         await world.create(pod(namespace, 'late', { claims: ['data'] }));
         await collect(namespace);
       });
@@ -143,7 +142,7 @@ describe('quarantine', () => {
         'ClaimQuarantined',
       );
       expect((await world.get(PVC, namespace, 'data')).metadata.deletionTimestamp).toBeUndefined();
-      expect(await tools.volume(volume)).toBe('Bound/Delete');
+      expect(await tools.disk(volume)).toBe('Bound/Delete');
     },
   );
 
@@ -161,9 +160,9 @@ describe('quarantine', () => {
       const volume = await createClaim(namespace, 'data');
       await startPod(namespace);
       await world.remove(PVC, namespace, 'data');
-      expect(await tools.volume(volume)).toBe('Bound/Delete');
+      expect(await tools.disk(volume)).toBe('Bound/Delete');
       await world.remove('Pod', namespace, 'late');
-      await expectVolume(volume, 'gone');
+      await expectDisk(volume, 'gone');
     },
   );
 
@@ -171,12 +170,12 @@ describe('quarantine', () => {
     const namespace = await muted({ ...unused, 'undo-window': '1h' });
     const volume = await createClaim(namespace, 'data');
     await collect(namespace, {
-      cluster: beforeWrite(collector(), isClaimDelete, () => startPod(namespace)),
+      cluster: beforeWrite(world.admin, isClaimDelete, () => startPod(namespace)),
     });
     const { actions, findings } = await collect(namespace, { now: later(day) });
     expect([actions, reasonsOf(findings)]).toEqual([[], ['QuarantinedClaimInUse']]);
     await world.remove('Pod', namespace, 'late');
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 
   test.concurrent('is capped for the hour, across restarts', async () => {
@@ -204,18 +203,18 @@ describe('quarantine', () => {
     for (let killed = true; killed;) {
       const namespace = await muted(unused);
       const volume = await createClaim(namespace, 'data');
-      const cluster = killedAfter(collector(), ++writes);
+      const cluster = killedAfter(world.admin, ++writes);
       killed = await wasKilled(collect(namespace, { cluster }));
-      expect(await tools.volume(volume)).toMatch(/^Bound|Retain$/);
+      expect(await tools.disk(volume)).toMatch(/^Bound|Retain$/);
       await collect(namespace);
-      await expectVolume(volume, 'Released/Retain');
+      await expectDisk(volume, 'Released/Retain');
 
       await collect(namespace);
-      const dying = killedOn(collector(), ({ kind }) => kind === PV);
+      const dying = killedOn(world.admin, ({ kind }) => kind === PV);
       expect(await wasKilled(collect(namespace, { cluster: dying, now: later(8 * day) }))).toBe(
         true,
       );
-      await expectVolume(volume, 'gone');
+      await expectDisk(volume, 'gone');
       const { actions, findings } = await collect(namespace, { now: later(8 * day) });
       expect([actions, reasonsOf(findings)]).toEqual([[], ['PurgeConfirmed']]);
     }
@@ -225,7 +224,7 @@ describe('quarantine', () => {
 });
 
 test.concurrent(
-  'restore binds the claim to the same volume, as it was, and Delete comes back once it is used',
+  'restore binds the claim to the same volume, as it was, which is protected until a week after its first use',
   async () => {
     const { namespace, volume } = await quarantined(
       {},
@@ -236,7 +235,7 @@ test.concurrent(
       code: 0,
       stdout: expect.stringContaining('(dry run) VolumeReserved'),
     });
-    expect(await tools.volume(volume)).toBe('Released/Retain');
+    expect(await tools.disk(volume)).toBe('Released/Retain');
 
     const result = await world.cli(['restore', 'data', '-n', namespace, '-o', 'json']);
     expect(reasonsOf(JSON.parse(result.stdout).actions)).toEqual([
@@ -250,11 +249,15 @@ test.concurrent(
       status: { phase: 'Bound' },
     });
     expect((await collect(namespace, { now: later(6 * day) })).actions).toEqual([]);
-    expect(await tools.volume(volume)).toBe('Bound/Retain');
+    expect(await tools.disk(volume)).toBe('Bound/Protected');
 
     await world.create(pod(namespace, 'user', { claims: ['data'] }));
-    expect(reasonsOf((await collect(namespace)).actions)).toEqual(['VolumeUnprotected']);
-    expect(await tools.volume(volume)).toBe('Bound/Delete');
+    expect(reasonsOf((await collect(namespace)).findings)).toEqual(['ProtectionEnding']);
+    expect(await tools.disk(volume)).toBe('Bound/Protected');
+    expect(reasonsOf((await collect(namespace, afterWindow)).actions)).toEqual([
+      'VolumeUnprotected',
+    ]);
+    expect(await tools.disk(volume)).toBe('Bound/Delete');
     expect(JSON.stringify((await world.get(PV, '', volume)).metadata)).not.toContain(
       'state.kubetender.io',
     );
@@ -265,7 +268,7 @@ test.concurrent('restore asks which of several volumes, and takes another name',
   const { namespace, volume: first } = await quarantined();
   const second = await createClaim(namespace, 'data');
   await collect(namespace);
-  await expectVolume(second, 'Released/Retain');
+  await expectDisk(second, 'Released/Retain');
 
   const refused = await world.cli(['restore', 'data', '-n', namespace]);
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining(first) });
@@ -275,7 +278,7 @@ test.concurrent('restore asks which of several volumes, and takes another name',
       .code,
   ).toBe(0);
   expect(await bound(namespace, 'older')).toBe(first);
-  expect(await tools.volume(second)).toBe('Released/Retain');
+  expect(await tools.disk(second)).toBe('Released/Retain');
 });
 
 test.concurrent('the record outlives the namespace', async () => {
@@ -305,8 +308,8 @@ test.concurrent(
 
     expect(await restoreHere({ namespace, name: 'data-db-0', replace: true })).toEqual([]);
     await collect(namespace, afterWindow);
-    await expectVolume(scene.empty, 'gone');
-    expect(await tools.volume(scene.old)).toBe('Bound/Delete');
+    await expectDisk(scene.empty, 'gone');
+    expect(await tools.disk(scene.old)).toBe('Bound/Delete');
   },
 );
 
@@ -320,7 +323,7 @@ test.concurrent('--replace refuses what it cannot finish, before any write', asy
   await expect(restoreHere({ namespace, replace: true })).rejects.toThrow(
     'nothing would start it again',
   );
-  expect([await tools.volume(volume), await tools.volume(newer)]).toEqual([
+  expect([await tools.disk(volume), await tools.disk(newer)]).toEqual([
     'Released/Retain',
     'Bound/Delete',
   ]);
@@ -336,13 +339,13 @@ describe('a purge during a restore', () => {
       object,
       patch: { spec: { persistentVolumeReclaimPolicy: 'Delete' } },
     });
-    await expectVolume(volume, 'gone');
+    await expectDisk(volume, 'gone');
   });
 
   test.concurrent('fails against kubetender, which writes the volume first', async () => {
     const { namespace, volume } = await quarantined();
     const cluster = beforeWrite(
-      world.clusterFor('collect-claims'),
+      world.admin,
       ({ object }) => object.kind === PV,
       () => wasKilled(restoreHere({ namespace }, killedAfter(world.admin, 1))),
     );
@@ -374,7 +377,7 @@ test.concurrent(
       'VolumeRebound',
       'VolumeProtected',
     ]);
-    expect(await tools.volume(volume)).toBe('Bound/Retain');
+    expect(await tools.disk(volume)).toBe('Bound/Retain');
   },
 );
 
@@ -389,7 +392,8 @@ test.concurrent(
       await collect(namespace, afterWindow);
       await restoreHere({ namespace });
       expect(await bound(namespace, 'data')).toBe(volume);
-      expect(await tools.volume(volume)).toBe('Bound/Retain');
+      await collect(namespace);
+      expect(await tools.disk(volume)).toBe('Bound/Protected');
     }
     expect(writes).toBeGreaterThan(3);
   },
@@ -420,7 +424,7 @@ describe('purge', () => {
       const { actions } = await collect(namespace, afterWindow);
       expect(reasonsOf(actions)).toEqual(['PurgeRescheduled']);
       await collect(namespace, { now: later(10 * day) });
-      await expectVolume(volume, 'gone');
+      await expectDisk(volume, 'gone');
     },
   );
 
@@ -437,7 +441,8 @@ describe('purge', () => {
   ])('does not happen if %s', async (_, prepare) => {
     const { namespace, volume } = await quarantined();
     await prepare({ namespace, volume });
-    expect((await collect(namespace, afterWindow)).actions).toEqual([]);
+    await collect(namespace, afterWindow);
+    expect(await tools.disk(volume)).toBe('Released/Retain');
   });
 
   test.concurrent('leaves a volume that was Retain', async () => {
@@ -448,7 +453,7 @@ describe('purge', () => {
     const volume = await createClaim(namespace, 'data');
     await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
     await collect(namespace);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     const { actions, findings } = await collect(namespace, afterWindow);
     expect([actions, reasonsOf(findings)]).toEqual([[], ['ClaimDeleted', 'VolumeRetained']]);
   });
@@ -468,7 +473,7 @@ describe('purge', () => {
         'PurgeRescheduled',
       ]);
       await collect(namespace, { now: later(16 * day) });
-      await expectVolume(volume, 'gone');
+      await expectDisk(volume, 'gone');
     },
   );
 });

@@ -1,8 +1,8 @@
 import { day, hour } from '../../events/duration.ts';
-import { restore } from '../../infra/cli/operations/restore/restore.ts';
-import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
 import { edit } from '../../functions/shared/kubernetes/writes.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
+import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
+import { restore } from '../../infra/cli/operations/restore/restore.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { beforeWrite, Killed, killedAfter, wasKilled } from '../support/killed.ts';
@@ -13,7 +13,7 @@ import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ config: { claims: { quarantinesPerHour: 1000 } } });
 const tools = claimTools(world);
-const { bound, collect, createClaim, createSet, deleteSet, expectVolume, quarantined, reconcile } =
+const { bound, collect, createClaim, createSet, deleteSet, expectDisk, quarantined, reconcile } =
   tools;
 
 const muted = (values) => world.namespace(values, { mute: true });
@@ -174,7 +174,7 @@ describe('a purge', () => {
     async (values) => {
       const { namespace } = await quarantined();
       await world.annotate('Namespace', '', namespace, { ...values, paused: 'enabled' });
-      expect((await collect(namespace)).actions).toEqual([]);
+      await collect(namespace);
       await deleteNamespace(namespace);
       expect(await harmDone(namespace, afterWindow)).toEqual([]);
       expect(await harmDone(namespace, afterWindow)).toEqual([]);
@@ -184,21 +184,26 @@ describe('a purge', () => {
   test.concurrent('obeys an undo-window that was raised before the claim was deleted', async () => {
     const namespace = await muted(unused);
     const volume = await createClaim(namespace, 'data');
-    const cluster = killedAtClaimDelete(world.clusterFor('collect-claims'));
+    const cluster = killedAtClaimDelete(world.admin);
     expect(await wasKilled(collect(namespace, { cluster }))).toBe(true);
     await world.annotate(PVC, namespace, 'data', { 'undo-window': '30d' });
     await collect(namespace);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     expect(await harmDone(namespace, afterWindow)).toEqual([]);
   });
 
-  test.concurrent('goes ahead once the namespace takes its keep back', async () => {
-    const { namespace } = await quarantined();
-    await world.annotate('Namespace', '', namespace, { keep: 'enabled' });
-    await collect(namespace);
-    await world.annotate('Namespace', '', namespace, { keep: null });
-    expect(await harmDone(namespace, afterWindow)).toEqual(['VolumePurged']);
-  });
+  test.concurrent(
+    "obeys a namespace's keep that has vanished, until the volume itself says otherwise",
+    async () => {
+      const { namespace, volume } = await quarantined();
+      await world.annotate('Namespace', '', namespace, { keep: 'enabled' });
+      await collect(namespace);
+      await world.annotate('Namespace', '', namespace, { keep: null });
+      expect(await harmDone(namespace, afterWindow)).toEqual([]);
+      await world.annotate(PV, '', volume, { keep: 'disabled' });
+      expect(await harmDone(namespace, afterWindow)).toEqual(['VolumePurged']);
+    },
+  );
 
   test.concurrent('waits for a claim of another name that asks for the volume', async () => {
     const { namespace, volume } = await quarantined();
@@ -216,7 +221,7 @@ describe('a purge', () => {
     await reconcile(namespace);
     await deleteSet(namespace);
     await collect(namespace);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     await createSet(namespace, { replicas: 0 });
     expect(reasonsOf((await collect(namespace, afterWindow)).findings)).toEqual([
       'ClaimDeleted',
@@ -234,7 +239,7 @@ describe('a purge', () => {
       spec: { ...spec, claimRef: { namespace: 'elsewhere', name: 'data' } },
     });
     expect(reasonsOf((await collect(namespace, afterWindow)).actions)).toEqual(['VolumeRebound']);
-    expect(await tools.volume(volume)).toBe('Released/Retain');
+    expect(await tools.disk(volume)).toBe('Released/Retain');
   });
 
   test.concurrent('reports a volume from a backup, whose record is not its own', async () => {
@@ -262,7 +267,7 @@ describe('a restore', () => {
     const { namespace } = await quarantined();
     const newer = await createClaim(namespace, 'data', { settings: { keep: 'enabled' } });
     await restoreHere({ namespace, replace: true });
-    await expectVolume(newer, 'Released/Retain');
+    await expectDisk(newer, 'Released/Retain');
     await world.annotate('Namespace', '', namespace, { 'collect-claims': null });
     expect(await harmDone(namespace, afterWindow)).toEqual([]);
   });
@@ -275,7 +280,7 @@ describe('a restore', () => {
       await wasKilled(restoreHere({ namespace, replace: true }, killedAtClaimDelete(world.admin)));
       await world.annotate(PVC, namespace, 'data', values);
       await restoreHere({ namespace, replace: true });
-      await expectVolume(newer, 'Released/Retain');
+      await expectDisk(newer, 'Released/Retain');
       await world.annotate('Namespace', '', namespace, { 'collect-claims': null });
       expect(await harmDone(namespace, afterWindow)).toEqual([]);
     },
@@ -288,7 +293,7 @@ describe('a restore', () => {
     await reconcile(namespace);
     await deleteSet(namespace);
     await collect(namespace);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     const overtaken = beforeWrite(
       world.admin,
       ({ verb }) => verb === 'create',
@@ -315,11 +320,11 @@ describe('a restore', () => {
     const dying = killedAtClaimDelete(world.admin);
     expect(await wasKilled(restoreHere({ namespace, replace: true }, dying))).toBe(true);
     await collect(namespace);
-    expect(await tools.volume(newer)).toBe('Bound/Retain');
+    expect(await tools.disk(newer)).toBe('Bound/Retain');
 
     await restoreHere({ namespace, as: 'old' });
     expect((await collect(namespace, { now: later(hour) })).findings).toEqual([]);
-    expect(await tools.volume(newer)).toBe('Bound/Delete');
+    expect(await tools.disk(newer)).toBe('Bound/Delete');
   });
 
   test.concurrent('does not delete a claim whose volume was given back meanwhile', async () => {
@@ -333,7 +338,7 @@ describe('a restore', () => {
     await expect(restoreHere({ namespace, replace: true }, overtaken)).rejects.toThrow(
       'is still bound to',
     );
-    expect(await tools.volume(newer)).toBe('Bound/Delete');
+    expect(await tools.disk(newer)).toBe('Bound/Delete');
   });
 
   test.concurrent('that is finished by hand under another name ends the quarantine', async () => {

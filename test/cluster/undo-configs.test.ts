@@ -19,7 +19,7 @@ const world = useWorld({
   },
 });
 const tools = claimTools(world);
-const { collect, createClaim, expectVolume, volume: phaseOf } = tools;
+const { collect, createClaim, expectDisk, disk: phaseOf } = tools;
 const prices = { claims: { prices: { standard: 0.068 } } };
 
 const cli = (args, config?) =>
@@ -35,9 +35,9 @@ async function protectedClaim(name, options?) {
 async function expectWholeUndo(name, config?) {
   const { namespace, volume } = await protectedClaim(name);
   expect(await cli(['sweep', '-n', namespace], config)).toMatchObject({ code: 0 });
-  expect(await phaseOf(volume)).toBe('Bound/Retain');
+  expect(await phaseOf(volume)).toBe('Bound/Protected');
   expect(await cli(['collect', 'pvc/data', '-n', namespace], config)).toMatchObject({ code: 0 });
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
   await collect(namespace);
   await collect(namespace, { now: later(29 * day) });
   expect(await phaseOf(volume)).toBe('Released/Retain');
@@ -73,7 +73,7 @@ describe('with no installed configuration', () => {
     const input = lines.filter((line) => line.includes(namespace)).join('\n');
     expect(await world.cli(['replay', '-'], { input })).toMatchObject({ code: 0 });
     await world.remove(PVC, namespace, 'data');
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
     expect(await cli(['restore', '--all', '-n', namespace])).toMatchObject({ code: 0 });
     expect(recordOf(await world.get(PV, '', volume))).toMatchObject({
       protectedBy: 'defaults',
@@ -89,7 +89,7 @@ describe('with no installed configuration', () => {
   });
 
   test.concurrent.each([
-    ['collected-bare', {}, 'Bound/Retain'],
+    ['collected-bare', {}, 'Bound/Protected'],
     ['collected-unkept', { keep: null }, 'Bound/Delete'],
     [
       'collected-disabled',
@@ -98,7 +98,7 @@ describe('with no installed configuration', () => {
     ],
   ])('keep protects beside a default until it is called off, in %s', async (name, edit, phase) => {
     const { namespace, volume } = await protectedClaim(name, { settings: { keep: 'enabled' } });
-    expect(await phaseOf(volume)).toBe('Bound/Retain');
+    expect(await phaseOf(volume)).toBe('Bound/Protected');
     await world.annotate(PVC, namespace, 'data', edit);
     await cli(['sweep', '-n', namespace]);
     expect(await phaseOf(volume)).toBe(phase);
@@ -114,8 +114,8 @@ describe('with no installed configuration', () => {
 
   test.concurrent.each([
     ['guarded-plain', {}, 'Bound/Delete'],
-    ['kept-reconciled', { 'reconcile-claims': 'enabled' }, 'Bound/Retain'],
-    ['collected-kept', { keep: 'enabled' }, 'Bound/Retain'],
+    ['kept-reconciled', { 'reconcile-claims': 'enabled' }, 'Bound/Protected'],
+    ['collected-kept', { keep: 'enabled' }, 'Bound/Protected'],
   ])('a guard that rests on a default stays, in %s', async (name, values, phase) => {
     const { namespace, volume } = await guardedSet(name, values);
     await collect(namespace);

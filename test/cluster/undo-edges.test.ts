@@ -10,7 +10,7 @@ import { useWorld } from '../support/world.ts';
 
 const world = useWorld();
 const tools = claimTools(world);
-const { collect, createClaim, createSet, expectVolume, volume: phaseOf } = tools;
+const { collect, createClaim, createSet, expectDisk, disk: phaseOf } = tools;
 const muted = (values = {}) => world.namespace(values, { mute: true });
 const protecting = { 'protect-claims': 'enabled' };
 const hold = (kind, namespace, name, finalizers = ['example.com/hold']) =>
@@ -49,20 +49,20 @@ const deletes = {
 describe.each(Object.entries(deletes))('a volume stays protected if %s', (_, begin) => {
   test.concurrent('and it is opted out', async () => {
     const { namespace, volume, finish } = await begin();
-    await world.annotate('Namespace', '', namespace, { 'protect-claims': null });
+    await world.annotate('Namespace', '', namespace, { 'protect-claims': 'disabled' });
     await collect(namespace);
-    expect(await phaseOf(volume)).toBe('Bound/Retain');
+    expect(await phaseOf(volume)).toBe('Bound/Protected');
     await finish();
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 
   test.concurrent('and it is released', async () => {
     const { namespace, volume, finish } = await begin();
     const { code, stdout } = await world.cli(['claims', '--release', '-n', namespace]);
-    expect([await phaseOf(volume), code]).toEqual(['Bound/Retain', 1]);
+    expect([await phaseOf(volume), code]).toEqual(['Bound/Protected', 1]);
     expect(stdout).toContain('about to be deleted');
     await finish();
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 });
 
@@ -75,10 +75,10 @@ test.concurrent('--release leaves the volumes of a namespace that is being torn 
   ]);
   await eventually(async () => {
     await world.cli(['teardown', `ns/${namespace}`, '--timeout', '1s']);
-    expect(await phaseOf(volume)).toBe('Bound/Retain');
+    expect(await phaseOf(volume)).toBe('Bound/Protected');
   });
   const { code } = await world.cli(['claims', '--release', 'data', '-n', namespace]);
-  expect([await phaseOf(volume), code]).toEqual(['Bound/Retain', 1]);
+  expect([await phaseOf(volume), code]).toEqual(['Bound/Protected', 1]);
   await succeed('teardown', `ns/${namespace}`, '--cancel');
 });
 
@@ -90,13 +90,13 @@ test.concurrent('--purge-retained gives the whole window after an unfinished res
   await setPolicy(volume, 'Retain');
   await world.cli(['restore', 'data', '-n', namespace, '--replace', '--timeout', '2s']);
   await hold(PVC, namespace, 'data', []);
-  await expectVolume(volume, 'Released/Retain');
+  await expectDisk(volume, 'Released/Retain');
 
   await succeed('collect', `pv/${volume}`, '--purge-retained');
   await collect(namespace, { now: later(6 * day) });
   expect(await phaseOf(volume)).toBe('Released/Retain');
   await collect(namespace, { now: later(8 * day) });
-  await expectVolume(volume, 'gone');
+  await expectDisk(volume, 'gone');
 });
 
 test.concurrent(
@@ -112,7 +112,7 @@ test.concurrent(
     await tools.bound(namespace, 'data');
     await collect(namespace);
     await world.remove(PVC, namespace, 'data');
-    await expectVolume('slow', 'Released/Retain');
+    await expectDisk('slow', 'Released/Retain');
     await collect(namespace);
     await collect(namespace, { now: later(8 * day) });
     expect(await phaseOf('slow')).toMatch(/Delete$/);
@@ -149,7 +149,7 @@ test('uninstall --purge leaves a claim that is about to go, and a paused volume'
   const { code, stdout } = await world.cli(['uninstall', '--yes', '--purge', '--stack-is-gone']);
   expect([code, stdout]).toEqual([1, expect.stringContaining('about to be deleted')]);
   await doomed.finish();
-  await expectVolume(doomed.volume, 'Released/Retain');
+  await expectDisk(doomed.volume, 'Released/Retain');
   expect((await world.get(PV, '', paused)).metadata.annotations).toEqual(
     before.metadata.annotations,
   );
@@ -159,24 +159,6 @@ const inGit = (volume) =>
   world.patch(PV, '', volume, {
     metadata: { labels: { 'kustomize.toolkit.fluxcd.io/name': 'storage' } },
   });
-
-test.concurrent('a claim stays if its volume keeps losing Retain', async () => {
-  const namespace = await muted(protecting);
-  const volume = await createClaim(namespace, 'data');
-  for (let round = 0; round < 4; round++) {
-    await collect(namespace);
-    await setPolicy(volume, 'Delete');
-  }
-  await world.annotate('Namespace', '', namespace, {
-    'collect-claims': 'when-unused',
-    grace: '0s',
-  });
-  const { findings } = await collect(namespace);
-  expect(findings.find(({ reason }) => reason === 'QuarantineBlocked').message).toContain(
-    'keeps having Retain taken off',
-  );
-  expect((await world.get(PVC, namespace, 'data')).metadata.deletionTimestamp).toBeUndefined();
-});
 
 test.concurrent('collect refuses a claim whose volume is Delete in Git', async () => {
   const namespace = await muted();
@@ -191,7 +173,7 @@ test.concurrent('collect refuses an Available volume that is Delete in Git', asy
   await world.create(staticVolume('in-git', '1Gi', { storageClassName: 'in-git' }));
   await setPolicy('in-git', 'Delete');
   await inGit('in-git');
-  await expectVolume('in-git', 'Available/Delete');
+  await expectDisk('in-git', 'Available/Delete');
   const { code, stderr } = await world.cli(['collect', 'pv/in-git']);
   expect([code, await phaseOf('in-git')]).toEqual([1, 'Available/Delete']);
   expect(stderr).toContain('Flux, which would take Retain off');
@@ -233,6 +215,6 @@ test.concurrent(
     await at(16);
     expect(await phaseOf(volume)).toBe('Released/Retain');
     await at(18);
-    await expectVolume(volume, 'gone');
+    await expectDisk(volume, 'gone');
   },
 );

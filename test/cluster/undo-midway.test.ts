@@ -1,9 +1,9 @@
 import { day } from '../../events/duration.ts';
-import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { pinImages } from '../../functions/pin-images/chore.ts';
 import { placePods } from '../../functions/place-pods/chore.ts';
-import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { resizeSet } from '../sim/product.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
@@ -20,7 +20,7 @@ const world = useWorld({
   },
 });
 const tools = claimTools(world);
-const { collect, reconcile, createSet, expectVolume, volume: phaseOf } = tools;
+const { collect, reconcile, createSet, expectDisk, disk: phaseOf } = tools;
 const muted = (values = {}) => world.namespace(values, { mute: true });
 const gone = (kind, namespace, name) =>
   eventually(async () => expect(await world.get(kind, namespace, name)).toBeUndefined());
@@ -101,7 +101,7 @@ describe('the claims that a scale-down has yet to reach keep their undo', () => 
   const release = (namespace) => expectRefusal(['claims', '--release', '-n', namespace], 'no undo');
 
   async function optOut(namespace) {
-    const values = { 'protect-claims': null, 'reconcile-claims': null };
+    const values = { 'protect-claims': 'disabled', 'reconcile-claims': 'disabled' };
     await world.annotate('Namespace', '', namespace, values);
     await collect(namespace);
     await reconcile(namespace);
@@ -125,15 +125,15 @@ describe('the claims that a scale-down has yet to reach keep their undo', () => 
     await optOut(namespace);
     expect(await Promise.all(volumes.map(phaseOf))).toEqual([
       'Bound/Delete',
-      'Bound/Retain',
-      'Bound/Retain',
+      'Bound/Protected',
+      'Bound/Protected',
     ]);
   });
 
   test.concurrent('against --release, until it is over', async () => {
     const { namespace, volumes } = await scalingDown();
     await release(namespace);
-    expect(await phaseOf(volumes[1])).toBe('Bound/Retain');
+    expect(await phaseOf(volumes[1])).toBe('Bound/Protected');
     await hold(namespace, []);
     await gone('Pod', namespace, 'db-1');
     await eventually(async () => {
@@ -166,7 +166,7 @@ describe('the claims that a scale-down has yet to reach keep their undo', () => 
     await world.patch('StatefulSet', namespace, 'db', { spec: { replicas: 1 } });
     await release(namespace);
     await world.remove('Pod', namespace, 'db-0');
-    await expectVolume(volumes[1], 'Released/Retain');
+    await expectDisk(volumes[1], 'Released/Retain');
   });
 });
 
@@ -200,7 +200,7 @@ describe('while a resize has the set deleted', () => {
     );
     await collect(namespace);
     await world.remove(PVC, namespace, 'data-web-1');
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 
   test.concurrent(
@@ -227,9 +227,9 @@ test.concurrent.each([{ keep: 'enabled' }, { 'undo-window': '30d' }, { 'undo-win
     const volume = await tools.createClaim(namespace, 'data');
     await collect(namespace);
     await world.remove(PVC, namespace, 'data');
-    await expectVolume(volume, 'Released/Retain');
+    await gone(PVC, namespace, 'data');
     await world.annotate('Namespace', '', namespace, settings);
-    await world.run(collectClaims, namespaceRef(namespace), {}, { isNamespaceEdit: true });
+    await world.run(protectClaims, namespaceRef(namespace), {}, { isNamespaceEdit: true });
 
     await world.remove('Namespace', '', namespace);
     await gone('Namespace', '', namespace);

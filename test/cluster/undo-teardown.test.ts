@@ -17,7 +17,7 @@ const world = useWorld({
   },
 });
 const tools = claimTools(world);
-const { collect, createSet, createClaim, expectVolume, volume: phaseOf } = tools;
+const { collect, createSet, createClaim, expectDisk, disk: phaseOf } = tools;
 const { get, request, run, start, settle } = teardownsIn(world);
 const muted = (values = {}, name?) => world.namespace(values, { mute: true, name });
 const setOf = (namespace) => ({ kind: 'StatefulSet', namespace, name: 'db' });
@@ -67,7 +67,7 @@ describe('a claim that a workload owns without a template', () => {
     await expectHeldUp(key);
     await collect(namespace);
     await settle(key);
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 
   test.concurrent.each(['Deployment', 'Pod'])(
@@ -79,7 +79,7 @@ describe('a claim that a workload owns without a template', () => {
         code: 0,
         stderr: expect.stringContaining('with its pods: backup'),
       });
-      await expectVolume(volume, 'gone');
+      await expectDisk(volume, 'gone');
       expect(JSON.stringify(await world.get('ConfigMap', 'kubetender', 'ledger'))).toContain(uid);
     },
   );
@@ -126,10 +126,10 @@ describe('under whenDeleted: Delete', () => {
     await run(setOf(namespace));
     await world.annotate('Namespace', '', namespace, { 'protect-claims': null });
     await collect(namespace);
-    expect(await phaseOf(volume)).toBe('Bound/Retain');
+    expect(await phaseOf(volume)).toBe('Bound/Protected');
     await hold([]);
     await settle(setOf(namespace));
-    await expectVolume(volume, 'Released/Retain');
+    await expectDisk(volume, 'Released/Retain');
   });
 });
 

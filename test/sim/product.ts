@@ -1,20 +1,18 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { routes, writersFor } from '../../events/routing.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
-import { restore, RestoreError } from '../../infra/cli/operations/restore/restore.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { journalManifest } from '../../functions/relabel/journal.ts';
-import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
-import { growClaims } from '../../infra/cli/operations/relabel/resize/grow.ts';
-import { planResize } from '../../infra/cli/operations/relabel/resize/plan.ts';
 import { startOf } from '../../functions/relabel/route.ts';
-import { vetoes } from '../../functions/shared/storage/blockers.ts';
-import { planTasks, runTasks, tasksFor } from '../../functions/shared/runtime/batch.ts';
 import { discover } from '../../functions/shared/runtime/discover.ts';
 import { runChore } from '../../functions/shared/runtime/runner.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
 import { teardown } from '../../functions/teardown/chore.ts';
+import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
+import { growClaims } from '../../infra/cli/operations/relabel/resize/grow.ts';
+import { planResize } from '../../infra/cli/operations/relabel/resize/plan.ts';
+import { restore, RestoreError } from '../../infra/cli/operations/restore/restore.ts';
 
 // All that the explorer knows of kubetender's code.
 

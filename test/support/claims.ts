@@ -1,6 +1,8 @@
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { proveVolume } from '../../functions/shared/storage/hold/proof.ts';
 import { eventually } from './eventually.ts';
 import { claim, statefulSet } from './manifests.ts';
 
@@ -101,10 +103,50 @@ export function claimTools(world) {
     expectVolume: (name, expected) =>
       eventually(async () => expect(await tools.volume(name)).toBe(expected)),
 
+    /** As `volume`, but `Bound/Protected` if it is Delete and the API server would hold it. */
+    async disk(name) {
+      const shown = await tools.volume(name);
+      const volume = shown === 'Bound/Delete' && (await world.get(PV, '', name));
+      return volume && (await proveVolume(world.admin, volume)) ? 'Bound/Protected' : shown;
+    },
+
+    /** Where events are muted, this ends a hold as the chore would. */
+    expectDisk: (name, expected) =>
+      eventually(async () => {
+        const { claimRef, persistentVolumeReclaimPolicy } =
+          (await world.get(PV, '', name))?.spec ?? {};
+        const isHeld =
+          persistentVolumeReclaimPolicy === 'Delete' &&
+          (await world.get(PVC, claimRef.namespace, claimRef.name))?.metadata.uid !== claimRef.uid;
+        if (expected === 'Released/Retain' && isHeld && world.muted.has(claimRef.namespace))
+          await tools.protect(claimRef.namespace);
+        expect(await tools.disk(name)).toBe(expected);
+      }),
+
     reconcile: (namespace, options = {}) =>
       world.run(reconcileClaims, namespaceRef(namespace), options),
-    collect: (namespace, options = {}) =>
-      world.run(collectClaims, namespaceRef(namespace), options),
+
+    /** Returns once what it has protected is held. */
+    async protect(namespace, options = {}) {
+      const outcome = await world.run(protectClaims, namespaceRef(namespace), options);
+      for (const { object } of outcome.actions.filter((one) => one.reason === 'VolumeProtected'))
+        await eventually(async () =>
+          expect(await tools.disk(object.name)).not.toBe('Bound/Delete'),
+        );
+      return { ...outcome, actions: outcome.actions.filter((one) => one.reason !== 'HoldUpdated') };
+    },
+
+    /** One look by each of the two chores that decide about disks, as one outcome. */
+    async collect(namespace, options = {}) {
+      const first = await tools.protect(namespace, options);
+      const collected = await world.run(collectClaims, namespaceRef(namespace), options);
+      const last =
+        collected.actions.length > 0 ? await tools.protect(namespace, options) : undefined;
+      return {
+        actions: [first, collected, last].flatMap((outcome) => outcome?.actions ?? []),
+        findings: [...(last ?? first).findings, ...collected.findings],
+      };
+    },
 
     /** A muted namespace in which the claim `data` has been quarantined. */
     async quarantined(values = {}, options = {}) {
