@@ -82,15 +82,14 @@ const volumes: Policy = {
   name: 'kubetender-volumes',
   resources: { '': ['persistentvolumes'] },
   demands: {
-    'teardown may only protect a volume': `!(${isUser('teardown')}) || (object.spec.?claimRef == oldObject.spec.?claimRef && object.spec.persistentVolumeReclaimPolicy in ['Retain', oldObject.spec.persistentVolumeReclaimPolicy] && object.metadata.?labels.orValue({}).exists(key, key in ['${protectedLabel}', '${quarantineLabel}']))`,
+    'teardown may only protect a volume': `!(${isUser('teardown')}) || (object.spec.?claimRef == oldObject.spec.?claimRef && object.spec.persistentVolumeReclaimPolicy in ['Retain', oldObject.spec.persistentVolumeReclaimPolicy] && has(object.metadata.labels) && ('${protectedLabel}' in object.metadata.labels || '${quarantineLabel}' in object.metadata.labels))`,
   },
 };
 
 /** RBAC has no globs, and cannot tell one field from another. */
 function expiry({ teardown }: Config): Policy {
   const globs = teardown.namespaces.map((glob) => glob.replaceAll('?', '.').replaceAll('*', '.*'));
-  const only = (resource: string, demand: string): string =>
-    `!(${isUser('teardown')}) || request.resource.resource != '${resource}' || (${demand})`;
+  const only = (demand: string): string => `!(${isUser('teardown')}) || (${demand})`;
   const mapOf = (object: string, field: string): string =>
     `${object}.metadata.?${field}.orValue({})`;
   const keeps = (one: string, other: string): string =>
@@ -98,15 +97,12 @@ function expiry({ teardown }: Config): Policy {
   const same = (path: string): string => `object.${path} == oldObject.${path}`;
   return {
     name: 'kubetender-expiry',
-    resources: { '': ['namespaces', 'persistentvolumes'] },
-    variables: {
-      home: "request.resource.resource == 'namespaces' ? request.name : oldObject.spec.claimRef.namespace",
-      isListed: `variables.home.matches('^(${globs.join('|')})$') && !(variables.home in ['default', '${homeNamespace}']) && !variables.home.startsWith('kube-')`,
-    },
+    resources: { '': ['namespaces'] },
     demands: {
-      'teardown may touch only the namespaces that teardown.namespaces lists, and their volumes': `!(${isUser('teardown')}) || variables.isListed`,
+      'teardown may touch only the namespaces that teardown.namespaces lists': only(
+        `request.name.matches('^(${globs.join('|')})$') && !(request.name in ['default', '${homeNamespace}']) && !request.name.startsWith('kube-')`,
+      ),
       'teardown may change only its own record on a namespace': only(
-        'namespaces',
         `object == null || (${[same('metadata.?labels'), same('metadata.?ownerReferences'), same('metadata.?finalizers'), keeps('object', 'oldObject'), keeps('oldObject', 'object')].join(' && ')})`,
       ),
     },
