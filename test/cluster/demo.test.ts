@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { runDemo } from '../../infra/sandbox/demo/demo.ts';
+import { runDemo } from '../../infra/cli/demo/demo.ts';
 import { commandPath, run, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 

@@ -125,7 +125,10 @@ async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
   const { dryRun } = run.session.config;
   // What protects a disk comes first, so that neither a pause nor trouble with the ledger stands in its way.
   const urgent = dryRun ? [] : protectiveIn({ actions: open });
-  if (urgent.length > 0) return void (await protect(run, urgent));
+  if (urgent.length > 0) {
+    await protect(run, urgent);
+    return undefined;
+  }
   if (failure) throw failure.error;
 
   const isIdle = open.length === 0 && !changesMemory(seen) && !(await changesSlots(run, decision));
@@ -134,7 +137,10 @@ async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
   if (dryRun) return rehearse(run, decision, clear);
   await saveLedgers(run, seen);
   const granted = await reserveSlots(run, clear);
-  if (granted.length > 0) return void (await perform(run, granted));
+  if (granted.length > 0) {
+    await perform(run, granted);
+    return undefined;
+  }
   if (isPaused && open.length > 0) paused(run);
   return conclude(run, decision, !isPaused && open.length > clear.length);
 }

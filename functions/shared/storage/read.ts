@@ -235,14 +235,13 @@ async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promise<void
     return taker?.uid;
   });
   takers.delete(undefined);
-  for (const taken of takers.values()) {
+  for (const [uid, taken] of takers) {
     const taker = taken[0]?.takenWith;
     const workload = taker && (await unlessForbidden(readWorkload(reader, taker)));
     if (!isKnown(workload)) continue;
     for (const facts of taken) {
       const isOwned = ownersOf(facts.claim).some(({ kind }) => kind !== 'Namespace');
-      const lasts =
-        workload && workload.metadata.uid === taker?.uid ? isTornDown(workload) : isOwned;
+      const lasts = workload && workload.metadata.uid === uid ? isTornDown(workload) : isOwned;
       if (!lasts) facts.takenWith = undefined;
     }
   }

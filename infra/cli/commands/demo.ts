@@ -5,7 +5,7 @@ import { colours, plain, print, progress } from '../terminal.ts';
 
 async function demo(): Promise<void> {
   const signal = interruptSignal();
-  const { runDemo } = await import('../../sandbox/demo/demo.ts');
+  const { runDemo } = await import('../demo/demo.ts');
   let scenes = 0;
   let checks = 0;
   await runDemo({

@@ -2,7 +2,8 @@ import type { Claim } from '../../../functions/shared/kubernetes/objects.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { originOf } from '../../../functions/shared/storage/claim/origin.ts';
 import { markOf } from '../../../functions/shared/storage/claim/records.ts';
-import { restore, restoreAll } from '../../cli/operations/restore/restore.ts';
+import { protectNamespace } from '../operations/protect.ts';
+import { restore, restoreAll } from '../operations/restore/restore.ts';
 import { claimsIn, deployDatabase, settle, volumesOf } from './props.ts';
 import type { Scene, Stage } from './stage.ts';
 
@@ -12,7 +13,7 @@ const volumes = (state: string, ...ordinals: number[]): string[] =>
 const timeout = 60_000;
 
 /** What a command that the user runs works with. */
-function asCommand({ attached, cluster, signal }: Stage): SessionOptions {
+export function asCommand({ attached, cluster, signal }: Stage): SessionOptions {
   return {
     ...attached,
     cluster,
@@ -42,18 +43,14 @@ export const undoing: Scene = {
     const { disks } = attached.sandbox;
     const namespace = 'shop';
     const disk = { namespace, name: 'data-db-0' };
-    await stage.namespace(namespace, { 'protect-claims': 'enabled' });
+    await stage.namespace(namespace);
 
-    stage.step(
-      'Run a database in "shop", which has protect-claims=enabled, and write "42 orders" to its disk',
-    );
+    stage.step('Run a database in "shop", and write "42 orders" to its disk');
     await deployDatabase(stage, namespace, 1, {});
     await disks.write(disk, 'orders.txt', '42 orders');
-    await stage.check(
-      'Its volume is protected',
-      () => volumesOf(stage, namespace),
-      volumes('Bound Retain', 0),
-    );
+    stage.step(`kubetender protect ${namespace}`);
+    const { proved } = await protectNamespace(asCommand(stage), namespace, ['protect-claims']);
+    await stage.check('Its disk is proved safe', () => Promise.resolve(proved), [disk.name]);
 
     stage.step(`kubectl delete namespace ${namespace}`);
     await stage.remove('Namespace', '', namespace);
@@ -121,7 +118,7 @@ export const sparing: Scene = {
 };
 
 export const reconciling: Scene = {
-  title: 'reconcile-claims: Retain means Retain',
+  title: "reconcile-claims: a set's Retain reaches the claims that it had scaled away",
   async play(stage) {
     const both = ['plain', 'tended'];
     await Promise.all([

@@ -1,8 +1,8 @@
 import { admissionLabel } from '../../../events/names.ts';
-import { valueAt } from '../../../functions/shared/kubernetes/json.ts';
 import { journalManifest, startOf } from '../../../functions/relabel/index.ts';
-import { planRelabel } from '../../cli/operations/relabel/plan/plan.ts';
-import type { Request } from '../../cli/operations/relabel/plan/request.ts';
+import { valueAt } from '../../../functions/shared/kubernetes/json.ts';
+import { planRelabel } from '../operations/relabel/plan/plan.ts';
+import type { Request } from '../operations/relabel/plan/request.ts';
 import { claimsIn, deploy, deployDatabase } from './props.ts';
 import { annotationsFor, type Scene, type Stage } from './stage.ts';
 

@@ -6,8 +6,8 @@ import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { isConflict } from '../../../functions/shared/kubernetes/errors.ts';
 import type { Manifest } from '../../../functions/shared/kubernetes/objects.ts';
 import type { MergePatch } from '../../../functions/shared/kubernetes/writes.ts';
-import type { Attached } from '../attached.ts';
-import { waitFor } from '../wait.ts';
+import type { Attached } from '../../sandbox/attached.ts';
+import { waitFor } from '../../sandbox/wait.ts';
 
 export interface Narrator {
   /** Something that the user of a cluster does. */
@@ -21,6 +21,8 @@ export interface Stage {
   attached: Attached;
   cluster: Cluster;
   signal: AbortSignal;
+  /** While it is off, no event reaches a chore, and none is kept for later. */
+  power: { isOn: boolean };
   step: (text: string) => void;
   namespace: (name: string, settings?: Partial<Record<SettingKey, string>>) => Promise<void>;
   create: (object: Manifest) => Promise<void>;
@@ -48,8 +50,7 @@ export function annotationsFor(
 export function createStage(
   attached: Attached,
   narrator: Narrator,
-  signal: AbortSignal,
-  timeout: number,
+  { signal, timeout, power }: Pick<Stage, 'signal' | 'power'> & { timeout: number },
 ): Stage {
   const cluster = attached.sandbox.admin;
 
@@ -98,6 +99,7 @@ export function createStage(
     attached,
     cluster,
     signal,
+    power,
     create,
     reach,
     patch: change,

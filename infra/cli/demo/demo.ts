@@ -1,6 +1,7 @@
 import type { ActionTaken } from '../../../events/bus.ts';
-import { startAttached } from '../attached.ts';
+import { startAttached } from '../../sandbox/attached.ts';
 import { collecting, reconciling, sparing, undoing } from './claims.ts';
+import { holding } from './holding.ts';
 import { pinning } from './images.ts';
 import { createStage, type Narrator, type Scene } from './stage.ts';
 import { placing, relabelling, tearingDown } from './workloads.ts';
@@ -20,6 +21,7 @@ export interface DemoOptions {
 
 const allScenes = [
   undoing,
+  holding,
   pinning,
   reconciling,
   sparing,
@@ -29,14 +31,18 @@ const allScenes = [
   tearingDown,
 ];
 
-/** Plays the scenes in a new sandbox, where no sweep runs: only audit events wake the chores. */
+/** Plays the scenes in a new sandbox, where audit events wake the chores. */
 export async function runDemo({
   narrator,
   signal,
   scenes = allScenes,
   timeout = 120_000,
 }: DemoOptions): Promise<void> {
+  const power = { isOn: true };
   const attached = await startAttached({
+    intercept(_chore, _envelope, deliver) {
+      if (power.isOn) deliver();
+    },
     config: { teardown: { namespaces: ['preview'] } },
     signal,
     onProgress: (message) => narrator.progress(message),
@@ -45,7 +51,7 @@ export async function runDemo({
     },
   });
   try {
-    const stage = createStage(attached, narrator, signal, timeout);
+    const stage = createStage(attached, narrator, { signal, timeout, power });
     for (const scene of scenes) {
       narrator.scene(scene.title);
       await scene.play(stage);
