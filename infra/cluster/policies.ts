@@ -82,7 +82,7 @@ const volumes: Policy = {
   name: 'kubetender-volumes',
   resources: { '': ['persistentvolumes'] },
   demands: {
-    'teardown may only protect a volume': `!(${isUser('teardown')}) || (object.spec.?claimRef == oldObject.spec.?claimRef && object.spec.persistentVolumeReclaimPolicy in ['Retain', oldObject.spec.persistentVolumeReclaimPolicy] && has(object.metadata.labels) && ('${protectedLabel}' in object.metadata.labels || '${quarantineLabel}' in object.metadata.labels))`,
+    'teardown may only protect a volume': `!(${isUser('teardown')}) || (object.spec.?claimRef == oldObject.spec.?claimRef && object.spec.persistentVolumeReclaimPolicy in ['Retain', string(oldObject.spec.persistentVolumeReclaimPolicy)] && has(object.metadata.labels) && ('${protectedLabel}' in object.metadata.labels || '${quarantineLabel}' in object.metadata.labels))`,
   },
 };
 
