@@ -62,7 +62,19 @@ export const awsSchema = z.strictObject({
     .boolean()
     .default(true)
     .describe('Whether the stack applies the manifests to EKS clusters, briefly as cluster-admin'),
+  audit: z
+    .boolean()
+    .default(true)
+    .describe('Whether audit events wake the chores. Without them, changes wait for a sweep.'),
   admission: z.boolean().default(true).describe('Whether the admission webhook is deployed'),
+  permissionsBoundary: z
+    .string()
+    .regex(
+      /^(?:arn:[\w-]+:iam::(?:\d{12}|aws):policy\/)?[\w+=,.@-]+(?:\/[\w+=,.@-]+)*$/,
+      'expected the name or ARN of a managed policy',
+    )
+    .optional()
+    .describe('The managed policy, by name or ARN, that bounds every role'),
   concurrency: z
     .int()
     .min(2)

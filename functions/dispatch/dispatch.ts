@@ -11,24 +11,34 @@ import { withStack } from '../shared/runtime/stack.ts';
 export interface DispatchPlatform {
   log: Log;
   chores(): readonly ChoreName[];
+  /** The clusters that do not answer. Each is swept once it does. */
+  unreachable(): Promise<Set<string>>;
   enqueue(queue: ChoreName, messages: Outgoing[]): Promise<void>;
 }
 
 const envelopeSchema = z.looseObject({
+  'detail-type': z.unknown(),
   detail: z.looseObject({ cluster: z.string().regex(/^[\w-]{1,100}$/) }),
 });
 
 /**
  * Hands a fleet's events to the chores' queues with the cluster as their message group, which makes
  * the queues fair between clusters. An EventBridge rule can set only a constant group. This calls
- * no cluster, so neither a slow one nor a flood holds it up for long.
+ * no cluster, so neither a slow one nor a flood holds it up for long. The changes of a cluster that
+ * does not answer are dropped: a chore could only wait for it, while the other clusters wait too.
  */
 export function dispatchHandler(platform: DispatchPlatform): Handler<QueueResponse> {
   return withStack(queueEventSchema, platform.log, async ({ Records }) => {
     const failures = new Set<string>();
+    const unreachable = await platform.unreachable().catch((error: unknown) => {
+      platform.log.warn('Every cluster is taken to answer', { error: messageOf(error) });
+      return new Set<string>();
+    });
+    const isInVain = (envelope: z.infer<typeof envelopeSchema>): boolean =>
+      envelope['detail-type'] === 'Object Changed' && unreachable.has(envelope.detail.cluster);
     const events = Records.flatMap(({ messageId, body }) => {
       const envelope = envelopeSchema.safeParse(tryJson(body)).data;
-      if (envelope) return [{ messageId, body, envelope }];
+      if (envelope) return isInVain(envelope) ? [] : [{ messageId, body, envelope }];
       platform.log.error('An event names no cluster', { messageId });
       failures.add(messageId);
       return [];

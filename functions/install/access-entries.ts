@@ -68,6 +68,17 @@ export async function deleteEntry(clusterName: string, principalArn: string): Pr
     .catch(ignoring(notFound, 'InvalidRequestException'));
 }
 
+const roleNameOf = (arn: string): string => arn.replace(/^.*?:role\//, '');
+
+/** The functions' roles, by name: a record has room for no more than that. */
+export function roleNames(): string[] {
+  return Object.values(settings().roleArns).map(roleNameOf);
+}
+
+export function roleArnOf(name: string): string {
+  return settings().roleArn.replace(/:role\/.*/, `:role/${name}`);
+}
+
 function adminIn(
   clusterName: string,
 ): Record<'clusterName' | 'principalArn' | 'policyArn', string> {
@@ -87,16 +98,16 @@ export async function isAdmin(clusterName: string): Promise<boolean | undefined>
 }
 
 /** Runs `work` as cluster-admin. It may be run again from its start. */
-export async function asClusterAdmin(
+export async function asClusterAdmin<Result>(
   clusterName: string,
   signal: AbortSignal,
-  work: () => Promise<void>,
-): Promise<void> {
+  work: () => Promise<Result>,
+): Promise<Result> {
   const admin = adminIn(clusterName);
   try {
     const input = { ...admin, accessScope: { type: 'cluster' as const } };
     await onceKnown(signal, () => eks.send(new AssociateAccessPolicyCommand(input)), notFound);
-    await onceKnown(signal, work);
+    return await onceKnown(signal, work);
   } finally {
     await eks.send(new DisassociateAccessPolicyCommand(admin)).catch(ignoring(notFound));
   }

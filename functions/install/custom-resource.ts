@@ -1,18 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as z from 'zod';
 import { second } from '../../events/duration.ts';
-import { accessTo, describeServed } from '../shared/aws/clients/eks.ts';
+import { accessTo, describeCluster } from '../shared/aws/clients/eks.ts';
 import { readParameter, writeParameter } from '../shared/aws/clients/enrolments.ts';
 import { installedConfig } from '../shared/aws/environment.ts';
 import { listedAs } from '../shared/aws/membership.ts';
-import { discoveredPlaceholder, installerUser } from '../shared/aws/names.ts';
+import {
+  discoveredPlaceholder,
+  installerUser,
+  subscriptionsPlaceholder,
+} from '../shared/aws/names.ts';
 import { count } from '../shared/aws/telemetry.ts';
 import { UnreachableError } from '../shared/kubernetes/errors.ts';
 import { createEntry, eks, onceKnown } from './access-entries.ts';
-import { removeDiscovered } from './fleet.ts';
+import { reconcileDiscovered, unsubscribeAll } from './fleet.ts';
 import { lackOf, log, wordsFor } from './outcomes.ts';
 import { reconcile, type Result } from './reconcile.ts';
 import { settings } from './settings.ts';
+import { isRollingBack } from './stack-status.ts';
 import type { Reading } from './steps.ts';
 
 /** What CloudFormation asks of a custom resource. */
@@ -26,6 +31,8 @@ export const requestSchema = z.object({
   ResourceProperties: z.object({
     Installation: z.string(),
     Cluster: z.string(),
+    /** The listed clusters, for the resource that removes the subscriptions. */
+    Clusters: z.array(z.string()).default([]),
     /** Absent from the resources that release 0.1 made, which kept no record. */
     Recorded: z.string().optional(),
   }),
@@ -36,39 +43,62 @@ type Request = z.infer<typeof requestSchema>;
 /** Lets a cluster go that is taken out by the very deployment that upgrades from release 0.1. */
 async function adopt(name: string): Promise<void> {
   if (await readParameter('clusters', name)) return;
-  const described = await describeServed({ ...installedConfig(), clusters: [{ name }] }, name, eks);
+  const described = await describeCluster(name, eks);
   if (!described) return;
   const record = JSON.stringify({ version: 1, access: accessTo(described) });
   await writeParameter('clusters', name, record, false);
   await createEntry(name, settings().roleArn, installerUser);
 }
 
-/** A request says only which cluster to look at. The physical id plays no part. */
-async function carryOut(request: Request, reading: Reading): Promise<Map<string, Result>> {
+async function carryOutForListed(request: Request, reading: Reading): Promise<Result> {
   const { Cluster: name, Recorded } = request.ResourceProperties;
-  const config = installedConfig();
-  const isDelete = request.RequestType === 'Delete';
-  // The schedule enrols discovered clusters, for a fleet may take longer than CloudFormation waits.
-  if (name === discoveredPlaceholder) return isDelete ? removeDiscovered(reading) : new Map();
-
   // Its first call shows that the role's new policy works.
   await onceKnown(reading.signal, () => readParameter('clusters', name));
-  const isServed = await onceKnown(reading.signal, () => describeServed(config, name, eks));
-  if (request.RequestType === 'Create' && !isServed)
-    throw new Error('EKS has no such cluster here');
-  // A cluster that is no longer listed stays if it has the tags.
-  const isRemoval = isDelete && (listedAs(config, name) !== undefined || !isServed);
-  if (isRemoval && !Recorded) await adopt(name);
-  return new Map([[name, await reconcile(name, { ...reading, waits: true, isRemoval })]]);
+  const isMissing =
+    request.RequestType === 'Create' &&
+    !(await onceKnown(reading.signal, () => describeCluster(name, eks)));
+  if (isMissing) throw new Error('EKS has no such cluster here');
+  const isDelete = request.RequestType === 'Delete';
+  if (isDelete && !Recorded) await adopt(name);
+  // A function that still lists the cluster is about to be deleted itself. Otherwise the cluster stays
+  // if it has the tags, and a later run finishes taking it out.
+  const listed = listedAs(installedConfig(), name);
+  const isRemoval = isDelete && listed !== undefined && !listed.external;
+  return reconcile(name, { ...reading, waits: true, isRemoval });
 }
 
-/** A cluster that is silent or not ready is left to the schedule, and holds up no other. */
-function failuresIn(results: Map<string, Result>): string[] {
+/** A request says only which cluster to look at. The physical id plays no part. */
+async function carryOut(request: Request, reading: Reading): Promise<Map<string, Result>> {
+  const { Cluster: name, Clusters } = request.ResourceProperties;
+  const isDelete = request.RequestType === 'Delete';
+  if (name === subscriptionsPlaceholder) {
+    if (isDelete) await unsubscribeAll(Clusters);
+    return new Map();
+  }
+  if (name !== discoveredPlaceholder)
+    return new Map([[name, await carryOutForListed(request, reading)]]);
+  // The schedule enrols discovered clusters, for a fleet may take longer than CloudFormation waits.
+  if (request.RequestType === 'Create') return new Map();
+  return reconcileDiscovered(reading, isDelete && installedConfig().aws.discover !== undefined);
+}
+
+/**
+ * What fails an Update would fail the Update that rolls it back, and a rollback that fails leaves the
+ * stack stuck for every cluster. So neither ever fails.
+ */
+async function mayFail({ RequestType }: Request): Promise<boolean> {
+  return RequestType !== 'Update' && !(await isRollingBack().catch(() => false));
+}
+
+/** A cluster that is skipped raises an alarm, is left to the schedule, and holds up no other. */
+async function failuresIn(results: Map<string, Result>, request: Request): Promise<string[]> {
+  const isFatal = [...results.values()].some(({ error }) => error) && (await mayFail(request));
   return [...results].flatMap(([cluster, { error, problem }]) => {
-    if (error && !(error instanceof UnreachableError))
+    if (error && isFatal && !(error instanceof UnreachableError))
       return [`Cluster ${cluster}: ${lackOf(error).problem}`];
-    if (problem) {
-      log.error('Skipped a cluster', { cluster, error: wordsFor(problem) });
+    if (error ?? problem) {
+      const cause = problem ? wordsFor(problem) : lackOf(error).problem;
+      log.error('Skipped a cluster', { cluster, error: cause });
       count('InstallSkipped', cluster, 1);
     }
     return [];
@@ -98,8 +128,9 @@ async function respond(url: string, body: object): Promise<void> {
 export async function answerRequest(request: Request, reading: Reading): Promise<void> {
   const { RequestType, StackId, RequestId, LogicalResourceId, ResourceProperties } = request;
   const { Installation, Cluster } = ResourceProperties;
-  const failures = failuresIn(
+  const failures = await failuresIn(
     await carryOut(request, reading).catch((error: unknown) => new Map([[Cluster, { error }]])),
+    request,
   );
   const Reason = failures.join(' ').slice(0, 1000);
   if (Reason) log.error(`${RequestType} failed`, { cluster: Cluster, error: Reason });

@@ -11,6 +11,7 @@ import { log } from './outcomes.ts';
 import { reconcile, type Occasion, type Result } from './reconcile.ts';
 import { silentClusters } from './silence.ts';
 import type { Reading } from './steps.ts';
+import { unsubscribe } from './subscription.ts';
 
 const clustersAtOnce = 16;
 
@@ -61,13 +62,27 @@ export async function reconcileFleet(reading: Reading): Promise<{ clusters: numb
       count(problem.reason === 'AuditSilent' ? 'ClustersSilent' : 'ClustersNotReady', name, 1);
   }
   if (unsettled.length > 0)
-    throw new Error(`${unsettled.length} of ${names.size} clusters are left to the next run`);
-  return { clusters: names.size };
+    throw new Error(`${unsettled.length} of ${results.size} clusters are left to the next run`);
+  return { clusters: results.size };
 }
 
-/** Takes out every cluster that was enrolled by its tags. */
-export async function removeDiscovered(reading: Reading): Promise<Map<string, Result>> {
+/** Every cluster that `install` has worked on, or is working on. */
+async function knownClusters(): Promise<string[]> {
   const known = [...(await readFolder('locks')).keys(), ...(await readFolder('clusters')).keys()];
-  const names = [...new Set(known)].filter((name) => !listedAs(installedConfig(), name));
-  return reconcileEach(names, () => ({ ...reading, waits: true, isRemoval: true }));
+  return [...new Set(known)];
+}
+
+/** Brings up to date, or takes out, every cluster that was enrolled by its tags. */
+export async function reconcileDiscovered(
+  reading: Reading,
+  isRemoval: boolean,
+): Promise<Map<string, Result>> {
+  const names = (await knownClusters()).filter((name) => !listedAs(installedConfig(), name));
+  return reconcileEach(names, () => ({ ...reading, waits: true, isRemoval }));
+}
+
+/** `listed` were in the configuration that had audit events. They may have been taken out since. */
+export async function unsubscribeAll(listed: string[]): Promise<void> {
+  const names = new Set([...listed, ...(await knownClusters())]);
+  await pMap(names, unsubscribe, { concurrency: 2, stopOnError: false });
 }

@@ -4,9 +4,11 @@ export {
   accessModeLack,
   auditLogLack,
   endpointLack,
+  isOfWrongClass,
   noFreeSubscription,
   updateCommand,
   versionLack,
+  wrongLogClass,
   type Lack,
 } from './readiness.ts';
 export type { Settings } from './settings.ts';

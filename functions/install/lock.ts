@@ -23,6 +23,7 @@ export async function withLock<Result>(
   { signal, waits }: { signal: AbortSignal; waits: boolean },
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result | undefined> {
+  let expired: string | undefined;
   for (;;) {
     signal.throwIfAborted();
     const own = `${Date.now() + lease} ${randomUUID()}`;
@@ -30,10 +31,12 @@ export async function withLock<Result>(
     const held = await readParameter('locks', cluster);
     // The SDK sends a call again if its answer was lost.
     if (held === own) break;
-    if (held === undefined) continue;
-    if (!(Number.parseInt(held) > Date.now())) await deleteParameter('locks', cluster);
-    else if (waits) await sleep(2 * second, undefined, { signal });
-    else return undefined;
+    // A read may show no lock, or the one before, just after another has taken it.
+    const isLive = Number.parseInt(held ?? '') > Date.now();
+    if (isLive && !waits) return undefined;
+    if (held !== undefined && held === expired) await deleteParameter('locks', cluster);
+    else await sleep(2 * second, undefined, { signal });
+    expired = isLive ? undefined : held;
   }
   try {
     return await work(AbortSignal.any([signal, AbortSignal.timeout(workLimit)]));

@@ -35,7 +35,7 @@ export function auditLogLack({ logging }: Cluster): Lack | undefined {
   if (setups.some(({ enabled, types }) => enabled && types?.includes('audit'))) return undefined;
   return {
     problem: 'Audit logging is off.',
-    advice: 'Turn it on.',
+    advice: 'Turn it on, or set aws.audit to false.',
     update: [
       '--logging',
       JSON.stringify({ clusterLogging: [{ types: ['audit'], enabled: true }] }),
@@ -60,6 +60,19 @@ export function noFreeSubscription(group: string): Lack {
   return {
     problem: `${group} has no room for another subscription filter.`,
     advice: 'Delete one of its filters.',
+  };
+}
+
+/** What CloudWatch Logs says to any call about the subscriptions of such a group. */
+export function isOfWrongClass(error: unknown): boolean {
+  return error instanceof Error && /only supported on the Standard log class/i.test(error.message);
+}
+
+export function wrongLogClass(group: string): Lack {
+  return {
+    problem: `${group} is not of the Standard log class, and so takes no subscription filter.`,
+    advice:
+      'A class cannot be changed: make the group anew as Standard, or set aws.audit to false.',
   };
 }
 

@@ -1,25 +1,22 @@
 // The one path by which a cluster, listed or tagged, is enrolled, mended and taken out again.
-import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
+import { isDeepStrictEqual } from 'node:util';
 import type { Cluster as Described } from '@aws-sdk/client-eks';
-import { accessTo, describeServed } from '../shared/aws/clients/eks.ts';
-import {
-  deleteParameter,
-  parseEnrolment,
-  readParameter,
-  writeParameter,
-  type Enrolment,
-} from '../shared/aws/clients/enrolments.ts';
-import { patientOptions } from '../shared/aws/clients/options.ts';
+import { configForCluster } from '../../events/config/config.ts';
+import { accessTo, describeCluster } from '../shared/aws/clients/eks.ts';
+import type { Enrolment } from '../shared/aws/clients/enrolments.ts';
+import { ignoring } from '../shared/aws/clients/options.ts';
 import { installedConfig } from '../shared/aws/environment.ts';
-import { isInstalled, listedAs } from '../shared/aws/membership.ts';
+import { hasTags, isInstalled, listedAs } from '../shared/aws/membership.ts';
 import { enqueue } from '../shared/aws/platform.ts';
 import { UnreachableError } from '../shared/kubernetes/errors.ts';
 import { shortHash } from '../shared/kubernetes/records.ts';
-import { deleteEntry, eks, onceKnown } from './access-entries.ts';
+import { deleteEntry, eks, onceKnown, roleNames } from './access-entries.ts';
 import { withLock } from './lock.ts';
-import { announceAction, announceProblem, lackOf, type Problem } from './outcomes.ts';
+import { announceAction, announceProblem, lackOf, log, type Problem } from './outcomes.ts';
 import { endpointLack, type Lack } from './readiness.ts';
+import { readRecord, withRecord, type ClusterRecord } from './record.ts';
 import { settings } from './settings.ts';
+import { isRollingBack, isStackGoing } from './stack-status.ts';
 import { disconnect, planEnrolment, removeManifests, type Reading } from './steps.ts';
 
 export interface Occasion extends Reading {
@@ -39,39 +36,14 @@ export interface Result {
   error?: unknown;
 }
 
-const stacks = new CloudFormationClient(patientOptions);
-
-/** A Create or a scheduled run may get its turn only after the stack's Delete has had its own. */
-async function isStackGoing(): Promise<boolean> {
-  const { Stacks } = await stacks.send(
-    new DescribeStacksCommand({ StackName: settings().stackId }),
-  );
-  return /^(?:DELETE|ROLLBACK)_/.test(Stacks?.[0]?.StackStatus ?? '');
-}
-
-async function readEnrolment(name: string): Promise<Enrolment | undefined> {
-  const text = await readParameter('clusters', name);
-  if (text === undefined) return undefined;
-  const enrolment = parseEnrolment(text);
-  if (enrolment) return enrolment;
-  throw new Error(`The record of ${name} in Parameter Store is damaged, or of a later release`);
-}
-
-/** Writes only a change. */
-async function update(name: string, change: Partial<Enrolment>): Promise<void> {
-  const before = await readEnrolment(name);
-  const after = JSON.stringify({ version: 1, ...before, ...change });
-  if (after !== JSON.stringify(before)) await writeParameter('clusters', name, after, true);
-}
-
 const hashOf = (problem?: Problem): string | undefined =>
   problem && shortHash(JSON.stringify(problem));
 
-async function report(name: string, result: Result): Promise<Result> {
+async function report(name: string, record: ClusterRecord, result: Result): Promise<Result> {
   const announced = hashOf(result.problem);
-  if ((await readEnrolment(name))?.announced === announced) return result;
+  if (record.current()?.announced === announced) return result;
   if (result.problem) await announceProblem(name, result.problem);
-  await update(name, { announced });
+  await record.update({ announced });
   return result;
 }
 
@@ -86,14 +58,29 @@ function failure(error: unknown, described?: Described): Result {
   return { error, problem: { reason: 'ClusterNotReady', lacks } };
 }
 
-async function enrol(name: string, described: Described, occasion: Occasion): Promise<Result> {
-  const { steps, lacks } = await planEnrolment(name, described, occasion);
-  const isBarred = lacks.length > 0 && steps.length === 0;
+/** What it takes to undo an enrolment. A cluster's certificate authority changes with a rotation. */
+function factsToRecord(
+  name: string,
+  described: Described,
+): Pick<Enrolment, 'access' | 'roles' | 'isDryRun'> {
+  const isDryRun = configForCluster(installedConfig(), name).dryRun || undefined;
+  return { access: accessTo(described), roles: roleNames(), isDryRun };
+}
+
+async function enrol(
+  name: string,
+  described: Described,
+  record: ClusterRecord,
+  occasion: Occasion,
+): Promise<Result> {
+  const { roles = [], access, enrolledAt } = record.current() ?? {};
+  const { steps, lacks, isBarred } = await planEnrolment(name, described, roles, occasion);
   if (isBarred) return resultOf(lacks, occasion);
+  const facts = factsToRecord(name, described);
   // Where nothing is missing and nothing installed, the entries are those that release 0.1 declared.
   // If its upgrade is rolled back, they must stay.
-  if (steps.length > 0 || isInstalled(installedConfig(), name))
-    await update(name, { access: accessTo(described) });
+  const isOurs = steps.length > 0 || access !== undefined || isInstalled(installedConfig(), name);
+  if (isOurs) await record.update({ ...facts, roles: [...new Set([...roleNames(), ...roles])] });
   const made = new Set<string>();
   for (const step of steps) {
     occasion.signal.throwIfAborted();
@@ -101,54 +88,104 @@ async function enrol(name: string, described: Described, occasion: Occasion): Pr
     if (lack) lacks.push(lack);
     else made.add(step.part);
   }
-  if (made.size > 0 || !(await readEnrolment(name))?.enrolledAt) {
-    // Makes up for what was missed meanwhile, once the new entries work.
-    const body = JSON.stringify({ cluster: name });
-    await enqueue('sweep', [{ body, group: name, delaySeconds: 60 }]);
-    const parts = made.size > 0 ? `: made or mended its ${[...made].join(', ')}` : '';
-    await announceAction(name, 'ClusterEnrolled', `Enrolled the cluster ${name}${parts}.`);
-    await update(name, { enrolledAt: new Date().toISOString() });
-  }
+  if (isOurs) await record.update(facts);
+  if (made.size > 0 || !enrolledAt) await announceEnrolment(name, made, record);
   return resultOf(lacks, occasion);
 }
 
-async function unenrol(name: string, { signal, isRemoval }: Occasion): Promise<Result> {
-  const access = (await readEnrolment(name))?.access;
+async function announceEnrolment(
+  name: string,
+  made: Set<string>,
+  record: ClusterRecord,
+): Promise<void> {
+  // Makes up for what was missed meanwhile, once the new entries work.
+  const body = JSON.stringify({ cluster: name });
+  await enqueue('sweep', [{ body, group: name, delaySeconds: 60 }]);
+  const parts = made.size > 0 ? `: made or mended its ${[...made].join(', ')}` : '';
+  await announceAction(name, 'ClusterEnrolled', `Enrolled the cluster ${name}${parts}.`);
+  await record.update({ enrolledAt: new Date().toISOString() });
+}
+
+/** Only a withdrawal that someone meant ends a hold, and only if the stack was tending it. */
+async function mustKeepHold(name: string, { isDryRun }: Enrolment): Promise<boolean> {
+  return isDryRun ?? (listedAs(installedConfig(), name)?.external === true || isRollingBack());
+}
+
+async function unenrol(
+  name: string,
+  described: Described | undefined,
+  record: ClusterRecord,
+  { signal, isRemoval }: Occasion,
+): Promise<Result> {
+  const enrolment = record.current();
   let result: Result = {};
-  if (access) {
-    await update(name, { enrolledAt: undefined });
-    await disconnect(name);
+  if (enrolment?.access) {
+    const access = described?.endpoint ? accessTo(described) : enrolment.access;
+    const keepsHold = await mustKeepHold(name, enrolment);
+    await record.update({ enrolledAt: undefined });
+    await disconnect(name, enrolment.roles ?? []);
+    let rest = '';
     try {
-      await removeManifests(name, access, signal);
+      if (await removeManifests(name, access, { signal, keepsHold }))
+        rest = ' Its hold stays: kubetender uninstall ends it.';
     } catch (error) {
       // The installer keeps its entry, so that a later run can finish.
       if (!isRemoval || !(error instanceof UnreachableError)) throw error;
       result = failure(error);
+      rest =
+        ' It does not answer, so its manifests and hold stay: run kubetender uninstall --stack-is-gone.';
     }
     await deleteEntry(name, settings().roleArn);
-    await announceAction(name, 'ClusterUnenrolled', `Took the cluster ${name} out.`);
+    await announceAction(name, 'ClusterUnenrolled', `Took the cluster ${name} out.${rest}`);
   }
-  await deleteParameter('clusters', name);
+  await record.remove();
   return result;
 }
 
-async function wantedAs(name: string, occasion: Occasion): Promise<Described | undefined> {
+/**
+ * What EKS says of a cluster that is, or may be, served. A refusal is an error for one that is
+ * enrolled: taken for a missing tag, it would end the protection of the cluster's disks.
+ */
+async function describe(
+  name: string,
+  enrolment: Enrolment | undefined,
+  { signal }: Reading,
+): Promise<Described | undefined> {
   const config = installedConfig();
-  if (occasion.isRemoval || listedAs(config, name)?.external) return undefined;
-  return onceKnown(occasion.signal, () => describeServed(config, name, eks));
+  const listed = listedAs(config, name);
+  if (listed ? listed.external : !config.aws.discover) return undefined;
+  if (listed) return onceKnown(signal, () => describeCluster(name, eks));
+  return describeCluster(name, eks).catch((error: unknown) => {
+    if (enrolment) throw error;
+    ignoring('AccessDeniedException')(error);
+    log.warn('A policy hides the tags of a cluster', { cluster: name });
+    return undefined;
+  });
+}
+
+function isWanted(name: string, { tags }: Described, { isRemoval }: Occasion): boolean {
+  const config = installedConfig();
+  return !isRemoval && (listedAs(config, name) !== undefined || hasTags(config, tags));
+}
+
+function isUpToDate(name: string, described: Described, enrolment?: Enrolment): boolean {
+  if (!enrolment?.enrolledAt) return false;
+  const { access, roles, isDryRun } = enrolment;
+  return !access || isDeepStrictEqual({ access, roles, isDryRun }, factsToRecord(name, described));
 }
 
 /** The result, if nothing is to be written. A fleet at rest thus takes no lock. */
 async function atRest(name: string, occasion: Occasion): Promise<Result | undefined> {
-  const described = await wantedAs(name, occasion);
-  const enrolment = await readEnrolment(name);
-  if (!described) return enrolment ? undefined : {};
+  const enrolment = await readRecord(name);
+  const described = await describe(name, enrolment, occasion);
+  if (!described || !isWanted(name, described, occasion)) return enrolment ? undefined : {};
   if (described.status === 'CREATING') return {};
   let result: Result;
   try {
-    const { steps, lacks } = await planEnrolment(name, described, occasion);
-    if (steps.length > 0 || (lacks.length === 0 && !enrolment?.enrolledAt)) return undefined;
-    result = resultOf(lacks, occasion);
+    const plan = await planEnrolment(name, described, enrolment?.roles ?? [], occasion);
+    const isInOrder = plan.steps.length === 0 && isUpToDate(name, described, enrolment);
+    if (!plan.isBarred && !isInOrder) return undefined;
+    result = resultOf(plan.lacks, occasion);
   } catch (error) {
     result = failure(error, described);
   }
@@ -159,18 +196,21 @@ async function atRest(name: string, occasion: Occasion): Promise<Result | undefi
 export async function reconcile(name: string, occasion: Occasion): Promise<Result> {
   const settled = !occasion.waits && !occasion.isLocked && (await atRest(name, occasion));
   if (settled) return settled;
-  const result = await withLock(name, occasion, async (signal) => {
-    const locked = { ...occasion, signal };
-    const described = await wantedAs(name, locked);
-    if (described && (await isStackGoing())) return {};
+  async function change(record: ClusterRecord, locked: Occasion): Promise<Result> {
+    const described = await describe(name, record.current(), locked);
+    const wanted = described && isWanted(name, described, locked) ? described : undefined;
+    if (wanted && (await isStackGoing())) return {};
     try {
-      if (!described) return await unenrol(name, locked);
-      return await report(name, await enrol(name, described, locked));
+      if (!wanted) return await unenrol(name, described, record, locked);
+      return await report(name, record, await enrol(name, wanted, record, locked));
     } catch (error) {
       // The run is out of time, which says nothing about this cluster.
       occasion.signal.throwIfAborted();
-      return report(name, failure(error, described));
+      return report(name, record, failure(error, wanted));
     }
-  });
+  }
+  const result = await withLock(name, occasion, (signal) =>
+    withRecord(name, (record) => change(record, { ...occasion, signal })),
+  );
   return result ?? {};
 }

@@ -10,7 +10,7 @@ const settingsSchema = z.object({
   roleArn: z.string(),
   /** By Kubernetes user. */
   roleArns: z.record(z.string(), z.string()),
-  forwarderArn: z.string(),
+  forwarderArn: z.string().optional(),
   admissionEndpoint: z.string().optional(),
   isInVpc: z.boolean(),
 });

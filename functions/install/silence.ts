@@ -14,7 +14,7 @@ const client = new CloudWatchClient(patientOptions);
 /** The discovered clusters whose audit stream has stopped. Listed ones have an alarm each. */
 export async function silentClusters(): Promise<Map<string, Lack>> {
   const config = installedConfig();
-  if (!config.aws.discover) return new Map();
+  if (!config.aws.discover || !config.aws.audit) return new Map();
   const hours = silentHours(config);
   const StartTime = new Date(Date.now() - hours * hour);
   const due = [...(await enrolledClusters())]

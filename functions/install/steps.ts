@@ -6,7 +6,6 @@ import { installedConfig } from '../shared/aws/environment.ts';
 import { isInstalled } from '../shared/aws/membership.ts';
 import { installerUser } from '../shared/aws/names.ts';
 import { createCluster, type Cluster } from '../shared/kubernetes/cluster.ts';
-import { endHolds } from '../shared/runtime/end-holds.ts';
 import {
   asClusterAdmin,
   createEntry,
@@ -15,11 +14,14 @@ import {
   isTurnedAway,
   onceKnown,
   principalsIn,
+  roleArnOf,
+  roleNames,
 } from './access-entries.ts';
-import { applyManifests, installedObjects, isApplied } from './apply.ts';
+import { applyManifests, isApplied } from './apply.ts';
+import { beginHold, leaveHold } from './hold.ts';
 import { accessModeLack, auditLogLack, endpointLack, versionLack, type Lack } from './readiness.ts';
 import { manifestsFor, settings } from './settings.ts';
-import { isSubscribed, subscribe, unsubscribe } from './subscription.ts';
+import { readSubscription, subscribe, unsubscribe } from './subscription.ts';
 
 export interface Step {
   /** What it makes or mends. */
@@ -30,6 +32,8 @@ export interface Step {
 export interface Plan {
   steps: Step[];
   lacks: Lack[];
+  /** A lack keeps the installer out altogether. */
+  isBarred?: true;
 }
 
 export interface Reading {
@@ -60,9 +64,45 @@ async function manifestSteps(name: string, access: EksAccess, reading: Reading):
     const { roleArn } = settings();
     await onceKnown(signal, () => createEntry(name, roleArn, installerUser), unknownRole);
     const cluster = reach(name, access, signal);
-    await asClusterAdmin(name, signal, () => applyManifests(cluster, installation, manifests));
+    await asClusterAdmin(name, signal, async () => {
+      await applyManifests(cluster, installation, manifests);
+      await beginHold(name, cluster);
+    });
   }
   return [{ part: 'manifests', run }];
+}
+
+/** A dropped chore's role is deleted with it, but EKS keeps the role's entry. */
+function entrySteps(name: string, principals: string[], recordedRoles: string[]): Step[] {
+  const { roleArns } = settings();
+  const missing = Object.entries(roleArns).filter(([, role]) => !principals.includes(role));
+  const dropped = recordedRoles
+    .map(roleArnOf)
+    .filter((role) => principals.includes(role) && !Object.values(roleArns).includes(role));
+  return [
+    ...missing.map(([user, role]): Step => ({
+      part: 'access entries',
+      run: (signal) => onceKnown(signal, () => createEntry(name, role, user), unknownRole),
+    })),
+    ...dropped.map((role): Step => ({
+      part: 'access entries',
+      run: () => deleteEntry(name, role),
+    })),
+  ];
+}
+
+/** Sweeps serve a cluster without an audit log too, only later. So no lack here bars the rest. */
+async function planSubscription(
+  name: string,
+  described: Described,
+  { signal }: Reading,
+): Promise<Plan> {
+  if (!installedConfig().aws.audit) return { steps: [], lacks: [] };
+  const found = auditLogLack(described) ?? (await onceKnown(signal, () => readSubscription(name)));
+  if (typeof found === 'object') return { steps: [], lacks: [found] };
+  const run: Step['run'] = (limit) =>
+    onceKnown(limit, () => subscribe(name), 'InvalidParameterException');
+  return { steps: found ? [] : [{ part: 'log subscription', run }], lacks: [] };
 }
 
 /**
@@ -72,17 +112,18 @@ async function manifestSteps(name: string, access: EksAccess, reading: Reading):
 export async function planEnrolment(
   name: string,
   described: Described,
+  recordedRoles: string[],
   reading: Reading,
 ): Promise<Plan> {
-  const { roleArn, roleArns, isInVpc } = settings();
+  const { roleArn, isInVpc } = settings();
   const barriers = [
     versionLack(described),
     accessModeLack(described),
     isInVpc ? undefined : endpointLack(described),
   ].filter((lack) => lack !== undefined);
-  const unheard = auditLogLack(described);
-  const lacks = unheard ? [...barriers, unheard] : barriers;
-  if (barriers.length > 0) return { steps: [], lacks };
+  const subscription = await planSubscription(name, described, reading);
+  const lacks = [...barriers, ...subscription.lacks];
+  if (barriers.length > 0) return { steps: [], lacks, isBarred: true };
 
   const principals = await principalsIn(name);
   const steps: Step[] = [];
@@ -91,41 +132,27 @@ export async function planEnrolment(
   } else if (principals.includes(roleArn)) {
     steps.push({ part: 'access entries', run: () => deleteEntry(name, roleArn) });
   }
-  for (const [user, role] of Object.entries(roleArns)) {
-    if (principals.includes(role)) continue;
-    steps.push({
-      part: 'access entries',
-      run: (signal) => onceKnown(signal, () => createEntry(name, role, user), unknownRole),
-    });
-  }
-  // Sweeps serve a cluster without an audit log too, only later.
-  if (!unheard && !(await isSubscribed(name))) {
-    steps.push({
-      part: 'log subscription',
-      run: (signal) => onceKnown(signal, () => subscribe(name), 'InvalidParameterException'),
-    });
-  }
+  steps.push(...entrySteps(name, principals, recordedRoles), ...subscription.steps);
   return { steps, lacks };
 }
 
 /** Cuts the functions off. It needs no answer from the cluster. */
-export async function disconnect(name: string): Promise<void> {
-  await unsubscribe(name);
-  for (const role of Object.values(settings().roleArns)) await deleteEntry(name, role);
+export async function disconnect(name: string, recordedRoles: string[]): Promise<void> {
+  if (installedConfig().aws.audit) await unsubscribe(name);
+  for (const role of new Set([...roleNames(), ...recordedRoles]))
+    await deleteEntry(name, roleArnOf(role));
 }
 
-/** Deletes what carries the installation's label, and then the hold, which nobody would be left to end. */
+/** Deletes what carries the installation's label, and then the hold. Says whether that stays. */
 export async function removeManifests(
   name: string,
   access: EksAccess,
-  signal: AbortSignal,
-): Promise<void> {
-  if ((await isAdmin(name)) === undefined) return;
+  { signal, keepsHold }: { signal: AbortSignal; keepsHold: boolean },
+): Promise<boolean> {
+  if ((await isAdmin(name)) === undefined) return false;
   const cluster = reach(name, access, signal);
-  const config = installedConfig();
-  await asClusterAdmin(name, signal, async () => {
-    await applyManifests(cluster, config.name, []);
-    const isAnothers = (await installedObjects(cluster)).length > 0;
-    if (!isAnothers) await endHolds({ name, cluster, config });
+  return asClusterAdmin(name, signal, async () => {
+    await applyManifests(cluster, installedConfig().name, []);
+    return leaveHold(name, cluster, keepsHold);
   });
 }

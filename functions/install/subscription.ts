@@ -1,18 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   CloudWatchLogsClient,
   DeleteSubscriptionFilterCommand,
   DescribeSubscriptionFiltersCommand,
   PutSubscriptionFilterCommand,
 } from '@aws-sdk/client-cloudwatch-logs';
-import {
-  clientOptions,
-  ignoring,
-  isAwsError,
-  patientOptions,
-} from '../shared/aws/clients/options.ts';
+import { second } from '../../events/duration.ts';
+import { clientOptions, isAwsError, patientOptions } from '../shared/aws/clients/options.ts';
 import { installedConfig } from '../shared/aws/environment.ts';
 import { auditLogGroup, prefixOf } from '../shared/aws/names.ts';
-import { noFreeSubscription, type Lack } from './readiness.ts';
+import { isOfWrongClass, noFreeSubscription, wrongLogClass, type Lack } from './readiness.ts';
 import { filterPattern, settings } from './settings.ts';
 
 const logs = new CloudWatchLogsClient(patientOptions);
@@ -26,13 +23,25 @@ function filterOf(cluster: string): { logGroupName: string; filterName: string }
   return { logGroupName: auditLogGroup(cluster), filterName: prefixOf(installedConfig().name) };
 }
 
-export async function isSubscribed(cluster: string): Promise<boolean> {
+/** An account may describe filters five times a second, and has other callers too. */
+const gapBetweenReads = second / 4;
+let nextReadAt = 0;
+
+/** Whether the group has our filter as it should be, or why it cannot have one. */
+export async function readSubscription(cluster: string): Promise<boolean | Lack> {
   const { logGroupName, filterName } = filterOf(cluster);
-  const found = await logs
-    .send(new DescribeSubscriptionFiltersCommand({ logGroupName }))
-    .catch(ignoring(notFound));
-  const own = found?.subscriptionFilters?.find((filter) => filter.filterName === filterName);
-  return own?.destinationArn === settings().forwarderArn && own.filterPattern === filterPattern();
+  const wait = Math.max(0, nextReadAt - Date.now());
+  nextReadAt = Date.now() + wait + gapBetweenReads;
+  await sleep(wait);
+  try {
+    const found = await logs.send(new DescribeSubscriptionFiltersCommand({ logGroupName }));
+    const own = found.subscriptionFilters?.find((filter) => filter.filterName === filterName);
+    return own?.filterPattern === filterPattern() && own.destinationArn === settings().forwarderArn;
+  } catch (error) {
+    if (isAwsError(error, notFound)) return false;
+    if (isOfWrongClass(error)) return wrongLogClass(logGroupName);
+    throw error;
+  }
 }
 
 export async function subscribe(cluster: string): Promise<Lack | undefined> {
@@ -52,5 +61,9 @@ export async function subscribe(cluster: string): Promise<Lack | undefined> {
 }
 
 export async function unsubscribe(cluster: string): Promise<void> {
-  await logs.send(new DeleteSubscriptionFilterCommand(filterOf(cluster))).catch(ignoring(notFound));
+  await logs
+    .send(new DeleteSubscriptionFilterCommand(filterOf(cluster)))
+    .catch((error: unknown) => {
+      if (!isAwsError(error, notFound) && !isOfWrongClass(error)) throw error;
+    });
 }

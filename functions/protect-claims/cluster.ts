@@ -1,22 +1,14 @@
 import { homeNamespace, protectedLabel, quarantineLabel } from '../../events/names.ts';
 import type { Context, Decision, Key, Slot } from '../shared/chores/chore.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
-import {
-  claimNamespaceOf,
-  namespaceRef,
-  type KubeObject,
-  type Volume,
-} from '../shared/kubernetes/objects.ts';
+import { claimNamespaceOf, namespaceRef, type Volume } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { hasSettings } from '../shared/settings/effective.ts';
 import { slotToPurge } from '../shared/storage/cap.ts';
-import type { ClusterFacts } from '../shared/storage/facts.ts';
 import { coverageOf, emptyList } from '../shared/storage/hold/list.ts';
-import { withExemptClasses, withGlobs, withNamespaces } from '../shared/storage/hold/plan.ts';
 import { holdName } from '../shared/storage/hold/policy.ts';
 import { listOf, readHold } from '../shared/storage/hold/read.ts';
-import { holdStep } from '../shared/storage/hold/steps.ts';
-import { isClusterPaused } from '../shared/storage/pause.ts';
+import { listWrites, readForList, type ListView } from '../shared/storage/hold/whole-list.ts';
 import {
   exemptLabel,
   hasLabel,
@@ -36,19 +28,17 @@ export const clusterKey: Key = {
   name: holdName,
 };
 
-export interface ClusterView extends ClusterFacts {
-  namespaces: KubeObject[];
+export interface ClusterView extends ListView {
   quarantined: Volume[];
 }
 
 export async function readCluster(reader: Reader): Promise<ClusterView> {
-  const hold = await readHold(reader);
-  const namespaces = await reader.listMetadata('Namespace', { lean: true });
+  const view = await readForList(reader);
   const quarantined = await reader.list('PersistentVolume', {
     labels: quarantinedVolumes.labels,
     lean: true,
   });
-  return { hold, namespaces, quarantined, isPaused: await isClusterPaused(reader) };
+  return { ...view, quarantined };
 }
 
 /** By its record alone. Whatever else stops the purge, its namespace's look writes there. */
@@ -67,24 +57,11 @@ function slotIfDue(volume: Volume, { config, now }: Context): Slot[] {
   return slot ? [slot] : [];
 }
 
-export function decideCluster(
-  { hold, namespaces, quarantined, isPaused }: ClusterView,
-  context: Context,
-): Decision {
-  const named = namespaces.map((one): [string, KubeObject] => [one.metadata.name, one]);
-  const list = withNamespaces(
-    withGlobs(listOf(hold), isPaused === true, context),
-    named,
-    { isPaused, mayDrop: false },
-    context,
-  );
-  // A namespace that is listed says for itself that it is not protected.
-  const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
-  const next = need === 'none' ? list : withExemptClasses(list, context);
+export function decideCluster(view: ClusterView, context: Context): Decision {
   return {
-    actions: holdStep(hold, next, need, namespaceRef(homeNamespace)).actions ?? [],
+    actions: listWrites(view, context),
     findings: [],
-    queue: quarantined.flatMap((volume) => slotIfDue(volume, context)),
+    queue: view.quarantined.flatMap((volume) => slotIfDue(volume, context)),
   };
 }
 

@@ -18,6 +18,7 @@ import type { AwsMetric } from '../../functions/shared/aws/telemetry.ts';
 import type { Backbone } from './bus.ts';
 import type { Deployed } from './function.ts';
 import type { Site } from './site.ts';
+import { hasLooks } from './sweep.ts';
 import type { Worker } from './worker.ts';
 
 export interface Watched {
@@ -30,6 +31,7 @@ export interface Watched {
 }
 
 const hourly = { period: Duration.hours(1) };
+const tenMinutes = { period: Duration.minutes(10) };
 
 /** One of the few metrics that the functions count themselves. */
 export function ownMetric({ config }: Site, metricName: AwsMetric, cluster?: string): Metric {
@@ -101,7 +103,26 @@ export function addAlarms(site: Site, watched: Watched): Alarm[] {
     sweep.lambda.metricErrors(hourly),
     "A cluster could not be swept. The sweep's log says which; run kubetender doctor against it.",
   );
-  if (config.chores.includes('collect-claims')) {
+  if (hasLooks(config)) {
+    alarm(
+      'cluster-unreachable',
+      ownMetric(site, 'ClustersUnreachable').with(tenMinutes),
+      "A cluster does not answer, or refuses the look for held volumes. The sweep's log says which; run kubetender doctor against it.",
+      { evaluationPeriods: 2 },
+    );
+  }
+  if (config.chores.includes('protect-claims')) {
+    alarm(
+      'protection-missing',
+      ownMetric(site, 'ProtectionMissing').with(hourly),
+      "PVCs that have opted in are, or were, not protected. The metric's log line names the cluster; run kubetender protect --check there.",
+    );
+    alarm(
+      'holds-pile-up',
+      ownMetric(site, 'HoldsInOneCluster').with({ ...tenMinutes, statistic: 'Maximum' }),
+      'A cluster has had 100 held volumes for some time. Their disks are safe, but they slow the binding of all PVCs. kubetender sweep quarantines them, or says why it cannot.',
+      { threshold: 100, evaluationPeriods: 2 },
+    );
     alarm(
       'quarantine-cap',
       ownMetric(site, 'QuarantineCapReached').with(hourly),
@@ -112,7 +133,7 @@ export function addAlarms(site: Site, watched: Watched): Alarm[] {
     alarm(
       'install-skipped',
       ownMetric(site, 'InstallSkipped').with(hourly),
-      "A deployment skipped a cluster that did not answer or was not ready. The install function's log says which; run kubetender doctor against it.",
+      "A deployment skipped a cluster that did not answer, was not ready or refused a manifest. The install function's log says which; run kubetender doctor against it.",
     );
     alarm(
       'cluster-not-ready',
@@ -127,6 +148,7 @@ export function addAlarms(site: Site, watched: Watched): Alarm[] {
       { threshold: 4 },
     );
   }
+  if (!config.aws.audit) return alarms;
   const hours = silentHours(config);
   if (config.aws.discover) {
     alarm(

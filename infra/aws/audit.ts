@@ -1,9 +1,10 @@
-import { Duration, Stack } from 'aws-cdk-lib/core';
+import { CustomResource, Duration, Stack } from 'aws-cdk-lib/core';
+import { Policy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { CfnPermission } from 'aws-cdk-lib/aws-lambda';
-import { auditLogGroup } from '../../functions/shared/aws/names.ts';
+import { auditLogGroup, subscriptionsPlaceholder } from '../../functions/shared/aws/names.ts';
 import type { Backbone } from './bus.ts';
 import { addFunction, allow, type Deployed } from './function.ts';
-import { arnOf, type Site } from './site.ts';
+import { acknowledge, arnOf, eksClusters, type Site } from './site.ts';
 
 /** `forward-audit`, which `install` subscribes to each EKS cluster's log group. */
 export function addForwarder(site: Site, { bus, deadLetters }: Backbone): Deployed {
@@ -21,4 +22,50 @@ export function addForwarder(site: Site, { bus, deadLetters }: Backbone): Deploy
     sourceArn: arnOf(site, 'logs', `log-group:${auditLogGroup('*')}:*`),
   });
   return deployed;
+}
+
+/**
+ * Lets `install` subscribe the forwarder. The rights are a policy apart, because a deployment that
+ * turns `aws.audit` off deletes that only after the returned resource, whose Delete unsubscribes.
+ */
+export function addSubscriptions(
+  site: Site,
+  installer: Deployed,
+  forwarder: Deployed,
+): CustomResource {
+  const { config } = site;
+  const groupOf = (name: string): string =>
+    arnOf(site, 'logs', `log-group:${auditLogGroup(name)}:*`);
+  const listed = eksClusters(config).map(({ name }) => name);
+  const policy = new Policy(installer.scope, 'SubscriptionRights', {
+    roles: [installer.role],
+    statements: [
+      new PolicyStatement({
+        actions: ['logs:PutSubscriptionFilter'],
+        resources: (config.aws.discover ? ['*'] : listed).map(groupOf),
+      }),
+      new PolicyStatement({
+        actions: ['logs:DescribeSubscriptionFilters', 'logs:DeleteSubscriptionFilter'],
+        resources: [groupOf('*')],
+      }),
+    ],
+  });
+  acknowledge(
+    policy,
+    'IAM5',
+    "A log group has none of its cluster's tags, and outlives its listing.",
+  );
+  const resource = new CustomResource(installer.scope, 'Subscriptions', {
+    resourceType: 'Custom::KubetenderSubscriptions',
+    serviceToken: installer.lambda.functionArn,
+    serviceTimeout: Duration.minutes(15),
+    properties: {
+      Installation: config.name,
+      Cluster: subscriptionsPlaceholder,
+      Clusters: listed,
+      Recorded: 'true',
+    },
+  });
+  resource.node.addDependency(policy, forwarder.scope.node.findChild('Permission'));
+  return resource;
 }

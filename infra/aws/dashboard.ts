@@ -56,7 +56,7 @@ export function addDashboard(
     graph('Notifications that failed', [ownMetric(site, 'NotificationsFailed')]),
   ];
   const queues = [
-    byCluster(site, 'Audit events', 'AuditEvents', 'Sum'),
+    ...(config.aws.audit ? [byCluster(site, 'Audit events', 'AuditEvents', 'Sum')] : []),
     graph(
       'Oldest waiting work, in seconds',
       chores.map(({ name, queue }) => queue.metricApproximateAgeOfOldestMessage({ label: name })),

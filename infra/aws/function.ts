@@ -44,7 +44,7 @@ export function allow(
     role.addToPolicy(new PolicyStatement({ actions, resources, conditions }));
 }
 
-function resourceOf({ node }: lambda.Function): lambda.CfnFunction {
+export function resourceOf({ node }: lambda.Function): lambda.CfnFunction {
   if (node.defaultChild instanceof lambda.CfnFunction) return node.defaultChild;
   throw new Error(`${node.path} has no CloudFormation resource`);
 }

@@ -9,6 +9,7 @@ import { Construct } from 'constructs';
 import { ConfigError, parseConfig, type ConfigInput } from '../../events/config/config.ts';
 import { prefixOf, resourceName } from '../../functions/shared/aws/names.ts';
 import { deadLetterAlarm } from './alarms.ts';
+import { applyBoundary } from './boundary.ts';
 import { addBus, addRule, outcomePattern, type Bus } from './bus.ts';
 import { addLogGroup } from './function.ts';
 import { addLayer } from './layer.ts';
@@ -19,7 +20,7 @@ type Aws = NonNullable<ConfigInput['aws']>;
 
 export interface KubetenderHubProps extends Pick<
   Aws,
-  'notifications' | 'logRetentionDays' | 'archiveDays'
+  'notifications' | 'logRetentionDays' | 'archiveDays' | 'permissionsBoundary'
 > {
   /** The bus is `kubetender-NAME`. By default `hub`. */
   name?: string;
@@ -33,10 +34,11 @@ export interface KubetenderHubProps extends Pick<
 
 function admitSenders(site: Site, { bus }: Bus, props: KubetenderHubProps): void {
   const { organizationId, accounts = [] } = props;
-  function admit(statementId: string, key: string, value: string | string[]): void {
-    new CfnEventBusPolicy(site.scope, statementId, {
+  function admit(id: string, key: string, value: string | string[]): void {
+    new CfnEventBusPolicy(site.scope, id, {
       eventBusName: bus.eventBusName,
-      statementId,
+      // CloudFormation wants it unique among all the buses of the account and region.
+      statementId: resourceName(site.config.name, id),
       statement: {
         Effect: 'Allow',
         Principal: '*',
@@ -123,6 +125,7 @@ export class KubetenderHub extends Construct {
     const { name = 'hub', bundles = packagedBundles, organizationId, accounts, ...aws } = props;
     const config = parseConfig({ name, aws }, "the hub's properties");
     const site: Site = { scope: this, config, bundles, layer: addLayer(this, config) };
+    applyBoundary(site);
     const bus = addBus(site);
     admitSenders(site, bus, { organizationId, accounts });
     addDashboard(site, addOutcomeLog(site, bus));

@@ -5,6 +5,7 @@ import { installationLabel, installedKinds } from '../../functions/install/index
 import { installerUser } from '../../functions/shared/aws/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { allow } from '../../functions/shared/kubernetes/rules.ts';
+import { holdRules } from '../../functions/shared/storage/hold/read.ts';
 
 const apiGroup = 'rbac.authorization.k8s.io';
 
@@ -22,7 +23,7 @@ export function installerManifests({ name }: Config): Manifest[] {
     };
     const listed = installedKinds.filter((one) => kinds[one].namespaced === isAtHome);
     return [
-      { ...common, kind, rules: allow(['list'], listed) },
+      { ...common, kind, rules: [...allow(['list'], listed), ...(isAtHome ? [] : holdRules)] },
       {
         ...common,
         kind: `${kind}Binding`,

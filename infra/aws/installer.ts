@@ -3,15 +3,16 @@ import { CustomResource, Duration, Stack } from 'aws-cdk-lib/core';
 import type { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
 import type { IConstruct } from 'constructs';
 import { userOf } from '../../events/names.ts';
+import { choreNames } from '../../events/routing.ts';
 import type { Settings } from '../../functions/install/index.ts';
 import {
   admissionKeySecret,
-  auditLogGroup,
   discoveredPlaceholder,
   installerUser,
   tokenSecret,
 } from '../../functions/shared/aws/names.ts';
 import { allowInClusters, enrolmentArns } from './access.ts';
+import { addSubscriptions } from './audit.ts';
 import type { Backbone } from './bus.ts';
 import { addFunction, allow, joinNetwork, type Deployed } from './function.ts';
 import { packagedManifests } from './layer.ts';
@@ -30,7 +31,7 @@ import type { Worker } from './worker.ts';
 export interface Enrollees {
   /** The functions that call API servers. */
   users: Deployed[];
-  forwarder: Deployed;
+  forwarder?: Deployed;
   sweep: Worker;
   admission?: { api: HttpApi; admit: Deployed };
 }
@@ -41,8 +42,9 @@ const runMinutes = 5;
 /** It can make itself cluster-admin where it installs, and give the functions only their own users. */
 function grantEntries(site: Site, deployed: Deployed, users: Deployed[]): void {
   const { config, scope } = site;
-  const entryOf = ({ role }: Deployed): string =>
-    arnOf(site, 'eks', `access-entry/*/role/${Stack.of(scope).account}/${role.roleName}/*`);
+  const entryOfRole = (name: string): string =>
+    arnOf(site, 'eks', `access-entry/*/role/${Stack.of(scope).account}/${name}/*`);
+  const entryOf = ({ role }: Deployed): string => entryOfRole(role.roleName);
   const onlyFor = (owners: Deployed[], usernames: string[]): Record<string, object> => ({
     StringEquals: {
       'eks:principalArn': owners.map(({ role }) => role.roleArn),
@@ -54,7 +56,14 @@ function grantEntries(site: Site, deployed: Deployed, users: Deployed[]): void {
   const create = ['eks:CreateAccessEntry'];
   const all = eksClusters(config);
   const names = users.map(({ name }) => userOf(name));
-  allowInClusters(site, deployed, ['eks:DescribeCluster', 'eks:ListAccessEntries'], all);
+  // Only a description shows a cluster's tags. To be refused one would set off security alerts.
+  const described = config.aws.discover ? ['*'] : all.map(({ name }) => name);
+  allow(
+    deployed,
+    ['eks:DescribeCluster'],
+    described.map((name) => arnOf(site, 'eks', `cluster/${name}`)),
+  );
+  allowInClusters(site, deployed, ['eks:ListAccessEntries'], all);
   allowInClusters(site, deployed, create, all, onlyFor(users, names));
   allowInClusters(
     site,
@@ -65,6 +74,10 @@ function grantEntries(site: Site, deployed: Deployed, users: Deployed[]): void {
   );
   // These reach only entries that exist, and must outlast the tags.
   allow(deployed, ['eks:DeleteAccessEntry'], [deployed, ...users].map(entryOf));
+  // The template no longer knows the role of a chore that was dropped.
+  allow(deployed, ['eks:DeleteAccessEntry'], [entryOfRole('*')], {
+    StringEquals: { 'eks:username': [...choreNames, 'admit'].map(userOf) },
+  });
   allow(
     deployed,
     [
@@ -76,25 +89,10 @@ function grantEntries(site: Site, deployed: Deployed, users: Deployed[]): void {
   );
 }
 
-/** A log group has none of its cluster's tags, so IAM can tell groups apart only by name. */
-function grantSubscriptions(site: Site, deployed: Deployed): void {
-  const groupOf = (name: string): string =>
-    arnOf(site, 'logs', `log-group:${auditLogGroup(name)}:*`);
-  const { config } = site;
-  const names = config.aws.discover ? ['*'] : eksClusters(config).map(({ name }) => name);
-  allow(deployed, ['logs:PutSubscriptionFilter'], names.map(groupOf));
-  allow(
-    deployed,
-    ['logs:DescribeSubscriptionFilters', 'logs:DeleteSubscriptionFilter'],
-    [groupOf('*')],
-  );
-}
-
 function grant(site: Site, deployed: Deployed, { bus }: Backbone, enrollees: Enrollees): void {
   const { name, aws } = site.config;
   joinNetwork(site, deployed);
   grantEntries(site, deployed, enrollees.users);
-  grantSubscriptions(site, deployed);
   allow(
     deployed,
     ['ssm:GetParameter', 'ssm:GetParametersByPath', 'ssm:PutParameter', 'ssm:DeleteParameter'],
@@ -103,7 +101,8 @@ function grant(site: Site, deployed: Deployed, { bus }: Backbone, enrollees: Enr
   allow(deployed, ['events:PutEvents'], [bus.eventBusArn]);
   allow(deployed, ['sqs:SendMessage'], [enrollees.sweep.queue.queueArn]);
   allow(deployed, ['cloudformation:DescribeStacks'], [Stack.of(site.scope).stackId]);
-  if (aws.discover) allow(deployed, ['eks:ListClusters', 'cloudwatch:GetMetricData'], ['*']);
+  if (aws.discover) allow(deployed, ['eks:ListClusters'], ['*']);
+  if (aws.discover && aws.audit) allow(deployed, ['cloudwatch:GetMetricData'], ['*']);
   if (enrollees.admission) {
     const secrets = [tokenSecret(name, '*', 'admission'), admissionKeySecret(name)];
     allow(
@@ -115,7 +114,7 @@ function grant(site: Site, deployed: Deployed, { bus }: Backbone, enrollees: Enr
   acknowledge(
     deployed.role,
     'IAM5',
-    "The wildcards cover this installation's own entries, tokens and records, tagged clusters, EKS's log groups, and two reads that take no resource.",
+    "The wildcards cover this installation's own entries, tokens and records, tagged clusters, and the reads by which it discovers them.",
   );
 }
 
@@ -137,12 +136,13 @@ export function addInstaller(
     stackId: stack.stackId,
     roleArn: deployed.role.roleArn,
     roleArns: Object.fromEntries(users.map(({ name, role }) => [userOf(name), role.roleArn])),
-    forwarderArn: forwarder.lambda.functionArn,
+    forwarderArn: forwarder?.lambda.functionArn,
     admissionEndpoint: admission?.api.apiEndpoint,
     isInVpc: site.network !== undefined,
   };
   deployed.lambda.addEnvironment('KUBETENDER_ENROLMENT', stack.toJsonString(settings));
 
+  const subscriptions = forwarder && addSubscriptions(site, deployed, forwarder);
   const names = eksClusters(config).map(({ name }) => name);
   if (config.aws.discover) names.push(discoveredPlaceholder);
   const resources = names.map((name) => {
@@ -154,12 +154,13 @@ export function addInstaller(
         Installation: config.name,
         Cluster: name,
         Recorded: 'true',
-        // These two only make CloudFormation notice a change. The manifests travel in the layer.
+        // These only make CloudFormation notice a change. The manifests travel in the layer.
+        Audit: String(config.aws.audit),
         AdmissionEndpoint: admission?.api.apiEndpoint,
         Digest: createHash('sha256').update(packagedManifests(config, name)).digest('hex'),
       },
     });
-    resource.node.addDependency(forwarder.scope.node.findChild('Permission'));
+    if (subscriptions) resource.node.addDependency(subscriptions);
     if (admission)
       resource.node.addDependency(admission.admit.scope.node.findChild(`Token-${name}`));
     return resource;

@@ -6,14 +6,15 @@ import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { parseConfig, type ConfigInput } from '../../events/config/config.ts';
-import { isFleet } from '../../functions/shared/aws/membership.ts';
+import { hasForwarder, isFleet } from '../../functions/shared/aws/membership.ts';
 import { choresOf } from '../../functions/sweep/index.ts';
 import { hasAdmission } from '../cluster/access.ts';
 import { addAlarms } from './alarms.ts';
 import { addAdmit, addApi, addReceiver } from './api.ts';
 import { addForwarder } from './audit.ts';
+import { applyBoundary } from './boundary.ts';
 import { addBackbone } from './bus.ts';
-import { addChore, addDispatcher } from './chores.ts';
+import { addChore, addDispatcher, orderUpgrade } from './chores.ts';
 import { addDashboard } from './dashboard.ts';
 import { addForwarding } from './forwarding.ts';
 import { addInstaller } from './installer.ts';
@@ -63,22 +64,25 @@ export class Kubetender extends Construct {
       network: network ?? networkIn(config, placeOf(this)),
     };
 
+    applyBoundary(site);
     const backbone = addBackbone(site);
     const chores = choresOf(config).map((chore) => addChore(site, backbone, chore));
     const dispatcher = isFleet(config) ? addDispatcher(site, backbone, chores) : undefined;
     const hasEks = eksClusters(config).length > 0 || config.aws.discover !== undefined;
-    const forwarder = hasEks ? addForwarder(site, backbone) : undefined;
+    const forwarder = hasForwarder(config) ? addForwarder(site, backbone) : undefined;
 
-    const external = externalClusters(config);
-    const api = external.length > 0 || hasAdmission(config) ? addApi(site) : undefined;
+    const audited = config.aws.audit ? externalClusters(config) : [];
+    const api = audited.length > 0 || hasAdmission(config) ? addApi(site) : undefined;
     const receiver =
-      api && external.length > 0 ? addReceiver(site, api, backbone, external) : undefined;
+      api && audited.length > 0 ? addReceiver(site, api, backbone, audited) : undefined;
     const admission = api && hasAdmission(config) ? { api, admit: addAdmit(site, api) } : undefined;
 
-    const sweep = addSweep(site, backbone);
+    const sweep = addSweep(site, backbone, dispatcher);
     const users = [...chores, sweep, ...(admission ? [admission.admit] : [])];
-    const installer =
-      forwarder && addInstaller(site, backbone, { users, forwarder, sweep, admission });
+    const installer = hasEks
+      ? addInstaller(site, backbone, { users, forwarder, sweep, admission })
+      : undefined;
+    orderUpgrade(chores, installer?.resources ?? []);
     scheduleSweeps(site, backbone, sweep, installer?.resources ?? []);
 
     const { notifications, forwardTo } = config.aws;

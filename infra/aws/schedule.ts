@@ -6,9 +6,10 @@ import { allow, type Deployed } from './function.ts';
 
 /** Invokes a function with `{"fleet": true}`, at once and then every so many minutes. */
 export function addSchedule(
-  deployed: Deployed,
+  deployed: Pick<Deployed, 'scope' | 'name' | 'lambda'>,
   minutes: number,
   { queueArn }: IQueue,
+  more: object = {},
 ): CfnSchedule {
   const role = new Role(deployed.scope, 'SchedulerRole', {
     assumedBy: new ServicePrincipal('scheduler.amazonaws.com', {
@@ -24,7 +25,7 @@ export function addSchedule(
     target: {
       arn: deployed.lambda.functionArn,
       roleArn: role.roleArn,
-      input: JSON.stringify({ fleet: true }),
+      input: JSON.stringify({ fleet: true, ...more }),
       deadLetterConfig: { arn: queueArn },
     },
   });

@@ -13,10 +13,10 @@ export function addWorker(
   site: Site,
   { deadLetters }: Backbone,
   name: string,
-  { timeoutSeconds = 60, batchSize = 10, maxReceiveCount = 5 } = {},
+  { timeoutSeconds = 60, batchSize = 10, windowSeconds = 0, maxReceiveCount = 5 } = {},
 ): Worker {
   const queue = addQueue(site, name, {
-    visibilityTimeout: Duration.seconds(6 * timeoutSeconds),
+    visibilityTimeout: Duration.seconds(6 * timeoutSeconds + windowSeconds),
     deadLetterQueue: { queue: deadLetters['dead-work'], maxReceiveCount },
   });
   const deployed = addFunction(site, name, {
@@ -25,9 +25,9 @@ export function addWorker(
     recursiveLoop: RecursiveLoop.ALLOW,
   });
   deployed.lambda.addEventSource(
-    // No batch window: on a quiet queue it adds up to 20 seconds.
     new SqsEventSource(queue, {
       batchSize,
+      maxBatchingWindow: windowSeconds > 0 ? Duration.seconds(windowSeconds) : undefined,
       maxConcurrency: site.config.aws.concurrency,
       reportBatchItemFailures: batchSize > 1,
     }),

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import {
   AttachVolumeCommand,
   CreateVolumeCommand,
@@ -108,6 +111,22 @@ test.each(['scan', 'claims'])(
     expect(detached.filter(({ fix }) => fix)).toEqual([]);
   },
 );
+
+test('a volume of EKS Auto Mode is found where the account hides managed resources', async () => {
+  const ec2 = createServer(async (request, response) => {
+    const isAsked =
+      new URLSearchParams(await text(request)).get('IncludeManagedResources') === 'true';
+    const tagSet = '<item><key>CSIVolumeName</key><value>pvc-1</value></item>';
+    const volume = `<item><volumeId>vol-managed</volumeId><tagSet>${tagSet}</tagSet></item>`;
+    response.end(
+      `<DescribeVolumesResponse><volumeSet>${isAsked ? volume : ''}</volumeSet></DescribeVolumesResponse>`,
+    );
+  });
+  await once(ec2.listen(0, '127.0.0.1'), 'listening');
+  const env = { AWS_ENDPOINT_URL: `http://127.0.0.1:${ec2.address().port}` };
+  const { detached } = await report(['scan'], env).finally(() => ec2.close());
+  expect(detached.map(({ object }) => object.name)).toContain('vol-managed');
+});
 
 test('an EC2 that does not answer is listed as unseen', async () => {
   const { detached, unseen } = await report(['scan'], { AWS_ENDPOINT_URL: 'http://127.0.0.1:1' });

@@ -28,7 +28,7 @@ beforeAll(async () => {
       { name: 'trial', dryRun: true, install: false },
       ...['edge', 'other-edge'].map((name) => ({ name, external: true })),
     ],
-    chores: ['pin-images', 'reconcile-claims', 'collect-claims'],
+    chores: ['pin-images', 'protect-claims', 'reconcile-claims', 'collect-claims'],
     registries: { insecure: [registry] },
     claims: { quarantinesPerHour: 0 },
     aws: { notifications: {} },
@@ -204,11 +204,10 @@ describe('running', () => {
     await world.create(statefulSet(namespace, 'db'));
     await eventually(async () => {
       await stack.functions.sweep.invoke({ cluster: 'prod' });
-      expect(logOf('sweep')).toContainEqual(
-        expect.objectContaining({ cluster: 'prod', ProtectedGib: expect.any(Number) }),
-        expect.objectContaining({ cluster: 'prod', UnprotectedClaims: 0 }),
-        expect.objectContaining({ cluster: 'prod', LastContact: expect.any(Number) }),
-      );
+      for (const metric of ['ProtectedGib', 'LastContact'])
+        expect(logOf('sweep')).toContainEqual(
+          expect.objectContaining({ cluster: 'prod', [metric]: expect.any(Number) }),
+        );
     });
   });
 

@@ -3,6 +3,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { userOf } from '../../events/names.ts';
+import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { kubetender, run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { workload } from '../support/manifests.ts';
@@ -11,6 +12,7 @@ import { startAccount } from './support/account.ts';
 
 const tags = { kubetender: 'enabled' };
 const users = ['kubetender-install', ...['admit', 'pin-images', 'sweep'].map(userOf)];
+const fiveFilters = ['one', 'two', 'three', 'four', 'five'];
 const world = worldOf(() => account);
 let account, eks, gateway, stack;
 
@@ -186,7 +188,8 @@ test('each cluster that is not ready gets one finding that says what it lacks, a
   eks.add('dark', { tags }).isDark = true;
   eks.add('young', { tags, status: 'CREATING', endpoint: undefined });
   const full = eks.add('full', { tags });
-  for (const filterName of ['one', 'two']) full.filters.set(filterName, { filterName });
+  for (const filterName of fiveFilters) full.filters.set(filterName, { filterName });
+  eks.add('thrifty', { tags, version: '1.29' }).logClass = 'INFREQUENT_ACCESS';
   await runInstall();
   await runInstall();
   const findingsOf = (name) => outcomesOf(name).filter(({ severity }) => severity);
@@ -194,6 +197,7 @@ test('each cluster that is not ready gets one finding that says what it lacks, a
     old: /Kubernetes 1.29.*no access entries/,
     private: /endpoint is private.*aws.networks/,
     fenced: /admits only 192.0.2.0\/24/,
+    thrifty: /Kubernetes 1.29.*not of the Standard log class/,
     dark: /does not answer/,
     full: /no room for another subscription/,
   })) {
@@ -279,12 +283,104 @@ test('deleting the stack takes out the discovered clusters, and one that is sile
   expect([await stateOf(cluster), await stateOf(dark)]).toEqual([untouched, untouched]);
 });
 
-test('IAM refused only the descriptions of clusters without the tags', () => {
-  const refused = gateway.calls.filter(({ allowed }) => !allowed);
-  expect(new Set(refused.map(({ action }) => action))).toEqual(new Set(['eks:DescribeCluster']));
-  expect(
-    refused.filter(({ context }) => context['aws:ResourceTag/kubetender'] === 'enabled'),
-  ).toEqual([]);
+test('a log group of the Infrequent Access class fails no deployment, and leaves its cluster to sweeps', async () => {
+  const cluster = Object.assign(eks.add('listed'), { logClass: 'INFREQUENT_ACCESS' });
+  expect(await stack.customResource('Create', 'listed')).toMatchObject({ Status: 'SUCCESS' });
+  expect(await stateOf(cluster)).toEqual({ ...enrolled(cluster), isSubscribed: false });
+  expect(outcomesOf('listed').at(-1).message).toContain('not of the Standard log class');
+  expect(await stack.customResource('Delete', 'listed')).toMatchObject({ Status: 'SUCCESS' });
+  expect(await stateOf(cluster)).toEqual(untouched);
+});
+
+test('a cluster that keeps failing fails neither an update nor a rollback', async () => {
+  eks.add('listed');
+  await stack.customResource('Create', 'listed');
+  gateway.world.before = ({ action }) =>
+    action.startsWith('eks:') && { status: 400, type: 'InvalidParameterException', body: {} };
+  const skips = () => account.logOf('install').filter((line) => line.InstallSkipped).length;
+  const before = skips();
+  for (const [stackStatus, type, Status] of [
+    ['UPDATE_IN_PROGRESS', 'Update', 'SUCCESS'],
+    ['UPDATE_ROLLBACK_IN_PROGRESS', 'Update', 'SUCCESS'],
+    ['ROLLBACK_IN_PROGRESS', 'Delete', 'SUCCESS'],
+    ['DELETE_IN_PROGRESS', 'Delete', 'FAILED'],
+  ]) {
+    gateway.world.stackStatus = stackStatus;
+    expect(await stack.customResource(type, 'listed')).toMatchObject({ Status });
+  }
+  await eventually(() => expect(skips()).toBe(before + 3));
+  gateway.world.before = undefined;
+  await stack.customResource('Delete', 'listed');
+});
+
+test('a certificate authority that was rotated is recorded, and taking the cluster out asks for the newest', async () => {
+  const cluster = eks.add('rotated', { tags });
+  const { certificateAuthority } = cluster.described;
+  const [own, other] = [atob(certificateAuthority.data), selfSignedCertificate(['127.0.0.1']).cert];
+  await runInstall();
+  certificateAuthority.data = btoa(`${own}\n${other}`);
+  await runInstall();
+  const [{ Name, Value }] = await records();
+  const record = JSON.parse(Value);
+  expect(record.access.ca).toContain(other);
+
+  record.access.ca = other;
+  const outdated = { Name, Value: JSON.stringify(record), Type: 'String', Overwrite: true };
+  await stack.aws('ssm', 'PutParameter', outdated);
+  cluster.described.tags = {};
+  await runInstall();
+  expect(await stateOf(cluster)).toEqual(untouched);
+});
+
+test('a policy that denies describing an enrolled cluster does not take it out', async () => {
+  const cluster = eks.add('hidden', { tags });
+  await runInstall();
+  gateway.world.before = ({ action, resource }) =>
+    action === 'eks:DescribeCluster' &&
+    resource.endsWith('/hidden') && { status: 403, type: 'AccessDeniedException', body: {} };
+  await expect(runInstall()).rejects.toThrow('left to the next run');
+  expect(await stateOf(cluster)).toEqual(enrolled(cluster));
+});
+
+test('a Delete finds what its Create recorded, though Parameter Store shows each write late', async () => {
+  const cluster = eks.add('listed');
+  let [stale, staleReads] = [undefined, 0];
+  gateway.world.before = async ({ action, input }) => {
+    if (input?.Name !== parameter('clusters/listed')) return undefined;
+    if (action === 'ssm:GetParameter') return staleReads-- > 0 ? stale : undefined;
+    const absent = { status: 400, type: 'ParameterNotFound', body: {} };
+    if (staleReads <= 0)
+      stale = await stack.aws('ssm', 'GetParameter', { Name: input.Name }).then(
+        (body) => ({ body }),
+        () => absent,
+      );
+    staleReads = 3;
+    return undefined;
+  };
+  await stack.customResource('Create', 'listed');
+  expect(JSON.parse((await records())[0].Value)).toMatchObject({
+    access: expect.anything(),
+    enrolledAt: expect.anything(),
+  });
+  await stack.customResource('Delete', 'listed');
+  expect(await stateOf(cluster)).toEqual(untouched);
+});
+
+test('a run spreads its reads of subscriptions, of which an account may make five a second', async () => {
+  const from = gateway.calls.length;
+  for (let index = 0; index < 8; index++) eks.add(`old-${index}`, { tags, version: '1.29' });
+  const startedAt = Date.now();
+  await runInstall();
+  const reads = gateway.calls
+    .slice(from)
+    .filter(({ action }) => action === 'logs:DescribeSubscriptionFilters');
+  expect(reads.length).toBeGreaterThanOrEqual(8);
+  for (const [index, { at }] of reads.entries())
+    expect(at - startedAt).toBeGreaterThanOrEqual(index * 200);
+});
+
+test('IAM refused install nothing, whatever the tags of a cluster', () => {
+  expect(gateway.calls.filter(({ by, allowed }) => by === 'install' && !allowed)).toEqual([]);
 });
 
 describe('doctor --preflight', () => {
@@ -295,15 +391,30 @@ describe('doctor --preflight', () => {
   afterEach(() => (gateway.world.concurrency = 1000));
 
   test('passes for clusters that are ready, with no kubeconfig', async () => {
-    eks.add('listed');
+    const { filters } = eks.add('listed');
+    for (const filterName of fiveFilters.slice(1)) filters.set(filterName, { filterName });
     expect(await preflight()).toMatchObject({ code: 0 });
+  });
+
+  test('finds a log group of the Infrequent Access class, which a stack without audit events can have', async () => {
+    eks.add('listed', { logging: {} }).logClass = 'INFREQUENT_ACCESS';
+    expect(await preflight()).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/failed +subscription.*not of the Standard log class/),
+    });
+    const lean = join(account.folder, 'lean.json');
+    writeFileSync(lean, JSON.stringify({ ...account.config, aws: { audit: false } }));
+    expect(await preflight('--config', lean)).toMatchObject({
+      code: 0,
+      stdout: expect.not.stringMatching(/audit|subscription/),
+    });
   });
 
   test('names all that is lacking, and its commands work when pasted in order', async () => {
     eks.add('listed', { accessConfig: { authenticationMode: 'CONFIG_MAP' }, logging: {} });
     const vpc = { publicAccessCidrs: ['192.0.2.0/24'], controlPlaneEgressMode: 'CUSTOMER_ROUTED' };
     const { filters } = eks.add('tagged', { tags, version: '1.29', resourcesVpcConfig: vpc });
-    for (const filterName of ['one', 'two']) filters.set(filterName, { filterName });
+    for (const filterName of fiveFilters) filters.set(filterName, { filterName });
     eks.add('stranger', { version: '1.20' });
     gateway.world.concurrency = 10;
     const { code, stdout } = await preflight();

@@ -1,6 +1,7 @@
 import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parseConfig } from '../../events/config/config.ts';
 import { choreNames } from '../../events/routing.ts';
 import { projectRoot } from '../../infra/build/bundle.ts';
 import { run } from '../support/command.ts';
@@ -13,6 +14,9 @@ const longName = (index) => `cluster-${index}-`.padEnd(100, 'x');
 const one = [{ name: 'prod' }];
 
 const hubBus = 'arn:aws:events:eu-west-1:222222222222:event-bus/kubetender-hub';
+
+const boundaryArn = `arn:aws:iam::${account}:policy/teams/bounds`;
+const mixed = [...one, { name: 'edge', external: true }];
 
 const configs = {
   fleet: {
@@ -38,11 +42,23 @@ const configs = {
     aws: {
       discover: { tags: { kubetender: 'enabled', team: 'a' } },
       ecrPullThrough: true,
+      permissionsBoundary: 'teams/bounds',
       forwardTo: hubBus,
       notifications: { slackSecret: 'slack' },
     },
   },
-  hub: { hub: { organizationId: 'o-0123456789', notifications: { webhookSecret: 'hook' } } },
+  audited: { clusters: mixed, aws: { discover: { tags: { a: 'b' } } } },
+  lean: {
+    clusters: mixed,
+    aws: { discover: { tags: { a: 'b' } }, audit: false, admission: false },
+  },
+  hub: {
+    hub: {
+      permissionsBoundary: boundaryArn,
+      organizationId: 'o-0123456789',
+      notifications: { webhookSecret: 'hook' },
+    },
+  },
   own: {
     stack: { env: { account, region } },
     clusters: one,
@@ -60,6 +76,10 @@ const mistakes = [
   ['aws.discover: needs aws.install', { aws: { discover: { tags: { a: 'b' } }, install: false } }],
   ['not the URL itself', { clusters: one, aws: { notifications: { slackSecret: 'https://a/b' } } }],
   ['organizationId: expected', { hub: { organizationId: '*' } }],
+  [
+    'name or ARN of a managed policy',
+    { clusters: one, aws: { permissionsBoundary: `arn:aws:iam::${account}:role/a` } },
+  ],
   ['aws.concurrency', { clusters: one, aws: { concurrency: 1 } }],
   ['aws.logRetentionDays', { clusters: one, aws: { logRetentionDays: 2 } }],
   ['clusters[0].install', { clusters: [{ name: 'a', external: true, install: true }] }],
@@ -101,7 +121,7 @@ test('cdk synth yields the whole path for the example cluster, offline', async (
   expect(await cdk()).toMatchObject({ code: 0 });
   const path = join(folder, 'cli/kubetender.template.json');
   const { all } = resolveTemplate(JSON.parse(readFileSync(path, 'utf8')));
-  const chores = ['pin-images', 'reconcile-claims', 'collect-claims'];
+  const { chores } = parseConfig({});
   expect(
     all('Lambda::Function')
       .map(({ FunctionName }) => FunctionName)
@@ -112,9 +132,10 @@ test('cdk synth yields the whole path for the example cluster, offline', async (
       .sort(),
   );
   expect(all('Custom::KubetenderManifests')).toMatchObject([{ Cluster: 'example' }]);
-  expect(all('Events::Rule')).toHaveLength(6);
+  expect(all('Events::Rule')).toHaveLength(2 * chores.length);
   expect(all('Scheduler::Schedule').map(({ ScheduleExpression }) => ScheduleExpression)).toEqual([
     'rate(60 minutes)',
+    'rate(5 minutes)',
     'rate(5 minutes)',
   ]);
 });
@@ -151,7 +172,7 @@ test('cdk-nag does object to a careless stack', () => {
 });
 
 test('cfn-lint passes', async () => {
-  const paths = ['fleet', 'own', 'discovering', 'hub'].map((name) => stackOf(name).path);
+  const paths = ['fleet', 'own', 'discovering', 'lean', 'hub'].map((name) => stackOf(name).path);
   const lint = ['-c', 'from cfnlint.runner import main; main()', ...paths];
   expect(await run(join(await awsTools(), 'python'), lint)).toEqual({
     code: 0,
@@ -310,13 +331,21 @@ describe('IAM', () => {
     'eks:username': username,
   });
 
+  test('only install may describe a cluster without the tags', async () => {
+    expect(await whoMay('discovering', 'eks:DescribeCluster', any)).toEqual(['install']);
+    expect(await whoMay('discovering', 'eks:DescribeCluster', any, tagged)).toContain('sweep');
+  });
+
+  test("the installer may delete a dropped chore's entry, and no stranger's", async () => {
+    const ofRole = arn('eks', `access-entry/prod/role/${account}/gone/1`);
+    const remove = (user) =>
+      whoMay('own', 'eks:DeleteAccessEntry', ofRole, { 'eks:username': user });
+    expect([await remove('kubetender:teardown'), await remove('admin')]).toEqual([['install'], []]);
+  });
+
   test('discovery reaches only clusters that have all the tags', async () => {
     const own = entry('discovering', 'install', 'kubetender-install');
-    for (const action of [
-      'eks:DescribeCluster',
-      'eks:ListAccessEntries',
-      'eks:CreateAccessEntry',
-    ]) {
+    for (const action of ['eks:ListAccessEntries', 'eks:CreateAccessEntry']) {
       expect(await whoMay('discovering', action, any, { ...own, ...tagged })).toContain('install');
       for (const tags of [{}, { ...tagged, 'aws:ResourceTag/team': 'b' }])
         expect(await whoMay('discovering', action, any, { ...own, ...tags })).toEqual([]);
@@ -350,14 +379,75 @@ describe('IAM', () => {
   });
 });
 
-test('an upgrade from release 0.1 keeps what holds state, and the outputs', () => {
-  const released = JSON.parse(
-    readFileSync(join(projectRoot, 'test/aws/released-0.1.json'), 'utf8'),
-  );
-  const { Resources, Outputs } = stackOf('fleet').template;
-  expect({ Resources, Outputs }).toMatchObject(released);
-  expect(Object.keys(Outputs)).toEqual(expect.arrayContaining(['Endpoint', 'TopicArn']));
-  expect(resourcesOf('fleet').all('Events::Archive')[0]).not.toHaveProperty('KmsKeyIdentifier');
+test.each(['0.1', '0.2'])(
+  'an upgrade from release %s keeps what holds state, and the outputs',
+  (release) => {
+    const released = JSON.parse(
+      readFileSync(join(projectRoot, `test/aws/released-${release}.json`), 'utf8'),
+    );
+    const { Resources, Outputs } = stackOf('fleet').template;
+    expect({ Resources, Outputs }).toMatchObject(released);
+    expect(Object.keys(Outputs)).toEqual(expect.arrayContaining(['Endpoint', 'TopicArn']));
+    expect(resourcesOf('fleet').all('Events::Archive')[0]).not.toHaveProperty('KmsKeyIdentifier');
+  },
+);
+
+test('an upgrade puts the hold in force, then replaces collect-claims, and then starts protect-claims', () => {
+  const { Resources } = stackOf('audited').template;
+  const { all } = resourcesOf('audited');
+  const idOf = (name) =>
+    all('Lambda::Function').find(({ FunctionName }) => FunctionName.endsWith(name)).id;
+  const enrolments = all('Custom::KubetenderManifests').map(({ id }) => id);
+  expect(enrolments).toHaveLength(2);
+  expect(Resources[idOf('collect-claims')].DependsOn).toEqual(expect.arrayContaining(enrolments));
+  expect(Resources[idOf('protect-claims')].DependsOn).toContain(idOf('collect-claims'));
+});
+
+describe('without audit events and admission', () => {
+  test('there is no forwarder, right to logs, alarm on silence or public endpoint', () => {
+    const traces =
+      /forward-audit|receive-audit|SubscriptionFilter|GetMetricData|audit-silent|ApiGateway|Lambda::Permission|Lambda::Url/g;
+    const tracesIn = (name) => new Set(JSON.stringify(stackOf(name).template).match(traces));
+    expect([tracesIn('lean').size, tracesIn('audited').size]).toEqual([0, 7]);
+  });
+
+  test('queues, bus, archive, roles, records and enrolments are the same resources', () => {
+    const [audited, lean] = ['audited', 'lean'].map((name) => stackOf(name).template.Resources);
+    const isKept = ([id, { Type }]) =>
+      /SQS::Queue$|EventBus|Archive|SSM|Manifests/.test(Type) ||
+      (/LogGroup|IAM::Role/.test(Type) && !/audit|admit|Api/.test(id));
+    const kept = Object.entries(audited).filter(isKept);
+    expect(kept.length).toBeGreaterThan(20);
+    for (const [id, { Type, Properties }] of kept)
+      expect(lean[id]).toMatchObject(Type.startsWith('Custom') ? { Type } : { Type, Properties });
+  });
+
+  test('the rights to unsubscribe outlast the resource that does it', () => {
+    const { all } = resourcesOf('audited');
+    const [{ id }] = all('Custom::KubetenderSubscriptions');
+    const rights = all('IAM::Policy').filter((one) =>
+      JSON.stringify(one).includes('DeleteSubscriptionFilter'),
+    );
+    expect(rights).toHaveLength(1);
+    expect(stackOf('audited').template.Resources[id].DependsOn).toContain(rights[0].id);
+    expect(stackOf('lean').template.Resources).not.toHaveProperty(rights[0].id);
+  });
+});
+
+test.each(['discovering', 'hub'])('the permissions boundary is on every role of "%s"', (name) => {
+  const boundaries = resourcesOf(name)
+    .all('IAM::Role')
+    .map((role) => role.PermissionsBoundary);
+  expect(new Set(boundaries)).toEqual(new Set([boundaryArn]));
+});
+
+test('each chore takes a burst in one batch', () => {
+  const mappings = resourcesOf('fleet').all('Lambda::EventSourceMapping');
+  for (const chore of choreNames)
+    expect(mappings.find((one) => shortName(one) === chore)).toMatchObject({
+      BatchSize: 100,
+      MaximumBatchingWindowInSeconds: 2,
+    });
 });
 
 test('outcomes are forwarded under a role, to a hub that admits only its organization', () => {
@@ -373,6 +463,7 @@ test('outcomes are forwarded under a role, to a hub that admits only its organiz
   expect(hub('Events::EventBusPolicy').map(({ Statement }) => Statement.Condition)).toEqual([
     { StringEquals: { 'aws:PrincipalOrgID': 'o-0123456789' } },
   ]);
+  expect(hub('Events::EventBusPolicy')[0].StatementId).toBe('kubetender-hub-Organization');
   expect(hub('Events::Rule').map((rule) => rule.EventPattern)).toContainEqual(EventPattern);
   expect(hub('CloudWatch::Dashboard')[0].DashboardBody).toContain(
     'by account, region, detail.cluster',
@@ -407,7 +498,9 @@ test('every place that can drop work has a dead-letter queue, and every such que
     const { Timeout, RecursiveLoop } = functions.find(
       (one) => one.FunctionName === mapping.FunctionName,
     );
-    expect(queue.VisibilityTimeout).toBeGreaterThanOrEqual(6 * Timeout);
+    expect(queue.VisibilityTimeout).toBeGreaterThanOrEqual(
+      6 * Timeout + (mapping.MaximumBatchingWindowInSeconds ?? 0),
+    );
     expect(RecursiveLoop).toBe('Allow');
     expect(mapping).toMatchObject({
       ...(mapping.BatchSize > 1 && { FunctionResponseTypes: ['ReportBatchItemFailures'] }),

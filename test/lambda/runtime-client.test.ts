@@ -1,6 +1,7 @@
 // The built bundles under aws-lambda-ric on Node 24, frozen with SIGSTOP between invocations.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { parseConfig } from '../../events/config/config.ts';
 import { startAccount } from '../aws/support/account.ts';
 import { eventually } from '../support/eventually.ts';
 import { workload } from '../support/manifests.ts';
@@ -118,7 +119,11 @@ test('a change goes from the audit log through dispatch and a chore to a notific
   expect(await stack.functions['receive-audit'].invoke(unsigned)).toMatchObject({
     statusCode: 401,
   });
-  for (const name of ['reconcile-claims', 'collect-claims'])
+  expect(await stack.functions.sweep.invoke({ cluster: 'prod', only: 'held' })).toEqual({
+    held: 0,
+    exposed: 0,
+  });
+  for (const name of parseConfig(account.config).chores)
     expect(await stack.functions[name].invoke({ Records: [] })).toEqual({ batchItemFailures: [] });
   expect(stack.state.problems).toEqual([]);
 });

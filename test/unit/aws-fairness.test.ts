@@ -8,7 +8,7 @@ import { createFleet } from '../../functions/shared/aws/fleet.ts';
 import { UnreachableError } from '../../functions/shared/kubernetes/errors.ts';
 import { choreHandler } from '../../functions/shared/runtime/chore-handler.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
-import { sweepMessages } from '../../functions/sweep/fan-out.ts';
+import { callClusters, sweepMessages } from '../../functions/sweep/fan-out.ts';
 
 const errors = new Set();
 const log = { ...silentLog, error: (_, { error }) => errors.add(error) };
@@ -26,11 +26,11 @@ function clusterNamed(name, { timeout = 30_000 } = {}) {
   };
   const [one, many] = [answering(undefined), answering([])];
   const reads = { get: one, request: one, list: many, listMetadata: many, select: many };
-  return { ...reads, with: (options) => clusterNamed(name, options) };
+  return { ...reads, now: () => new Date(), with: (options) => clusterNamed(name, options) };
 }
 
 /** A group with 30 messages in flight and a tenth of all is served last. A failed one stays in flight. */
-function createQueue(onDone) {
+function createQueue(size, onDone) {
   const [waiting, inFlight] = [[], new Map()];
   const move = (group, by) => inFlight.set(group, (inFlight.get(group) ?? 0) + by);
   return {
@@ -41,7 +41,7 @@ function createQueue(onDone) {
         const isNoisy = ({ group }) => group && inFlight.get(group) >= Math.max(30, total / 10);
         const batch = [...waiting.filter((one) => !isNoisy(one)), ...waiting.filter(isNoisy)].slice(
           0,
-          10,
+          size,
         );
         for (const one of batch) move(waiting.splice(waiting.indexOf(one), 1)[0].group, 1);
         const Records = batch.map(({ body }, index) => ({ messageId: String(index), body }));
@@ -63,11 +63,21 @@ function createQueue(onDone) {
 }
 
 /** How many seconds each change in a healthy cluster waited, over five minutes. */
-async function simulate({ hasGroups }) {
+async function simulate({ hasGroups = true, flood = 0, hasSilent = false, isKnown = false }) {
+  errors.clear();
   jest.useFakeTimers({ doNotFake: ['nextTick', 'queueMicrotask'] });
   const [waits, state] = [new Map(), { isRunning: true }];
-  const intake = createQueue();
-  const queue = createQueue(({ id, time }) => {
+  let unreachable = [];
+  if (isKnown) {
+    const calls = {
+      connect: async (name) => ({ cluster: clusterNamed(name) }),
+      send: async () => undefined,
+    };
+    void callClusters(config, names, new Set(), calls).then((found) => (unreachable = found));
+    await jest.advanceTimersByTimeAsync(60_000);
+  }
+  const intake = createQueue(10);
+  const queue = createQueue(100, ({ id, time }) => {
     if (waits.has(id)) waits.set(id, (Date.now() - Date.parse(time)) / 1000);
   });
   const enqueue = async (_, messages) =>
@@ -75,7 +85,15 @@ async function simulate({ hasGroups }) {
       ...messages.map(({ body, group }) => ({ body, group: hasGroups && group })),
     );
   for (let copy = 0; copy < config.aws.concurrency; copy++) {
-    void intake.work(dispatchHandler({ log, chores: () => ['pin-images'], enqueue }), state);
+    void intake.work(
+      dispatchHandler({
+        log,
+        chores: () => ['pin-images'],
+        unreachable: async () => new Set(unreachable),
+        enqueue,
+      }),
+      state,
+    );
     const connect = createFleet(
       async (name) => ({ name, config, cluster: clusterNamed(name) }),
       log,
@@ -105,27 +123,35 @@ async function simulate({ hasGroups }) {
     intake.waiting.push({ body: JSON.stringify(event) });
     if (healthy.includes(cluster)) waits.set(id, Infinity);
   }
-  for (let count = 0; count < 3000; count++) change(flooder);
+  for (let count = 0; count < flood; count++) change(flooder);
   for (let second = 0; second < 300; second++) {
     if (second < healthy.length) change(healthy[second]);
-    if (second % 3 === 0) change(silent[(second / 3) % 10]);
+    if (hasSilent && second % 3 === 0) change(silent[(second / 3) % 10]);
     await jest.advanceTimersByTimeAsync(1000);
   }
   state.isRunning = false;
   jest.useRealTimers();
-  expect([...errors]).toEqual(['timed out']);
+  expect([...errors]).toEqual(hasSilent && !isKnown ? ['timed out'] : []);
   return [...waits.values()].sort((one, other) => one - other);
 }
 
-test('a flood and ten silent clusters starve none of the other 189', async () => {
-  const waits = await simulate({ hasGroups: true });
-  expect(waits).toHaveLength(189);
-  expect(waits.at(-1)).toBeLessThan(120);
+test('ten clusters that are known not to answer cost the other 189 nothing', async () => {
+  expect(await simulate({ hasSilent: true, isKnown: true })).toEqual(await simulate({}));
 });
 
-test('without message groups, the same flood does starve them', async () => {
-  const waits = await simulate({ hasGroups: false });
-  expect(waits[94]).toBeGreaterThan(120);
+test('until that is known, they delay the others by seconds', async () => {
+  const waits = await simulate({ hasSilent: true });
+  console.log(waits[94], waits.at(-1), (await simulate({}))[94]);
+  expect(waits).toHaveLength(189);
+  expect(waits.at(-1)).toBeLessThan(15);
+});
+
+test('a flood starves no other cluster, as it does without message groups', async () => {
+  const flood = 6000;
+  const [fair, unfair] = [await simulate({ flood }), await simulate({ flood, hasGroups: false })];
+  console.log(fair[94], fair.at(-1), unfair[94]);
+  expect(fair.at(-1)).toBeLessThan(120);
+  expect(unfair[94]).toBeGreaterThan(120);
 });
 
 test("each cluster's sweep is a message of its own, and all are spread over a quarter of the interval", () => {

@@ -3,9 +3,10 @@ import { minute, second } from '../../../events/duration.ts';
 import { createCluster, type Cluster } from '../kubernetes/cluster.ts';
 import { ApiError, CredentialsError, UnreachableError } from '../kubernetes/errors.ts';
 import type { Log, Platform, Target } from '../runtime/platform.ts';
+import { ignoring } from './clients/options.ts';
 import { installedConfig } from './environment.ts';
 import { externalConnection } from './external.ts';
-import { listedAs } from './membership.ts';
+import { hasTags, listedAs } from './membership.ts';
 import { credentialsSecret } from './names.ts';
 
 /** How soon a new endpoint or certificate authority is noticed, if nothing fails before. */
@@ -13,10 +14,19 @@ const connectionLifetime = 60 * minute;
 
 /** Clusters share queues, so waiting out a dead one in every batch would hold up the others. */
 const firstRest = 30 * second;
-const longestRest = 5 * minute;
+const longestRest = 4 * minute;
 
-/** A cluster that was silent must answer this fast before it is given work again. */
-const probeTimeout = 2 * second;
+/** A cluster must answer this fast before it is given work, whose requests may wait for 30 s. */
+const probeTimeouts = { atFirst: 5 * second, afterSilence: 2 * second };
+
+/** Throws an UnreachableError unless the API server answers in time. A refusal is an answer. */
+export async function probe(cluster: Cluster, timeout: number, attempts = 1): Promise<void> {
+  try {
+    await cluster.with({ timeout, attempts }).request({ method: 'GET', path: '/version' });
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+  }
+}
 
 /** Reaches the installation's clusters as one function's user. */
 export function reachAs(functionName: string): Platform['connect'] {
@@ -28,9 +38,12 @@ export function reachAs(functionName: string): Platform['connect'] {
       return { name, config, cluster: createCluster(await externalConnection(secret)) };
     }
     if (!listed && !config.aws.discover) return undefined;
-    const { accessTo, describeServed, eksConnection } = await import('./clients/eks.ts');
-    const described = await describeServed(config, name);
-    if (described)
+    const { accessTo, describeCluster, eksConnection } = await import('./clients/eks.ts');
+    // IAM lets a function describe an unlisted cluster only while that has the tags.
+    const described = await describeCluster(name).catch(
+      ignoring(...(listed ? [] : ['AccessDeniedException'])),
+    );
+    if (described && (listed || hasTags(config, described.tags)))
       return { name, config, cluster: createCluster(eksConnection(name, accessTo(described))) };
     if (!listed) return undefined;
     throw new CredentialsError(
@@ -48,6 +61,7 @@ function guarded(cluster: Cluster, guard: Guard): Cluster {
     list: (kind, query) => guard(() => cluster.list(kind, query)),
     listMetadata: (kind, query) => guard(() => cluster.listMetadata(kind, query)),
     select: (kind, query, pick) => guard(() => cluster.select(kind, query, pick)),
+    request: (request) => guard(() => cluster.request(request)),
     write: (write, options) => guard(() => cluster.write(write, options)),
     with: (options) => guarded(cluster.with(options), guard),
   };
@@ -78,11 +92,7 @@ export function createFleet(reach: Platform['connect'], log: Log): Platform['con
   async function open(name: string): Promise<Target | undefined> {
     const target = await reach(name);
     if (!target) return undefined;
-    if (rests.has(name)) {
-      await target.cluster
-        .with({ timeout: probeTimeout, attempts: 1 })
-        .request({ method: 'GET', path: '/version' });
-    }
+    await probe(target.cluster, probeTimeouts[rests.has(name) ? 'afterSilence' : 'atFirst']);
     const guard: Guard = async (call) => {
       // Also within a batch, which would otherwise wait out one timeout after another.
       refuseIfResting(name);

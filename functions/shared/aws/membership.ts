@@ -16,6 +16,11 @@ export function isInstalled(config: Config, name: string): boolean {
   return listedAs(config, name)?.install ?? config.aws.install;
 }
 
+/** Whether the stack subscribes to EKS's audit logs. */
+export function hasForwarder({ clusters, aws }: Config): boolean {
+  return aws.audit && (aws.discover !== undefined || clusters.some(({ external }) => !external));
+}
+
 /** Whether several clusters may share the queues. */
 export function isFleet({ clusters, aws }: Config): boolean {
   return clusters.length > 1 || aws.discover !== undefined;

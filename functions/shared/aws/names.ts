@@ -45,11 +45,19 @@ export function parameterPath(installation: string): string {
   return `/${prefixOf(installation)}/enrolment`;
 }
 
+/** The parameter that names the clusters which do not answer. */
+export function unreachableParameter(installation: string): string {
+  return `/${prefixOf(installation)}/unreachable`;
+}
+
 /** Not a function's user: the admission policies hold those back from what it has to write. */
 export const installerUser = 'kubetender-install';
 
 /** Stands for any discovered cluster in the packaged manifests. No real one can have this name. */
 export const discoveredPlaceholder = '_discovered_';
+
+/** Stands for a cluster in the custom resource that removes the log subscriptions. */
+export const subscriptionsPlaceholder = '_subscriptions_';
 
 /** One for each place that can drop work, with what a message there means. */
 export const deadLetterQueues = {

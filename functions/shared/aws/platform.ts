@@ -49,8 +49,10 @@ export function lambdaPlatform(functionName: string): Platform & AuditPlatform {
       const { putEvents } = await import('./clients/bus.ts');
       await putEvents(prefixOf(installedConfig().name), events);
       for (const { detail } of events) {
-        if (!('reason' in detail) || detail.reason !== 'VolumePurged' || detail.dryRun) continue;
-        count('ReclaimedGib', detail.cluster, Number(detail.details?.gib) || 0);
+        if (!('reason' in detail) || detail.dryRun) continue;
+        if (detail.reason === 'ProtectionMissing') count('ProtectionMissing', detail.cluster, 1);
+        if (detail.reason === 'VolumePurged')
+          count('ReclaimedGib', detail.cluster, Number(detail.details?.gib) || 0);
       }
     },
 

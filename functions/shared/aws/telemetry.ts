@@ -20,6 +20,9 @@ export type AwsMetric =
   | 'InstallSkipped'
   | 'ClustersNotReady'
   | 'ClustersSilent'
+  | 'ClustersUnreachable'
+  | 'HoldsInOneCluster'
+  | 'ProtectionMissing'
   | 'NotificationsFailed';
 
 /** Each combination of dimensions is billed, so only these are counted by cluster. */

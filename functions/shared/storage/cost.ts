@@ -3,7 +3,7 @@ import { ignoreForbidden } from '../kubernetes/errors.ts';
 import { isRecord, valueAt } from '../kubernetes/json.ts';
 import type { Claim, KubeObject, Objects, Volume } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import { ebsListPrice, type EbsDisk } from './ebs-prices.ts';
+import { ebsListPrice, iopsWithinLimits, type EbsDisk } from './ebs-prices.ts';
 
 const gibibyte = 2 ** 30;
 
@@ -118,14 +118,12 @@ function ebsDiskOf(object: Claim | Volume, bytes: number, pricing: Pricing): Ebs
     Number(parameters.get(key)) * times || undefined;
   const gib = Math.ceil(bytes / gibibyte);
   const type = parameters.get('type') ?? (made.provisioner === inTreeDriver ? 'gp2' : 'gp3');
-  // The driver brings what iopsPerGB asks for into the range of the type.
   const perGib = amount('iopspergb', gib);
-  const most = { gp3: 16_000, io1: 64_000 }[type] ?? 256_000;
   return {
     region: (volume && regionOf(volume)) ?? pricing.region ?? pricing.config.claims.region,
     type,
     gib,
-    iops: amount('iops') ?? (perGib && Math.min(Math.max(perGib, 100), most)),
+    iops: amount('iops') ?? (perGib && iopsWithinLimits(type, gib, perGib)),
     throughput: amount('throughput'),
   };
 }

@@ -1,4 +1,4 @@
-// Amazon's on-demand list prices for EBS, in USD a month.
+// Amazon's on-demand list prices for EBS as of 2021, in USD a month.
 
 type Row = [
   /** Per GiB. io1 and io2 cost the same. */
@@ -34,6 +34,18 @@ const regions = new Map(Object.entries<Row>({
 
 const gp3Includes = { iops: 3000, throughput: 125 };
 const io2Tier = 32_000;
+
+const iopsLimits = new Map([
+  ['gp3', { least: 3000, most: 80_000, perGib: 500 }],
+  ['io1', { least: 100, most: 64_000, perGib: 50 }],
+  ['io2', { least: 100, most: 256_000, perGib: 1000 }],
+]);
+
+/** The driver brings what `iopsPerGB` asks for into the range of the type and the size. */
+export function iopsWithinLimits(type: string, gib: number, asked: number): number | undefined {
+  const limits = iopsLimits.get(type);
+  return limits && Math.max(limits.least, Math.min(asked, limits.most, gib * limits.perGib));
+}
 
 export interface EbsDisk {
   region: string;

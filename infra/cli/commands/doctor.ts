@@ -40,9 +40,13 @@ async function preflightFor(flags: Flags): Promise<Check[]> {
   return preflightChecks(await configFrom(flags, parseConfig({})), flags);
 }
 
-function adviceFor(chore: string, where: { isDeployed: boolean; hasPod: boolean }): string {
+function adviceFor(
+  chore: string,
+  where: Record<'isDeployed' | 'hasAudit' | 'hasPod', boolean>,
+): string {
+  const source = where.hasAudit ? 'forward-audit (or receive-audit)' : 'sweep';
   if (where.isDeployed)
-    return `read the logs of forward-audit (or receive-audit) and of ${chore}: the first one that is silent is where the path breaks.`;
+    return `read the logs of ${source} and of ${chore}: the first one that is silent is where the path breaks.`;
   return where.hasPod
     ? `read the pod's log: ${readPodLog}`
     : 'start kubetender serve --watch, or read its log. No pod of kubetender is installed.';
@@ -72,7 +76,9 @@ async function checksFor({ dryRun, ...flags }: Flags, signal: AbortSignal): Prom
     timeout: flags.timeout,
     signal,
     hasLogged: aws?.logSearch(target, region),
-    adviceFor: (chore) => adviceFor(chore, { isDeployed, hasPod: pod !== undefined }),
+    requestSweep: aws && !config.aws.audit ? () => aws.requestSweep(target, region) : undefined,
+    adviceFor: (chore) =>
+      adviceFor(chore, { isDeployed, hasAudit: config.aws.audit, hasPod: pod !== undefined }),
   });
   // A CronJob answers no change before its next run, so its last one is judged instead.
   const isProbed = !dryRun && installation && pod?.kind !== 'CronJob';

@@ -1,18 +1,20 @@
 // Loads the AWS SDK, so import it with import().
-import {
-  CloudWatchLogsClient,
-  DescribeSubscriptionFiltersCommand,
-  paginateFilterLogEvents,
-} from '@aws-sdk/client-cloudwatch-logs';
+import { CloudWatchLogsClient, paginateFilterLogEvents } from '@aws-sdk/client-cloudwatch-logs';
 import {
   DescribeAccessEntryCommand,
   DescribeClusterCommand,
   EKSClient,
   paginateListAccessEntries,
 } from '@aws-sdk/client-eks';
-import { GetQueueAttributesCommand, GetQueueUrlCommand, SQSClient } from '@aws-sdk/client-sqs';
+import {
+  GetQueueAttributesCommand,
+  GetQueueUrlCommand,
+  SendMessageCommand,
+  SQSClient,
+} from '@aws-sdk/client-sqs';
 import pMap from 'p-map';
 import { userOf } from '../../../events/names.ts';
+import { choreNames } from '../../../events/routing.ts';
 import { accessModeLack, auditLogLack } from '../../../functions/install/index.ts';
 import { clientOptions } from '../../../functions/shared/aws/clients/options.ts';
 import { hasTags, listedAs } from '../../../functions/shared/aws/membership.ts';
@@ -27,12 +29,11 @@ import { accessByFunction } from '../../cluster/access.ts';
 import { auditPattern } from '../../cluster/audit-pattern.ts';
 import { shellCommand } from '../terminal.ts';
 import { awsCheck, failed, ok, type Check, type Verdict } from './check.ts';
-import { verdictOn } from './preflight.ts';
+import { filtersOf, verdictOn } from './preflight.ts';
 
 /** What an EKS cluster needs in order to be heard and reached. */
 export function eksChecks({ name, config }: Target, region?: string): Check[] {
   const eks = new EKSClient({ ...clientOptions, region });
-  const logs = new CloudWatchLogsClient({ ...clientOptions, region });
   const describe = new DescribeClusterCommand({ name });
   const enrolAgain = `install mends it within five minutes, or says why not in ${logGroupName(config.name, 'install')}. If there is no stack yet, run npx cdk deploy.`;
 
@@ -54,10 +55,9 @@ export function eksChecks({ name, config }: Target, region?: string): Check[] {
   async function subscription(): Promise<Verdict> {
     const group = auditLogGroup(name);
     const forwarder = resourceName(config.name, 'forward-audit');
-    const { subscriptionFilters = [] } = await logs.send(
-      new DescribeSubscriptionFiltersCommand({ logGroupName: group }),
-    );
-    const own = subscriptionFilters.find(({ destinationArn }) =>
+    const found = (await filtersOf(group, region)) ?? [];
+    if (!Array.isArray(found)) return verdictOn(found, '', { name, region });
+    const own = found.find(({ destinationArn }) =>
       destinationArn?.endsWith(`:function:${forwarder}`),
     );
     if (!own) return failed(`${group} has no subscription for ${forwarder}.`, enrolAgain);
@@ -82,19 +82,31 @@ export function eksChecks({ name, config }: Target, region?: string): Check[] {
           .accessEntry?.username,
       { concurrency: 4 },
     );
-    const missing = [...accessByFunction(config).keys()]
-      .map(userOf)
-      .filter((user) => !users.includes(user));
-    return missing.length === 0
-      ? ok(`The mode is ${mode}, and each function has its entry.`)
-      : failed(`There is no access entry for ${missing.join(', ')}.`, enrolAgain);
+    const wanted = [...accessByFunction(config).keys()].map(userOf);
+    const missing = wanted.filter((user) => !users.includes(user));
+    if (missing.length > 0)
+      return failed(`There is no access entry for ${missing.join(', ')}.`, enrolAgain);
+    // `install` deletes only the entries that it has recorded, and release 0.2 recorded none.
+    const dropped = [...choreNames, 'admit'].map(userOf).filter((user) => !wanted.includes(user));
+    const left = principals.filter((_, index) => dropped.includes(users[index] ?? ''));
+    if (left.length === 0) return ok(`The mode is ${mode}, and each function has its entry.`);
+    const remove = ['aws', 'eks', 'delete-access-entry', '--cluster-name', name];
+    const where = region ? ['--region', region] : [];
+    return failed(
+      `Functions that are not installed still have access entries: ${left.join(', ')}.`,
+      left.map((arn) => shellCommand([...remove, '--principal-arn', arn, ...where])).join(' && '),
+    );
   }
 
   const isDiscovered = config.aws.discover && !listedAs(config, name);
   return [
     ...(isDiscovered ? [awsCheck('tags', 'eks:DescribeCluster', tags)] : []),
-    awsCheck('audit logging', 'eks:DescribeCluster', auditLogging),
-    awsCheck('subscription', 'logs:DescribeSubscriptionFilters', subscription),
+    ...(config.aws.audit
+      ? [
+          awsCheck('audit logging', 'eks:DescribeCluster', auditLogging),
+          awsCheck('subscription', 'logs:DescribeSubscriptionFilters', subscription),
+        ]
+      : []),
     awsCheck('access', 'eks:DescribeCluster, ListAccessEntries and DescribeAccessEntry', access),
   ];
 }
@@ -124,6 +136,15 @@ export function deadLetterChecks({ config }: Target, region?: string): Check[] {
       );
     }),
   );
+}
+
+/** Without audit events, only a sweep brings a change to a chore. */
+export async function requestSweep({ name, config }: Target, region?: string): Promise<void> {
+  const sqs = new SQSClient({ ...clientOptions, region });
+  const QueueName = resourceName(config.name, 'sweep');
+  const { QueueUrl } = await sqs.send(new GetQueueUrlCommand({ QueueName }));
+  const MessageBody = JSON.stringify({ cluster: name });
+  await sqs.send(new SendMessageCommand({ QueueUrl, MessageBody }));
 }
 
 /** Whether a chore has logged a text since some time. A dry run leaves no other trace. */

@@ -2,6 +2,7 @@
 import {
   CloudWatchLogsClient,
   DescribeSubscriptionFiltersCommand,
+  type SubscriptionFilter,
 } from '@aws-sdk/client-cloudwatch-logs';
 import {
   DescribeClusterCommand,
@@ -16,12 +17,18 @@ import {
   accessModeLack,
   auditLogLack,
   endpointLack,
+  isOfWrongClass,
   noFreeSubscription,
   updateCommand,
   versionLack,
+  wrongLogClass,
   type Lack,
 } from '../../../functions/install/index.ts';
-import { clientOptions, ignoring } from '../../../functions/shared/aws/clients/options.ts';
+import {
+  clientOptions,
+  isAwsError,
+  patientOptions,
+} from '../../../functions/shared/aws/clients/options.ts';
 import { hasTags, isFleet, listedAs } from '../../../functions/shared/aws/membership.ts';
 import { auditLogGroup, prefixOf } from '../../../functions/shared/aws/names.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
@@ -35,7 +42,7 @@ interface Located {
   account?: string;
 }
 
-const filtersPerGroup = 2;
+const filtersPerGroup = 5;
 
 /** For the functions that no queue holds back: `admit`, `forward-audit`, `install` and `notify`. */
 const spareConcurrency = 10;
@@ -57,6 +64,22 @@ export function verdictOn(lack: Lack | undefined, otherwise: string, cluster: Lo
   const mend = shellCommand(updateCommand(cluster.name, lack.update, cluster.region));
   const message = `${lack.problem} ${lack.advice}`;
   return { state: 'failed', message, mend, script: waitingScript(mend, cluster) };
+}
+
+/** Undefined if the log group does not exist, and a lack if it can have no filters. */
+export async function filtersOf(
+  logGroupName: string,
+  region?: string,
+): Promise<SubscriptionFilter[] | Lack | undefined> {
+  const logs = new CloudWatchLogsClient({ ...patientOptions, region });
+  try {
+    const found = await logs.send(new DescribeSubscriptionFiltersCommand({ logGroupName }));
+    return found.subscriptionFilters ?? [];
+  } catch (error) {
+    if (isAwsError(error, 'ResourceNotFoundException')) return undefined;
+    if (isOfWrongClass(error)) return wrongLogClass(logGroupName);
+    throw error;
+  }
 }
 
 function endpointVerdict(described: Cluster, { aws }: Config, located: Located): Verdict {
@@ -89,11 +112,10 @@ function clusterChecks(config: Config, located: Located): Check[] {
 
   async function subscription(): Promise<Verdict> {
     const logGroupName = auditLogGroup(name);
-    const found = await new CloudWatchLogsClient(options)
-      .send(new DescribeSubscriptionFiltersCommand({ logGroupName }))
-      .catch(ignoring('ResourceNotFoundException'));
+    const found = await filtersOf(logGroupName, region);
     if (!found) return skipped(`${logGroupName} does not exist yet. Audit logging creates it.`);
-    const others = (found.subscriptionFilters ?? [])
+    if (!Array.isArray(found)) return verdictOn(found, '', located);
+    const others = found
       .map(({ filterName = '' }) => filterName)
       .filter((filter) => filter !== prefixOf(config.name));
     if (others.length < filtersPerGroup) return ok(`${logGroupName} has room for a filter.`);
@@ -112,16 +134,19 @@ function clusterChecks(config: Config, located: Located): Check[] {
       : ok('EKS routes its calls to the webhook.');
   }
 
+  const logging = about('audit logging', (one) =>
+    verdictOn(auditLogLack(one), 'EKS writes the audit log.', located),
+  );
   return [
     about('version', (one) =>
       verdictOn(versionLack(one), `It runs ${one.version ?? ''}.`, located),
     ),
     about('access', (one) => verdictOn(accessModeLack(one), 'It takes access entries.', located)),
-    about('audit logging', (one) =>
-      verdictOn(auditLogLack(one), 'EKS writes the audit log.', located),
-    ),
+    ...(config.aws.audit ? [logging] : []),
     about('endpoint', (one) => endpointVerdict(one, config, located)),
-    awsCheck('subscription', 'logs:DescribeSubscriptionFilters', subscription),
+    ...(config.aws.audit
+      ? [awsCheck('subscription', 'logs:DescribeSubscriptionFilters', subscription)]
+      : []),
     ...(hasAdmission(config) ? [about('webhook', egress)] : []),
   ];
 }

@@ -15,6 +15,8 @@ export interface ProbeOptions {
   signal: AbortSignal;
   /** Where to look if a chore does not answer. */
   adviceFor: (chore: string) => string;
+  /** Where no event tells the chores of a change. */
+  requestSweep?: () => Promise<void>;
   hasLogged?: (chore: string, text: string, since: number) => Promise<boolean>;
 }
 
@@ -61,6 +63,7 @@ async function probe({ cluster, config }: Target, options: ProbeOptions): Promis
   await cluster.write({ verb: 'create', object });
   try {
     await cluster.write({ verb: 'create', object: probeFor(asked, name) });
+    await options.requestSweep?.();
     progress(`Waiting up to ${formatDuration(timeout)} for ${chore} to notice a change in ${name}`);
     while (!(await isAnswered())) {
       if (Date.now() - startedAt > timeout) {
@@ -82,7 +85,7 @@ async function probe({ cluster, config }: Target, options: ProbeOptions): Promis
 export function probeCheck(target: Target, options: ProbeOptions): Check {
   return {
     name: 'whole path',
-    needs: `Use a context that may create and delete a namespace with a Deployment and a PVC.${options.hasLogged ? ' For a dry-run installation, logs:FilterLogEvents is needed too.' : ''}`,
+    needs: `Use a context that may create and delete a namespace with a Deployment and a PVC.${options.hasLogged ? ' For a dry-run installation, logs:FilterLogEvents is needed too.' : ''}${options.requestSweep ? ' Without audit events, sqs:GetQueueUrl and SendMessage are needed for the queue of sweep.' : ''}`,
     run: () => probe(target, options),
   };
 }

@@ -34,7 +34,7 @@ export interface SummaryLine {
 }
 
 export function pricesNote({ claims }: Config): string {
-  return `Prices are AWS's on-demand list prices for EBS, built in, for each volume's region (${claims.region} where nothing names one). "claims.prices" in the configuration overrides them, and prices other storage.`;
+  return `Built-in prices are estimates: AWS's on-demand list prices for EBS of 2021, for each volume's region (${claims.region} where nothing names one). Regions that opened later have none. "claims.prices" in the configuration overrides them, and prices other storage.`;
 }
 
 export function rankOf(severity: Severity): number {

@@ -14,7 +14,7 @@ import { startGateway } from './gateway.ts';
 import { awsTools, synthesize } from './synth.ts';
 
 /** A stack deployed between moto and a real control plane. No custom resource has run yet. */
-export async function startAccount(configFor, { start } = {}) {
+export async function startAccount(configFor, { start, updates = {} } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'kubetender-aws-'));
   const configFile = join(folder, 'config.json');
   const tls = selfSignedCertificate(['127.0.0.1']);
@@ -27,15 +27,27 @@ export async function startAccount(configFor, { start } = {}) {
   const api = await startServer({ tls, routes: () => routes });
   const config = configFor(sandbox);
   writeFileSync(configFile, JSON.stringify(config));
-  const [{ main }, gateway] = await Promise.all([
-    synthesize(folder, { main: config }),
+  const [{ main, ...others }, gateway] = await Promise.all([
+    synthesize(folder, { main: config, ...updates }),
     startGateway(tools, identities, eks),
   ]);
   let stack;
 
-  async function stop() {
+  async function stopFunctions() {
     await stack?.rest();
     for (const lambda of Object.values(stack?.functions ?? {})) lambda.stop();
+  }
+
+  async function deployResult({ error, stacks }) {
+    if (error) throw new Error(error);
+    await stopFunctions();
+    const apiEndpoint = `https://127.0.0.1:${api.port}`;
+    const parts = { tools, gateway, eks, identities, sandbox, apiEndpoint, start };
+    return (stack = await deploy(stacks[0], { ...parts, secrets: stack?.secrets }));
+  }
+
+  async function stop() {
+    await stopFunctions();
     eks.stop();
     await Promise.all([sandbox.stop(), gateway.stop()]);
     await api.close();
@@ -43,17 +55,7 @@ export async function startAccount(configFor, { start } = {}) {
   }
 
   try {
-    if (main.error) throw new Error(main.error);
-    const apiEndpoint = `https://127.0.0.1:${api.port}`;
-    stack = await deploy(main.stacks[0], {
-      tools,
-      gateway,
-      eks,
-      identities,
-      sandbox,
-      apiEndpoint,
-      start,
-    });
+    await deployResult(main);
   } catch (error) {
     await stop();
     throw error;
@@ -95,5 +97,7 @@ export async function startAccount(configFor, { start } = {}) {
 
   const roleOf = (name) => [...identities.values()].find((one) => one.name === name).roleArn;
   const parts = { folder, config, configFile, tls, identities, sandbox, eks, gateway, stack };
-  return { ...parts, logOf, alarmsFedBy, doctor, roleOf, stop };
+  /** Replaces the functions by those of one of `updates`. The test sends the custom resources' requests. */
+  const update = (name) => deployResult(others[name]);
+  return { ...parts, update, logOf, alarmsFedBy, doctor, roleOf, stop };
 }

@@ -35,6 +35,10 @@ function clientOf(url) {
   };
 }
 
+function unlessItExists(error) {
+  if (!/AlreadyExists/.test(error.message)) throw error;
+}
+
 /** What CloudWatch Logs invokes a subscriber with. */
 export function subscriptionEvent(cluster, lines) {
   const batch = {
@@ -53,7 +57,7 @@ export function subscriptionEvent(cluster, lines) {
  */
 export async function deploy(
   stack,
-  { tools, gateway, eks, identities, sandbox, apiEndpoint, start = lambdaOf },
+  { tools, gateway, eks, identities, sandbox, apiEndpoint, start = lambdaOf, secrets = new Map() },
 ) {
   const aws = clientOf(gateway.url);
   const { all, statementsOf } = resolveTemplate(stack.template, {
@@ -94,7 +98,8 @@ export async function deploy(
     invoke: (Records) => functions[nameOf(mapping.FunctionName)].invoke({ Records }),
   }));
 
-  for (const { Name } of all('Events::EventBus')) await aws('events', 'CreateEventBus', { Name });
+  for (const { Name } of all('Events::EventBus'))
+    await aws('events', 'CreateEventBus', { Name }).catch(unlessItExists);
   for (const { id, EventBusName, EventPattern, Targets } of all('Events::Rule')) {
     const pattern = JSON.stringify(EventPattern);
     await aws('events', 'PutRule', { Name: id, EventBusName, EventPattern: pattern });
@@ -106,11 +111,9 @@ export async function deploy(
   }
   for (const { TopicName } of all('SNS::Topic'))
     await aws('sns', 'CreateTopic', { Name: TopicName });
-  const secrets = new Map(
-    all('SecretsManager::Secret').map(({ Name }) => [Name, randomBytes(24).toString('hex')]),
-  );
-  for (const [Name, SecretString] of secrets) {
-    await aws('secretsmanager', 'CreateSecret', { Name, SecretString });
+  for (const { Name } of all('SecretsManager::Secret').filter((one) => !secrets.has(one.Name))) {
+    secrets.set(Name, randomBytes(24).toString('hex'));
+    await aws('secretsmanager', 'CreateSecret', { Name, SecretString: secrets.get(Name) });
   }
 
   const state = { auditAs: 'prod', isRunning: true, problems: [] };
@@ -138,7 +141,7 @@ export async function deploy(
     return (await aws('sqs', 'ReceiveMessage', input)).Messages ?? [];
   }
   async function poll({ url, size, invoke }) {
-    const messages = await receive(url, size);
+    const messages = await receive(url, Math.min(size, 10));
     if (messages.length === 0) return;
     const result = await invoke(
       messages.map(({ MessageId, Body }) => ({ messageId: MessageId, body: Body })),
@@ -154,10 +157,13 @@ export async function deploy(
   }
   let loops = [];
 
-  /** What a function's schedule does. */
-  function tick(name) {
-    const { Target } = all('Scheduler::Schedule').find(({ Target }) => nameOf(Target.Arn) === name);
-    return functions[name].invoke(JSON.parse(Target.Input));
+  /** What a function's schedule does, or with `only` its other one. */
+  function tick(name, only?) {
+    const [input] = all('Scheduler::Schedule')
+      .filter(({ Target }) => nameOf(Target.Arn) === name)
+      .map(({ Target }) => JSON.parse(Target.Input))
+      .filter((one) => one.only === only);
+    return functions[name].invoke(input);
   }
 
   return {
@@ -170,6 +176,7 @@ export async function deploy(
     receive,
     tick,
     start() {
+      state.isRunning = true;
       const notifying = functions.notify ? [() => tick('notify')] : [];
       loops = [forwardAudit, ...notifying, ...sources.map((source) => () => poll(source))].map(
         repeat,
@@ -185,9 +192,10 @@ export async function deploy(
       cluster,
       { properties, on = functions.install, ...more } = {},
     ) {
-      const { id, ...ResourceProperties } = all('Custom::KubetenderManifests').find(
-        ({ Cluster }) => Cluster === cluster,
-      );
+      const { id, ...ResourceProperties } = [
+        ...all('Custom::KubetenderManifests'),
+        ...all('Custom::KubetenderSubscriptions'),
+      ].find(({ Cluster }) => Cluster === cluster);
       const RequestId = randomUUID();
       await on.invoke({
         RequestType,

@@ -111,7 +111,10 @@ export async function startEks(sandbox, identities) {
       resource,
       // An access entry does not have its cluster's tags.
       context: needsEntry
-        ? { 'eks:principalArn': principal }
+        ? {
+            'eks:principalArn': principal,
+            'eks:username': cluster?.entries.get(principal)?.username,
+          }
         : {
             'eks:principalArn': body.principalArn,
             'eks:username': body.username,

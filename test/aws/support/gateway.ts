@@ -74,7 +74,7 @@ export async function startGateway(tools: string, identities, eks) {
       const key = JSON.stringify([keyId, call.action, call.resource, call.context]);
       if (!verdicts.has(key)) verdicts.set(key, await isAllowed(identity, call));
       const allowed = verdicts.get(key);
-      calls.push({ ...call, by: identity.name, allowed });
+      calls.push({ ...call, by: identity.name, allowed, at: Date.now() });
       if (!allowed) return { status: 403, type: 'AccessDeniedException', body: {} };
     }
     if (call.answer) return call.answer();

@@ -2,14 +2,19 @@
 // neither the stack nor the functions' metrics.
 import { arn } from './template.ts';
 
-const failure = (type) => ({ status: 400, type, body: { __type: type, message: type } });
+const failure = (type, message = type) => ({ status: 400, type, body: { __type: type, message } });
 
 /** By IAM action. `world` holds what a test may change. */
 export function standIns(eks, world) {
   const onGroup = (answer) => (input) => ({
     resource: arn('logs', `log-group:${input.logGroupName}:log-stream:`),
     answer() {
-      const filters = eks.clusters.get(input.logGroupName.split('/')[3])?.filters;
+      const { filters, logClass } = eks.clusters.get(input.logGroupName.split('/')[3]) ?? {};
+      if (logClass === 'INFREQUENT_ACCESS')
+        return failure(
+          'ValidationException',
+          'This operation is only supported on the Standard log class.',
+        );
       return filters
         ? (answer(filters, input) ?? { body: {} })
         : failure('ResourceNotFoundException');
@@ -20,7 +25,7 @@ export function standIns(eks, world) {
       body: { subscriptionFilters: [...filters.values()] },
     })),
     'logs:PutSubscriptionFilter': onGroup((filters, input) => {
-      if (filters.size >= 2 && !filters.has(input.filterName))
+      if (filters.size >= 5 && !filters.has(input.filterName))
         return failure('LimitExceededException');
       filters.set(input.filterName, input);
     }),

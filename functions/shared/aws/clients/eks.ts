@@ -1,12 +1,10 @@
 import { DescribeClusterCommand, EKSClient, type Cluster } from '@aws-sdk/client-eks';
 import { SignatureV4 } from '@smithy/signature-v4';
-import type { Config } from '../../../../events/config/config.ts';
 import { minute } from '../../../../events/duration.ts';
 import type { Connection } from '../../kubernetes/connection.ts';
 import { CredentialsError } from '../../kubernetes/errors.ts';
 import { tokenConnection } from '../../kubernetes/token-connection.ts';
 import { variable } from '../environment.ts';
-import { hasTags, listedAs } from '../membership.ts';
 import { clientOptions, ignoring } from './options.ts';
 
 const eks = new EKSClient(clientOptions);
@@ -48,21 +46,11 @@ export interface EksAccess {
   ca: string;
 }
 
-/** Undefined if the cluster is gone, is being deleted, or is neither listed nor tagged. */
-export async function describeServed(
-  config: Config,
-  name: string,
-  client = eks,
-): Promise<Cluster | undefined> {
-  const isListed = listedAs(config, name) !== undefined;
-  // IAM lets a function describe an unlisted cluster only while that has the tags.
-  const absent = ignoring(
-    'ResourceNotFoundException',
-    ...(isListed ? [] : ['AccessDeniedException']),
-  );
-  const { cluster } = (await client.send(new DescribeClusterCommand({ name })).catch(absent)) ?? {};
-  if (cluster?.status === 'DELETING') return undefined;
-  return isListed || hasTags(config, cluster?.tags) ? cluster : undefined;
+/** Undefined if the cluster is gone, or is being deleted. */
+export async function describeCluster(name: string, client = eks): Promise<Cluster | undefined> {
+  const command = new DescribeClusterCommand({ name });
+  const found = await client.send(command).catch(ignoring('ResourceNotFoundException'));
+  return found?.cluster?.status === 'DELETING' ? undefined : found?.cluster;
 }
 
 export function accessTo({ name = '', endpoint, certificateAuthority }: Cluster): EksAccess {

@@ -19,6 +19,10 @@ const enrolmentSchema = z.object({
   version: z.literal(1),
   /** Set before the first change to the cluster, so that every change can be undone. */
   access: z.object({ server: z.string(), ca: z.string() }).optional(),
+  /** The names of the roles that may have access entries, so that a dropped chore's can be deleted. */
+  roles: z.array(z.string()).optional(),
+  /** The configuration no longer says so once the cluster has been taken out of it. */
+  isDryRun: z.literal(true).optional(),
   /** When the cluster was last made whole. Absent until it has been. */
   enrolledAt: z.iso.datetime().optional(),
   /** A hash of the finding that was last announced. */

@@ -84,8 +84,10 @@ async function searchRegion(region: string, search: DetachedSearch): Promise<Sto
   const client = new EC2Client({ ...clientOptions, region });
   // One that is attached is in use, by whichever cluster.
   const Filters = [{ Name: 'status', Values: ['available'] }];
+  // The volumes of EKS Auto Mode are managed resources, which an account may hide.
+  const query = { Filters, IncludeManagedResources: true };
   const entries: StorageEntry[] = [];
-  for await (const page of paginateDescribeVolumes({ client, pageSize: 500 }, { Filters }))
+  for await (const page of paginateDescribeVolumes({ client, pageSize: 500 }, query))
     entries.push(...(page.Volumes ?? []).flatMap((disk) => entryOf(disk, region, search)));
   return entries;
 }

@@ -1,0 +1,35 @@
+// The hold's list for a whole cluster at once, so that thousands of namespaces cost one write.
+import { homeNamespace } from '../../../../events/names.ts';
+import type { Action, Context } from '../../chores/chore.ts';
+import { namespaceRef, type KubeObject } from '../../kubernetes/objects.ts';
+import type { Reader } from '../../kubernetes/reader.ts';
+import type { ClusterFacts } from '../facts.ts';
+import { isClusterPaused } from '../pause.ts';
+import { withExemptClasses, withGlobs, withNamespaces } from './plan.ts';
+import { listOf, readHold } from './read.ts';
+import { holdStep } from './steps.ts';
+
+export interface ListView extends ClusterFacts {
+  namespaces: KubeObject[];
+}
+
+export async function readForList(reader: Reader): Promise<ListView> {
+  const hold = await readHold(reader);
+  const namespaces = await reader.listMetadata('Namespace', { lean: true });
+  return { hold, namespaces, isPaused: await isClusterPaused(reader) };
+}
+
+/** The writes that list what the namespaces and the configuration ask for. They drop no namespace. */
+export function listWrites({ hold, namespaces, isPaused }: ListView, context: Context): Action[] {
+  const named = namespaces.map((one): [string, KubeObject] => [one.metadata.name, one]);
+  const list = withNamespaces(
+    withGlobs(listOf(hold), isPaused === true, context),
+    named,
+    { isPaused, mayDrop: false },
+    context,
+  );
+  // A namespace that is listed says for itself that it is not protected.
+  const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
+  const next = need === 'none' ? list : withExemptClasses(list, context);
+  return holdStep(hold, next, need, namespaceRef(homeNamespace)).actions ?? [];
+}
