@@ -7,6 +7,7 @@ import { audit } from './rows/audit.ts';
 import { bare } from './rows/bare.ts';
 import { bombs } from './rows/bombs.ts';
 import { bundles } from './rows/bundles.ts';
+import { burst, flood } from './rows/bursts.ts';
 import { images } from './rows/images.ts';
 import { latency } from './rows/latency.ts';
 import { pin } from './rows/pin.ts';
@@ -21,7 +22,7 @@ import { protect, watch } from './rows/watch.ts';
 /** By the cluster that they need, which is stopped before the next starts. The fleet only grows. */
 const stages = {
   shapes: { bare, crowded, scattered, ledger },
-  none: { bundles, pin },
+  none: { bundles, pin, burst, flood },
   sandbox: { images, latency, admit, bombs, restore, protect },
   fleet: { audit, storm, scan, sweep, watch, tenfold },
 };

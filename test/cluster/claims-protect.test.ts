@@ -296,8 +296,20 @@ test.concurrent('a purge is announced a day before, watched, and confirmed', asy
   expect([await at(9 * day), await at(9 * day)]).toEqual([['PurgeConfirmed'], []]);
 });
 
+/** The policy refuses the delete of a quarantined volume, unless its own policy is Retain. */
+const retained = { spec: { storageClassName: 'kept' } };
+beforeAll(() =>
+  world.create({
+    apiVersion: 'storage.k8s.io/v1',
+    kind: 'StorageClass',
+    metadata: { name: 'kept' },
+    provisioner: 'sandbox.kubetender.io',
+    reclaimPolicy: 'Retain',
+  }),
+);
+
 test.concurrent('a quarantined volume that someone deletes is reported with its disk', async () => {
-  const { namespace, volume } = await deleted();
+  const { namespace, volume } = await deleted({}, retained);
   world.muted.delete(namespace);
   await world.remove(PV, '', volume);
   const { details } = await raised('VolumeVanished', ({ object }) => object.name === volume);
@@ -307,7 +319,7 @@ test.concurrent('a quarantined volume that someone deletes is reported with its 
 test.concurrent(
   'so is one that goes only later, when its last finalizer is taken off',
   async () => {
-    const { namespace, volume } = await deleted();
+    const { namespace, volume } = await deleted({}, retained);
     const { finalizers } = (await world.get(PV, '', volume)).metadata;
     await world.patch(PV, '', volume, {
       metadata: { finalizers: [...finalizers, 'example.com/backup'] },

@@ -242,6 +242,7 @@ test.concurrent(
       'VolumeReserved',
       'ClaimRecreated',
       'ClaimRestored',
+      'VolumeProtected',
     ]);
     expect(await world.get(PVC, namespace, 'data')).toMatchObject({
       metadata: { labels: { app: 'shop' }, annotations: { note: 'mine' } },

@@ -105,20 +105,35 @@ export function volumeWith({ name = 'volume', phase = 'Bound', record, ...option
 
 const defaults = parseConfig({});
 
-async function look(chore, objects, { config = defaults } = {}) {
+/** The policy and its binding, with a list that has `shop` on these terms. */
+export function holdWith(
+  terms = { undoWindow: 7 * day, protectedBy: 'namespace', windowBy: 'defaults' },
+) {
+  const namespaces = new Map(terms ? [['shop', terms]] : []);
+  return [
+    stored({ ...emptyPolicy(), spec: policySpecOf({ ...emptyList, namespaces }) }, 'policy'),
+    stored(bindingManifest(holdName), 'binding'),
+  ];
+}
+
+export function readerOver(objects) {
   const ofKind = (kind) => objects.filter((object) => object.kind === kind);
-  const reader = readerOf({
+  return readerOf({
     get: async (kind, _, name) => ofKind(kind).find(({ metadata }) => metadata.name === name),
     list: async (kind, { labels }) =>
       ofKind(kind).filter(({ metadata }) => !labels || matchesSelector(labels, metadata.labels)),
     listCustom: async () => [],
   });
+}
+
+async function look(chore, objects, { config = defaults } = {}) {
   const context = { config, now };
-  const view = await chore.read(namespaceRef('shop'), reader, context);
+  const view = await chore.read(namespaceRef('shop'), readerOver(objects), context);
   return { view, context, ...chore.decide(view, context) };
 }
 
 export const reconciling = (objects, context?) => look(reconcileClaims, objects, context);
+export const protecting = (objects, context?) => look(protectClaims, objects, context);
 export const collecting = (objects, context?) => look(collectClaims, objects, context);
 
 function merged(value, patch) {

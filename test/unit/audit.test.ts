@@ -140,7 +140,6 @@ test.each([
 test.each([
   ['a pod', 13, 'data-db-0'],
   ['a claim', 8, 'data-db-0'],
-  ['a volume', 21, entries[21].responseObject.spec.claimRef.name],
 ])('the update that takes off the last finalizer of %s names its claim', (_, index, name) => {
   const { responseObject } = entries[index];
   function claimsAfter(change) {
@@ -154,6 +153,11 @@ test.each([
   expect(claimsAfter({ deletionTimestamp: undefined })).toBeUndefined();
 });
 
+test('any write to a volume names its claim', () => {
+  const { name } = entries[21].responseObject.spec.claimRef;
+  expect(eventsOf([entries[21]])[0].detail.claims).toMatchObject([{ name }]);
+});
+
 test('kinds that no installed chore cares about are dropped', () => {
   expect(summaries([entries[5], entries[25]], ['pin-images'])).toEqual([
     'create Deployment e6/web',
@@ -161,11 +165,15 @@ test('kinds that no installed chore cares about are dropped', () => {
 });
 
 test.each([
-  ['platform-admin', 11, ['reconcile-claims', 'collect-claims']],
-  ['platform-admin', 36, ['pin-images', 'collect-claims', 'place-pods', 'teardown']],
+  ['platform-admin', 11, ['protect-claims', 'reconcile-claims', 'collect-claims']],
+  [
+    'platform-admin',
+    36,
+    ['pin-images', 'protect-claims', 'collect-claims', 'place-pods', 'teardown'],
+  ],
   ['kubetender:pin-images', 36, []],
-  ['kubetender:reconcile-claims', 11, ['collect-claims']],
-  ['kubetender:teardown', 18, ['reconcile-claims', 'collect-claims']],
+  ['kubetender:reconcile-claims', 11, ['protect-claims', 'collect-claims']],
+  ['kubetender:teardown', 18, ['protect-claims', 'reconcile-claims', 'collect-claims']],
 ])('a write by %s like line %i wakes %j', (username, index, woken) => {
   const events = eventsOf([changed(index, { user: { username } })]).map(envelopeOf);
   expect(events).toHaveLength(Math.min(1, woken.length));

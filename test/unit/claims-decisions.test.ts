@@ -313,19 +313,21 @@ describe('a quarantined volume', () => {
   const boundTo = (name, uid?) => ({ claimRef: { namespace: 'shop', name, uid } });
 
   test.each([
-    ['protected', 'its claim is there', { record: { markedAt } }, [claimWith('data')]],
-    ['protected', 'its claim is going', { record: { markedAt } }, [claimWith('data', going)]],
-    ['releasing', 'it is not released yet', { record: {} }, []],
+    ['with its claim', 'that is there', { record: { markedAt } }, [claimWith('data')]],
+    ['with its claim', 'that is going', { record: { markedAt } }, [claimWith('data', going)]],
+    ['releasing', 'it is not released yet', { record: { markedAt } }, []],
+    ['held', 'its namespace is listed', {}, holdWith()],
+    ['held', 'it never bound', { phase: 'Pending' }, holdWith()],
+    ['held', 'it has been set to Delete before its release', { record: {}, policy: 'Delete' }, []],
+    ['unmanaged', 'its namespace is not listed', {}, holdWith(null)],
+    ['unmanaged', 'it is Retain by itself', { policy: 'Retain' }, holdWith()],
+    ['unmanaged', 'it is exempt', { metadata: { labels: { [exemptLabel]: 'claim' } } }, holdWith()],
+    ['held', 'an earlier claim was exempt', { metadata: { labels: { [exemptLabel]: 'old' } } }, holdWith()],
     ['waiting', 'it is released', released(), []],
     ['purging', 'it has Delete back', released({}, { policy: 'Delete' }), []],
     ['kept', 'it is keep', released({}, { settings: { keep: 'true' } }), []],
     ['kept', 'its claim was keep', released({ keptBy: 'claim' }), []],
-    [
-      'waiting',
-      'it overrides that',
-      released({ keptBy: 'claim' }, { settings: { keep: 'false' } }),
-      [],
-    ],
+    ['waiting', 'it overrides that', released({ keptBy: 'claim' }, { settings: { keep: 'false' } }), []],
     ['suspended', 'a claim has its name', released(), [successor()]],
     ['suspended', 'a pod asks for its name', released(), [podWith('web', ['data'])]],
     ['waiting', 'another was restored since', released(), [successor({ restored: ago(0) })]],
@@ -333,23 +335,13 @@ describe('a quarantined volume', () => {
     ['rebinding', 'its claimRef lost its UID', { record: {}, ...boundTo('data') }, []],
     ['rebound', 'another claim has it', { record: {}, ...boundTo('mine', 'mine') }, []],
     ['restoring', 'it is reserved', { record: { restore }, ...boundTo('data') }, []],
-    [
-      'restored',
-      'it is bound again',
-      { record: { restore }, ...boundTo('data', 'newer') },
-      [claimWith('data', { uid: 'newer' })],
-    ],
   ])('is %s if %s', async (expected, _, options, others) => {
-    const volume = volumeWith(options);
-    const { view, context } = await collecting([namespaceWith(), volume, ...others]);
-    const { state, purgeAt, demand } = volumeStateOf(
-      volume,
-      recordOf(volume),
-      view,
-      context.config,
-    );
-    const inQuarantine = demand ? 'suspended' : purgeAt ? 'waiting' : 'kept';
-    expect(state === 'quarantined' ? inQuarantine : state).toBe(expected);
+    const { view } = await protecting([namespaceWith(), volumeWith(options), ...others]);
+    const facts = view.volumes.get('volume');
+    const inQuarantine = () =>
+      demandFor(facts) ? 'suspended' : purgeTimeOf(facts.volume, facts.record) ? 'waiting' : 'kept';
+    const state = facts?.state ?? 'with its claim';
+    expect(state === 'quarantined' ? inQuarantine() : state).toBe(expected);
   });
 
   test.each([
@@ -363,7 +355,7 @@ describe('a quarantined volume', () => {
     'with %j, in a namespace with %j and itself with %j, waits %s ms',
     async (fields, values, settings, wait) => {
       const record = { at: ago(hour), undoWindow: 3 * hour, ...fields };
-      const { againAt } = await collecting([
+      const { againAt } = await protecting([
         namespaceWith(values),
         volumeWith(released(record, { settings })),
       ]);
@@ -401,28 +393,22 @@ describe('a restore', () => {
   const other = (markedAt?) => {
     const volume = volumeWith({ name: 'other', claimRef: { ...claimRef, uid: 'newer' } });
     if (!markedAt) return volume;
-    const terms = { cause: 'replaced', markedAt, undoWindow: 7 * day };
-    const record = recordFor(volume, newer(), terms, now);
-    return patched(settleVolume(volume, { state: 'quarantined', record }));
+    const terms = { cause: 'replaced', markedAt, undoWindow: 7 * day, windowBy: 'defaults' };
+    const record = recordFor(volume, { claim: newer() }, terms, now);
+    return patched(transition(volume, { state: 'quarantined', record }));
   };
   const bare = podWith('db-0');
   const pods = [{ ...bare, metadata: { ...bare.metadata, ownerReferences: [ownerOf(setWith())] } }];
 
   const config = parseConfig({});
 
-  function next({ claim, claimVolume, ...view }, replacing?) {
+  function next({ claim, claimVolume, ...view }, replace = false) {
     const [facts] = factsOf(claim ? [claim] : [], [], namespaceWith(), config);
     if (facts) facts.volume = claimVolume;
-    const whole = {
-      record: recordOf(view.volume),
-      name: 'data',
-      pods: [],
-      facts,
-      replacing,
-      ...view,
-    };
+    const record = recordOf(view.volume);
+    const whole = { record, name: 'data', pods: [], alongside: [], facts, replace, ...view };
     const step = restoreStep(whole, { config, now });
-    return step.refusal ?? step.actions.map(({ reason }) => reason).join();
+    return step.refusal ?? (step.actions ?? step.finish).map(({ reason }) => reason).join();
   }
 
   test.each([
@@ -453,19 +439,19 @@ describe('a restore', () => {
       { claim: newer({ spec: { volumeAttributesClassName: 'fast' } }) },
     ],
     ['is paused', { claim: newer({ settings: { paused: 'true' } }) }],
-    ['cannot be kept', { claim: newer(), claimVolume: undefined }],
+    ['its volume is not known', { claim: newer(), claimVolume: notRead }],
     [
-      'cannot be kept',
+      'records cannot be read',
       { claim: newer({ annotations: { 'state.kubetender.io/orphaned': '{"version":2}' } }) },
     ],
   ])('with --replace comes to "%s" (%#)', (expected, view) => {
     const whole = { volume: reserved, claimVolume: other(), pods, ...view };
-    expect(next(whole, { holder: 'restore' })).toContain(expected);
+    expect(next(whole, true)).toContain(expected);
   });
 
   test('with --replace reads again if the claim has gone between two reads', () => {
     const claimVolume = { ...other(mark.since), status: { phase: 'Released' } };
     const view = { volume: reserved, claim: newer({ mark, ...going }), claimVolume, pods };
-    expect(next(view, { holder: 'restore' })).toBe('');
+    expect(next(view, true)).toBe('');
   });
 });

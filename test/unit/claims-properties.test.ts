@@ -167,11 +167,20 @@ test('no decision deletes anything but a claim whose volume is Retain with a rec
     },
   ));
 
+/** The step after those that only note the volume's terms. */
+async function protectingOnceNoted(objects) {
+  const decision = await protecting([...objects, ...holdWith(null)]);
+  const { write } = decision.actions.find((one) => one.protects && one.write.object.kind === 'PersistentVolume') ?? {};
+  if (!write) return decision;
+  Object.assign(write.object, patched(write));
+  return protectingOnceNoted(objects);
+}
+
 const isGivingDelete = ({ write }) => write.patch?.spec?.persistentVolumeReclaimPolicy === 'Delete';
 
 test('no decision gives a released volume Delete early, or against keep, Retain or a restore', () =>
   always(
-    collecting,
+    protectingOnceNoted,
     (action, { claim }) => isGivingDelete(action) && !claim,
     (_, { volume, parts, objects }) => {
       const { reclaimPolicy, at, restore } = recordOf(volume);
@@ -180,11 +189,12 @@ test('no decision gives a released volume Delete early, or against keep, Retain 
       expect(parts.namespace.paused ?? 'disabled').toBe('disabled');
       expect(objects).not.toContain(pod);
     },
+    scenes.filter(({ claim }) => !claim),
   ));
 
 test('no decision gives a volume Delete while another worker could be deleting its claim', () =>
   always(
-    collecting,
+    protecting,
     (action, { claim }) => isGivingDelete(action) && claim,
     (_, { claim, volume }) => {
       expect(claim.metadata.deletionTimestamp).toBeUndefined();
@@ -232,12 +242,12 @@ test("no decision adds a pod as owner, or removes a stranger's reference", () =>
     },
   ));
 
-test('the two chores together come to rest from any state', async () => {
+test('the three chores together come to rest from any state', async () => {
   const property = fc.asyncProperty(scenes, async (scene) => {
-    let { objects } = scene;
+    let objects = [...scene.objects, ...holdWith(null)];
     let actions;
-    for (let step = 0; step < 12; step++) {
-      actions = (await Promise.all([reconciling(objects), collecting(objects)])).flatMap(
+    for (let step = 0; step < 16; step++) {
+      actions = (await Promise.all([reconciling(objects), collecting(objects), protecting(objects)])).flatMap(
         (decision) => decision.actions,
       );
       if (actions.length === 0) break;

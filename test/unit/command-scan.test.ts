@@ -7,6 +7,7 @@ import fc from 'fast-check';
 import { parseConfig } from '../../events/config/config.ts';
 import { checkSettings } from '../../functions/shared/chores/check-settings.ts';
 import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts';
+import { missingChores } from '../../functions/sweep/chores.ts';
 import { registerCommands } from '../../infra/cli/commands.ts';
 import { createListFront, inListOrder } from '../../infra/cli/scan/list-front.ts';
 import { createStore } from '../../infra/cli/scan/object-store.ts';
@@ -119,7 +120,7 @@ describe('settings that no chore reads', () => {
         metadata: { name: 'a', ...metadata },
         spec,
       },
-      parseConfig({}),
+      missingChores(parseConfig({})),
     );
 
   test.each([

@@ -6,12 +6,12 @@ import { reasons } from '../../events/reasons/reasons.ts';
 import { choreNames } from '../../events/routing.ts';
 import { isRecord } from '../../functions/shared/kubernetes/json.ts';
 import { mergePatchOf } from '../../functions/shared/kubernetes/writes.ts';
-import { reserve } from '../../functions/shared/runtime/slots.ts';
+import { queuePurges, reserve } from '../../functions/shared/runtime/slots.ts';
 import { delayUntil } from '../../functions/shared/runtime/waiting.ts';
 import { chores } from '../../functions/sweep/chores.ts';
-import layers from '../../infra/build/layers.js';
 import { createQueue } from '../../infra/host/queue.ts';
 import { eventually } from '../support/eventually.ts';
+import layers from '../../infra/build/layers.js';
 
 test('every row of the routing table has its chore', () => {
   expect(chores.map(({ name }) => name)).toEqual(choreNames);
@@ -48,12 +48,8 @@ test('a pool never grants more than its limit within one lifetime', () => {
         for (const [index, gap] of gaps.entries()) {
           time += gap;
           const held = granted.filter((at) => at > time - hour).length;
-          const againAt = reserve(
-            ledger,
-            { pool: 'quarantine', holder: `claim-${index}`, lifetime: hour, limit },
-            'shop',
-            new Date(time),
-          );
+          const slot = { pool: 'quarantine', holder: `claim-${index}`, lifetime: hour, limit };
+          const againAt = reserve(ledger, [slot], 'shop', new Date(time)).get(slot);
           expect(againAt === undefined).toBe(held < limit);
           if (againAt) expect(againAt.getTime()).toBeGreaterThan(time);
           else granted.push(time);
@@ -62,6 +58,25 @@ test('a pool never grants more than its limit within one lifetime', () => {
     ),
     { seed: 1 },
   );
+});
+
+test('capped purges go oldest first, whichever namespace asks first', () => {
+  const slotOf = (age) => ({
+    pool: 'purge',
+    holder: `due for ${age}h`,
+    lifetime: hour,
+    limit: 2,
+    dueSince: new Date(-age * hour),
+  });
+  const slots = [1, 5, 3, 4, 2].map(slotOf);
+  const ledger = { slots: [] };
+  queuePurges(ledger, slots, new Date(0), 3 * hour);
+  const grantedAt = (time) =>
+    slots.filter((slot) => reserve(ledger, [slot], slot.holder, new Date(time)).size === 0);
+  expect(grantedAt(0)).toEqual([5, 4].map(slotOf));
+  slots.splice(0, 5, ...[1, 3, 2].map(slotOf));
+  queuePurges(ledger, slots, new Date(hour), 3 * hour);
+  expect(grantedAt(hour)).toEqual([3, 2].map(slotOf));
 });
 
 test('a merge patch turns the one object into the other', () => {
@@ -119,6 +134,8 @@ test.each([
   ['functions/shared/runtime/runner.js', '../../teardown/chore.ts', false],
   ['infra/cli/main.js', '../sandbox/attached.ts', true],
   ['infra/cli/main.js', '../aws/index.ts', false],
+  ['infra/cli/main.js', '../../functions/teardown/index.ts', true],
+  ['infra/cli/main.js', '../../functions/teardown/chore.ts', false],
 ])('the linter lets %s import %s: %s', (file, source, isAllowed) => {
   const config = { plugins: { own: { rules: { layers } } }, rules: { 'own/layers': 'error' } };
   const messages = new Linter().verify(`import '${source}';`, config, `${process.cwd()}/${file}`);

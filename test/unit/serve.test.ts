@@ -6,11 +6,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { proxyFor } from '../../infra/cluster/kubeconfig/proxy.ts';
-import { scheduleSweeps } from '../../infra/host/sweeps.ts';
-import { prepareWatch } from '../../infra/host/watch.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { createQueue } from '../../infra/host/queue.ts';
 import { startServer } from '../../infra/host/server.ts';
+import { scheduleSweeps } from '../../infra/host/sweeps.ts';
+import { prepareWatch } from '../../infra/host/watch.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 
@@ -255,7 +255,7 @@ test.each([
 
 test.concurrent('--help groups the commands by job, and that of serve offers no -n', async () => {
   const { stdout } = await kubetender(['--help']);
-  expect(stdout).toMatch(/\nLook after PVCs:\n {2}claims /);
+  expect(stdout).toMatch(/\nLook after PVCs:\n {2}protect /);
   expect(stdout).not.toContain('Commands:');
   expect((await kubetender(['serve', '--help'])).stdout).not.toContain('--namespace');
 });

@@ -152,9 +152,14 @@ test('globs match as the equivalent regular expression does', () => {
 });
 
 describe('the configuration', () => {
-  test('installs the three core chores by default, and reads back as itself', () => {
+  test('installs the four core chores by default, and reads back as itself', () => {
     const config = parseConfig({ clusters: [{ name: 'prod' }], defaults: { keep: true } });
-    expect(config.chores).toEqual(['pin-images', 'reconcile-claims', 'collect-claims']);
+    expect(config.chores).toEqual([
+      'pin-images',
+      'protect-claims',
+      'reconcile-claims',
+      'collect-claims',
+    ]);
     expect(parseConfig(JSON.parse(JSON.stringify(config)))).toEqual(config);
   });
 

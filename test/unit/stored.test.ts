@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { readMemory } from '../../functions/pin-images/memory.ts';
-import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
-import { parseMemory } from '../../functions/shared/storage/memory.ts';
-import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
+import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { parseLedger } from '../../functions/shared/runtime/ledger.ts';
+import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
+import { parseMemory } from '../../functions/shared/storage/memory.ts';
+import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { suspendedRecord } from '../../functions/teardown/brakes.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
 import { readInstallation } from '../../infra/cluster/installation.ts';
@@ -86,7 +86,10 @@ test.each(configMaps('journal'))('$file: a journal opens whole', ({ stored }) =>
 });
 
 test.each(configMaps('installation'))('$file: the installation opens whole', async ({ stored }) => {
-  expect(await readInstallation({ get: async () => stored })).toMatchObject(
-    JSON.parse(stored.data['installation.json']),
-  );
+  const { config, ...rest } = JSON.parse(stored.data['installation.json']);
+  const chores = expect.arrayContaining([...config.chores, 'protect-claims']);
+  expect(await readInstallation({ get: async () => stored })).toMatchObject({
+    ...rest,
+    config: { ...config, chores },
+  });
 });

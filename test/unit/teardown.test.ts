@@ -33,6 +33,7 @@ function outcomeOf(options, { view = {}, context = {}, order = undefined } = {})
     replicaSets: [],
     pods: [],
     claims: [],
+    belongings: [],
     revisions: [],
   };
   const step = decide(

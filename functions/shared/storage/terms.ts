@@ -136,6 +136,15 @@ export function termsIn({
   return { undoWindow, keptBy, protectedBy, windowBy, paused, notBefore, overruled, ending };
 }
 
+/** The settings that gave these terms, as far as they stood at `level`. */
+export function settingsBehind(terms: Terms, level: Level): Partial<Record<TermKey, string>> {
+  return {
+    ...(terms.protectedBy === level && { 'protect-claims': 'enabled' }),
+    ...(terms.keptBy === level && { keep: 'enabled' }),
+    ...(terms.windowBy === level && { 'undo-window': formatDuration(terms.undoWindow) }),
+  };
+}
+
 export function isForUnreadableWindow({ keptBy }: Terms): boolean {
   return keptBy?.startsWith(unreadableWindowOn()) ?? false;
 }

@@ -8,8 +8,8 @@ import { bounded, duration, megabytes, noted } from '../figures.ts';
 import { fleetOf } from '../fleet/commands.ts';
 import { median, range, timed } from '../measure.ts';
 
-async function startWatch(bench, kubeconfig) {
-  const flags = ['--kubeconfig', kubeconfig, '--metrics', `127.0.0.1:${await freePort()}`];
+export async function startWatch(bench, ...given) {
+  const flags = [...given, '--metrics', `127.0.0.1:${await freePort()}`];
   const running = start(process.execPath, [await bench.bin(), 'serve', '--watch', ...flags]);
   process.once('exit', () => running.child.kill());
   await eventually(() => {
@@ -18,13 +18,13 @@ async function startWatch(bench, kubeconfig) {
   return running;
 }
 
-/** From the creation of a claim until its volume is Retain, the provisioner's work included. */
+/** From the creation of a claim until it is recorded on its volume, the provisioner's work included. */
 export async function* protect(bench) {
   const { admin, kubeconfig } = await bench.sandbox();
   const create = (object) => admin.write({ verb: 'create', object });
   const metadata = { name: 'watched', annotations: settings({ 'protect-claims': 'enabled' }) };
   await create({ apiVersion: 'v1', kind: 'Namespace', metadata });
-  const { child, output, done } = await startWatch(bench, kubeconfig);
+  const { child, output, done } = await startWatch(bench, '--kubeconfig', kubeconfig);
   const times = [];
   for (const index of range(20)) {
     const time = await timed(async () => {
@@ -42,7 +42,7 @@ export async function* protect(bench) {
 
 export async function* watch(bench) {
   const fleet = await fleetOf(bench, 100);
-  const { child, done } = await startWatch(bench, fleet.kubeconfig);
+  const { child, done } = await startWatch(bench, '--kubeconfig', fleet.kubeconfig);
   async function requestsWithin(time) {
     const { lines } = await fleet.audited(() => sleep(time));
     return lines.filter((line) => line.includes('"userAgent":"kubetender"')).length;

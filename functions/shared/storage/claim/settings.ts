@@ -21,24 +21,24 @@ function optsOut(source: Source, key: SettingKey): boolean {
   return key === 'reconcile-claims' && effective(key, [source]).value === 'disabled';
 }
 
+/** What a set that is gone last said. */
+export function sourceOfDeletedSet(
+  name: string,
+  said: Partial<Record<SettingKey, string>>,
+  namespace: KubeObject | undefined,
+): Source {
+  const live = namespace && annotationsOf(namespace, 'namespace');
+  return {
+    level: 'recorded',
+    object: { kind: 'StatefulSet', namespace: namespace?.metadata.name ?? '', name },
+    // Nobody can edit a set that is gone, so the namespace must be able to opt out for it.
+    textOf: (key) => (live && optsOut(live, key) ? undefined : said[key]),
+  };
+}
+
 function recordedSource(claim: Claim, namespace: KubeObject | undefined): Source[] {
   const origin = originOf(claim);
-  if (!origin) return [];
-  const live = namespace && annotationsOf(namespace, 'namespace');
-  return [
-    {
-      level: 'recorded',
-      object: {
-        kind: 'StatefulSet',
-        namespace: claim.metadata.namespace ?? '',
-        name: origin.set.name,
-      },
-      textOf(key) {
-        // Nobody can edit a set that is gone, so the namespace must be able to call collection off.
-        return live && optsOut(live, key) ? undefined : origin.settings[key];
-      },
-    },
-  ];
+  return origin ? [sourceOfDeletedSet(origin.set.name, origin.settings, namespace)] : [];
 }
 
 /** The places that speak for a claim: itself, its set (as recorded, once gone), its namespace, the defaults. */

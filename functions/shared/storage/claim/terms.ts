@@ -3,7 +3,7 @@ import { protectedLabel } from '../../../../events/names.ts';
 import type { Context } from '../../chores/chore.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import type { Claim } from '../../kubernetes/objects.ts';
-import { annotationsOf, hasSettings, isTornDown } from '../../settings/effective.ts';
+import { annotationsOf, hasSettings, isTornDown, type Source } from '../../settings/effective.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
@@ -11,6 +11,7 @@ import {
   askedBy,
   isForUnreadableWindow,
   nextTerms,
+  settingsBehind,
   termsIn,
   type Asked,
   type Terms,
@@ -20,6 +21,7 @@ import { isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
 import { isTemporary, ownersOf } from './owners.ts';
+import { sourceOfDeletedSet } from './settings.ts';
 
 // What the rule of `terms.ts` makes of one claim.
 
@@ -36,15 +38,25 @@ function isOwnedOrUsed({ claim, membership, users }: ClaimFacts): boolean {
   );
 }
 
+/** A set's settings outlive it: in the claim's origin, or else in the terms on its volume. */
+function sourcesOfDisk(facts: ClaimFacts): Source[] {
+  const { settings, membership, origin, namespace } = facts;
+  const volume = ownVolumeOf(facts);
+  const record = volume && !membership && !origin ? recordOf(volume) : undefined;
+  const sources = record?.set
+    ? settings.sources.toSpliced(
+        1,
+        0,
+        sourceOfDeletedSet(record.set, settingsBehind(record, 'set'), namespace),
+      )
+    : settings.sources;
+  return volume && hasSettings(volume) ? [annotationsOf(volume, 'volume'), ...sources] : sources;
+}
+
 /** What the settings ask for a claim. Scratch disks are left out, unless they ask themselves. */
 export function askedOf(facts: ClaimFacts, config: Config): Asked {
-  const { claim, settings } = facts;
-  const volume = ownVolumeOf(facts);
-  const asked = askedBy(
-    volume && hasSettings(volume)
-      ? [annotationsOf(volume, 'volume'), ...settings.sources]
-      : settings.sources,
-  );
+  const { claim } = facts;
+  const asked = askedBy(sourcesOfDisk(facts));
   const isScratch = isTemporary(claim)
     ? !asked.isExplicit
     : asked.isBlanket && isOfUnprotectedClass(claim, config) && !isBeingTornDown(facts);

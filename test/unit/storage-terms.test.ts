@@ -1,0 +1,113 @@
+import fc from 'fast-check';
+
+// The rule for a volume's terms: tightening acts at once, and loosening needs a word or notice.
+
+const at = (days) => new Date(now.getTime() + days * day);
+
+/** What a claim's and its namespace's annotations, and the defaults, ask for. */
+function asking({ claim = {}, namespace = {}, defaults = {} } = {}) {
+  const sources = sourcesOf(claimWith('data', { settings: claim }), namespaceWith(namespace), parseConfig({ defaults }));
+  return askedBy(sources);
+}
+
+function summaryOf({ protectedBy, keptBy, undoWindow, ending }) {
+  if (!protectedBy) return 'unprotected';
+  const notice = ending ? ` until day ${(Date.parse(ending.at) - now) / day}` : '';
+  return `${keptBy ? 'kept' : `${undoWindow / day}d`}${notice}`;
+}
+
+const on = { 'protect-claims': 'enabled' };
+const off = { 'protect-claims': 'disabled' };
+const window = (text) => ({ ...on, 'undo-window': text });
+
+describe('while the claim lives', () => {
+  test.each([
+    ['opting in', {}, { namespace: on }, '7d'],
+    ['keep alone', {}, { claim: { keep: 'enabled' } }, 'kept'],
+    ['a longer window', { namespace: on }, { namespace: window('30d') }, '30d'],
+    ['a longer default', { defaults: on }, { defaults: window('30d') }, '30d'],
+    ['a word that shortens it', { namespace: on }, { namespace: window('1d') }, '1d'],
+    ['a word that ends it', { namespace: on }, { namespace: off }, 'unprotected'],
+    ["the claim's word", { namespace: on }, { claim: off, namespace: on }, 'unprotected'],
+    ['a setting that vanishes', { namespace: on }, {}, '7d until day 7'],
+    ['one with a long window', { namespace: window('30d') }, {}, '30d until day 30'],
+    ['one with a short window', { namespace: window('1d') }, {}, '7d until day 7'],
+    ['a window that vanishes', { namespace: window('30d') }, { namespace: on }, '30d until day 30'],
+    ['a keep that vanishes', { claim: { keep: 'enabled' } }, {}, 'kept until day 7'],
+    ['another configuration', { defaults: window('30d') }, { defaults: off }, '30d until day 30'],
+    ['an old word that nothing outranks any more', { claim: on, namespace: off }, { namespace: off }, '7d until day 7'],
+    ['a misspelt opt-out', { namespace: on }, { namespace: { 'protect-claims': 'no!' } }, '7d'],
+    ['a misspelt window', { namespace: on }, { namespace: window('1 weak') }, 'kept'],
+    ['its correction', { namespace: window('1 weak') }, { namespace: window('7d') }, '7d'],
+    ['an opt-out in a pause', { namespace: on }, { namespace: { ...off, paused: 'true' } }, '7d'],
+  ])('%s', (_, before, after, expected) => {
+    expect(summaryOf(nextTerms(asking(before).terms, asking(after), now, false))).toBe(expected);
+  });
+
+  test('a notice runs out, unless the setting comes back or the claim is about to go', () => {
+    const noticed = nextTerms(asking({ namespace: on }).terms, asking(), now, false);
+    const after = (days, asked = asking(), isFrozen = false) => summaryOf(nextTerms(noticed, asked, at(days), isFrozen));
+    expect([after(6), after(7), after(6, asking({ namespace: on })), after(9, asking(), true)]).toEqual(['7d until day 7', 'unprotected', '7d', '7d until day 7']);
+  });
+});
+
+const choices = fc.record(
+  {
+    'protect-claims': fc.constantFrom('enabled', 'disabled'),
+    keep: fc.constantFrom('enabled', 'disabled'),
+    'undo-window': fc.constantFrom('0s', '1d', '30d'),
+  },
+  { requiredKeys: [] },
+);
+const wishes = fc.record({ claim: choices, namespace: choices, defaults: choices });
+
+const isAtLeast = (one, other) =>
+  !other.protectedBy || (!!one.protectedBy && one.undoWindow >= other.undoWindow && (!!one.keptBy || !other.keptBy));
+
+const always = (...parts) => fc.assert(fc.property(...parts), { seed: 22, numRuns: 1000 });
+
+test('terms are never weaker than what is asked for', () =>
+  always(wishes, wishes, fc.boolean(), (before, after, isFrozen) =>
+    isAtLeast(nextTerms(asking(before).terms, asking(after), now, isFrozen), asking(after).terms),
+  ));
+
+test('no other configuration, and no annotation that is taken off, weakens them within a week', () =>
+  always(wishes, choices, fc.subarray(['claim', 'namespace']), (before, defaults, dropped) => {
+    const after = asking({ ...before, defaults, ...Object.fromEntries(dropped.map((level) => [level, {}])) });
+    const recorded = asking(before).terms;
+    const noticed = nextTerms(recorded, after, now, false);
+    return isAtLeast(nextTerms(noticed, after, at(6.9), false), recorded);
+  }));
+
+test('once the claim is gone, nothing but its volume weakens them, at any time', () =>
+  always(wishes, choices, choices, fc.nat(100), (before, namespace, defaults, days) => {
+    const recorded = { ...asking(before).terms, protectedBy: 'claim' };
+    const sources = sourcesOf(undefined, namespaceWith(namespace), parseConfig({ defaults }));
+    const terms = termsOnceGone(recorded, { volume: volumeWith(), sources, isClusterPaused: false }, at(days));
+    return isAtLeast(terms, recorded);
+  }));
+
+test('a purge waits for a notice after a pause', () => {
+  const volume = volumeWith();
+  const step = (terms, isClusterPaused, days) => termsOnceGone(terms, { volume, sources: [], isClusterPaused }, at(days));
+  const resumed = step(step(asking({ namespace: window('1d') }).terms, true, 0), false, 20);
+  expect(windowEndOf(volume, step(resumed, false, 21), now.getTime())).toEqual(at(27));
+});
+
+test("the hold's list reads back from its policy, whatever its size", () => {
+  const name = fc.stringMatching(/^[a-z][a-z0-9-]{0,61}[a-z0-9]$/);
+  const terms = wishes.map((one) => copyOf(asking(one).terms));
+  const lists = fc.record({
+    namespaces: fc.array(fc.tuple(name, terms)).map((entries) => new Map(entries)),
+    optedOut: fc.array(name).map((names) => new Set(names)),
+    globs: fc.array(fc.record({ glob: fc.constant('dev-*'), except: fc.array(name), terms }, { noNullPrototype: true })),
+    exemptClasses: fc.dictionary(name, fc.constant('2030-01-01T00:00:00Z'), { noNullPrototype: true }),
+  }, { noNullPrototype: true });
+  const many = Array.from({ length: 5000 }, (_, index) => [String(index).padStart(63, 'n'), { undoWindow: index % 3 }]);
+  const property = fc.property(lists, (list) => {
+    const spec = policySpecOf(list);
+    expect(listIn({ ...emptyPolicy(), spec })).toEqual(list);
+    expect(spec.variables.filter(({ expression }) => expression.length > 100_000)).toEqual([]);
+  });
+  fc.assert(property, { seed: 22, numRuns: 30, examples: [[{ ...emptyList, namespaces: new Map(many) }]] });
+});
