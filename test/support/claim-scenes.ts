@@ -1,6 +1,8 @@
 import { parseConfig } from '../../events/config/config.ts';
+import { day } from '../../events/duration.ts';
 import { quarantineLabel } from '../../events/names.ts';
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { isRecord } from '../../functions/shared/kubernetes/json.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
@@ -9,6 +11,13 @@ import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
 import { originRecord } from '../../functions/shared/storage/claim/origin.ts';
 import { markRecord, restoredRecord } from '../../functions/shared/storage/claim/records.ts';
+import { emptyList } from '../../functions/shared/storage/hold/list.ts';
+import {
+  bindingManifest,
+  emptyPolicy,
+  holdName,
+  policySpecOf,
+} from '../../functions/shared/storage/hold/policy.ts';
 import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { readerOf } from '../../infra/cli/scan/inventory.ts';
 import { claim, pod, settings, statefulSet } from './manifests.ts';

@@ -1,5 +1,6 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { day, hour, minute } from '../../events/duration.ts';
+import { notRead } from '../../functions/shared/kubernetes/known.ts';
 import {
   isInRange,
   membershipsAmong,
@@ -9,20 +10,26 @@ import { fateOf } from '../../functions/shared/storage/claim/origin.ts';
 import { stateOf } from '../../functions/shared/storage/claim/state.ts';
 import { bytesOf } from '../../functions/shared/storage/cost.ts';
 import { factsOf } from '../../functions/shared/storage/facts.ts';
-import { recordOf } from '../../functions/shared/storage/volume/record.ts';
-import { volumeStateOf } from '../../functions/shared/storage/volume/state.ts';
-import { recordFor } from '../../functions/shared/storage/volume/transition.ts';
+import {
+  exemptLabel,
+  purgeTimeOf,
+  recordOf,
+} from '../../functions/shared/storage/volume/record.ts';
+import { demandFor } from '../../functions/shared/storage/volume/state.ts';
+import { recordFor, transition } from '../../functions/shared/storage/volume/transition.ts';
 import { restoreStep } from '../../infra/cli/operations/restore/steps.ts';
 import {
   ago,
   claimWith,
   collecting,
+  holdWith,
   namespaceWith,
   now,
   originWith,
   ownerOf,
   patched,
   podWith,
+  protecting,
   reconciling,
   revisionWith,
   setWith,
@@ -322,12 +329,22 @@ describe('a quarantined volume', () => {
     ['unmanaged', 'its namespace is not listed', {}, holdWith(null)],
     ['unmanaged', 'it is Retain by itself', { policy: 'Retain' }, holdWith()],
     ['unmanaged', 'it is exempt', { metadata: { labels: { [exemptLabel]: 'claim' } } }, holdWith()],
-    ['held', 'an earlier claim was exempt', { metadata: { labels: { [exemptLabel]: 'old' } } }, holdWith()],
+    [
+      'held',
+      'an earlier claim was exempt',
+      { metadata: { labels: { [exemptLabel]: 'old' } } },
+      holdWith(),
+    ],
     ['waiting', 'it is released', released(), []],
     ['purging', 'it has Delete back', released({}, { policy: 'Delete' }), []],
     ['kept', 'it is keep', released({}, { settings: { keep: 'true' } }), []],
     ['kept', 'its claim was keep', released({ keptBy: 'claim' }), []],
-    ['waiting', 'it overrides that', released({ keptBy: 'claim' }, { settings: { keep: 'false' } }), []],
+    [
+      'waiting',
+      'it overrides that',
+      released({ keptBy: 'claim' }, { settings: { keep: 'false' } }),
+      [],
+    ],
     ['suspended', 'a claim has its name', released(), [successor()]],
     ['suspended', 'a pod asks for its name', released(), [podWith('web', ['data'])]],
     ['waiting', 'another was restored since', released(), [successor({ restored: ago(0) })]],

@@ -1,17 +1,19 @@
 import fc from 'fast-check';
 import { day, hour } from '../../events/duration.ts';
-import { recordOf } from '../../functions/shared/storage/volume/record.ts';
+import { isOwnedBy } from '../../functions/shared/kubernetes/objects.ts';
 import { isGuarded } from '../../functions/shared/storage/claim/guard.ts';
 import { markOf } from '../../functions/shared/storage/claim/records.ts';
-import { isOwnedBy } from '../../functions/shared/kubernetes/objects.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import {
   ago,
   claimWith,
   collecting,
+  holdWith,
   namespaceWith,
   ownerOf,
   patched,
   podWith,
+  protecting,
   reconciling,
   revisionWith,
   setWith,
@@ -170,7 +172,9 @@ test('no decision deletes anything but a claim whose volume is Retain with a rec
 /** The step after those that only note the volume's terms. */
 async function protectingOnceNoted(objects) {
   const decision = await protecting([...objects, ...holdWith(null)]);
-  const { write } = decision.actions.find((one) => one.protects && one.write.object.kind === 'PersistentVolume') ?? {};
+  const { write } =
+    decision.actions.find((one) => one.protects && one.write.object.kind === 'PersistentVolume') ??
+    {};
   if (!write) return decision;
   Object.assign(write.object, patched(write));
   return protectingOnceNoted(objects);
@@ -247,9 +251,9 @@ test('the three chores together come to rest from any state', async () => {
     let objects = [...scene.objects, ...holdWith(null)];
     let actions;
     for (let step = 0; step < 16; step++) {
-      actions = (await Promise.all([reconciling(objects), collecting(objects), protecting(objects)])).flatMap(
-        (decision) => decision.actions,
-      );
+      actions = (
+        await Promise.all([reconciling(objects), collecting(objects), protecting(objects)])
+      ).flatMap((decision) => decision.actions);
       if (actions.length === 0) break;
       const { write } = actions[step % actions.length];
       const result = write.verb === 'delete' ? [] : patched(write);

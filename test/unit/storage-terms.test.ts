@@ -1,4 +1,17 @@
 import fc from 'fast-check';
+import { parseConfig } from '../../events/config/config.ts';
+import { day } from '../../events/duration.ts';
+import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
+import { sourcesOf } from '../../functions/shared/settings/effective.ts';
+import { emptyList } from '../../functions/shared/storage/hold/list.ts';
+import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
+import {
+  askedBy,
+  nextTerms,
+  termsOnceGone,
+  windowEndOf,
+} from '../../functions/shared/storage/terms.ts';
+import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
 
 // The rule for a volume's terms: tightening acts at once, and loosening needs a word or notice.
 
@@ -6,7 +19,11 @@ const at = (days) => new Date(now.getTime() + days * day);
 
 /** What a claim's and its namespace's annotations, and the defaults, ask for. */
 function asking({ claim = {}, namespace = {}, defaults = {} } = {}) {
-  const sources = sourcesOf(claimWith('data', { settings: claim }), namespaceWith(namespace), parseConfig({ defaults }));
+  const sources = sourcesOf(
+    claimWith('data', { settings: claim }),
+    namespaceWith(namespace),
+    parseConfig({ defaults }),
+  );
   return askedBy(sources);
 }
 
@@ -35,7 +52,12 @@ describe('while the claim lives', () => {
     ['a window that vanishes', { namespace: window('30d') }, { namespace: on }, '30d until day 30'],
     ['a keep that vanishes', { claim: { keep: 'enabled' } }, {}, 'kept until day 7'],
     ['another configuration', { defaults: window('30d') }, { defaults: off }, '30d until day 30'],
-    ['an old word that nothing outranks any more', { claim: on, namespace: off }, { namespace: off }, '7d until day 7'],
+    [
+      'an old word that nothing outranks any more',
+      { claim: on, namespace: off },
+      { namespace: off },
+      '7d until day 7',
+    ],
     ['a misspelt opt-out', { namespace: on }, { namespace: { 'protect-claims': 'no!' } }, '7d'],
     ['a misspelt window', { namespace: on }, { namespace: window('1 weak') }, 'kept'],
     ['its correction', { namespace: window('1 weak') }, { namespace: window('7d') }, '7d'],
@@ -46,8 +68,14 @@ describe('while the claim lives', () => {
 
   test('a notice runs out, unless the setting comes back or the claim is about to go', () => {
     const noticed = nextTerms(asking({ namespace: on }).terms, asking(), now, false);
-    const after = (days, asked = asking(), isFrozen = false) => summaryOf(nextTerms(noticed, asked, at(days), isFrozen));
-    expect([after(6), after(7), after(6, asking({ namespace: on })), after(9, asking(), true)]).toEqual(['7d until day 7', 'unprotected', '7d', '7d until day 7']);
+    const after = (days, asked = asking(), isFrozen = false) =>
+      summaryOf(nextTerms(noticed, asked, at(days), isFrozen));
+    expect([
+      after(6),
+      after(7),
+      after(6, asking({ namespace: on })),
+      after(9, asking(), true),
+    ]).toEqual(['7d until day 7', 'unprotected', '7d', '7d until day 7']);
   });
 });
 
@@ -62,7 +90,8 @@ const choices = fc.record(
 const wishes = fc.record({ claim: choices, namespace: choices, defaults: choices });
 
 const isAtLeast = (one, other) =>
-  !other.protectedBy || (!!one.protectedBy && one.undoWindow >= other.undoWindow && (!!one.keptBy || !other.keptBy));
+  !other.protectedBy ||
+  (!!one.protectedBy && one.undoWindow >= other.undoWindow && (!!one.keptBy || !other.keptBy));
 
 const always = (...parts) => fc.assert(fc.property(...parts), { seed: 22, numRuns: 1000 });
 
@@ -73,7 +102,11 @@ test('terms are never weaker than what is asked for', () =>
 
 test('no other configuration, and no annotation that is taken off, weakens them within a week', () =>
   always(wishes, choices, fc.subarray(['claim', 'namespace']), (before, defaults, dropped) => {
-    const after = asking({ ...before, defaults, ...Object.fromEntries(dropped.map((level) => [level, {}])) });
+    const after = asking({
+      ...before,
+      defaults,
+      ...Object.fromEntries(dropped.map((level) => [level, {}])),
+    });
     const recorded = asking(before).terms;
     const noticed = nextTerms(recorded, after, now, false);
     return isAtLeast(nextTerms(noticed, after, at(6.9), false), recorded);
@@ -83,13 +116,18 @@ test('once the claim is gone, nothing but its volume weakens them, at any time',
   always(wishes, choices, choices, fc.nat(100), (before, namespace, defaults, days) => {
     const recorded = { ...asking(before).terms, protectedBy: 'claim' };
     const sources = sourcesOf(undefined, namespaceWith(namespace), parseConfig({ defaults }));
-    const terms = termsOnceGone(recorded, { volume: volumeWith(), sources, isClusterPaused: false }, at(days));
+    const terms = termsOnceGone(
+      recorded,
+      { volume: volumeWith(), sources, isClusterPaused: false },
+      at(days),
+    );
     return isAtLeast(terms, recorded);
   }));
 
 test('a purge waits for a notice after a pause', () => {
   const volume = volumeWith();
-  const step = (terms, isClusterPaused, days) => termsOnceGone(terms, { volume, sources: [], isClusterPaused }, at(days));
+  const step = (terms, isClusterPaused, days) =>
+    termsOnceGone(terms, { volume, sources: [], isClusterPaused }, at(days));
   const resumed = step(step(asking({ namespace: window('1d') }).terms, true, 0), false, 20);
   expect(windowEndOf(volume, step(resumed, false, 21), now.getTime())).toEqual(at(27));
 });
@@ -97,17 +135,34 @@ test('a purge waits for a notice after a pause', () => {
 test("the hold's list reads back from its policy, whatever its size", () => {
   const name = fc.stringMatching(/^[a-z][a-z0-9-]{0,61}[a-z0-9]$/);
   const terms = wishes.map((one) => copyOf(asking(one).terms));
-  const lists = fc.record({
-    namespaces: fc.array(fc.tuple(name, terms)).map((entries) => new Map(entries)),
-    optedOut: fc.array(name).map((names) => new Set(names)),
-    globs: fc.array(fc.record({ glob: fc.constant('dev-*'), except: fc.array(name), terms }, { noNullPrototype: true })),
-    exemptClasses: fc.dictionary(name, fc.constant('2030-01-01T00:00:00Z'), { noNullPrototype: true }),
-  }, { noNullPrototype: true });
-  const many = Array.from({ length: 5000 }, (_, index) => [String(index).padStart(63, 'n'), { undoWindow: index % 3 }]);
+  const lists = fc.record(
+    {
+      namespaces: fc.array(fc.tuple(name, terms)).map((entries) => new Map(entries)),
+      optedOut: fc.array(name).map((names) => new Set(names)),
+      globs: fc.array(
+        fc.record(
+          { glob: fc.constant('dev-*'), except: fc.array(name), terms },
+          { noNullPrototype: true },
+        ),
+      ),
+      exemptClasses: fc.dictionary(name, fc.constant('2030-01-01T00:00:00Z'), {
+        noNullPrototype: true,
+      }),
+    },
+    { noNullPrototype: true },
+  );
+  const many = Array.from({ length: 5000 }, (_, index) => [
+    String(index).padStart(63, 'n'),
+    { undoWindow: index % 3 },
+  ]);
   const property = fc.property(lists, (list) => {
     const spec = policySpecOf(list);
     expect(listIn({ ...emptyPolicy(), spec })).toEqual(list);
     expect(spec.variables.filter(({ expression }) => expression.length > 100_000)).toEqual([]);
   });
-  fc.assert(property, { seed: 22, numRuns: 30, examples: [[{ ...emptyList, namespaces: new Map(many) }]] });
+  fc.assert(property, {
+    seed: 22,
+    numRuns: 30,
+    examples: [[{ ...emptyList, namespaces: new Map(many) }]],
+  });
 });
