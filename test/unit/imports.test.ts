@@ -28,6 +28,23 @@ test('no files load each other in a circle', () => {
   expect(circles.map((circle) => circle.join(' → '))).toEqual([]);
 });
 
+test('the library loads no package that its users do not get', () => {
+  const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+  const loaded = new Set(['infra/aws/index.ts', 'events/index.ts']);
+  for (const file of loaded) for (const next of importsOf(file)) loaded.add(next);
+  const packages = [...loaded].flatMap((file) =>
+    [
+      ...readFileSync(file, 'utf8').matchAll(
+        /^import (?!type )[^;]*? from '(@?[\w-]+)(\/[\w-]+)?[/']/gm,
+      ),
+    ].map(([, first, second]) => (first.startsWith('@') ? first + second : first)),
+  );
+  expect(packages).toContain('constructs');
+  expect(packages.filter((name) => !(name in { ...dependencies, ...peerDependencies }))).toEqual(
+    [],
+  );
+});
+
 test('functions/ holds only what a handler reaches', () => {
   const reached = new Set(sources.filter((file) => /^functions\/[^/]+\/handler\.ts$/.test(file)));
   for (const file of reached)
