@@ -22,7 +22,6 @@ const sweepOne = sweepHandler({
     if (value > 0) platform.count(metric, cluster, value);
   },
 });
-const heldMetrics = ['HeldVolumes', 'HoldsInOneCluster'] as const;
 const fleetSchema = z.object({ fleet: z.literal(true), only: z.literal('held').optional() });
 const lookSchema = z.object({ cluster: z.string(), only: z.literal('held') });
 
@@ -59,8 +58,7 @@ const lookAtOne = withStack(lookSchema, platform.log, async ({ cluster: name }, 
     const cluster = target.cluster.with({ signal });
     const { held, exposed, requests } = await lookForHeld({ ...target, cluster });
     await platform.publish(requests);
-    // An alarm cannot take the greatest of a metric that is counted by cluster.
-    if (held > 0) for (const metric of heldMetrics) count(metric, name, held);
+    if (held > 0) count('HeldVolumes', name, held);
     if (exposed > 0) count('ProtectionMissing', name, exposed);
     return { held, exposed };
   } catch (cause) {

@@ -8,7 +8,7 @@ import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { ConfigError, parseConfig, type ConfigInput } from '../../events/config/config.ts';
 import { prefixOf, resourceName } from '../../functions/shared/aws/names.ts';
-import { deadLetterAlarm } from './alarms.ts';
+import { deadLetterAlarm, notificationsAlarm } from './alarms.ts';
 import { applyBoundary } from './boundary.ts';
 import { addBus, addRule, outcomePattern, type Bus } from './bus.ts';
 import { addLogGroup } from './function.ts';
@@ -133,7 +133,10 @@ export class KubetenderHub extends Construct {
     this.bus = bus.bus;
     this.topic = notifications && addNotifications(site, bus, notifications).topic;
     this.alarms = [deadLetterAlarm(site, 'dead-events', bus.deadEvents)];
-    if (this.topic) this.alarms[0]?.addAlarmAction(new SnsAction(this.topic));
+    if (this.topic) {
+      this.alarms.push(notificationsAlarm(site));
+      for (const alarm of this.alarms) alarm.addAlarmAction(new SnsAction(this.topic));
+    }
     new CfnOutput(this, 'BusArn', { description: 'For aws.forwardTo', value: bus.bus.eventBusArn });
   }
 }

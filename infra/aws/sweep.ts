@@ -15,7 +15,7 @@ import { addWorker, type Worker } from './worker.ts';
 const lookMinutes = 5;
 
 /** The Scheduler counts in whole minutes, and an alarm on three missed sweeps can span a week. */
-function sweepMinutes({ sweepInterval }: Config): number {
+export function sweepMinutes({ sweepInterval }: Config): number {
   const interval = parseDuration(sweepInterval) ?? 0;
   if (interval % minute === 0 && interval <= 2 * day) return interval / minute;
   throw new ConfigError(

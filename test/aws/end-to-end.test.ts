@@ -235,6 +235,20 @@ describe('running', () => {
     expect(inbox.filter(({ Subject }) => Subject.includes('[trial]'))).toEqual([]);
   });
 
+  test('a notification that the topic refuses feeds an alarm', async () => {
+    expect(alarmsFedBy('notify')).toEqual([]);
+    gateway.world.before = ({ action }) =>
+      action === 'sns:Publish' ? { status: 400, type: 'KMSDisabled', body: {} } : undefined;
+    const settings = { 'pin-images': 'sometimes' };
+    const namespace = await world.namespace();
+    await world.create(workload('Deployment', namespace, 'typo', { replicas: 0, settings }));
+    await eventually(() => {
+      expect(alarmsFedBy('notify')).toEqual(['kubetender-notifications-failing']);
+      expect(stack.state.problems).toEqual([expect.stringContaining('topic: ')]);
+    }).finally(() => (gateway.world.before = undefined));
+    stack.state.problems.pop();
+  });
+
   test('a cluster that does not answer fails only its own messages, and is then left to rest', async () => {
     const record = (cluster) => ({
       messageId: cluster,

@@ -23,7 +23,7 @@ const updates = {
   dry: { ...lean, dryRun: true },
 };
 const world = worldOf(() => account);
-let account, eks, gateway, sandbox, stack, prod, namespace;
+let account, eks, gateway, sandbox, stack, prod, namespace, another;
 let claims = 0;
 
 beforeAll(async () => {
@@ -33,6 +33,7 @@ beforeAll(async () => {
   ({ eks, gateway, sandbox, stack } = account);
   prod = eks.add('prod');
   namespace = await world.namespace({ 'protect-claims': 'enabled' });
+  another = await world.namespace({ 'protect-claims': 'enabled' });
 });
 afterAll(() => account?.stop());
 beforeEach(() => (gateway.world.stackStatus = 'UPDATE_COMPLETE'));
@@ -41,11 +42,11 @@ const holdObjects = async () =>
   (await readHoldObjects(sandbox.admin)).map(({ metadata }) => metadata.name);
 const volumeOf = ({ name }) => world.get('PersistentVolume', '', name);
 
-async function boundDisk() {
-  const made = await world.create(claim(namespace, `data-${++claims}`));
+async function boundDisk(where = namespace) {
+  const made = await world.create(claim(where, `data-${++claims}`));
   const handle = await eventually(() => sandbox.disks.handleOf(made.metadata));
-  const { spec } = await world.get('PersistentVolumeClaim', namespace, made.metadata.name);
-  const disk = { name: spec.volumeName, claim: made.metadata.name, handle };
+  const { spec } = await world.get('PersistentVolumeClaim', where, made.metadata.name);
+  const disk = { name: spec.volumeName, namespace: where, claim: made.metadata.name, handle };
   // A new policy is in force after a moment.
   await eventually(async () =>
     expect(await proveVolume(sandbox.admin, await volumeOf(disk))).toBe(true),
@@ -54,11 +55,11 @@ async function boundDisk() {
 }
 
 /** One whose claim is made and deleted while no chore sees either. */
-async function heldDisk() {
-  const disk = await boundDisk();
-  await world.remove('PersistentVolumeClaim', namespace, disk.claim);
+async function heldDisk(where = namespace) {
+  const disk = await boundDisk(where);
+  await world.remove('PersistentVolumeClaim', where, disk.claim);
   await eventually(async () =>
-    expect(await world.get('PersistentVolumeClaim', namespace, disk.claim)).toBeUndefined(),
+    expect(await world.get('PersistentVolumeClaim', where, disk.claim)).toBeUndefined(),
   );
   return disk;
 }
@@ -139,9 +140,12 @@ describe('on sweeps alone', () => {
   test('the look has a held volume quarantined, and feeds the alarm', async () => {
     await stack.tick('sweep', 'held');
     await eventually(async () => expect(await stateOf(first)).toEqual(quarantined));
-    await eventually(() =>
-      expect(account.alarmsFedBy('sweep')).toEqual(['kubetender-holds-pile-up']),
-    );
+    await eventually(() => {
+      expect(account.logOf('sweep')).toContainEqual(
+        expect.objectContaining({ cluster: 'prod', HeldVolumes: 1 }),
+      );
+      expect(account.alarmsFedBy('sweep')).toContain('kubetender-holds-pile-up');
+    });
   });
 
   test('a look that finds nothing only reads, and lists only volumes and claims', async () => {
@@ -188,13 +192,51 @@ describe('on sweeps alone', () => {
     await stack.rest();
     await world.remove('ValidatingAdmissionPolicy', '', holdName);
     await stack.functions.sweep.invoke({ cluster: 'prod', only: 'held' });
+    expect(account.alarmsFedBy('sweep')).not.toContain('kubetender-claims-unprotected');
+    await stack.functions.sweep.invoke({ cluster: 'prod' });
     stack.start();
-    await eventually(() =>
-      expect(account.alarmsFedBy('sweep')).toContain('kubetender-protection-missing'),
-    );
+    await eventually(() => {
+      expect(account.logOf('sweep')).toContainEqual(
+        expect.objectContaining({ cluster: 'prod', UnprotectedClaims: 1 }),
+      );
+      expect(account.alarmsFedBy('sweep')).toEqual(
+        expect.arrayContaining(
+          ['protection-missing', 'claims-unprotected', 'no-contact'].map(
+            (one) => `kubetender-${one}`,
+          ),
+        ),
+      );
+    });
     await boundDisk();
     expect(stack.state.problems).toEqual([]);
   });
+});
+
+test("the deletes in one of SQS's batches are worked on as one batch for each namespace", async () => {
+  async function listsFor(length) {
+    const disks = await Promise.all(
+      Array.from({ length }, (_, index) => heldDisk(index % 2 ? another : namespace)),
+    );
+    const Records = disks.map((disk) => {
+      const name = disk.claim;
+      const object = { kind: 'PersistentVolumeClaim', namespace: disk.namespace, name };
+      const detail = { version: 1, cluster: 'prod', object, verb: 'delete', writer: 'external' };
+      return { messageId: name, body: JSON.stringify({ 'detail-type': 'Object Changed', detail }) };
+    });
+    const lists = [];
+    prod.onRequest = ({ method, url }) => {
+      const last = url.split('?')[0].split('/').at(-1);
+      if (method === 'GET' && /^[a-z]+s$/.test(last)) lists.push(last);
+    };
+    const answer = await stack.functions['protect-claims'].invoke({ Records });
+    prod.onRequest = undefined;
+    expect(answer).toEqual({ batchItemFailures: [] });
+    expect(await Promise.all(disks.map(stateOf))).toEqual(disks.map(() => quarantined));
+    return lists.sort();
+  }
+  const few = await listsFor(8);
+  expect(few).toContain('persistentvolumes');
+  expect(await listsFor(20)).toEqual(few);
 });
 
 test('a cluster that does not answer gets no work until it does, and then a sweep', async () => {

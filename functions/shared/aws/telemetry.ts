@@ -22,6 +22,8 @@ export type AwsMetric =
   | 'ClustersSilent'
   | 'ClustersUnreachable'
   | 'HoldsInOneCluster'
+  | 'UnprotectedInOneCluster'
+  | 'ContactWithOneCluster'
   | 'ProtectionMissing'
   | 'NotificationsFailed';
 
@@ -36,10 +38,18 @@ const byCluster: AwsMetric[] = [
   'LastContact',
 ];
 
+/** An alarm cannot watch clusters that the template does not name, so these are counted again without. */
+const forAlarms: Partial<Record<AwsMetric, AwsMetric>> = {
+  HeldVolumes: 'HoldsInOneCluster',
+  UnprotectedClaims: 'UnprotectedInOneCluster',
+  LastContact: 'ContactWithOneCluster',
+};
+
 export function count(metric: AwsMetric, cluster: string, value: number): void {
   const metrics = new Metrics({ namespace: metricNamespace, serviceName: installedConfig().name });
   if (byCluster.includes(metric)) metrics.addDimension('cluster', cluster);
   else metrics.addMetadata('cluster', cluster);
   metrics.addMetric(metric, MetricUnit.Count, value);
   metrics.publishStoredMetrics();
+  if (forAlarms[metric]) count(forAlarms[metric], cluster, value);
 }

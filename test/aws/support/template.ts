@@ -48,6 +48,8 @@ export function resolveTemplate(
         };
       case 'AWS::SNS::Topic':
         return { Ref: arn('sns', name('TopicName')) };
+      case 'AWS::SSM::Parameter':
+        return { Ref: name('Name') };
       default:
         return { Ref: id, Arn: arn('other', id), ApiEndpoint: apiEndpoint };
     }
