@@ -124,6 +124,7 @@ async function unenrol(
     const keepsHold = await mustKeepHold(name, enrolment);
     await record.update({ enrolledAt: undefined });
     await disconnect(name, enrolment.roles ?? []);
+    await record.update({ roles: undefined });
     let rest = '';
     try {
       if (await removeManifests(name, access, { signal, keepsHold }))

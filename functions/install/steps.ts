@@ -2,6 +2,7 @@
 import type { Cluster as Described } from '@aws-sdk/client-eks';
 import { second } from '../../events/duration.ts';
 import { accessTo, eksConnection, type EksAccess } from '../shared/aws/clients/eks.ts';
+import { ignoring } from '../shared/aws/clients/options.ts';
 import { installedConfig } from '../shared/aws/environment.ts';
 import { isInstalled } from '../shared/aws/membership.ts';
 import { installerUser } from '../shared/aws/names.ts';
@@ -139,8 +140,10 @@ export async function planEnrolment(
 /** Cuts the functions off. It needs no answer from the cluster. */
 export async function disconnect(name: string, recordedRoles: string[]): Promise<void> {
   if (installedConfig().aws.audit) await unsubscribe(name);
-  for (const role of new Set([...roleNames(), ...recordedRoles]))
-    await deleteEntry(name, roleArnOf(role));
+  for (const role of roleNames()) await deleteEntry(name, roleArnOf(role));
+  // IAM knows a dropped chore's entry only by its user name, so it refuses for one that is gone.
+  for (const role of recordedRoles.filter((one) => !roleNames().includes(one)))
+    await deleteEntry(name, roleArnOf(role)).catch(ignoring('AccessDeniedException'));
 }
 
 /** Deletes what carries the installation's label, and then the hold. Says whether that stays. */

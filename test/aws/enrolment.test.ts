@@ -383,6 +383,23 @@ test('IAM refused install nothing, whatever the tags of a cluster', () => {
   expect(gateway.calls.filter(({ by, allowed }) => by === 'install' && !allowed)).toEqual([]);
 });
 
+test("a cluster is taken out though a dropped chore's entry is already gone, and IAM is asked once", async () => {
+  const cluster = eks.add('dropped', { tags });
+  await runInstall();
+  const [{ Name, Value }] = await records();
+  const record = JSON.parse(Value);
+  record.roles.push('gone');
+  const input = { Name, Value: JSON.stringify(record), Type: 'String', Overwrite: true };
+  await stack.aws('ssm', 'PutParameter', input);
+  const from = gateway.calls.length;
+  Object.assign(cluster, { isDark: true }).described.tags = {};
+  await runInstall();
+  cluster.isDark = false;
+  await runInstall();
+  expect(await stateOf(cluster)).toEqual(untouched);
+  expect(gateway.calls.slice(from).filter(({ allowed }) => !allowed)).toHaveLength(1);
+});
+
 describe('doctor --preflight', () => {
   const preflight = (...words) =>
     kubetender(['doctor', '--preflight', '--config', account.configFile, ...words], {
