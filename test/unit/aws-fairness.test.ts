@@ -26,7 +26,8 @@ function clusterNamed(name, { timeout = 30_000 } = {}) {
   };
   const [one, many] = [answering(undefined), answering([])];
   const reads = { get: one, request: one, list: many, listMetadata: many, select: many };
-  return { ...reads, now: () => new Date(), with: (options) => clusterNamed(name, options) };
+  const clock = { now: () => new Date(), syncClock: async () => undefined };
+  return { ...reads, ...clock, with: (options) => clusterNamed(name, options) };
 }
 
 /** A group with 30 messages in flight and a tenth of all is served last. A failed one stays in flight. */
@@ -111,7 +112,8 @@ async function simulate({ hasGroups = true, flood = 0, hasSilent = false, isKnow
   }
   let id = 0;
   function change(cluster) {
-    const object = { kind: 'Deployment', namespace: 'shop', name: `web-${++id}` };
+    // In many namespaces, for the changes in one share their reads.
+    const object = { kind: 'Deployment', namespace: `team-${++id % 100}`, name: `web-${id}` };
     const detail = { version: 1, cluster, object, verb: 'update', writer: 'external' };
     const event = {
       id,
@@ -141,15 +143,13 @@ test('ten clusters that are known not to answer cost the other 189 nothing', asy
 
 test('until that is known, they delay the others by seconds', async () => {
   const waits = await simulate({ hasSilent: true });
-  console.log(waits[94], waits.at(-1), (await simulate({}))[94]);
   expect(waits).toHaveLength(189);
-  expect(waits.at(-1)).toBeLessThan(15);
+  expect(waits.at(-1)).toBeLessThan(8);
 });
 
 test('a flood starves no other cluster, as it does without message groups', async () => {
   const flood = 6000;
   const [fair, unfair] = [await simulate({ flood }), await simulate({ flood, hasGroups: false })];
-  console.log(fair[94], fair.at(-1), unfair[94]);
   expect(fair.at(-1)).toBeLessThan(120);
   expect(unfair[94]).toBeGreaterThan(120);
 });
