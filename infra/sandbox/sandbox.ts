@@ -1,22 +1,22 @@
 import { setMaxListeners } from 'node:events';
 import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { createCluster, type Cluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { type Cluster, createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import type { Connection } from '../../functions/shared/kubernetes/connection.ts';
 import { messageOf } from '../../functions/shared/kubernetes/errors.ts';
 import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
-import { findTools } from './tools/find-tools.ts';
-import { configureAudit, type AuditWebhook } from './audit.ts';
+import { type AuditWebhook, configureAudit } from './audit.ts';
 import { startApiServer, startControlPlane } from './control-plane.ts';
-import { builtInUsers, createCredentials } from './credentials.ts';
+import { builtInUsers, createCredentials, type Credentials } from './credentials.ts';
 import { createTemporaryDirectory } from './directory.ts';
-import { openDisks, type Disks } from './disks.ts';
+import { type Disks, openDisks } from './disks.ts';
 import { nodesOf } from './nodes.ts';
 import { freePort } from './ports.ts';
-import { createPrograms, sandboxTools, type SandboxTool } from './programs.ts';
+import { createPrograms, type SandboxTool, sandboxTools } from './programs.ts';
 import { storageClasses } from './provisioner.ts';
 import { pushImage } from './registry.ts';
 import { runStandIn } from './stand-in.ts';
+import { findTools } from './tools/find-tools.ts';
 
 export interface SandboxOptions {
   auditWebhook?: AuditWebhook;
@@ -41,6 +41,7 @@ export interface Sandbox {
   admin: Cluster;
   /** The administrator is the user `admin`. */
   connectionFor: (user: string) => Connection;
+  accessFor: Credentials['accessFor'];
   kubeconfigFor: (user: string) => string;
   /** `127.0.0.1:PORT`, over plain HTTP. */
   registry: string;
@@ -125,6 +126,7 @@ async function start(tools: Sandbox['tools'], options: SandboxOptions): Promise<
       kubeconfig: credentials.kubeconfigFor(builtInUsers.admin),
       admin,
       connectionFor,
+      accessFor: (user) => credentials.accessFor(user),
       kubeconfigFor: credentials.kubeconfigFor,
       registry,
       pushImage: (image) => pushImage(registry, image),

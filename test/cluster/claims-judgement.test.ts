@@ -61,7 +61,7 @@ test.concurrent.each([
     await expectDisk(volumes[5], 'Released/Retain');
     await collect(namespace, { now: later(2 * day) });
     const wanted = [...volumes.slice(1, 5), backup];
-    expect(await Promise.all(wanted.map(tools.disk))).toEqual(Array(5).fill('Bound/Delete'));
+    expect(await Promise.all(wanted.map(tools.volume))).toEqual(Array(5).fill('Bound/Delete'));
 
     const { stdout } = await world.cli(['claims', '--all', '-n', namespace]);
     expect(stdout).toMatch(/data-db-1 +wanted .* CronJob report refers to it/);

@@ -55,11 +55,13 @@ test('and its protected labels, and the command says so', async () => {
   expect((await world.get(PVC, namespace, 'data')).metadata.deletionTimestamp).toBeUndefined();
 });
 
-test('what a file does say counts', async () => {
+test('a file that turns protection off gives notice, which the installation calls off', async () => {
   const { namespace, volume } = await protectedClaim('prod-off');
   const config = { namespaceDefaults: { 'prod-*': { 'protect-claims': 'disabled' } } };
-  await cli(['sweep', '-n', namespace], config);
-  expect(await phaseOf(volume)).toBe('Bound/Delete');
+  expect((await cli(['sweep', '-n', namespace], config)).stdout).toContain('ProtectionEnding');
+  await collect(namespace, { now: later(31 * day) });
+  expect(await phaseOf(volume)).toBe('Bound/Protected');
+  expect(recordOf(await world.get(PV, '', volume)).ending).toBeUndefined();
 });
 
 describe('with no installed configuration', () => {
@@ -75,10 +77,8 @@ describe('with no installed configuration', () => {
     await world.remove(PVC, namespace, 'data');
     await expectDisk(volume, 'Released/Retain');
     expect(await cli(['restore', '--all', '-n', namespace])).toMatchObject({ code: 0 });
-    expect(recordOf(await world.get(PV, '', volume))).toMatchObject({
-      protectedBy: 'defaults',
-      undoWindow: 30 * day,
-    });
+    expect(await phaseOf(volume)).toBe('Bound/Protected');
+    expect(recordOf(await world.get(PV, '', volume)).undoWindow).toBe(30 * day);
   });
 
   test('until something says disabled', async () => {
@@ -90,13 +90,10 @@ describe('with no installed configuration', () => {
 
   test.concurrent.each([
     ['collected-bare', {}, 'Bound/Protected'],
-    ['collected-unkept', { keep: null }, 'Bound/Delete'],
-    [
-      'collected-disabled',
-      { 'collect-claims': 'disabled', 'reconcile-claims': 'disabled' },
-      'Bound/Delete',
-    ],
-  ])('keep protects beside a default until it is called off, in %s', async (name, edit, phase) => {
+    ['collected-vanished', { keep: null }, 'Bound/Protected'],
+    ['collected-alone', { 'collect-claims': 'disabled' }, 'Bound/Protected'],
+    ['collected-disabled', { keep: 'disabled', 'protect-claims': 'disabled' }, 'Bound/Delete'],
+  ])('keep protects until a word calls it off, in %s', async (name, edit, phase) => {
     const { namespace, volume } = await protectedClaim(name, { settings: { keep: 'enabled' } });
     expect(await phaseOf(volume)).toBe('Bound/Protected');
     await world.annotate(PVC, namespace, 'data', edit);
@@ -138,9 +135,11 @@ describe('with no installed configuration', () => {
     expect(await tools.owners(namespace)).toEqual({ 'data-db-0': ['StatefulSet'] });
   });
 
-  test.concurrent('and so do the chores, once their default has gone', async () => {
+  test.concurrent('and so does a default that has gone, after notice', async () => {
     const { namespace } = await guardedSet('guarded-no-more');
     await tools.reconcile(namespace, { config: parseConfig({}) });
+    expect(await tools.owners(namespace)).toEqual({ 'data-db-0': ['Namespace', 'StatefulSet'] });
+    await tools.reconcile(namespace, { config: parseConfig({}), now: later(8 * day) });
     expect(await tools.owners(namespace)).toEqual({ 'data-db-0': ['StatefulSet'] });
   });
 });

@@ -16,12 +16,12 @@ import { range } from '../bench/measure.ts';
 import { claim, pod, settings, statefulSet } from './manifests.ts';
 import { startProxy } from './proxy.ts';
 
-export function sweepRequest(name) {
+export function sweepRequest(name, chore = 'collect-claims') {
   const objects = [{ kind: 'Namespace', namespace: '', name }];
   return {
     'detail-type': 'Sweep Requested',
     time: new Date().toISOString(),
-    detail: { version: 1, cluster: 'shapes', chore: 'collect-claims', objects },
+    detail: { version: 1, cluster: 'shapes', chore, objects },
   };
 }
 
@@ -200,8 +200,8 @@ export async function startShapes() {
         },
       ),
 
-    /** One invocation of collect-claims on a namespace, as a sweep asks for it. */
-    invoke: (name) => deliver([collectClaims], sweepRequest(name)),
+    /** One invocation of a chore on a namespace, as a sweep asks for it. */
+    invoke: (name, chore = collectClaims) => deliver([chore], sweepRequest(name, chore.name)),
 
     /** `kubetender sweep`. With `cap: 0` it quarantines nothing. */
     async sweep({ namespace = undefined, cap = 25 } = {}) {

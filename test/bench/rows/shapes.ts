@@ -12,17 +12,17 @@ import { range, runMeasured } from '../measure.ts';
 
 const kilobytes = (bytes) => `${(bytes / 1000).toFixed(1)} kB`;
 
-/** The function collect-claims on a namespace, invoked again for as long as it hands work on. */
-async function collect(bench, namespace, quarantinesPerHour, mostInvocations = 20) {
+/** A chore's function on a namespace, invoked again for as long as it hands work on. */
+async function invoke(bench, chore, namespace, quarantinesPerHour, mostInvocations = 100) {
   const shapes = await bench.shapes();
   await shapes.resetCap();
   const config = { ...shapes.config, claims: { ...shapes.config.claims, quarantinesPerHour } };
   const { accessFor } = shapes.proxy;
-  const lambda = await startLambda(bench, 'collect-claims', { config, accessFor });
+  const lambda = await startLambda(bench, chore, { config, accessFor });
   const cost = await shapes.measure(async () => {
     let invocations = 0;
     for (
-      let due = [sweepRequest(namespace)];
+      let due = [sweepRequest(namespace, chore)];
       due.length > 0 && invocations < mostInvocations;
       invocations++
     ) {
@@ -45,7 +45,7 @@ export async function* crowded(bench) {
   for (const size of [500, 5000]) {
     const namespace = `crowded-${size}`;
     await shapes.addCrowded(namespace, size, 0.9 * size);
-    const first = await collect(bench, namespace, 1);
+    const first = await invoke(bench, 'protect-claims', namespace, 1);
     if (first.writes < size) throw new Error(`Only ${first.writes} volumes were protected`);
     yield noted(`${size}: invocations of the first sweep`, first.invocations);
     yield bounded(`${size}: its peak memory`, first.memory, 256e6, megabytes);
@@ -55,7 +55,7 @@ export async function* crowded(bench) {
     }
     small = first;
 
-    const hour = await collect(bench, namespace, 25, 1);
+    const hour = await invoke(bench, 'collect-claims', namespace, 25, 1);
     yield bounded(`${size}: of 25, left after one invocation`, 25 - hour.quarantines, 0);
     yield bounded(`${size}: requests for each of 25 quarantines`, hour.requests / 25, 30);
     yield noted(`${size}: their time`, duration(hour.time));
