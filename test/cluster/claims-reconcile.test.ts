@@ -345,7 +345,7 @@ test.concurrent.each([
   await scale(namespace, replicas);
 
   const change = { object: { kind: 'StatefulSet', namespace, name: 'db' }, verb };
-  const keys = await reconcileClaims.locate(change, world.clusterFor('reconcile-claims'));
+  const keys = await reconcileClaims.locate([change], world.clusterFor('reconcile-claims'));
   for (const key of keys) await world.run(reconcileClaims, key);
   expect(await tools.owners(namespace)).toMatchObject({
     'data-db-7': ['Namespace'],

@@ -177,7 +177,8 @@ test.concurrent('a pod is not restarted while it alone holds a deleted claim', a
 test.each(['PersistentVolume', 'StatefulSet', 'Pod'])(
   'the delete of a %s must say which claims it puts at stake',
   (kind) => {
-    const object = { kind, metadata: { name: 'it', namespace: 'shop' } };
+    const apiVersion = kind === 'StatefulSet' ? 'apps/v1' : 'v1';
+    const object = { apiVersion, kind, metadata: { name: 'it', namespace: 'shop' } };
     expect(() => dangerOf({ write: { verb: 'delete', object } })).toThrow(
       'does not say which claims',
     );

@@ -1,4 +1,5 @@
 import { day } from '../../events/duration.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -150,9 +151,7 @@ test('uninstall --purge leaves a claim that is about to go, and a paused volume'
   expect([code, stdout]).toEqual([1, expect.stringContaining('about to be deleted')]);
   await doomed.finish();
   await expectDisk(doomed.volume, 'Released/Retain');
-  expect((await world.get(PV, '', paused)).metadata.annotations).toEqual(
-    before.metadata.annotations,
-  );
+  expect(recordOf(await world.get(PV, '', paused))).toEqual({ ...recordOf(before), paused: true });
 });
 
 const inGit = (volume) =>

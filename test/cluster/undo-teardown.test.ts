@@ -61,45 +61,41 @@ describe('a claim that a workload owns without a template', () => {
     await expectHeldUp(key);
   });
 
-  test.concurrent('holds it up until it has the protection that it asks for', async () => {
+  test.concurrent('is protected by the chore, whatever its settings say', async () => {
     const { namespace, key, volume } = await owning('Deployment');
-    await world.annotate(PVC, namespace, 'backup', { 'protect-claims': 'enabled' });
-    await expectHeldUp(key);
-    await collect(namespace);
-    await settle(key);
+    await world.annotate(PVC, namespace, 'backup', { 'protect-claims': 'disabled' });
+    await request(key, 'now');
+    await eventually(async () => {
+      await run(key);
+      await tools.protect(namespace);
+      expect(await get(key)).toBeUndefined();
+    });
     await expectDisk(volume, 'Released/Retain');
   });
 
   test.concurrent.each(['Deployment', 'Pod'])(
-    'is otherwise named, and counts against the cap, if its %s owns it',
+    'is named, has an undo, and counts against the cap, if its %s owns it',
     async (owner) => {
       const { namespace, key, volume } = await owning('Deployment', owner);
       const { uid } = (await get(key)).metadata;
       expect(await world.cli(['teardown', 'deploy/db', '-n', namespace])).toMatchObject({
         code: 0,
-        stderr: expect.stringContaining('with its pods: backup'),
+        stderr: expect.stringContaining('with an undo: backup'),
       });
-      await expectDisk(volume, 'gone');
+      await expectDisk(volume, 'Released/Retain');
       expect(JSON.stringify(await world.get('ConfigMap', 'kubetender', 'ledger'))).toContain(uid);
     },
   );
 });
 
 describe('under whenDeleted: Delete', () => {
-  async function expectToStay(namespace, volume) {
-    expect(await get(setOf(namespace))).toBeUndefined();
-    expect([await tools.owners(namespace), await phaseOf(volume)]).toEqual([
-      { 'data-db-0': [] },
-      'Bound/Delete',
-    ]);
-  }
-
   test.concurrent('keep on the volume keeps the claim', async () => {
     const namespace = await muted();
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     await world.annotate(PV, '', volume, { keep: 'enabled' });
     expect(await tearDown(namespace)).toMatchObject({ code: 0 });
-    await expectToStay(namespace, volume);
+    expect(await get(setOf(namespace))).toBeUndefined();
+    expect(await tools.owners(namespace)).toEqual({ 'data-db-0': [] });
   });
 
   test.concurrent('a protection that no chore has given yet still ends in an undo', async () => {
@@ -107,12 +103,7 @@ describe('under whenDeleted: Delete', () => {
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     await world.annotate('StatefulSet', namespace, 'db', { 'protect-claims': 'enabled' });
     expect(await tearDown(namespace)).toMatchObject({ code: 0 });
-    await expectToStay(namespace, volume);
-    await eventually(async () => {
-      await collect(namespace);
-      await collect(namespace, { now: later(2 * day) });
-      expect(await phaseOf(volume)).toBe('Released/Retain');
-    });
+    expect(await phaseOf(volume)).toBe('Released/Retain');
   });
 
   test.concurrent('an opt-out while the pods stop leaves the undo', async () => {
@@ -155,7 +146,9 @@ describe('a namespace that has been warned of its expiry', () => {
     const { findings } = await run(key, { now: later(90 * day) });
     expect(reasonsOf(findings)).toEqual(['TeardownImminent']);
     expect((await get(key)).metadata.deletionTimestamp).toBeUndefined();
-    const { actions } = await run(key, { now: later(90 * day + 2 * hour) });
-    expect(reasonsOf(actions)).toContain('NamespaceDeleted');
+    const options = { now: later(90 * day + 2 * hour) };
+    expect(reasonsOf((await run(key, options)).actions)).toEqual(['TeardownStarted']);
+    await tools.protect(key.name, options);
+    expect(reasonsOf((await run(key, options)).actions)).toContain('NamespaceDeleted');
   });
 });

@@ -117,6 +117,7 @@ export function claimTools(world) {
           (await world.get(PV, '', name))?.spec ?? {};
         const isHeld =
           persistentVolumeReclaimPolicy === 'Delete' &&
+          claimRef &&
           (await world.get(PVC, claimRef.namespace, claimRef.name))?.metadata.uid !== claimRef.uid;
         if (expected === 'Released/Retain' && isHeld && world.muted.has(claimRef.namespace))
           await tools.protect(claimRef.namespace);

@@ -3,6 +3,7 @@ import { parse } from 'yaml';
 import { parseConfig } from '../../events/config/config.ts';
 import { reasons } from '../../events/reasons/reasons.ts';
 import { settingKeys, settings } from '../../events/settings.ts';
+import { rows as blockers } from '../../functions/shared/storage/blockers.ts';
 
 const docs = new URL('../../docs/', import.meta.url);
 const read = (page) => readFileSync(new URL(page, docs), 'utf8');
@@ -32,6 +33,15 @@ test("the documented reasons equal the code's (npm run docs makes them so)", () 
     ),
   );
   expect(Object.fromEntries(documented)).toEqual(reasons);
+});
+
+test("the documented blockers equal the code's (npm run docs makes them so)", () => {
+  const lines = read('disks.md').replace(/ +/g, ' ').split('\n');
+  const expected = Object.values(blockers).map(
+    ({ meaning, stops }) => `| ${meaning} | ${stops.join(', ')} |`,
+  );
+  const start = lines.indexOf('| Reason | Stops |') + 2;
+  expect(lines.slice(start, lines.indexOf('', start))).toEqual(expected);
 });
 
 test("the documented settings have the code's keys, defaults and keywords", () => {

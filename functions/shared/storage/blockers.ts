@@ -43,7 +43,7 @@ type Check<Facts> = (
 ) => Blocker | undefined | false;
 
 export interface Row {
-  /** For the docs. */
+  /** For the docs, with † if the command `collect` overrules it. */
   meaning: string;
   stops: readonly Operation[];
   /** Each is asked about the disks of its kind: those that have a claim, and those that do not. */
@@ -242,7 +242,7 @@ export const rows: Record<string, Row> = {
       !claim.spec?.volumeName && unproven('it has no volume, and costs nothing', 'delete it'),
   },
   handMade: {
-    meaning: "It has the name of a set's PVC, but looks made by hand",
+    meaning: "It has the name of a set's PVC, but looks made by hand †",
     stops: ['collect'],
     claim({ claim, membership, origin, settings }) {
       const { value, source } = settings['collect-claims'];
@@ -257,7 +257,7 @@ export const rows: Record<string, Row> = {
     },
   },
   orphanDeleted: {
-    meaning: 'Its set was deleted with `--cascade=orphan`',
+    meaning: 'Its set was deleted with `--cascade=orphan` †',
     stops: ['collect'],
     claim({ fate }) {
       if (fate !== 'orphan-deleted' && fate !== 'unknown') return undefined;
@@ -266,7 +266,7 @@ export const rows: Record<string, Row> = {
     },
   },
   staleOrigin: {
-    meaning: "Its set's last settings could not be recorded",
+    meaning: "Its set's last settings could not be recorded †",
     stops: ['collect'],
     claim: ({ membership, isOriginStale }) =>
       !membership &&
@@ -277,7 +277,7 @@ export const rows: Record<string, Row> = {
       ),
   },
   operatorLabel: {
-    meaning: 'It has a label of Strimzi, CloudNativePG, ECK, Crunchy or Percona',
+    meaning: 'It has a label of Strimzi, CloudNativePG, ECK, Crunchy or Percona †',
     stops: ['collect'],
     claim({ claim }) {
       const label = labelAmong(claim, operatorLabels);
@@ -291,7 +291,7 @@ export const rows: Record<string, Row> = {
     },
   },
   operator: {
-    meaning: 'An operator owned its set, and `claims.ownerKinds` does not list that',
+    meaning: 'An operator owned its set, and `claims.ownerKinds` does not list that †',
     stops: ['collect'],
     claim: ({ operator }) =>
       operator !== undefined &&
@@ -301,7 +301,7 @@ export const rows: Record<string, Row> = {
       ),
   },
   restored: {
-    meaning: 'It was restored less than seven days ago',
+    meaning: 'It was restored less than seven days ago †',
     stops: ['collect'],
     claim({ claim }, { now }) {
       const record = valueOf(restoredRecord.read(claim));

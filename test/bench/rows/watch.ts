@@ -13,8 +13,10 @@ export async function startWatch(bench, ...given) {
   const running = start(process.execPath, [await bench.bin(), 'serve', '--watch', ...flags]);
   process.once('exit', () => running.child.kill());
   await eventually(() => {
-    if (!running.output.stderr.includes('Serving ')) throw new Error(running.output.stderr);
+    if (!running.output.stderr.includes('Serving ') && running.child.exitCode === null)
+      throw new Error(running.output.stderr);
   }, 600_000);
+  if (running.child.exitCode !== null) throw new Error(running.output.stderr);
   return running;
 }
 

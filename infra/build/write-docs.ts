@@ -1,9 +1,10 @@
-// Writes docs/reasons.md from the tables in events/reasons.
-import { writeFile } from 'node:fs/promises';
+// Writes the parts of the docs that are tables in the code: the reasons, and the blockers.
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { format } from 'prettier';
 import { severities } from '../../events/reasons/reason.ts';
 import { reasons } from '../../events/reasons/reasons.ts';
+import { rows } from '../../functions/shared/storage/blockers.ts';
 import { projectRoot } from './bundle.ts';
 
 const sorted = Object.entries(reasons).sort(([one], [other]) => (one < other ? -1 : 1));
@@ -33,4 +34,16 @@ ${severities.map((severity) => `## Findings: ${severity}\n\n${table(severity)}`)
 ${table(undefined)}
 `;
 
-await writeFile(join(projectRoot, 'docs/reasons.md'), await format(page, { parser: 'markdown' }));
+async function write(name: string, text: string): Promise<void> {
+  await writeFile(join(projectRoot, 'docs', name), await format(text, { parser: 'markdown' }));
+}
+
+const blockers = [
+  '| Reason | Stops |',
+  '| --- | --- |',
+  ...Object.values(rows).map(({ meaning, stops }) => `| ${meaning} | ${stops.join(', ')} |`),
+].join('\n');
+const disks = await readFile(join(projectRoot, 'docs/disks.md'), 'utf8');
+
+await write('reasons.md', page);
+await write('disks.md', disks.replace(/(?<=writes this table -->\n\n)(\|.*\n)+/, `${blockers}\n`));
