@@ -1,4 +1,5 @@
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
+import { proveNamespace } from '../../functions/shared/storage/hold/proof.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -14,7 +15,14 @@ const world = useWorld({
 const teardowns = teardownsIn(world);
 const { muted, get, patch, run, start, settle } = teardowns;
 const { startSet, claimsOf, podsOf, request, swept, expectIntact } = teardowns;
-const { bound, collect, expectOwners, expectVolume, reconcile } = claimTools(world);
+const { bound, collect, expectOwners, expectVolume, protect, reconcile } = claimTools(world);
+
+// With events muted, protect-claims would not hear that a teardown needs the hold.
+beforeAll(async () => {
+  const namespace = await muted({ 'protect-claims': 'enabled' });
+  await protect(namespace);
+  await eventually(async () => expect(await proveNamespace(world.admin, namespace)).toBe(true));
+});
 
 const policy = (whenDeleted, whenScaled) => ({
   spec: { persistentVolumeClaimRetentionPolicy: { whenDeleted, whenScaled } },
@@ -74,7 +82,7 @@ test.concurrent('Retain keeps every claim, after any last write and the old poli
 );
 
 test.concurrent('Delete leaks no claim, whatever write is the last', () =>
-  afterEachWrite(deleting, 9, async ({ key }) => {
+  afterEachWrite(deleting, 10, async ({ key }) => {
     await sweep(key);
     expect(await get(key)).toBeUndefined();
     await noClaims(key);
@@ -82,7 +90,7 @@ test.concurrent('Delete leaks no claim, whatever write is the last', () =>
 );
 
 test.concurrent('a cancel under Delete finds the claims intact, whatever write was the last', () =>
-  afterEachWrite(deleting, 9, async ({ key, uids }) => {
+  afterEachWrite(deleting, 10, async ({ key, uids }) => {
     const set = await get(key);
     if (!set || set.metadata.deletionTimestamp) return;
     await request(key, null);
@@ -97,7 +105,7 @@ test.concurrent('a cancel under Delete finds the claims intact, whatever write w
 );
 
 test.concurrent('a set that is turned to Retain and deleted by hand keeps its claims', () =>
-  afterEachWrite(deleting, 9, async ({ key, uids }) => {
+  afterEachWrite(deleting, 10, async ({ key, uids }) => {
     const set = await get(key);
     if (!set || set.metadata.deletionTimestamp) return;
     await patch(key, policy('Retain', 'Delete'));
@@ -111,7 +119,7 @@ test.concurrent('a set that is turned to Retain and deleted by hand keeps its cl
 test.concurrent('a cancel that is killed after each write is finished by a sweep', async () => {
   const { key, uids } = await startSet(await muted(), 'db', deleting);
   await request(key, 'now');
-  await wasKilled(run(key, { cluster: killedAfter(world.clusterFor('teardown'), 4) }));
+  await wasKilled(run(key, { cluster: killedAfter(world.clusterFor('teardown'), 5) }));
   await noPods(key);
   await request(key, null);
   await eventually(async () => {

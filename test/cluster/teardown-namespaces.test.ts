@@ -1,5 +1,5 @@
 import { day, hour } from '../../events/duration.ts';
-import { collectClaims } from '../../functions/collect-claims/chore.ts';
+import { protectedLabel } from '../../events/names.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools } from '../support/claims.ts';
@@ -22,6 +22,7 @@ const world = useWorld({
   },
 });
 const { run, start, get, request, swept } = teardownsIn(world);
+const tools = claimTools(world);
 const after = (time) => ({ now: () => new Date(Date.now() + time) });
 const isDelete = ({ verb, object }) => verb === 'delete' && object.kind === 'Namespace';
 
@@ -43,6 +44,7 @@ const gone = (key) => eventually(async () => expect(await get(key)).toBeUndefine
 
 function runUntilDeleted(key, options?) {
   return eventually(async () => {
+    await tools.protect(key.name, options);
     await run(key, options);
     expect((await get(key))?.metadata.deletionTimestamp ?? 'not deleted').not.toBe('not deleted');
   });
@@ -127,7 +129,7 @@ test.concurrent(
 test.concurrent('a default protects the claims of the namespaces that it matches', async () => {
   const { name } = await home('prod-1', { mute: false });
   const volume = await disk(name, 'data', {});
-  await eventually(async () => expect(await policyOf(volume)).toBe('Retain'));
+  await tools.expectDisk(volume, 'Bound/Protected');
 });
 
 test.concurrent(
@@ -158,12 +160,8 @@ test.concurrent(
       await expectHeld(setting);
       await world.annotate(kind, namespace, object, { [setting]: null });
     }
-    await world.create(claim(name, 'pending', { spec: { storageClassName: 'missing' } }));
-    await expectHeld(/pending cannot be protected/, after(hour));
-    await world.remove(PVC, name, 'pending');
-    await gone({ kind: PVC, namespace: name, name: 'pending' });
     await world.remove(PV, '', volume);
-    await expectHeld(/data cannot be protected.* is being deleted/);
+    await expectHeld(/data along, but .* is being deleted/);
     expect((await get(web)).spec.replicas).toBe(1);
   },
 );
@@ -185,20 +183,20 @@ test.concurrent('a cancel at the last moment puts every workload and volume back
   let wasCancelled = false;
   const cluster = beforeWrite(world.clusterFor('teardown'), isDelete, async () => {
     expect(await world.list('Pod', name)).toEqual([]);
-    await world.run(collectClaims, key);
-    expect(await policyOf(volume)).toBe('Retain');
+    expect(await tools.disk(volume)).toBe('Bound/Protected');
     await request(key, null);
     wasCancelled = true;
   });
   await eventually(async () => {
+    await tools.protect(name);
     await run(key, { cluster });
     for (const one of keys) await run(one);
     expect([wasCancelled, await swept(name)]).toEqual([true, []]);
   });
-  await world.run(collectClaims, key);
-
   expect(await specs()).toEqual(before);
-  expect(await policyOf(volume)).toBe('Delete');
+  await tools.protect(name);
+  await tools.protect(name, after(8 * day));
+  await tools.expectDisk(volume, 'Bound/Delete');
   expect((await world.get(PVC, name, 'data-db-1')).spec.volumeName).toBe(volume);
 });
 
@@ -208,14 +206,14 @@ test.concurrent(
     const key = await home('preview-4');
     const { name } = key;
     await start(statefulSet(name, 'db', { whenDeleted: 'Delete', whenScaled: 'Delete' }));
-    const volume = await disk(name, 'data-db-0');
+    await disk(name, 'data-db-0');
     await request(key, 'now');
 
-    const racing = beforeWrite(world.clusterFor('teardown'), isDelete, async () => {
-      await disk(name, 'late', {});
-      await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Delete' } });
-    });
+    const racing = beforeWrite(world.clusterFor('teardown'), isDelete, () =>
+      disk(name, 'late', {}),
+    );
     await eventually(async () => {
+      await tools.protect(name);
       while (await wasKilled(run(key, { cluster: killedAfter(racing, 1) })));
       expect((await get(key)).status.phase).toBe('Terminating');
     });
@@ -260,10 +258,7 @@ test.concurrent(
   'the API server confines the new rights to what the chore does with them',
   async () => {
     await Promise.all([home('preview-5'), home('unlisted')]);
-    const [listed, unlisted] = [
-      await disk('preview-5', 'data', {}),
-      await disk('unlisted', 'data', {}),
-    ];
+    const volume = await disk('preview-5', 'data', {});
     async function may(kind, name, patch?) {
       const write = {
         verb: patch ? 'patch' : 'delete',
@@ -278,7 +273,7 @@ test.concurrent(
           (error) => (error.status === 403 ? false : Promise.reject(error)),
         );
     }
-    const policy = (persistentVolumeReclaimPolicy) => ({ spec: { persistentVolumeReclaimPolicy } });
+    const protecting = { metadata: { labels: { [protectedLabel]: 'preview-5' } } };
     const noting = (key) => ({ metadata: { annotations: { [key]: '{}' } } });
 
     expect(await may('Namespace', 'preview-5')).toBe(true);
@@ -287,9 +282,11 @@ test.concurrent(
     expect(await may('Namespace', 'preview-5', noting('state.kubetender.io/teardown'))).toBe(true);
     expect(await may('Namespace', 'preview-5', noting('kubetender.io/keep'))).toBe(false);
     expect(await may('Namespace', 'preview-5', { metadata: { labels: { a: 'b' } } })).toBe(false);
-    expect(await may(PV, listed, policy('Retain'))).toBe(true);
-    expect(await may(PV, listed, policy('Delete'))).toBe(false);
-    expect(await may(PV, unlisted, policy('Retain'))).toBe(false);
+    expect(await may(PV, volume, protecting)).toBe(true);
+    expect(await may(PV, volume, { ...protecting, spec: { claimRef: null } })).toBe(false);
+    await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+    const spec = { persistentVolumeReclaimPolicy: 'Delete' };
+    expect(await may(PV, volume, { ...protecting, spec })).toBe(false);
   },
 );
 
@@ -322,18 +319,12 @@ test.concurrent(
 test.concurrent(
   "a namespace's undo window reaches the volumes that it leaves in quarantine",
   async () => {
-    const tools = claimTools(world);
     const key = await home('preview-window', { settings: { 'protect-claims': 'enabled' } });
     const volume = await disk(key.name, 'old', {});
     await tools.collect(key.name);
     await world.remove(PVC, key.name, 'old');
-    await tools.expectVolume(volume, 'Released/Retain');
-    await tools.collect(key.name);
+    await tools.expectDisk(volume, 'Released/Retain');
     await world.annotate('Namespace', '', key.name, { 'undo-window': '30d', teardown: 'now' });
-    await world.annotate(PV, '', volume, { paused: 'enabled' });
-    expect((await run(key)).findings[0].message).toContain(`${volume} is paused`);
-
-    await world.annotate(PV, '', volume, { paused: 'disabled' });
     await runUntilDeleted(key);
     await gone(key);
     await tools.collect(key.name, after(29 * day));
@@ -350,6 +341,8 @@ test.concurrent("keep on a pod's temporary claim holds the teardown up", async (
     { apiVersion: 'v1', kind: 'Pod', name: 'driver', uid, controller: true },
   ];
   await disk(key.name, 'driver-work', { ownerReferences, settings: { keep: 'enabled' } });
-  expect((await run(key)).findings[0].message).toContain('driver-work is marked keep');
+  expect((await run(key)).findings[0].message).toContain(
+    'driver-work along, but it is marked keep',
+  );
   expect((await get(key)).metadata.deletionTimestamp).toBeUndefined();
 });

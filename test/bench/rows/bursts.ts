@@ -17,6 +17,7 @@ import { startWatch } from './watch.ts';
 
 const PVC = 'PersistentVolumeClaim';
 const patience = 1_200_000;
+const highestCap = 1000;
 const each = (count) => count.toFixed(1);
 
 /** The real controllers, and the built command behind a proxy that counts its requests. */
@@ -26,7 +27,7 @@ async function startBurst(bench, size) {
   const proxy = await startProxy(sandbox);
   const kubeconfig = writeKubeconfig(join(bench.folder, 'counted'), proxy.accessFor('admin'));
   const config = join(bench.folder, 'uncapped.json');
-  writeFileSync(config, JSON.stringify({ claims: { quarantinesPerHour: 10_000 } }));
+  writeFileSync(config, JSON.stringify({ claims: { quarantinesPerHour: highestCap } }));
   const flags = ['--kubeconfig', kubeconfig, '--config', config];
   const counted = () =>
     proxy.seen.requests.filter((line) => !/watch=true|\/(readyz|version)/.test(line));
@@ -170,8 +171,14 @@ async function* alone(burst, size) {
   await burst.addClaims('orphans');
   await volumesAre('orphans', ({ status }) => status.phase === 'Bound');
   const collecting = await measure(() => command('sweep', '-n', 'orphans'));
-  await volumesAre('orphans', isQuarantined);
-  yield bounded(`${size}: requests to collect an orphan`, collecting.requests, 20, each);
+  const collected = Math.min(size, highestCap);
+  await volumesAre('orphans', isQuarantined, collected);
+  yield bounded(
+    `${size}: requests to collect an orphan`,
+    (collecting.requests * size) / collected,
+    20,
+    each,
+  );
   yield bounded(`${size}: lists of volumes for that`, collecting.lists, size / 5);
 }
 
