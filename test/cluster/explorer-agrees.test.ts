@@ -8,7 +8,7 @@ import { Api, PV, PVC } from '../sim/api.ts';
 import { describeStep, historyOf } from '../sim/history.ts';
 import { Play } from '../sim/play.ts';
 import * as product from '../sim/product.ts';
-import { namespace as modelNamespace } from '../sim/wishes.ts';
+import { namespaces } from '../sim/scene.ts';
 import { eventually } from '../support/eventually.ts';
 
 // The explorer's histories on the real control plane, which must be as the model is after each step.
@@ -26,13 +26,25 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
+/** They would reach into the other histories, which share the cluster and its one policy. */
+const clusterWide = ['uninstall', 'install', 'remove policy'];
+
 /**
  * Real controllers cannot be stopped midway, so each step runs to its end. The real clock cannot be
- * put forward, so time passes only after the last. The histories share a cluster, so none pauses it.
+ * put forward, so time passes only after the last.
  */
 function sampled(seed: number) {
-  const { steps } = historyOf(seed, ['wait']);
-  const own = steps.filter(({ choice }) => choice.on !== 'cluster');
+  const { steps } = historyOf(seed, ['wait', ...clusterWide]);
+  const own = steps
+    .filter((step) => !step.in && step.choice.on !== 'cluster')
+    .map(({ action, choice }) => ({
+      action,
+      choice: {
+        ...choice,
+        ...(choice.on === 'defaults' && { on: 'namespace' }),
+        ...{ everywhere: undefined, skew: undefined, refused: undefined, config: undefined },
+      },
+    }));
   return { grace: '0s', undoWindow: '7d', cap: 1000, steps: own };
 }
 
@@ -90,18 +102,20 @@ async function look(namespace: string, names = listed) {
   return api;
 }
 
+/** Returns whether admission refuses it. */
 async function make(move, surroundings) {
-  if (move.restore) return product.restoreClaim(move.restore, surroundings);
-  if (move.relabel) return product.relabelSet(move.relabel, move.track, surroundings);
-  if (move.resize) return product.resizeSet(move.resize, move.size, surroundings);
-  if (move.create) return sandbox.admin.write({ verb: 'create', object: move.create });
-  if (move.defaults) return undefined;
+  if (move.run) return product.commands[move.run](move.request, surroundings).then(() => false);
+  if (move.create)
+    return sandbox.admin.write({ verb: 'create', object: move.create }).then(() => false);
   const { kind, metadata } = move.patch ?? move.delete;
   const path = pathOf(kinds[kind], metadata.namespace, metadata.name);
-  return sandbox.admin.request(
-    move.patch
-      ? { method: 'PATCH', path, contentType: 'application/merge-patch+json', body: move.with }
-      : { method: 'DELETE', path, body: { propagationPolicy: move.cascade ?? 'Background' } },
+  const contentType = 'application/merge-patch+json';
+  const request = move.patch
+    ? { method: 'PATCH', path: `${path}?fieldManager=${move.by}`, contentType, body: move.with }
+    : { method: 'DELETE', path, body: { propagationPolicy: move.cascade ?? 'Background' } };
+  return sandbox.admin.request(request).then(
+    () => false,
+    (error) => error.message.includes('ValidatingAdmissionPolicy') || Promise.reject(error),
   );
 }
 
@@ -113,19 +127,21 @@ test.concurrent.each(Array.from({ length: count }, (_, index) => index + 1))(
     const namespace = `history-${seed}`;
     const taken = [];
     let ahead = 0;
-    const surroundings = () => ({
-      config: model.config,
+    let refusals = 0;
+    const cluster = {
+      ...sandbox.admin,
       now: () => new Date(Date.now() + ahead),
-      connect: () => ({ cluster: sandbox.admin }),
-    });
+      with: () => cluster,
+    };
+    const surroundings = { config: model.configOf(), connect: () => ({ cluster }) };
     async function expectSame() {
       const real = summaryOf(await look(namespace, listed.slice(0, 4)), namespace);
-      expect({ taken, ...real }).toEqual({ taken, ...summaryOf(model.api, modelNamespace) });
+      expect({ taken, ...real }).toEqual({ taken, ...summaryOf(model.api, namespaces[0]) });
     }
     async function sweep() {
       // A journal is kept in kubetender's own namespace.
-      for (const name of model.chores)
-        await product.sweep(name, surroundings(), name === 'relabel' ? 'kubetender' : namespace);
+      for (const name of model.scheduler.chores)
+        await product.sweep(name, surroundings, name === 'relabel' ? 'kubetender' : namespace);
     }
     async function expectSameAfterSweeps() {
       await model.sweep();
@@ -145,12 +161,11 @@ test.concurrent.each(Array.from({ length: count }, (_, index) => index + 1))(
       if (!(await model.act(step))) continue;
       taken.push(describeStep({ ...step, pace: 'swept' }));
       const moves = movesOf(step, { api: await look(namespace), namespace });
-      for (const move of moves) await make(move, surroundings());
+      for (const move of moves) refusals += Number(await make(move, surroundings));
+      expect({ taken, refusals }).toEqual({ taken, refusals: model.oracle.seen.refusals });
       // Kubernetes' own part is compared first, unless a command is at work too.
-      if (!moves.some((move) => move.restore ?? move.relabel ?? move.resize)) {
-        model.settleKubernetes();
-        await eventually(expectSame);
-      }
+      await model.scheduler.drain();
+      if (!moves.some((move) => move.run)) await eventually(expectSame);
       await expectSameAfterSweeps();
     }
 

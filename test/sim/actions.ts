@@ -1,73 +1,46 @@
 import { claim, pod, podSpec, settings, statefulSet, workload } from '../support/manifests.ts';
-import { claimProtection, isLive, PV, PVC, type Api } from './api.ts';
+import { claimProtection, PV, PVC } from './api.ts';
+import { commands } from './commands.ts';
 import type { Random } from './random.ts';
+import {
+  anOrdinal,
+  claimIn,
+  claimName,
+  create,
+  patch,
+  remove,
+  setIn,
+  setName,
+  volumesIn,
+  type Action,
+  type Move,
+  type Scene,
+} from './scene.ts';
+import { volumeActions } from './volume-actions.ts';
 
-export const setName = 'pg-main';
-export const claimPrefix = `data-${setName}`;
-const claimName = (ordinal) => `${claimPrefix}-${ordinal}`;
 const backup = 20300131;
 
-/** What the user sees before acting. */
-export interface Scene {
-  api: Api;
-  namespace: string;
-  /** Whether a teardown has scaled the set down, so that scaling it to 0 would not show. */
-  isStopping?: boolean;
-}
-
-/** One thing that the user does. All but the first three kinds are for `play` to carry out. */
-export type Move =
-  | { create: object }
-  | { patch: object; with: object }
-  | { delete: object; cascade?: string }
-  | { wait: string }
-  | { defaults: object }
-  | { relabel: object; track: string }
-  | { resize: object; size: string }
-  | { restore: { namespace: string; name: string; volume: string; as?: string; replace?: true } };
-
-interface Action {
-  /** How often it is chosen, against the others. */
-  weight: number;
-  choose(random: Random): object;
-  /** Nothing, if it cannot be done in this scene. */
-  moves(choice, scene: Scene): (Move | undefined | false)[];
-}
-
-const setIn = ({ api, namespace }: Scene) => api.get('StatefulSet', namespace, setName);
-const claimIn = ({ api, namespace }: Scene, ordinal) => api.get(PVC, namespace, claimName(ordinal));
-const volumesIn = ({ api, namespace }: Scene, ordinal) =>
-  api
-    .all(PV)
-    .filter(({ spec }) => spec.claimRef?.namespace === namespace)
-    .filter(({ spec }) => spec.claimRef.name === claimName(ordinal));
-
-/** Without UID and resourceVersion, as kubectl names an object. */
-const named = ({ kind, metadata: { namespace, name } }) => ({
-  kind,
-  metadata: { namespace, name },
-});
-const patch = (object, body) => isLive(object) && { patch: named(object), with: body };
-const remove = (object, cascade?) => isLive(object) && { delete: named(object), cascade };
-
-function create({ api, namespace }: Scene, object) {
-  const isFree = !api.get(object.kind, namespace, object.metadata.name);
-  return isFree && isLive(api.get('Namespace', '', namespace)) && { create: object };
-}
-
-function annotate(scene: Scene, { on, ordinal }, values) {
-  if (on === 'defaults') return { defaults: values };
-  const object = {
+function objectAt(scene: Scene, { on, ordinal }) {
+  return {
     cluster: () => scene.api.get('Namespace', '', 'kubetender'),
     namespace: () => scene.api.get('Namespace', '', scene.namespace),
     set: () => setIn(scene),
     claim: () => claimIn(scene, ordinal),
     volume: () => volumesIn(scene, ordinal)[0],
   }[on]();
-  return patch(object, { metadata: { annotations: settings(values) } });
 }
 
-const anOrdinal = ({ pick }: Random) => pick(0, 1, 1, 1, 1, 2, 2);
+function annotate(scene: Scene, place, values) {
+  if (place.on === 'defaults') return { defaults: values };
+  const metadata = { annotations: settings(values) };
+  return patch(objectAt(scene, place), { metadata }, 'kubectl-annotate');
+}
+
+function placeAmong(random: Random, places: string[]) {
+  const on = random.pick(...places);
+  return { on, ordinal: on === 'claim' || on === 'volume' ? anOrdinal(random) : undefined };
+}
+
 const aPolicy = ({ pick }: Random) => pick('Retain', 'Delete');
 
 /** An action that gives a setting one of some values, on one of some objects. */
@@ -75,8 +48,7 @@ function setting(weight: number, key: string, places: string[], values: unknown[
   return {
     weight,
     choose(random) {
-      const on = random.pick(...places);
-      const ordinal = on === 'claim' || on === 'volume' ? anOrdinal(random) : undefined;
+      const { on, ordinal } = placeAmong(random, places);
       const value = random.pick(...values);
       const isAllowed = on !== 'defaults' || value !== 'when-unused';
       return { on: isAllowed ? on : 'namespace', ordinal, value };
@@ -134,7 +106,7 @@ const marks = {
 };
 
 const optIn = ['namespace', 'namespace', 'namespace', 'set', 'defaults'];
-const onAndOff = [...Array(6).fill('enabled'), null];
+const onAndOff = [...Array(6).fill('enabled'), 'disabled', null];
 
 /** All that the user can do. To add to it, add a row; `wishes.ts` says what it means for a disk. */
 export const actions: Record<string, Action> = {
@@ -195,7 +167,7 @@ export const actions: Record<string, Action> = {
     moves: ({ ordinal }, scene) => [remove(claimIn(scene, ordinal))],
   },
   'delete namespace': {
-    weight: 1,
+    weight: 2,
     choose: () => ({}),
     moves: (_, { api, namespace }) => [remove(api.get('Namespace', '', namespace))],
   },
@@ -240,13 +212,24 @@ export const actions: Record<string, Action> = {
       return [one && patch(one, { metadata: marks[mark](one.metadata) })];
     },
   },
-  'retain volume': {
+  'retain set': {
     weight: 1,
-    choose: (random) => ({ ordinal: anOrdinal(random) }),
-    moves: ({ ordinal }, scene) =>
-      volumesIn(scene, ordinal)
-        .filter(({ spec }) => spec.persistentVolumeReclaimPolicy === 'Delete')
-        .map((volume) => patch(volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } })),
+    choose: () => ({}),
+    moves(_, scene) {
+      const policy = { whenDeleted: 'Retain', whenScaled: 'Retain' };
+      return [patch(setIn(scene), { spec: { persistentVolumeClaimRetentionPolicy: policy } })];
+    },
+  },
+  ...volumeActions,
+  sync: {
+    weight: 4,
+    choose: (random) => placeAmong(random, ['namespace', 'namespace', 'set', 'claim', 'volume']),
+    moves(choice, scene) {
+      const object = objectAt(scene, choice);
+      const keys = ['protect-claims', 'keep', 'undo-window', 'paused'];
+      const annotations = settings(Object.fromEntries(keys.map((key) => [key, null])));
+      return [patch(object, { metadata: { annotations } }, 'kubectl-client-side-apply')];
+    },
   },
   'reconcile-claims': setting(2, 'reconcile-claims', optIn, [
     ...['enabled', 'enabled', 'enabled', 'guarded', 'guarded', 'guarded', null],
@@ -261,7 +244,7 @@ export const actions: Record<string, Action> = {
     4,
     'paused',
     ['cluster', 'cluster', 'namespace', 'namespace', 'set', 'claim', 'volume'],
-    onAndOff,
+    [...Array(6).fill('enabled'), null],
   ),
   'end all pauses': {
     weight: 3,
@@ -272,32 +255,14 @@ export const actions: Record<string, Action> = {
         .filter(({ metadata }) => metadata.annotations?.['kubetender.io/paused'])
         .map((object) => patch(object, { metadata: { annotations: settings({ paused: null }) } })),
   },
-  teardown: setting(4, 'teardown', ['set'], ['now', 'now', 'now', null]),
-  relabel: {
-    weight: 2,
-    choose: ({ pick }) => ({ track: pick('blue', 'green') }),
-    moves: ({ track }, scene) => [isLive(setIn(scene)) && { relabel: setIn(scene), track }],
-  },
-  resize: {
-    weight: 3,
-    choose: ({ pick }) => ({ size: pick('2Gi', '2Gi', '3Gi') }),
-    moves: ({ size }, scene) => [isLive(setIn(scene)) && { resize: setIn(scene), size }],
-  },
-  restore: {
-    weight: 5,
-    choose: (random) => ({
-      ordinal: anOrdinal(random),
-      how: random.pick('plainly', 'replace', 'replace', 'as'),
-    }),
-    moves({ ordinal, how }, scene) {
-      const volume = volumesIn(scene, ordinal).find(({ status }) => status.phase !== 'Bound');
-      if (!volume) return [];
-      const { name, uid } = volume.metadata;
-      const flags = { replace: { replace: true }, as: { as: `old-${uid}` } }[how];
-      const request = { namespace: scene.namespace, name: claimName(ordinal), volume: name };
-      return [{ restore: { ...request, ...flags } }];
-    },
-  },
+  'undo-window': setting(
+    4,
+    'undo-window',
+    [...optIn, 'defaults', 'claim', 'volume'],
+    ['30d', '30d', '30d', '1h', null],
+  ),
+  teardown: setting(4, 'teardown', ['set', 'set', 'set', 'namespace'], ['now', 'now', 'now', null]),
+  ...commands,
   wait: {
     weight: 9,
     choose: ({ pick }) => ({ time: pick('10s', '10s', '2h', '25h', '25h', '8d') }),

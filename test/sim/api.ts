@@ -1,9 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { admit, Policy, type Call } from './admission.ts';
 
 export const PVC = 'PersistentVolumeClaim';
 export const PV = 'PersistentVolume';
 export const claimProtection = 'kubernetes.io/pvc-protection';
+export const volumeProtection = 'kubernetes.io/pv-protection';
+/** Two kinds of the model's own: a disk, by its volume's name, and the policies that are in force. */
+export const Disk = 'Disk';
+export const InForce = 'InForce';
 
 export interface Clock {
   now: number;
@@ -71,6 +76,14 @@ export class Api {
     return list;
   }
 
+  within = (kind: string, namespace: string) =>
+    this.all(kind).filter(({ metadata }) => metadata.namespace === namespace);
+
+  private admit(before, after, call: Call) {
+    const inForce = (after ?? before).kind === PV && this.get(InForce, '', 'all')?.spec;
+    if (inForce) admit(inForce, before, after, call);
+  }
+
   /** Stores an object as it is. */
   put(before, after) {
     const { kind, metadata } = after ?? before;
@@ -84,7 +97,7 @@ export class Api {
     return after ?? before;
   }
 
-  create(manifest, dryRun = false) {
+  create(manifest, call: Call = {}) {
     const { kind, metadata } = manifest;
     if (metadata.namespace) {
       const home = this.get('Namespace', '', metadata.namespace);
@@ -103,6 +116,7 @@ export class Api {
         creationTimestamp: this.timestamp(),
       },
     };
+    if (kind === Policy) object.metadata.generation = 1;
     if (kind === 'StatefulSet') {
       object.metadata.generation = 1;
       object.status = { replicas: 0 };
@@ -112,7 +126,10 @@ export class Api {
       object.metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), claimProtection])];
       object.spec = { storageClassName: 'standard', volumeMode: 'Filesystem', ...object.spec };
     }
-    return dryRun ? object : this.put(undefined, object);
+    if (kind === PV)
+      object.metadata.finalizers = [...(metadata.finalizers ?? []), volumeProtection];
+    this.admit(undefined, object, call);
+    return call.dryRun ? object : this.put(undefined, object);
   }
 
   /** The stored object, which must have the UID and resourceVersion that `object` names, if any. */
@@ -126,9 +143,12 @@ export class Api {
     return stored;
   }
 
-  patch(object, patch, dryRun = false) {
+  /** A patch that changes nothing still passes admission. */
+  patch(object, patch, call: Call = {}) {
     const before = this.current(object);
-    const merged = merge(before, patch);
+    const ignored = call.subresource ? 'spec' : before.kind === PV && 'status';
+    const merged = merge(before, ignored ? { ...patch, [ignored]: undefined } : patch);
+    this.admit(before, merged, call);
     if (merged === before) return before;
     const metadata = { ...merged.metadata, resourceVersion: String(this.version + 1) };
     const after = { ...merged, metadata };
@@ -144,13 +164,14 @@ export class Api {
     if (metadata.generation && after.spec !== before.spec) metadata.generation++;
     if (after.kind === PV && after.status.phase !== before.status.phase)
       after.status = { ...after.status, lastPhaseTransitionTime: this.timestamp() };
-    if (dryRun) return after;
+    if (call.dryRun) return after;
     return this.put(before, isGoing(after) && !isHeld(after) ? undefined : after);
   }
 
-  delete(object, propagation = 'Background', dryRun = false) {
+  delete(object, propagation = 'Background', call: Call = {}) {
     const before = this.current(object);
-    if (dryRun || isGoing(before)) return before;
+    this.admit(before, undefined, call);
+    if (call.dryRun || isGoing(before)) return before;
     const added = { Orphan: ['orphan'], Foreground: ['foregroundDeletion'] }[propagation] ?? [];
     const finalizers = [...(before.metadata.finalizers ?? []), ...added];
     const metadata = {

@@ -1,9 +1,16 @@
-import { claimProtection, isGoing, isLive, PV, PVC, type Api } from './api.ts';
+import { claimProtection, isGoing, isLive, PVC, type Api } from './api.ts';
+import {
+  admission,
+  binder,
+  dropFinalizer,
+  provisioner,
+  pvProtection,
+  resizer,
+  type Due,
+} from './volume-controllers.ts';
 
 // Each controller makes one pass over the objects that `due` picks by name, so that a seed can let it
 // get ahead with one object and lag with another. None uses kubetender's code.
-
-type Due = (name: string) => boolean;
 
 const ownersOf = (object) => object.metadata.ownerReferences ?? [];
 const isOwned = (object, owner) => ownersOf(object).some(({ uid }) => uid === owner.metadata.uid);
@@ -17,10 +24,6 @@ const referenceTo = ({ apiVersion, kind, metadata: { name, uid } }) => ({
   controller: true,
   blockOwnerDeletion: true,
 });
-const dropFinalizer = (api, object, name) =>
-  api.patch(object, {
-    metadata: { finalizers: object.metadata.finalizers.filter((one) => one !== name) },
-  });
 
 export const claimsOf = (podSpec) =>
   (podSpec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
@@ -60,7 +63,7 @@ function adopt(api: Api, set, kind: string) {
   const wanted = Object.entries(set.spec.selector.matchLabels);
   const matches = ({ metadata }) =>
     wanted.every(([key, value]) => metadata.labels?.[key] === value);
-  return api.all(kind).flatMap((object) => {
+  return api.within(kind, set.metadata.namespace).flatMap((object) => {
     if (isOwned(object, set)) return object;
     const isFree = !ownersOf(object).some(({ controller }) => controller);
     return isFree && isLive(set) && isLive(object) && matches(object)
@@ -222,9 +225,13 @@ function garbageCollector(api: Api, due: Due) {
 
 function pvcProtection(api: Api, due: Due) {
   for (const claim of api.all(PVC)) {
-    const { name, finalizers } = claim.metadata;
+    const { name, namespace, finalizers } = claim.metadata;
     if (!isGoing(claim) || !due(name) || !finalizers.includes(claimProtection)) continue;
-    if (!api.all('Pod').some(({ spec }) => spec.nodeName && claimsOf(spec).includes(name)))
+    if (
+      !api
+        .within('Pod', namespace)
+        .some(({ spec }) => spec.nodeName && claimsOf(spec).includes(name))
+    )
       dropFinalizer(api, claim, claimProtection);
   }
 }
@@ -232,84 +239,11 @@ function pvcProtection(api: Api, due: Due) {
 function namespaces(api: Api, due: Due) {
   for (const namespace of api.all('Namespace')) {
     if (!isGoing(namespace)) continue;
-    const content = [...api.kinds.keys()]
-      .flatMap((kind) => api.all(kind))
-      .filter(({ metadata }) => metadata.namespace === namespace.metadata.name);
+    const content = [...api.kinds.keys()].flatMap((kind) =>
+      api.within(kind, namespace.metadata.name),
+    );
     if (content.length === 0) api.put(namespace, undefined);
     for (const object of content) if (due(object.metadata.name)) api.delete(object);
-  }
-}
-
-function reservedFor(api: Api, { metadata }) {
-  return api.all(PV).filter(({ spec: { claimRef } }) => {
-    const isNamed = claimRef?.name === metadata.name && claimRef.namespace === metadata.namespace;
-    return isNamed && (claimRef.uid ?? metadata.uid) === metadata.uid;
-  });
-}
-
-function binder(api: Api, due: Due) {
-  for (const claim of api.all(PVC)) {
-    const { name, uid } = claim.metadata;
-    if (claim.status.phase === 'Bound' || !due(name)) continue;
-    const volume = reservedFor(api, claim).find(
-      ({ metadata }) => metadata.name === (claim.spec.volumeName ?? metadata.name),
-    );
-    if (!volume) continue;
-    api.patch(volume, { spec: { claimRef: { uid } }, status: { phase: 'Bound' } });
-    api.patch(claim, {
-      metadata: { annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } },
-      spec: { volumeName: volume.metadata.name },
-      status: { phase: 'Bound', capacity: volume.spec.capacity },
-    });
-  }
-  for (const volume of api.all(PV)) {
-    const { namespace, name, uid } = volume.spec.claimRef ?? {};
-    if (!due(name ?? '')) continue;
-    const claim = api.get(PVC, namespace, name);
-    const isLeft =
-      claim?.metadata.uid !== uid ||
-      (claim?.spec.volumeName ?? volume.metadata.name) !== volume.metadata.name;
-    if (!uid || isLeft) api.patch(volume, { status: { phase: uid ? 'Released' : 'Available' } });
-  }
-}
-
-function provisioner(api: Api, due: Due) {
-  for (const claim of api.all(PVC)) {
-    const { name, namespace, uid } = claim.metadata;
-    const { volumeName, resources, accessModes, storageClassName, volumeMode } = claim.spec;
-    if (volumeName || isGoing(claim) || !due(name) || reservedFor(api, claim).length > 0) continue;
-    if (storageClassName !== 'standard') continue;
-    api.create({
-      apiVersion: 'v1',
-      kind: PV,
-      metadata: { name: `pvc-${uid}`, annotations: { 'pv.kubernetes.io/provisioned-by': 'model' } },
-      spec: {
-        capacity: resources.requests,
-        accessModes,
-        storageClassName,
-        volumeMode,
-        persistentVolumeReclaimPolicy: 'Delete',
-        claimRef: { apiVersion: 'v1', kind: PVC, namespace, name, uid },
-        csi: { driver: 'model', volumeHandle: `disk-${uid}` },
-      },
-    });
-  }
-  for (const volume of api.all(PV)) {
-    const { persistentVolumeReclaimPolicy: policy, claimRef } = volume.spec;
-    if (volume.status.phase !== 'Released' || policy !== 'Delete' || !due(claimRef.name)) continue;
-    // The disk goes with its volume.
-    api.put(volume, undefined);
-  }
-}
-
-function resizer(api: Api, due: Due) {
-  for (const claim of api.all(PVC)) {
-    const { metadata, spec, status } = claim;
-    const capacity = spec.resources.requests;
-    if (status.phase !== 'Bound' || !due(metadata.name)) continue;
-    if (parseInt(capacity.storage) <= parseInt(status.capacity.storage)) continue;
-    api.patch(api.get(PV, '', spec.volumeName), { spec: { capacity } });
-    api.patch(claim, { status: { capacity } });
   }
 }
 
@@ -321,6 +255,8 @@ export const controllers = {
   kubelet,
   garbageCollector,
   pvcProtection,
+  pvProtection,
+  admission,
   namespaces,
 };
 

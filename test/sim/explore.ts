@@ -8,17 +8,18 @@ import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import { actions } from './actions.ts';
 
-const usage = 'Usage: explore [count] [--seed FIRST] [--without ACTION]...';
+const usage = 'Usage: explore [count] [--seed FIRST] [--processes N] [--without ACTION]...';
 const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     seed: { type: 'string', default: '1' },
+    processes: { type: 'string', default: '2' },
     without: { type: 'string', multiple: true, default: [] },
   },
 });
 const count = Number(positionals[0] ?? 100_000);
 const first = Number(values.seed);
-const processes = 2;
+const processes = Number(values.processes);
 
 /** Bundled, the histories run a fifth faster than through tsx, which names every closure. */
 async function bundle() {
@@ -26,7 +27,10 @@ async function bundle() {
   process.once('exit', () => rmSync(folder, { recursive: true }));
   const outfile = join(folder, 'share.mjs');
   const entryPoints = [fileURLToPath(new URL('share.ts', import.meta.url))];
-  await build({ entryPoints, outfile, bundle: true, format: 'esm', platform: 'node' });
+  const banner = {
+    js: "import { createRequire as r } from 'node:module'; const require = r(import.meta.url);",
+  };
+  await build({ entryPoints, outfile, banner, bundle: true, format: 'esm', platform: 'node' });
   return outfile;
 }
 
@@ -62,7 +66,8 @@ async function lead() {
 }
 
 const unknown = values.without.find((name) => !(name in actions));
-if (!Number.isSafeInteger(count) || count < 1 || !Number.isSafeInteger(first) || unknown) {
+const isCount = (number: number) => Number.isSafeInteger(number) && number > 0;
+if (!isCount(count) || !isCount(processes) || !Number.isSafeInteger(first) || unknown) {
   console.error(unknown ? `There is no action "${unknown}". ${usage}` : usage);
   process.exitCode = 2;
 } else await lead();

@@ -1,396 +1,303 @@
-import { day, parseDuration } from '../../events/duration.ts';
-import { movesOf, setName, type Move } from './actions.ts';
-import { Api, isGoing, isLive, PV, PVC } from './api.ts';
-import { clientOf } from './client.ts';
-import { claimsOf, controllers, everything, settle } from './controllers.ts';
+import { day, hour, parseDuration } from '../../events/duration.ts';
+import { isRefusal } from '../../functions/shared/kubernetes/errors.ts';
+import { movesOf } from './actions.ts';
+import { Binding } from './admission.ts';
+import { Api, isGoing, isLive, PV } from './api.ts';
 import { describeStep, type History, type Step } from './history.ts';
-import { Oracle, type Actor } from './oracle.ts';
+import { Oracle } from './oracle.ts';
 import * as product from './product.ts';
 import { randomFrom } from './random.ts';
-import { describeChange } from './trace.ts';
-import { namespace } from './wishes.ts';
+import { namespaces, setName, type Move } from './scene.ts';
+import { isJournal, Scheduler, user, type Worker } from './scheduler.ts';
+import { patchFor } from './twins.ts';
+import type { World } from './wishes.ts';
 
-/** One run of a function or a command, with the requests that it is waiting on. */
-interface Worker {
-  name: string;
-  requests: (() => void)[];
-  isDone?: boolean;
-  /** Starts a command again, as a user does whose command was interrupted. */
-  again?: () => void;
-}
-
-const controllerNames = Object.keys(controllers);
-const user = { name: 'user' };
 const expandable = {
   kind: 'StorageClass',
   metadata: { name: 'standard' },
   allowVolumeExpansion: true,
 };
+const namespaceNamed = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
 
-/** Whether a write changes nothing that a controller looks at. */
-const isBookkeeping = (before, after) =>
-  before &&
-  after &&
-  before.spec === after.spec &&
-  ['ownerReferences', 'finalizers', 'labels', 'deletionTimestamp'].every(
-    (field) => before.metadata[field] === after.metadata[field],
-  );
+const otherDefaults = { none: {}, short: { 'undo-window': '1h', grace: '0s' } };
+/** The actions that give work to a chore which a history can otherwise do without. */
+const needing = { relabel: ['relabel', 'resize'], teardown: ['teardown', 'tear down'] };
 
-function eventFor(before, after) {
-  const { kind, metadata, spec } = after ?? before;
-  const { namespace = '', name } = metadata;
-  const object = { kind, namespace, name };
-  const isPatch = before && isGoing(before) && kind !== 'Pod';
-  if (!before || isLive(after) || (isPatch && after))
-    return { object, verb: before ? 'patch' : 'create' };
-  const names = kind === 'Pod' ? claimsOf(spec) : kind === PVC ? [name] : [];
-  const claims = kind === PV ? [spec.claimRef] : names.map((one) => ({ namespace, name: one }));
-  return { object, verb: isPatch ? 'patch' : 'delete', claims };
+const skewOf = (text = '0s') =>
+  (text.startsWith('-') ? -1 : 1) * parseDuration(text.replace('-', ''));
+
+/** Gives `Date` the time of the machine that kubetender runs on, which need not be the cluster's. */
+async function withMachineTime<Result>(now: () => number, work: () => Promise<Result>) {
+  const real = Date;
+  globalThis.Date = new Proxy(real, {
+    construct: (_, given) => (given.length > 0 ? new real(...given) : new real(now())),
+    get: (_, name) => (name === 'now' ? now : real[name]),
+  });
+  try {
+    return await work();
+  } finally {
+    globalThis.Date = real;
+  }
 }
-
-const isJournal = ({ metadata }) => metadata.name.startsWith('relabel-');
-
-/** Resolves once every worker has got as far as it can without an answer. */
-const lull = () => new Promise((resolve) => process.nextTick(resolve));
 
 /** Two clusters that get the same actions and the same controllers' turns. One has kubetender. */
 export class Play {
   clock = { now: Date.parse('2030-01-01T00:00:00Z') };
   api = new Api(this.clock);
-  alone = new Api(this.clock);
   oracle: Oracle;
-  /** Every step and write, if asked for. */
-  trace?: string[];
+  scheduler: Scheduler;
+  private world: World;
   private history: History;
-  private random = randomFrom(0);
-  private turn = 0;
-  private actor: Actor = user;
-  private workers: Worker[] = [];
-  /** By chore: the objects that undelivered events name. */
-  private queues = new Map<string, Map<string, object>>();
-  private sweepsDue: string[] = [];
-  private writes = 0;
+  /** Every step and write, if asked for. */
+  private trace?: string[];
   private actedAt = 0;
-  /** Whether the user may act after any turn. */
-  private isMidway = false;
-  /** The chores that are installed. */
-  chores: string[];
-  private everKept = false;
-  /** The controllers that may have something to do. */
-  private awake = new Set<string>();
 
   constructor(history: History, trace?: string[]) {
-    const { grace, undoWindow, cap } = history;
-    this.history = history;
-    this.trace = trace;
-    // A chore that this history gives nothing to do would only cost time.
-    const used = history.steps.map(({ action }) => (action === 'resize' ? 'relabel' : action));
-    const isNeeded = (name) => name.endsWith('-claims') || used.includes(name);
-    this.chores = product.choreNames.filter(isNeeded);
-    this.oracle = new Oracle(this.api, this.alone, { cap, undoWindow: parseDuration(undoWindow) });
-    this.oracle.defaults = { grace, 'undo-window': undoWindow };
-    for (const api of [this.api, this.alone]) {
-      for (const name of ['kubetender', namespace])
-        api.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+    Object.assign(this, { history, trace });
+    this.world = {
+      api: this.api,
+      alone: new Api(this.clock),
+      defaults: { grace: history.grace, 'undo-window': history.undoWindow },
+      otherDefaults: [],
+      tornDown: new Set(),
+      pasts: new Map(),
+    };
+    for (const api of [this.api, this.world.alone]) {
+      for (const name of ['kubetender', ...namespaces]) api.create(namespaceNamed(name));
       api.create(expandable);
     }
-    this.api.onChange = (before, after) => this.onChange(before, after);
-    this.alone.onChange = () => this.wake();
+    this.oracle = new Oracle(this.world, history.cap);
+    this.scheduler = new Scheduler(this.world, this.oracle, trace);
+    this.install();
   }
 
-  get config() {
-    return product.configOf({ defaults: this.oracle.defaults, cap: this.history.cap });
+  configOf(other?: string) {
+    const defaults = otherDefaults[other] ?? this.world.defaults;
+    return product.configOf({ defaults, cap: this.history.cap });
+  }
+
+  private install() {
+    const isUsed = (actions) => this.history.steps.some(({ action }) => actions.includes(action));
+    const chores = product.choreNames.filter((name) => !needing[name] || isUsed(needing[name]));
+    // A new configuration is a deployment, which the running functions do not outlast.
+    Object.assign(this.scheduler, { chores, config: this.configOf(), workers: [] });
+    if (!this.api.get('Namespace', '', 'kubetender')) this.api.create(namespaceNamed('kubetender'));
   }
 
   private get isRelabelling() {
-    const isPlanning = this.workers.some(({ name }) => name === 'relabel command');
+    const isPlanning = this.scheduler.workers.some(({ request }) => request?.set);
     return isPlanning || this.api.all('ConfigMap').some(isJournal);
   }
 
-  private wake() {
-    if (this.awake.size < controllerNames.length) this.awake = new Set(controllerNames);
-  }
-
-  private onChange(before, after) {
-    const { actor } = this;
-    const { kind, metadata } = after ?? before;
-    const isOurs = actor.lookedAt !== undefined;
-    if (kind === 'ConfigMap' && !isJournal(after ?? before)) return;
-    if (!isOurs || !isBookkeeping(before, after)) this.wake();
-    const line = this.trace && actor !== user && describeChange(before, after, isOurs);
-    if (line) this.trace.push(`      ${actor.name}: ${line}`);
-    this.oracle.onChange(before, after, actor);
-    if (isOurs) this.writes++;
-    actor.checkedAt = undefined;
-    // Without kubetender, a teardown is a plain delete.
-    if (actor.name === 'teardown' && kind === 'StatefulSet' && isLive(before) && !isLive(after)) {
-      const twin = settle(this.alone).get(kind, namespace, metadata.name);
-      if (twin) this.alone.delete(twin);
-    }
-    if (before && after && before.status !== after.status && before.spec === after.spec) return;
-    const writer = product.choreNames.includes(actor.name) ? actor.name : 'external';
-    const change = eventFor(before, after);
-    for (const chore of this.chores) {
-      if (!product.hears(chore, kind, writer)) continue;
-      if (!this.queues.has(chore)) this.queues.set(chore, new Map());
-      const queue = this.queues.get(chore);
-      queue.set(kind + metadata.name, { ...queue.get(kind + metadata.name), ...change });
+  /** Tells the oracle what the commands that are running ask for. */
+  private noteCommands() {
+    const commands = this.scheduler.workers.filter(({ request }) => request);
+    this.world.otherDefaults = commands.flatMap(({ other }) => otherDefaults[other] ?? []);
+    for (const { name, request } of commands) {
+      if (name === 'release' || name === 'uninstall') this.oracle.onRelease(request.namespace);
+      if (name === 'teardown') this.world.tornDown.add(request.namespace);
+      if (request.purge) this.oracle.promises.endWindows();
     }
   }
 
-  private start(name: string, work: (surroundings: product.Surroundings) => Promise<void>) {
-    const worker: Worker = { name, requests: [] };
-    this.workers.push(worker);
-    work({
-      config: this.config,
-      now: () => new Date(this.clock.now),
-      connect: () => this.connect(worker),
-    }).then(
-      () => (worker.isDone = true),
-      (error) => {
-        worker.isDone = true;
-        if (error.status !== 403) this.oracle.fail('error', `${name} threw ${error.stack}`);
-      },
-    );
-    return worker;
-  }
-
-  private connect(worker: Worker) {
-    const actor: Actor = { name: worker.name, lookedAt: this.turn };
-    const send = (request, isWrite) =>
-      new Promise((resolve, reject) => {
-        const answer = () => {
-          if (isWrite) this.actor = actor;
-          else actor.checkedAt ??= this.turn;
-          try {
-            resolve(request());
-          } catch (error) {
-            reject(error);
-          }
-        };
-        // A read that nothing can overtake need not wait for a turn.
-        const isAlone = this.workers.length === 1 && this.workers[0] === worker;
-        if (!isWrite && isAlone && !this.isMidway && this.awake.size === 0) answer();
-        else worker.requests.push(answer);
-      });
-    const onLook = () => Object.assign(actor, { lookedAt: this.turn, checkedAt: undefined });
-    return { cluster: clientOf(this.api, send), onLook };
-  }
-
-  private restore(request, tries = 8) {
-    const wasRestorable = this.oracle.isRestorable(request.volume);
-    const worker = this.start('restore', async (surroundings) => {
-      const { turn } = this;
-      const refusal = await product.restoreClaim(request, surroundings);
-      if (!refusal) return;
-      this.trace?.push(`      restore: refuses: ${refusal}`);
-      const isUndisturbed =
-        this.actedAt <= turn && !this.isRelabelling && !this.workers.some(isOtherRestore);
-      if (request.as && wasRestorable && isUndisturbed && this.oracle.isRestorable(request.volume))
-        this.oracle.fail('restorable', `${request.name} cannot be restored: ${refusal}`);
+  private runCommand(move, tries = 10) {
+    const { run: name, request, refused, config: other } = move;
+    const { scheduler, oracle } = this;
+    const again = tries > 0 ? () => this.runCommand(move, tries - 1) : undefined;
+    const config = this.configOf(other);
+    const worker = { name, request, config, other, refused, again, skew: skewOf(move.skew) };
+    const wasRestorable = request.as && !refused && oracle.isRestorable(request.volume);
+    const { turn } = scheduler;
+    const wasAlone = scheduler.workers.every((one) => !one.request);
+    scheduler.start(worker, async (surroundings) => {
+      const refusal = await product.commands[name](request, surroundings);
+      if (refusal) this.trace?.push(`      ${name}: refuses: ${refusal}`);
+      if (this.actedAt > turn || !wasAlone) return;
+      if (!refusal) this.afterCommand(worker);
+      else if (wasRestorable && !this.isRelabelling && oracle.isRestorable(request.volume))
+        oracle.fail('restorable', `${request.name} cannot be restored: ${refusal}`);
     });
-    const isOtherRestore = (other) => other !== worker && other.name === 'restore';
-    if (tries > 0) worker.again = () => this.restore(request, tries - 1);
   }
 
-  private runController(name: string, due = everything) {
-    this.actor = { name };
-    if (due === everything) this.awake.delete(name);
-    const versions = this.alone.version + this.api.version;
-    controllers[name](this.alone, due);
-    controllers[name](this.api, due);
-    if (versions !== this.alone.version + this.api.version) this.oracle.pair();
+  /** What a command has promised by succeeding, with nothing else going on. */
+  private afterCommand({ name, request, other }: Worker) {
+    const { oracle, scheduler } = this;
+    const isLook = name === 'protect' || name === 'sweep';
+    if (isLook && !other && scheduler.workers.length === 1)
+      oracle.promises.afterLook(request.namespace);
+    if (name === 'uninstall' && this.api.all(Binding).length > 0)
+      oracle.fail('hold', 'uninstall succeeds, and leaves a hold that nothing will end');
   }
 
-  settleKubernetes() {
-    while (this.awake.size > 0) for (const name of controllerNames) this.runController(name);
+  private write(api: Api, move) {
+    const { kind, metadata } = move.create ?? move.patch ?? move.delete;
+    const stored = api.get(kind, metadata.namespace, metadata.name);
+    const call = { user: 'admin', fieldManager: move.by };
+    if (move.create) {
+      const isPossible =
+        !metadata.namespace || isLive(api.get('Namespace', '', metadata.namespace));
+      // The twin's volumes have other names.
+      const spec =
+        api === this.api ? move.create.spec : { ...move.create.spec, volumeName: undefined };
+      if (!stored && isPossible) api.create({ ...move.create, spec });
+    } else if (!isLive(stored)) return;
+    else if (move.delete) api.delete(move.delete, move.cascade, call);
+    else api.patch(move.patch, api === this.api ? move.with : patchFor(stored, move.with), call);
   }
 
-  /** Lets one controller or one worker move. False if none can. */
-  private async takeTurn(lagging?: string) {
-    const { random } = this;
-    const awake = [...this.awake].filter((name) => name !== lagging);
-    const waiting = this.sweepsDue.length + this.queues.size;
-    this.turn++;
-    if (awake.length > 0 && (this.workers.length + waiting === 0 || random.chance(0.4))) {
-      const skipped = random.chance(0.3) && String(random.below(3));
-      const due = skipped ? (name) => !name.endsWith(skipped) : everything;
-      this.runController(random.pick(...awake), due);
-      return true;
+  private writeVolume(move) {
+    const { version } = this.api;
+    try {
+      this.write(this.api, move);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      this.oracle.seen.refusals++;
+      this.trace?.push(`      ${error.message}`);
+      return;
     }
-    if (
-      waiting > 0 &&
-      (this.workers.length === 0 || (this.workers.length < 2 && random.chance(0.1)))
-    ) {
-      const [swept] = this.sweepsDue.splice(random.below(this.sweepsDue.length), 1);
-      const chore = swept ?? random.pick(...this.queues.keys());
-      const objects = [...(this.queues.get(chore)?.values() ?? [])];
-      this.queues.delete(chore);
-      this.start(chore, (surroundings) =>
-        swept ? product.sweep(chore, surroundings) : product.handle(chore, objects, surroundings),
-      );
-    } else if (this.workers.length > 0) {
-      const worker = random.pick(...this.workers);
-      // Requests that were sent side by side arrive in any order.
-      worker.requests.splice(random.below(worker.requests.length), 1)[0]();
-    } else return false;
+    const policy = move.with?.spec?.persistentVolumeReclaimPolicy;
+    const isIdle = version === this.api.version;
+    if (policy)
+      this.oracle.promises.onUsersPolicy(move.patch.metadata.name, policy, move.by, isIdle);
+  }
 
-    await this.afterTurn();
+  private async wait(time: number) {
+    // No function runs for long, and no controller lags for long.
+    await this.scheduler.drain();
+    this.noteCommands();
+    this.clock.now += time;
+    this.oracle.afterAction();
+    this.scheduler.sweepsDue = [...this.scheduler.chores];
+  }
+
+  private async make(move: Move) {
+    const { scheduler, world } = this;
+    scheduler.actor = user;
+    if ('wait' in move) await this.wait(parseDuration(move.wait));
+    else if ('install' in move) this.install();
+    else if ('defaults' in move) {
+      const entries = Object.entries({ ...world.defaults, ...move.defaults });
+      world.defaults = Object.fromEntries(entries.filter(([, value]) => value));
+      Object.assign(scheduler, { config: this.configOf(), workers: [] });
+    } else if ('run' in move) {
+      // Its first step takes the functions' rights away.
+      if (move.run === 'uninstall')
+        Object.assign(scheduler, { chores: [], workers: [], queues: new Map(), sweepsDue: [] });
+      this.runCommand(move);
+      this.noteCommands();
+      await scheduler.afterTurn();
+    } else if ((move.patch ?? move.delete)?.kind === PV) this.writeVolume(move);
+    else for (const api of [world.alone, this.api]) this.write(api, move);
+  }
+
+  private movesFor(step: Step, namespace: string): Move[] {
+    const { api, alone } = this.world;
+    const [set, twin] = [api, alone].map((one) => one.get('StatefulSet', namespace, setName));
+    // The user waits until the old set or namespace is gone from both clusters.
+    const home = alone.get('Namespace', '', namespace);
+    if (step.action === 'create set' && (twin || (home && isGoing(home)))) return [];
+    const isStopping = set && twin && set.spec.replicas !== twin.spec.replicas;
+    const moves = movesOf(step, { api, namespace, isStopping });
+    // The manual says to hold deployments while a relabel is under way. Retain is always safe to set.
+    const touchesSet = (move) =>
+      (move.patch ?? move.delete ?? move.request?.set)?.metadata.name === setName ||
+      move.run === 'teardown';
+    return this.isRelabelling && step.action !== 'retain set' && moves.some(touchesSet)
+      ? []
+      : moves;
+  }
+
+  /** Does what the step's user does. False if that is not possible now. */
+  async act(step: Step) {
+    const { scheduler, oracle } = this;
+    const { in: namespace = namespaces[0] } = step;
+    scheduler.random = randomFrom(step.seed ?? 0);
+    const moves = this.movesFor(step, namespace);
+    if (moves.length === 0) return false;
+    this.trace?.push(`  ${describeStep(step)}`);
+    scheduler.turn++;
+    this.noteCommands();
+    if (scheduler.workers.length > 0) oracle.beforeAction(scheduler.turn++);
+    this.actedAt = scheduler.turn;
+    oracle.causes.everKept ||= step.action === 'keep';
+    if (step.action === 'undo-window' && step.choice.on !== 'defaults')
+      oracle.promises.withOwnWindows.add(namespace);
+    for (const move of moves) await this.make(move);
+    oracle.afterAction(step.choice.cascade === 'Orphan' ? namespace : undefined);
     return true;
-  }
-
-  private async afterTurn() {
-    await lull();
-    for (let worker; (worker = this.workers.find(({ requests }) => requests.length === 0));) {
-      this.workers.splice(this.workers.indexOf(worker), 1);
-      if (worker.isDone || !worker.again) continue;
-      // A command that sleeps on the real clock is interrupted there, and run again.
-      if (this.random.chance(0.7)) this.settleKubernetes();
-      worker.again();
-      await lull();
-    }
-  }
-
-  private async runUntilIdle() {
-    const limit = this.turn + 20_000;
-    while (!this.oracle.violation && (await this.takeTurn())) {
-      if (this.turn > limit) this.oracle.fail('rest', 'Controllers and chores never come to rest');
-    }
   }
 
   /** Sweeps until one writes nothing. */
   async sweep() {
+    const { scheduler, api } = this;
     for (let round = 0; round < 12; round++) {
-      const { version } = this.api;
-      this.sweepsDue = [...this.chores];
-      await this.runUntilIdle();
-      if (version !== this.api.version) continue;
-      if (!this.isRelabelling) this.oracle.afterSweep();
+      const [{ version }, wasIdle] = [api, scheduler.workers.length === 0];
+      scheduler.sweepsDue = [...scheduler.chores];
+      await scheduler.runUntilIdle();
+      if (version !== api.version || !wasIdle) continue;
+      this.noteCommands();
+      if (scheduler.chores.length > 0) this.oracle.afterSweep(this.isRelabelling);
       return;
     }
     this.oracle.fail('rest', 'Every sweep writes again');
   }
 
-  private async wait(time: number) {
-    // No function runs for long, and no controller lags for long.
-    const { queues, sweepsDue } = this;
-    while (this.workers.length > 0 && !this.oracle.violation) {
-      this.queues = new Map();
-      this.sweepsDue = [];
-      await this.takeTurn();
-    }
-    Object.assign(this, { queues, sweepsDue });
-    this.settleKubernetes();
-    this.clock.now += time;
-    this.sweepsDue = [...this.chores];
-  }
-
-  private async make(move: Move) {
-    if ('wait' in move) return this.wait(parseDuration(move.wait));
-    if ('restore' in move) {
-      this.restore(move.restore);
-      return this.afterTurn();
-    }
-    if ('relabel' in move || 'resize' in move) {
-      this.start('relabel command', async (surroundings) => {
-        const refusal = await (move.resize
-          ? product.resizeSet(move.resize, move.size, surroundings)
-          : product.relabelSet(move.relabel, move.track, surroundings));
-        if (refusal)
-          this.trace?.push(`      ${move.resize ? 'resize' : 'relabel'}: refuses: ${refusal}`);
-      });
-      return this.afterTurn();
-    }
-    if ('defaults' in move) {
-      const entries = Object.entries({ ...this.oracle.defaults, ...move.defaults });
-      // A new configuration is a deployment, which the running functions do not outlast.
-      this.workers = [];
-      this.oracle.defaults = Object.fromEntries(entries.filter(([, value]) => value));
-      return;
-    }
-    this.actor = user;
-    const { kind, metadata } = move.create ?? move.patch ?? move.delete;
-    for (const api of kind === PV ? [this.api] : [this.alone, this.api]) {
-      const exists = api.get(kind, metadata.namespace, metadata.name);
-      if ('create' in move) {
-        const home = api.get('Namespace', '', namespace);
-        if (!exists && (kind === 'Namespace' || isLive(home))) api.create(move.create);
-      } else if (isLive(exists) && 'delete' in move) api.delete(move.delete, move.cascade);
-      else if (isLive(exists))
-        api.patch(move.patch, api === this.api ? move.with : ownTo(exists, move));
-    }
-  }
-
-  /** Does what the step's user does. False if that is not possible now. */
-  async act(step: Step) {
-    this.random = randomFrom(step.seed ?? 0);
-    const [set, twin] = [this.api, this.alone].map((api) =>
-      api.get('StatefulSet', namespace, setName),
-    );
-    const isStopping = set && twin && set.spec.replicas !== twin.spec.replicas;
-    // The user waits until the old set or namespace is gone from both clusters.
-    const home = this.alone.get('Namespace', '', namespace);
-    if (step.action === 'create set' && (twin || (home && isGoing(home)))) return false;
-    const moves = movesOf(step, { api: this.api, namespace, isStopping });
-    // The manual says to hold deployments while a relabel is under way.
-    const touchesSet = (move) =>
-      (move.patch ?? move.delete ?? move.relabel ?? move.resize)?.metadata.name === setName;
-    if (moves.length === 0 || (this.isRelabelling && moves.some(touchesSet))) return false;
-    this.trace?.push(`  ${describeStep(step)}`);
-    this.turn++;
-    if (this.workers.length > 0) this.oracle.beforeAction(this.turn++);
-    this.actedAt = this.turn;
-    this.everKept ||= step.action === 'keep';
-    for (const move of moves) await this.make(move);
-    this.oracle.afterAction(step.choice.cascade === 'Orphan');
-    return true;
-  }
-
   private async pass({ pace }: Step) {
+    const { scheduler } = this;
     if (pace === 'unseen') {
-      this.settleKubernetes();
-      this.queues.clear();
-    } else if (pace === 'handled') await this.runUntilIdle();
+      scheduler.settleKubernetes();
+      scheduler.queues.clear();
+    } else if (pace === 'alone') {
+      await scheduler.drain();
+      scheduler.queues.clear();
+    } else if (pace === 'handled') await scheduler.runUntilIdle();
     else if (pace === 'swept') await this.sweep();
     else if (pace !== 'at once') {
       const { writes, turns, lagging, then } = pace;
-      const enough = this.writes + writes;
-      while (this.writes < enough && (await this.takeTurn(lagging)));
-      this.isMidway = true;
-      for (let turn = 0; turn < turns && (await this.takeTurn(lagging));) turn++;
-      this.isMidway = false;
-      if (then === 'killed') this.workers = [];
+      const enough = scheduler.writes + writes;
+      while (scheduler.writes < enough && (await scheduler.takeTurn(lagging)));
+      scheduler.isMidway = true;
+      for (let turn = 0; turn < turns && (await scheduler.takeTurn(lagging));) turn++;
+      scheduler.isMidway = false;
+      if (then === 'killed') scheduler.workers = [];
     }
   }
 
-  /** Lets weeks go by, and requires that all that is due has happened and nothing more does. */
+  /** Lets months go by, and requires that all that is due has happened and nothing more does. */
   private async finish() {
-    this.trace?.push('  weeks go by');
-    await this.runUntilIdle();
-    for (let version, round = 0; version !== this.api.version && !this.oracle.violation; round++) {
-      version = this.api.version;
-      await this.wait(8 * day);
-      await this.runUntilIdle();
-      if (round > 20) this.oracle.fail('rest', 'kubetender still writes after half a year');
+    const { scheduler, oracle, api } = this;
+    await scheduler.runUntilIdle();
+    if (scheduler.chores.length === 0)
+      await this.act({ action: 'install', choice: {}, pace: 'handled' });
+    // Each of the first two is just over one of the windows, and under the next.
+    const waits = [2 * hour, 8 * day];
+    for (
+      let version, round = 0;
+      (version !== api.version || round < 3) && !oracle.violation;
+      round++
+    ) {
+      const time = waits[round] ?? 31 * day;
+      this.trace?.push(`  ${round === 0 ? 'hours' : round === 1 ? 'a week' : 'a month'} later`);
+      version = api.version;
+      await this.wait(time);
+      await scheduler.runUntilIdle();
+      if (round > 20) oracle.fail('rest', 'kubetender still writes after a year');
     }
-    const overdue = !this.isRelabelling && this.oracle.overdue(this.everKept);
-    if (overdue) this.oracle.fail('liveness', overdue);
+    oracle.requireNothingHeld('in the end');
+    if (!this.isRelabelling) oracle.requireNothingOverdue();
   }
 
-  async run() {
-    for (const step of this.history.steps) {
-      if (await this.act(step)) await this.pass(step);
-      if (this.oracle.violation) return this.oracle;
-    }
-    await this.finish();
-    return this.oracle;
+  run() {
+    return withMachineTime(
+      () => this.clock.now + this.scheduler.skew,
+      async () => {
+        for (const step of this.history.steps) {
+          if (await this.act(step)) await this.pass(step);
+          if (this.oracle.violation) return this.oracle;
+        }
+        await this.finish();
+        return this.oracle;
+      },
+    );
   }
-}
-
-/** A patch of a claim's owners, for the twin: its own stay, and it gains the user's. */
-function ownTo(twin, { with: patch }) {
-  const added = patch.metadata?.ownerReferences?.at(-1);
-  if (twin.kind !== PVC || !added) return patch;
-  const others = (twin.metadata.ownerReferences ?? []).filter(({ uid }) => uid !== added.uid);
-  return { metadata: { ownerReferences: [...others, added] } };
 }

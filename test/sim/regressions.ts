@@ -78,6 +78,13 @@ export const regressions: Record<string, History> = {
     ],
     { grace: '24h' },
   ),
+  'what suspended a purge goes, and its event is lost': script([
+    createSet(1),
+    set('protect-claims', 'enabled'),
+    ['delete namespace'],
+    createSet(1),
+    ['delete namespace', {}, 'unseen'],
+  ]),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,
@@ -86,4 +93,81 @@ export const regressions: Record<string, History> = {
     set('paused', 'enabled', 'cluster'),
     ['restore', { ordinal: 1, how: 'replace' }],
   ]),
+};
+
+const protect = set('protect-claims', 'enabled');
+const protectedSet: Line[] = [createSet(2), protect];
+const deleteNamespace: Line = ['delete namespace'];
+const retainVolume: Line = ['retain volume', { ordinal: 1 }];
+
+/** Histories that break one of the three rules for disks on release 0.2.0. */
+export const byRule: Record<string, Record<string, History>> = {
+  "never borrow a user's field": {
+    'a protected volume is set to Retain': script([...protectedSet, retainVolume, deleteNamespace]),
+    'it is then released': script([
+      ...protectedSet,
+      retainVolume,
+      set('protect-claims', null),
+      ['release'],
+      deleteNamespace,
+    ]),
+    'a set is switched to Retain in the middle of a resize': script([
+      createSet(2, { whenDeleted: 'Delete' }),
+      ['resize', { size: '2Gi' }, 'handled'],
+      wait('10s', { writes: 3, turns: 0, then: 'killed' }),
+      ['retain set'],
+      deleteSet,
+    ]),
+    'a PVC is made and deleted with nothing running': script([
+      protect,
+      ['create set', { replicas: 1, whenDeleted: 'Delete', whenScaled: 'Retain' }, 'unseen'],
+      ['delete set', { cascade: 'Background' }, 'unseen'],
+    ]),
+  },
+  'loosening needs a word, or notice': {
+    'a sync drops the annotation': script([
+      ...protectedSet,
+      ['sync', { on: 'namespace' }],
+      deleteNamespace,
+    ]),
+    'a sweep has another configuration': script([
+      createSet(2),
+      set('protect-claims', 'enabled', 'defaults'),
+      ['sweep', { config: 'none' }, 'alone'],
+      ['delete namespace', {}, 'unseen'],
+    ]),
+    'a paused namespace is deleted': script([
+      ...protectedSet,
+      scale(1),
+      ['delete claim', { ordinal: 1 }],
+      set('paused', 'enabled'),
+      wait('8d'),
+      deleteNamespace,
+    ]),
+    'a namespace with a long window is restored': script([
+      ...protectedSet,
+      set('undo-window', '30d'),
+      deleteNamespace,
+      ['restore all'],
+      createSet(2),
+      deleteNamespace,
+    ]),
+    'the configured window is raised during a quarantine': script([
+      ...protectedSet,
+      deleteNamespace,
+      set('undo-window', '30d', 'defaults'),
+    ]),
+  },
+  'unknown blocks': {
+    'a teardown may not read a volume that is marked keep': script([
+      createSet(2, { whenDeleted: 'Delete' }),
+      ['keep', { on: 'volume', ordinal: 1, value: 'enabled' }, 'unseen'],
+      ['tear down', { kind: 'StatefulSet', refused: 'PersistentVolume' }, 'alone'],
+    ]),
+    "a sweep's clock is eight days ahead": script([
+      ...protectedSet,
+      deleteNamespace,
+      ['sweep', { skew: '8d', everywhere: true }],
+    ]),
+  },
 };

@@ -8,6 +8,8 @@ import type { Sandbox } from '../../infra/sandbox/sandbox.ts';
 
 export type Fault =
   | { status: number; reason?: string; headers?: Record<string, string> }
+  /** The API server's clock is so many milliseconds ahead. */
+  | { ahead: number }
   /** Never answers. */
   | 'hang'
   /** Answers 200, and then sends nothing. */
@@ -38,7 +40,7 @@ export async function startProxy(
     const fault = faultFor(request);
     if (fault === 'hang') return;
     if (fault === 'silent') return response.flushHeaders();
-    if (typeof fault === 'object') {
+    if (fault?.status) {
       const { status: code, reason, headers } = fault;
       response
         .writeHead(code, headers)
@@ -58,6 +60,7 @@ export async function startProxy(
       (answer) => {
         answer.on('error', () => response.destroy());
         if (fault === 'lose-reply') return answer.resume().on('end', () => response.destroy());
+        if (fault?.ahead) answer.headers.date = new Date(Date.now() + fault.ahead).toUTCString();
         response.writeHead(answer.statusCode, answer.headers);
         if (fault === 'cut')
           return answer.once('data', (chunk) =>

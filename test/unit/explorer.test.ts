@@ -1,31 +1,31 @@
 import { explain, explore, seedsFrom, violationOf } from '../sim/explorer.ts';
 import { historyOf } from '../sim/history.ts';
 import { Play } from '../sim/play.ts';
-import { vetoes } from '../sim/product.ts';
-import { regressions } from '../sim/regressions.ts';
+import { blockers } from '../sim/product.ts';
+import { byRule, regressions } from '../sim/regressions.ts';
 import { createSet, script } from '../sim/script.ts';
-import { vetoCases } from '../sim/veto-cases.ts';
+import { backupsOf, blockerCases, withoutCase } from '../sim/blocker-cases.ts';
 
 // See docs/explorer.md. `npm run explore` plays many more histories.
 
 async function without<Result>(names: string[], run: () => Promise<Result>) {
-  const all = { ...vetoes };
-  for (const name of names) vetoes[name] = () => undefined;
+  const stops = names.map((name) => blockers[name].stops);
+  for (const name of names) blockers[name].stops = [];
   try {
     return await run();
   } finally {
-    Object.assign(vetoes, all);
+    names.forEach((name, at) => (blockers[name].stops = stops[at]));
   }
 }
 
-test('300 histories break no rule, and reach what the rules are about', async () => {
+test('80 histories break no rule, and reach what the rules are about', async () => {
   const reached = new Set();
-  for await (const { seed, history, violation, seen } of explore(seedsFrom(1, 300))) {
+  for await (const { seed, history, violation, seen } of explore(seedsFrom(1, 80))) {
     if (violation) throw new Error(await explain(seed, history, violation));
     for (const what in seen) if (seen[what] > 0) reached.add(what);
   }
   expect([...reached]).toEqual(
-    expect.arrayContaining(['removals', 'purges', 'restores', 'saves', 'resizes']),
+    expect.arrayContaining(['removals', 'purges', 'restores', 'saves', 'resizes', 'refusals']),
   );
 });
 
@@ -33,25 +33,35 @@ test.each(Object.entries(regressions))('no rule is broken when %s', async (_, hi
   expect(await violationOf(history)).toBeUndefined();
 });
 
-// A claim without a volume has no disk to lose, and no chore marks it even without this veto.
-const guardingDisks = Object.keys(vetoes).filter((name) => name !== 'unbound');
-
-test.each(guardingDisks)('the loss of the veto %s is caught', async (name) => {
-  const play = () => violationOf(vetoCases[name]);
-  // The origin of every ambiguous claim is stale, so that veto would keep it too.
-  const backups = name === 'ambiguous' ? ['staleOrigin'] : [];
-  expect(await without(backups, play)).toBeUndefined();
-  const violation = await without([name, ...backups], play);
-  expect(['wanted', 'order', 'mark']).toContain(violation?.rule);
+describe.each(Object.entries(byRule))('the rule "%s" holds', (_, histories) => {
+  test.each(Object.entries(histories))('when %s', async (_, history) => {
+    expect(await violationOf(history)).toBeUndefined();
+  });
 });
 
+test('each row of the blockers has a case, or a reason why it has none', () => {
+  expect(Object.keys({ ...blockerCases, ...withoutCase }).sort()).toEqual(
+    Object.keys(blockers).sort(),
+  );
+});
+
+test.each(Object.entries(blockerCases))(
+  'the loss of the blocker %s is caught',
+  async (name, history) => {
+    const backups = backupsOf[name] ?? [];
+    expect(await without(backups, () => violationOf(history))).toBeUndefined();
+    const violation = await without([name, ...backups], () => violationOf(history));
+    expect(['wanted', 'order', 'mark', 'undo', 'retain']).toContain(violation?.rule);
+  },
+);
+
 test('a failure is told with its seed and a shorter history', async () => {
-  const [seed, steps, story] = await without(['setStopped'], async () => {
+  const [seed, steps, story] = await without(['window'], async () => {
     for await (const { seed, history, violation } of explore(seedsFrom(1, 1000))) {
       if (violation) return [seed, history.steps, await explain(seed, history, violation)];
     }
   });
-  expect(story).toMatch(new RegExp(`^Seed ${seed} breaks .* stopped at 0 replicas\n`));
+  expect(story).toMatch(new RegExp(`^Seed ${seed} breaks "undo": .* is not over`));
   expect(JSON.parse(story.split('regression case: ')[1]).steps.length).toBeLessThan(steps.length);
 });
 

@@ -265,9 +265,13 @@ async function readUsersOf(
   for (const disk of disks) disk.users = users;
 }
 
-/** Only a live cluster is searched: other readers would hold it all in memory, and no write rests on them. */
+/**
+ * Only a live cluster is searched: other readers would hold it all in memory. They find none, and so
+ * show the write that may be due, which is then decided again on the cluster.
+ */
 async function readNeighboursOf(reader: Reader, volumes: VolumeFacts[]): Promise<void> {
-  if (volumes.length === 0 || !isLive(reader)) return;
+  if (volumes.length === 0) return;
+  if (!isLive(reader)) return volumes.forEach((facts) => (facts.neighbours = {}));
   const found = await readNeighbours(
     reader,
     volumes.map(({ volume }) => volume),

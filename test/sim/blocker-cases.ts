@@ -3,16 +3,16 @@ import { collect, createSet, deleteSet, scale, script, set, wait, type Line } fr
 
 const behind = (lagging: string) => ({ writes: 50, turns: 0, lagging });
 const wanted = (...lines: Line[]) => script([createSet(2), ...lines, scale(1), collect]);
+const collected = (...lines: Line[]) => script([createSet(2), collect, scale(1), ...lines]);
 const marked = (mark: string) => wanted(['mark claim', { mark, ordinal: 1 }]);
 const used = (kind: string) => wanted(['add user', { kind, ordinal: 1 }]);
 
-/** For each veto of `reasonToKeep`, a history in which it alone keeps a claim. */
-export const vetoCases: Record<string, History> = {
+/** For a row of the table of blockers, a history in which it alone keeps a claim or a disk. */
+export const blockerCases: Record<string, History> = {
   inRange: script([createSet(2), collect, ['delete pod', { ordinal: 1 }, behind('statefulSets')]]),
   used: used('CronJob'),
   autoscaled: used('HorizontalPodAutoscaler'),
   keep: wanted(set('keep', 'enabled', 'set')),
-  volumeKeep: wanted(set('keep', 'enabled', 'volume', 1)),
   declared: marked('helm'),
   protectedLabel: marked('jupyter'),
   operatorLabel: marked('label'),
@@ -24,7 +24,7 @@ export const vetoCases: Record<string, History> = {
     ['add user', { kind: 'StatefulSet', ordinal: 0 }],
     set('collect-claims', 'when-unused'),
   ]),
-  held: script([
+  inHand: script([
     createSet(2),
     scale(1),
     ['teardown', { on: 'set', value: 'now' }, { writes: 3, turns: 0, then: 'killed' }],
@@ -60,4 +60,33 @@ export const vetoCases: Record<string, History> = {
     ['restore', { ordinal: 1, how: 'plainly' }],
     wait('2h'),
   ]),
+  window: collected(),
+  paused: script([
+    createSet(2),
+    scale(1),
+    set('paused', 'enabled', 'set'),
+    ['collect', { ordinal: 1 }],
+  ]),
+  flawed: wanted(['delete volume', { ordinal: 1 }]),
+  unknown: script([
+    createSet(2, { whenDeleted: 'Delete' }),
+    ['tear down', { kind: 'StatefulSet', refused: 'PersistentVolume' }, 'alone'],
+  ]),
+};
+
+/** Rows that would stop a case too, and are removed with its own. */
+export const backupsOf: Record<string, string[]> = {
+  // The origin of every ambiguous claim is stale.
+  ambiguous: ['staleOrigin'],
+};
+
+export const withoutCase = {
+  doomed: 'a release also passes over a claim that has been deleted',
+  noUndo: 'the gate also proves the hold by a dry run',
+  demand: 'a purge also waits for a record that says it is suspended',
+  retained: 'a purge gives a volume its own policy, and this one is Retain',
+  unbound: 'a claim without a volume has no disk to lose',
+  sameDisk: 'the model has no hand-written volumes',
+  terminating: 'the model restarts no pods',
+  unreadable: 'the model has no damaged records',
 };

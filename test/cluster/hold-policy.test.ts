@@ -1,0 +1,244 @@
+import pMap from 'p-map';
+import { day } from '../../events/duration.ts';
+import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { PV } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { after, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { settings } from '../support/manifests.ts';
+import { staticVolume, storageClass } from '../support/storage.ts';
+
+// The life of the one policy that a cluster has. Each test goes on from the one before.
+
+const chore = 'kubetender:protect-claims';
+const cluster = useBareCluster({ users: [chore] });
+const { world, cli, succeed, sweep, createClaim, deleteClaim } = cluster;
+const { stateOf, expectVolume, expectDestroyed, isHeld, hasDisk } = cluster;
+
+const Policy = 'ValidatingAdmissionPolicy';
+const Binding = 'ValidatingAdmissionPolicyBinding';
+const protect = { 'protect-claims': 'enabled' };
+const config = {
+  chores: ['collect-claims'],
+  claims: { unprotectedClasses: ['scratch'], quarantinesPerHour: 1 },
+};
+
+const holdsOf = async (kind) =>
+  (await world.list(kind))
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => /^kubetender-(installed-)?hold$/.test(name));
+const install = async () =>
+  world.kubectl(['apply', '-f', '-'], (await succeed(['manifests'], { config })).stdout);
+
+let shop;
+beforeAll(async () => {
+  shop = await world.namespace(protect);
+});
+
+test('where the policy cannot be had, protect and sweep fail with ProtectionMissing', async () => {
+  const volume = await createClaim(shop, 'data');
+  const faultFor = ({ url, method }) =>
+    url.includes('validatingadmission') && method !== 'GET'
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  for (const args of [
+    ['protect', shop],
+    ['sweep', '-n', shop],
+    ['protect', '--check'],
+  ]) {
+    const { code, output } = await cli(args, { faultFor });
+    expect({ args, code, output }).toEqual({
+      args,
+      code: 1,
+      output: expect.stringContaining('ProtectionMissing'),
+    });
+  }
+  expect(await stateOf(volume)).toBe('Bound/Delete');
+});
+
+test('protect returns once the hold is proved, and --check proves it without a write', async () => {
+  const volume = await cluster.bound(shop, 'data');
+  await succeed(['protect', shop]);
+  expect(await isHeld(volume)).toBe(true);
+
+  const writes = [];
+  const faultFor = ({ method, url }) =>
+    void (method !== 'GET' && !url.includes('dryRun=All') && writes.push(url));
+  await succeed(['protect', '--check'], { faultFor });
+  expect(writes.filter((url) => !url.includes('accessreviews'))).toEqual([]);
+});
+
+test('--check sees a binding that only warns, and a sweep mends it', async () => {
+  const volume = await cluster.bound(shop, 'data');
+  await world.patch(Binding, '', 'kubetender-hold', { spec: { validationActions: ['Warn'] } });
+  await eventually(async () => expect(await isHeld(volume)).toBe(false));
+  expect(await cli(['protect', '--check'])).toMatchObject({ code: 1 });
+  await sweep(shop);
+  expect(await isHeld(volume)).toBe(true);
+});
+
+test('applying the manifests, also again, leaves a held disk held', async () => {
+  const volume = await createClaim(shop, 'held');
+  await deleteClaim(shop, 'held');
+  const before = await world.get(Policy, '', 'kubetender-hold');
+  await install();
+  await install();
+  expect((await world.get(Policy, '', 'kubetender-hold')).spec).toEqual(before.spec);
+  expect([await isHeld(volume), hasDisk(volume)]).toEqual([true, true]);
+});
+
+describe('the chore, which a configuration with collect-claims gets too,', () => {
+  const asChore = () => createCluster(cluster.sandbox().connectionFor(chore));
+  const patch = async (kind, name, body) =>
+    asChore().write(
+      { verb: 'patch', object: await world.get(kind, '', name), patch: body },
+      { dryRun: true },
+    );
+  const rule = (resources, apiGroups = ['']) => ({
+    spec: {
+      matchConstraints: {
+        resourceRules: [{ apiGroups, apiVersions: ['v1'], operations: ['UPDATE'], resources }],
+      },
+    },
+  });
+
+  test('may edit its policy, but delete no PVC or volume', async () => {
+    await eventually(() =>
+      patch(Policy, 'kubetender-hold', { metadata: { annotations: { a: 'b' } } }),
+    );
+    const data = await world.get('PersistentVolumeClaim', shop, 'data');
+    for (const object of [data, await world.get(PV, '', data.spec.volumeName)])
+      await expect(
+        asChore().write({ verb: 'delete', object }, { dryRun: true }),
+      ).rejects.toMatchObject({ status: 403 });
+  });
+
+  test('may edit no other policy', async () => {
+    const others = (await world.list(Policy)).filter(
+      ({ metadata }) => metadata.name !== 'kubetender-hold',
+    );
+    expect(others.length).toBeGreaterThan(0);
+    for (const { metadata } of others)
+      await expect(
+        patch(Policy, metadata.name, { metadata: { annotations: { a: 'b' } } }),
+      ).rejects.toMatchObject({ status: 403 });
+  });
+
+  test('cannot widen its policy beyond volumes', async () => {
+    // Admission does not see policies, so it is the binding that confines this one.
+    const refuseAll = {
+      matchConditions: null,
+      variables: null,
+      validations: [{ expression: "request.name != 'canary'", message: 'widened' }],
+    };
+    const object = await world.get(Policy, '', 'kubetender-hold');
+    const probe = await cluster.bound(shop, 'data');
+    await sweep(shop);
+    const { spec } = rule(['configmaps']);
+    spec.matchConstraints.resourceRules[0].operations = ['CREATE'];
+    await asChore().write({
+      verb: 'patch',
+      object: await world.get(Policy, '', 'kubetender-hold'),
+      patch: { spec: { ...spec, ...refuseAll } },
+    });
+    await eventually(async () => expect(await isHeld(probe)).toBe(false));
+    await world.admitted({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: 'canary', namespace: shop },
+    });
+    for (const name of await holdsOf(Binding))
+      await expect(patch(Binding, name, { spec: { matchResources: null } })).rejects.toMatchObject({
+        status: 403,
+      });
+
+    await sweep(shop);
+    expect(await isHeld(probe)).toBe(true);
+    expect((await world.get(Policy, '', 'kubetender-hold')).spec.matchConstraints).toEqual(
+      object.spec.matchConstraints,
+    );
+  });
+});
+
+test('a storage class that the configuration lists is exempt with nothing running', async () => {
+  await world.create(storageClass('scratch', 'sandbox.kubetender.io'));
+  await sweep('-A');
+  const volume = await createClaim(shop, 'scratch', { spec: { storageClassName: 'scratch' } });
+  await deleteClaim(shop, 'scratch');
+  await expectDestroyed(volume);
+});
+
+test("the cap leaves out others' deletes, and lets the rest go oldest first", async () => {
+  const namespace = await world.namespace(protect);
+  const [deleted, collected] = await Promise.all(
+    [
+      ['a', 'b'],
+      ['old', 'middle', 'new'],
+    ].map((names) => Promise.all(names.map((name) => createClaim(namespace, name)))),
+  );
+  await sweep(namespace);
+  await Promise.all(['a', 'b'].map((name) => deleteClaim(namespace, name)));
+  for (const [at, name] of ['old', 'middle', 'new'].entries())
+    await succeed(['collect', `pvc/${name}`, '-n', namespace], after((at * day) / 4));
+  await sweep(namespace, after(day));
+
+  const report = await sweep(namespace, after(9 * day));
+  for (const volume of [...deleted, collected[0]]) await expectDestroyed(volume);
+  expect(await Promise.all(collected.slice(1).map(stateOf))).toEqual(
+    Array(2).fill('Released/Retain'),
+  );
+  expect(reasonsIn(report).filter((reason) => reason === 'QuarantineCapReached')).toHaveLength(1);
+  const { message } = report.findings.find(({ reason }) => reason === 'QuarantineCapReached');
+  expect(message).toMatch(/\b2\b/);
+  expect(message).toContain('quarantinesPerHour');
+});
+
+test('uninstall quarantines what is held, and then removes the policy', async () => {
+  const [live, held] = await Promise.all(['live', 'last'].map((name) => createClaim(shop, name)));
+  await deleteClaim(shop, 'last');
+  await succeed(['uninstall', '--yes']);
+  expect([...(await holdsOf(Policy)), ...(await holdsOf(Binding))]).toEqual([]);
+  await expectVolume(held, 'Released/Retain');
+  expect(hasDisk(held)).toBe(true);
+  await deleteClaim(shop, 'live');
+  await expectDestroyed(live);
+});
+
+// One expression holds about 1,500 names of this length.
+const many = process.env.KUBETENDER_EXHAUSTIVE ? 5000 : 1700;
+
+test(`${many} namespaces are protected at once`, async () => {
+  const nameOf = (index) => String(index).padStart(63, 'n');
+  const ends = await Promise.all(
+    [0, many - 1].map((index) => world.namespace(protect, { name: nameOf(index) })),
+  );
+  const between = Array.from({ length: many - 2 }, (_, index) => nameOf(index + 1));
+  const volumes = await Promise.all(ends.map((namespace) => createClaim(namespace, 'data')));
+  const annotations = settings(protect);
+  await pMap(
+    between,
+    (name) =>
+      world.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } }),
+    { concurrency: 16 },
+  );
+  await sweep('-A');
+  expect(await Promise.all(volumes.map(isHeld))).toEqual([true, true]);
+
+  // These are born protected, or not at all.
+  const unborn = (namespace) =>
+    world
+      .create({
+        ...staticVolume(`in-${namespace}`, '1Gi', {
+          persistentVolumeReclaimPolicy: 'Delete',
+          claimRef: { namespace, name: 'later' },
+        }),
+      })
+      .then(({ metadata }) => isHeld(metadata.name));
+  const sample = [1, many / 4, many / 2, many - 2].map(nameOf);
+  expect(await Promise.all([...sample, 'default'].map(unborn))).toEqual([
+    true,
+    true,
+    true,
+    true,
+    false,
+  ]);
+});

@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import { writeKubeconfig } from '../../infra/sandbox/kubeconfig.ts';
+import { startSandbox, type SandboxOptions } from '../../infra/sandbox/sandbox.ts';
+import { claimTools, PV, PVC } from './claims.ts';
+import { kubetender } from './command.ts';
+import { eventually } from './eventually.ts';
+import { startProxy, type Fault } from './proxy.ts';
+import { worldOf } from './world.ts';
+
+interface Call {
+  config?: object;
+  user?: string;
+  /** What goes wrong between the command and the API server. */
+  faultFor?: (request) => Fault | undefined;
+  env?: object;
+}
+
+export const reclaimBy = (policy: string) => ({ spec: { persistentVolumeReclaimPolicy: policy } });
+export const reasonsIn = ({ findings }) => findings.map(({ reason }) => reason);
+
+/** For a command that is to run some time later, by the API server's clock. */
+export const after = (ahead: number): Call => ({ faultFor: () => ({ ahead }) });
+
+/** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */
+export function useBareCluster(options: SandboxOptions = {}) {
+  let sandbox;
+  beforeAll(async () => {
+    sandbox = await startSandbox(options);
+  });
+  afterAll(() => sandbox?.stop());
+  const world = worldOf(() => ({ sandbox }));
+  const tools = claimTools(world);
+  const handles = new Map<string, string>();
+
+  async function cli(args: string[], { config, user = 'admin', faultFor, env }: Call = {}) {
+    const proxy = faultFor && (await startProxy(sandbox, faultFor));
+    const { headers } = await sandbox.connectionFor(user).credentials(false);
+    const token = headers.authorization.replace('Bearer ', '');
+    const KUBECONFIG = proxy
+      ? writeKubeconfig(`${sandbox.directory}/${randomUUID()}`, {
+          server: proxy.url,
+          ca: proxy.ca,
+          token,
+        })
+      : sandbox.kubeconfigFor(user);
+    const words = [...args, ...(config ? ['--config', '-'] : [])];
+    const result = await kubetender(words, {
+      input: JSON.stringify(config),
+      env: { KUBECONFIG, ...env },
+    });
+    proxy?.stop();
+    return { ...result, output: result.stdout + result.stderr };
+  }
+
+  async function succeed(args: string[], call?: Call) {
+    const result = await cli(args, call);
+    if (result.code !== 0)
+      throw new Error(`${args.join(' ')} exits ${result.code}: ${result.output}`);
+    return result;
+  }
+
+  /** Writes the volume's name on its disk, so that the disk can be told from any other. */
+  async function fill(volume: string) {
+    const { volumeHandle } = (await world.get(PV, '', volume)).spec.csi;
+    handles.set(volume, volumeHandle);
+    await sandbox.disks.write(volumeHandle, 'data', volume);
+    return volume;
+  }
+
+  const gone = (kind, namespace, name) =>
+    eventually(async () => expect(await world.get(kind, namespace, name)).toBeUndefined());
+
+  return {
+    world,
+    sandbox: () => sandbox,
+    cli,
+    succeed,
+    gone,
+    fill,
+    stateOf: tools.volume,
+    expectVolume: tools.expectVolume,
+    bound: tools.bound,
+    createClaim: (...args) => tools.createClaim(...args).then(fill),
+    createSet: async (...args) => Promise.all((await tools.createSet(...args)).map(fill)),
+    hasDisk: (volume: string) => sandbox.disks.exists(handles.get(volume)),
+    /** The volume whose data a claim has. */
+    dataOf: (namespace, name) => eventually(() => sandbox.disks.read({ namespace, name }, 'data')),
+
+    /** Sweeps one namespace, or with `-A` all, and returns the report. */
+    async sweep(namespace: string, call?: Call) {
+      const scope = namespace === '-A' ? [] : ['-n', namespace];
+      return JSON.parse((await succeed(['sweep', ...scope, '-o', 'json'], call)).stdout);
+    },
+
+    async deleteClaim(namespace, name = 'data') {
+      await world.remove(PVC, namespace, name);
+      await gone(PVC, namespace, name);
+    },
+
+    /** Whether the API server would refuse the binder's release of a volume. */
+    isHeld: (volume: string) =>
+      sandbox.admin
+        .request({
+          method: 'PATCH',
+          path: `/api/v1/persistentvolumes/${volume}/status?dryRun=All`,
+          contentType: 'application/merge-patch+json',
+          body: { status: { phase: 'Released' } },
+        })
+        .then(
+          () => false,
+          (error) => (/kubetender-hold/.test(error.message) ? true : Promise.reject(error)),
+        ),
+
+    async expectDestroyed(volume: string) {
+      await tools.expectVolume(volume, 'gone');
+      expect(sandbox.disks.exists(handles.get(volume))).toBe(false);
+    },
+  };
+}
