@@ -157,7 +157,9 @@ test('the policy for kube-* namespaces covers every kind that a function may cha
     .filter(({ verbs }) => verbs.some((verb) => !['get', 'list'].includes(verb)))
     .flatMap(({ resources }) => resources)
     .filter((resource) => !covered.includes(resource) && !resource.endsWith('/finalizers'));
-  expect(new Set(changeable)).toEqual(new Set(['events', 'persistentvolumes']));
+  expect(new Set(changeable)).toEqual(
+    new Set(['events', 'persistentvolumes', 'validatingadmissionpolicies']),
+  );
 });
 
 describe('manifests', () => {

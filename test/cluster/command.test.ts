@@ -183,6 +183,7 @@ describe('scan', () => {
       'nodes',
       'persistentvolumes',
       'storageclasses',
+      'validatingadmissionpolicies',
     ]);
   });
 

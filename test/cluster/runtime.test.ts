@@ -130,6 +130,7 @@ function labeller(decide = () => ({})) {
   return {
     name: 'pin-images',
     scope: 'object',
+    rules: () => [],
     subjects: [{ kind: 'Service' }],
     sweepKey: refOf,
     read: (key, reader) => reader.get('Service', key.namespace, key.name),
@@ -264,7 +265,7 @@ describe('the runtime', () => {
     } = await services('a');
     const { sent, deliver } = handlerFor(labeller());
     expect(await deliver([changed(key)], 10_000)).toEqual([]);
-    expect([sent, await isDone(key)]).toEqual([[{ names: ['a'], delay: 1 }], false]);
+    expect([sent, await isDone(key)]).toEqual([[{ names: ['a'], delay: 0 }], false]);
   });
 
   test.concurrent('announces a finding once, and forgets it with its object', async () => {

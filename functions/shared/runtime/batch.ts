@@ -112,7 +112,9 @@ export async function planJobs(
     try {
       const [, unreachable] = failed.find(([, error]) => error instanceof UnreachableError) ?? [];
       if (unreachable instanceof UnreachableError) throw unreachable;
-      for (const job of jobsFor(chore, await locate(chore, namespace, changes, session), session))
+      const keys = await locate(chore, namespace, changes, session);
+      const distinct = new Map(keys.map((key) => [describe(key), key]));
+      for (const job of jobsFor(chore, [...distinct.values()], session))
         jobs.push({ ...job, messages: messagesBehind(job.key, some, chore) });
     } catch (error) {
       for (const message of some) failed.push([message, error]);
