@@ -14,9 +14,6 @@ export const teardownReasons = {
   UnreadyPodStopped: {
     meaning: "A StatefulSet's highest pod was deleted, because unready pods stall its controller.",
   },
-  ClaimGivenToSet: {
-    meaning: 'Made a claim go with its set. Only release 0.1.0 does that.',
-  },
   WorkloadDeleted: { meaning: 'A stopped workload was deleted.' },
   ClaimHoldEnded: { meaning: 'A teardown no longer guards a claim.' },
   TeardownCancelled: { meaning: 'A teardown was called off, and what it changed was put back.' },

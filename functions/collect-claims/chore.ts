@@ -1,8 +1,8 @@
 import type { Chore } from '../shared/chores/chore.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
-import { readCollection, type CollectionView } from '../shared/storage/collection.ts';
+import { type CollectionView, readCollection } from '../shared/storage/collection.ts';
 import { claimSweepKey, locateEach } from '../shared/storage/locate.ts';
-import { scopeOf } from '../shared/storage/read.ts';
+import { scopeOf } from '../shared/storage/scope.ts';
 import { userRules } from '../shared/storage/users.ts';
 import { decide } from './decide.ts';
 import { locate } from './locate.ts';

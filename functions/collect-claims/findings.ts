@@ -7,7 +7,7 @@ import { graceEndOf, isAskedToGo, type ClaimState } from '../shared/storage/clai
 import { costOf, type Pricing } from '../shared/storage/cost.ts';
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 
-function outlookOf(
+function nextStepOf(
   facts: ClaimFacts,
   { evidence, isCollected, reason }: ClaimState & { state: 'orphaned' | 'idle' },
 ): [words: string, fix: string[]] {
@@ -34,8 +34,8 @@ export function findingsAbout(
   if ('evidence' in state) {
     const isReported = context.survey || state.isCollected || isAskedToGo(facts);
     if (!isReported || !claim.spec?.volumeName || facts.unreadable) return [];
-    const [outlook, fix] = outlookOf(facts, state);
-    const message = `${describe(claim)} is ${state.state}: ${state.evidence.why}. ${outlook}`;
+    const [nextStep, fix] = nextStepOf(facts, state);
+    const message = `${describe(claim)} is ${state.state}: ${state.evidence.why}. ${nextStep}`;
     return [
       {
         reason: 'OrphanedClaim',

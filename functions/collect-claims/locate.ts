@@ -5,7 +5,7 @@ import type { Reader } from '../shared/kubernetes/reader.ts';
 import { claimNamesIn, claimNamesOf } from '../shared/storage/claim/mounts.ts';
 import { markOf } from '../shared/storage/claim/records.ts';
 import { claimKey, claimOfChangedVolume, locateClaims } from '../shared/storage/locate.ts';
-import { readEach } from '../shared/storage/read.ts';
+import { readEach } from '../shared/storage/scope.ts';
 import { readWorkload, templateOf } from '../shared/workloads/workload.ts';
 
 /** What a workload mounted is not known once it is gone. The sweep finds the claims that it frees. */

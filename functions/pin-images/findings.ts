@@ -10,7 +10,7 @@ import { imageFields } from '../shared/pins/fields.ts';
 import type { Subject } from './read.ts';
 import type { Invalid, Target } from '../shared/pins/targets.ts';
 
-export function labelCommand({ metadata }: KubeObject): string[] {
+function labelCommand({ metadata }: KubeObject): string[] {
   const namespace = metadata.namespace ?? 'default';
   return ['kubectl', 'label', '--overwrite', 'namespace', namespace, `${admissionLabel}=enabled`];
 }

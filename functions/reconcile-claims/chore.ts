@@ -4,7 +4,8 @@ import { allow } from '../shared/kubernetes/rules.ts';
 import { isRecorded } from '../shared/storage/claim/settle.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { claimSweepKey, locateClaims, locateEach } from '../shared/storage/locate.ts';
-import { readDisks, scopeOf, type Disks } from '../shared/storage/read.ts';
+import { type Disks, readDisks } from '../shared/storage/read.ts';
+import { scopeOf } from '../shared/storage/scope.ts';
 import { decide } from './decide.ts';
 
 function hasCurrentRevisions({ origin, membership }: ClaimFacts): boolean {

@@ -12,7 +12,7 @@ import type { Stop } from './record.ts';
 type Job = Objects['Job'];
 
 /** A DaemonSet has no replicas. No node has this label, so its controller removes every pod. */
-export const nowhere = `${statePrefix}torn-down`;
+export const noNodeLabel = `${statePrefix}torn-down`;
 
 /** On a CronJob's Job that the teardown of the CronJob has suspended. */
 export const suspendedRecord = defineRecord(
@@ -34,7 +34,7 @@ export function isBraked(workload: Workload): boolean {
   if (workload.kind === 'Job' || workload.kind === 'CronJob')
     return workload.spec?.suspend === true;
   if (workload.kind !== 'DaemonSet') return replicasOf(workload) === 0;
-  return workload.spec?.template.spec?.nodeSelector?.[nowhere] !== undefined;
+  return workload.spec?.template.spec?.nodeSelector?.[noNodeLabel] !== undefined;
 }
 
 /** Whether its controller has acted on that. A Deployment has once it has told its ReplicaSets. */
@@ -51,7 +51,7 @@ export function brake(draft: Workload): Pick<Stop, 'replicas' | 'suspended'> {
   if (!draft.spec) return {};
   if (draft.kind === 'DaemonSet') {
     const { spec } = draft.spec.template;
-    if (spec) spec.nodeSelector = { ...spec.nodeSelector, [nowhere]: 'true' };
+    if (spec) spec.nodeSelector = { ...spec.nodeSelector, [noNodeLabel]: 'true' };
     return {};
   }
   if (draft.kind === 'Job' || draft.kind === 'CronJob') {
@@ -68,7 +68,7 @@ export function brake(draft: Workload): Pick<Stop, 'replicas' | 'suspended'> {
 export function unbrake(draft: Workload, stop: Pick<Stop, 'replicas' | 'suspended'>): void {
   if (!draft.spec) return;
   if (draft.kind === 'DaemonSet')
-    Reflect.deleteProperty(draft.spec.template.spec?.nodeSelector ?? {}, nowhere);
+    Reflect.deleteProperty(draft.spec.template.spec?.nodeSelector ?? {}, noNodeLabel);
   else if (draft.kind === 'Job' || draft.kind === 'CronJob') {
     if (stop.suspended) draft.spec.suspend = false;
   } else draft.spec.replicas = replicasOf(draft) || (stop.replicas ?? 0);

@@ -123,11 +123,11 @@ export function endHold(held: Held, fate: string, needs: ClaimNeeds = {}): Actio
 export function leaveToPolicy(held: Held, context: Context): Action[] {
   const { claim, membership, revisions } = held;
   const { config } = context;
-  const outlook = fateWithSet(held, context);
-  if (outlook === 'kept' || !membership) return [];
+  const withSet = fateWithSet(held, context);
+  if (withSet === 'kept' || !membership) return [];
   const goes = goesWithSet(held, context);
   // If someone else has deleted the set, there may have been no time to protect its disks.
-  if (outlook === 'deleted' && !(goes && blockerOf('teardown', held, context))) {
+  if (withSet === 'deleted' && !(goes && blockerOf('teardown', held, context))) {
     const { apiVersion, kind, metadata } = membership.set;
     const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid };
     const formerOwner = goes && !isOwnedBy(claim, membership.set) ? reference : undefined;

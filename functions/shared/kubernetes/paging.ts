@@ -1,3 +1,4 @@
+import pRetry from 'p-retry';
 import { ApiError } from './errors.ts';
 import { valueAt } from './json.ts';
 import type { KubeObject } from './objects.ts';
@@ -50,12 +51,10 @@ async function readPages<Item>(send: Send, listing: Listing<Item>): Promise<Item
 }
 
 /** Reads a list whole. When its continue token expires it starts over, to stay one snapshot. */
-export async function readList<Item>(send: Send, listing: Listing<Item>): Promise<Item[]> {
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await readPages(send, listing);
-    } catch (error) {
-      if (!(error instanceof ApiError && error.status === 410) || attempt >= restarts) throw error;
-    }
-  }
+export function readList<Item>(send: Send, listing: Listing<Item>): Promise<Item[]> {
+  return pRetry(() => readPages(send, listing), {
+    retries: restarts,
+    minTimeout: 0,
+    shouldRetry: ({ error }) => error instanceof ApiError && error.status === 410,
+  });
 }

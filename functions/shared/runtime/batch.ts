@@ -34,7 +34,7 @@ const keysAtOnce = 4;
 const snapshotFrom = 3;
 
 /** The namespace whose work an event is. That of a volume is its claim's, if the event tells it. */
-export function namespaceOfEvent({ detail }: WorkEvent): string {
+function namespaceOfEvent({ detail }: WorkEvent): string {
   if ('objects' in detail) return detail.objects[0] ? namespaceOf(detail.objects[0]) : '';
   return (
     namespaceOf({ ...detail.object, name: detail.object.name ?? '' }) ||

@@ -1,3 +1,4 @@
+import pRetry from 'p-retry';
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { objectRefSchema } from '../../../events/bus.ts';
@@ -73,7 +74,7 @@ export function* pagesFor(namespace: string, id: string): Generator<string> {
 }
 
 const field = 'ledger.json';
-const attempts = 20;
+const retries = 20;
 
 /** Throws if the ledger cannot be read: starting afresh would forget the caps and revert counts. */
 export function parseLedger(stored: ConfigMap | undefined): Ledger {
@@ -139,21 +140,21 @@ export function openLedgers(cluster: Cluster): Ledgers {
     return (await cluster.write({ verb: 'patch', object: stored, patch: { data } })) as ConfigMap;
   }
 
-  async function swap(name: string, changes: Turn['changes']): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
-      if (attempt > 1) copies.delete(name);
+  function swap(name: string, changes: Turn['changes']): Promise<void> {
+    async function attempt(number: number): Promise<void> {
+      if (number > 1) copies.delete(name);
       const { stored, ledger } = await load(name);
       const draft = copyOf(ledger);
       for (const change of changes) change(draft);
       if (JSON.stringify(draft) === JSON.stringify(ledger)) return;
-      try {
-        const written = await store(name, stored, draft);
-        copies.set(name, Promise.resolve({ stored: written, ledger: draft }));
-        return;
-      } catch (error) {
-        if (!(isConflict(error) || isNotFound(error)) || attempt >= attempts) throw error;
-      }
+      const written = await store(name, stored, draft);
+      copies.set(name, Promise.resolve({ stored: written, ledger: draft }));
     }
+    return pRetry(attempt, {
+      retries,
+      minTimeout: 0,
+      shouldRetry: ({ error }) => isConflict(error) || isNotFound(error),
+    });
   }
 
   /** Keys of one batch do not conflict with each other: those that wait for a write share the next. */

@@ -4,10 +4,11 @@ import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
 import { isAskedToGo } from './claim/state.ts';
-import { readPricing, type Pricing } from './cost.ts';
+import { type Pricing, readPricing } from './cost.ts';
 import type { ClaimFacts } from './facts.ts';
-import { parseMemory, type Memory } from './memory.ts';
-import { readDisks, type Disks, type Scope } from './read.ts';
+import { type Memory, parseMemory } from './memory.ts';
+import { type Disks, readDisks } from './read.ts';
+import type { Scope } from './scope.ts';
 
 export interface CollectionView extends Disks {
   pricing: Pricing;

@@ -9,17 +9,18 @@ import { describe, type KubeObject } from '../kubernetes/objects.ts';
 import type { Write } from '../kubernetes/writes.ts';
 import { whyClaimHinders } from '../rollouts/harm.ts';
 import { annotationsOf, isPaused, sourcesOf } from '../settings/effective.ts';
-import { blockerOf, wordsFor, type Situation } from './blockers.ts';
+import { blockerOf, type Situation, wordsFor } from './blockers.ts';
 import { isScaledAway } from './claim/membership.ts';
 import { isTemporary } from './claim/owners.ts';
 import type { Danger, HoldChange, Stake } from './danger.ts';
-import { ownVolumeOf, type Disk } from './facts.ts';
+import { type Disk, ownVolumeOf } from './facts.ts';
 import { emptyList, isCovered, isHoldable } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
 import { isClusterPaused } from './pause.ts';
-import { readDisks, type Disks, type Needs, type Scope } from './read.ts';
+import { type Disks, type Needs, readDisks } from './read.ts';
 import { readTerminatingClaim } from './restart.ts';
+import type { Scope } from './scope.ts';
 import { askedBy } from './terms.ts';
 
 // Every write that can cost a disk passes this gate, whichever chore or command makes it. It reads the
@@ -128,7 +129,7 @@ async function judgeHold(
   return held && { why: `${describe(held)} is held, and must be quarantined first`, passes: true };
 }
 
-const wishesOf = (namespace: KubeObject | undefined): unknown =>
+const termsAskedBy = (namespace: KubeObject | undefined): unknown =>
   namespace && askedBy([annotationsOf(namespace, 'namespace')]).terms;
 
 /** The other reads can take long. So what a person can say to stop a write is read last, and stops every one that has not been made. */
@@ -147,7 +148,8 @@ async function readLastWords(
     // The object's own settings cannot have changed: its write is guarded.
     if (write.verb !== 'create' && isPaused(sourcesOf(write.object, namespace, config)))
       return { why: `it or its namespace is paused. Remove ${settingPrefix}paused first` };
-    const hasChanged = view && !isDeepStrictEqual(wishesOf(view.namespace), wishesOf(namespace));
+    const hasChanged =
+      view && !isDeepStrictEqual(termsAskedBy(view.namespace), termsAskedBy(namespace));
     return hasChanged ? { why: 'the settings of its namespace have just changed' } : undefined;
   };
 }

@@ -1,38 +1,29 @@
-import pMap from 'p-map';
 import type { Config } from '../../../events/config/config.ts';
-import type { Kind } from '../../../events/kinds.ts';
-import type { Context, Key } from '../chores/chore.ts';
+import type { Context } from '../chores/chore.ts';
 import { isLive } from '../kubernetes/cluster.ts';
-import { groupBy } from '../kubernetes/group-by.ts';
 import { ifKnown, isKnown, notRead, unlessForbidden } from '../kubernetes/known.ts';
 import {
   claimNamespaceOf,
-  isTerminating,
-  namespaceOf,
-  type Claim,
   type KubeObject,
-  type Objects,
   type StatefulSet,
   type Volume,
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import { annotationsOf, defaultsFor, isTornDown } from '../settings/effective.ts';
-import { readWorkload } from '../workloads/workload.ts';
+import { annotationsOf, defaultsFor } from '../settings/effective.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
-import { fateOf, originOf, type Origin } from './claim/origin.ts';
-import { ownersOf } from './claim/owners.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
-  factsOf,
-  ownVolumeOf,
   type ClaimFacts,
   type ClusterFacts,
   type Disk,
+  factsOf,
   type VolumeFacts,
 } from './facts.ts';
+import { readFates, readTeardowns } from './fates.ts';
 import { listOf, readHold } from './hold/read.ts';
 import { isOriginStale, originKey, parseMemory } from './memory.ts';
 import { isClusterPaused } from './pause.ts';
+import { readEach, type Scope } from './scope.ts';
 import { readUsers } from './users.ts';
 import { readNeighbours } from './volume/neighbours.ts';
 import { claimFor, isVolumeOf, recordOf } from './volume/record.ts';
@@ -48,13 +39,6 @@ import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 // 5. The revisions. An orphan delete takes their references off before the set goes.
 // 6. The claims' other volumes.
 // 7. The users, so that as little time as possible lies between seeing none and acting.
-
-/** What to read of one namespace: everything, or objects by name. */
-export interface Scope {
-  namespace: string;
-  claims: string[] | 'all';
-  volumes?: string[] | 'all';
-}
 
 /** The facts that cost requests, and the disks for which they matter. The rest stays unknown. */
 export interface Needs {
@@ -82,37 +66,6 @@ export interface Disks {
 
 export type ReadContext = Pick<Context, 'config' | 'now' | 'overview' | 'memory'>;
 
-export function scopeOf(key: Key): Scope {
-  const namespace = namespaceOf(key);
-  if (key.kind === 'Namespace' && !key.parts) return { namespace, claims: 'all', volumes: 'all' };
-  const named = (kind: string): string[] =>
-    (key.parts ?? [key]).flatMap((part) => (part.kind === kind ? part.name : []));
-  return { namespace, claims: named('PersistentVolumeClaim'), volumes: named('PersistentVolume') };
-}
-
-/** For more objects than this, one list is cheaper than a request for each. A list of volumes is the whole cluster's. */
-const readByNameAtMost = (kind: Kind): number => (kind === 'PersistentVolume' ? 50 : 16);
-
-/** Those of these objects that exist. For volumes, `namespace` is that of their claims. */
-export async function readEach<K extends Kind>(
-  reader: Reader,
-  kind: K,
-  namespace: string,
-  names: Iterable<string> | 'all',
-): Promise<Objects[K][]> {
-  const isVolume = kind === 'PersistentVolume';
-  const wanted = names === 'all' ? undefined : new Set(names);
-  if (wanted && wanted.size <= readByNameAtMost(kind)) {
-    const found = await pMap(wanted, (name) => reader.get(kind, isVolume ? '' : namespace, name), {
-      concurrency: 8,
-    });
-    return found.filter((object) => object !== undefined);
-  }
-  const query = isVolume ? { claimNamespace: namespace } : { namespace, largePages: true };
-  const all = await reader.list(kind, { ...query, lean: true });
-  return wanted ? all.filter(({ metadata }) => wanted.has(metadata.name)) : all;
-}
-
 /** Step 2. In a sweep, its one list says which volumes there are. Those at rest are not read again. */
 async function readFirstVolumes(
   reader: Reader,
@@ -138,39 +91,6 @@ async function readFirstVolumes(
 
 function claimNamesOfVolume(volume: Volume): string[] {
   return [volume.spec?.claimRef?.name ?? [], recordOf(volume)?.claim.name ?? []].flat();
-}
-
-/** A claim that its set owned has outlived the set. */
-function showsPolicyChanged(witness: Claim, { set }: Origin): boolean {
-  const origin = originOf(witness);
-  return (
-    origin?.set.uid === set.uid &&
-    !origin.leftover &&
-    !isTerminating(witness) &&
-    ownersOf(witness).length === 0
-  );
-}
-
-/** Step 5. */
-async function readFates(reader: Reader, view: Disks, needs: Needs): Promise<void> {
-  const { namespace } = view.scope;
-  const all = [...view.claims.values()];
-  const withoutSet = all.filter(({ origin, membership }) => origin && !membership);
-  if (!needs.revisions || (withoutSet.length === 0 && !all.some(needs.revisions))) return;
-  const revisions = await reader.listMetadata('ControllerRevision', { namespace, lean: true });
-  for (const facts of all) facts.revisions = revisions;
-  const unread = withoutSet
-    .flatMap(({ origin }) => origin?.witness ?? [])
-    .filter((name) => view.scope.claims !== 'all' && !view.claims.has(name));
-  const others = await readEach(reader, 'PersistentVolumeClaim', namespace, unread);
-  for (const facts of withoutSet) {
-    const { origin } = facts;
-    const name = origin?.witness ?? '';
-    const witness =
-      view.claims.get(name)?.claim ?? others.find(({ metadata }) => metadata.name === name);
-    facts.fate = origin && fateOf(origin, revisions);
-    facts.hadPolicyChanged = origin && witness && showsPolicyChanged(witness, origin);
-  }
 }
 
 /** Gives each claim its volume, and makes facts of the volumes that are left. */
@@ -224,27 +144,6 @@ async function readVolumesOf(
   );
   const byName = new Map(ifKnown(volumes)?.map((volume) => [volume.metadata.name, volume]));
   for (const facts of unread) facts.volume = isKnown(volumes) ? byName.get(nameOf(facts)) : volumes;
-}
-
-/** A teardown lasts until it is cancelled, or the garbage collector has dealt with the claim. */
-async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promise<void> {
-  const takers = groupBy(claims, (facts) => {
-    const volume = ownVolumeOf(facts);
-    const taker = volume && recordOf(volume)?.takenWith;
-    facts.takenWith = taker;
-    return taker?.uid;
-  });
-  takers.delete(undefined);
-  for (const [uid, taken] of takers) {
-    const taker = taken[0]?.takenWith;
-    const workload = taker && (await unlessForbidden(readWorkload(reader, taker)));
-    if (!isKnown(workload)) continue;
-    for (const facts of taken) {
-      const isOwned = ownersOf(facts.claim).some(({ kind }) => kind !== 'Namespace');
-      const lasts = workload && workload.metadata.uid === uid ? isTornDown(workload) : isOwned;
-      if (!lasts) facts.takenWith = undefined;
-    }
-  }
 }
 
 /** Step 7. */
@@ -331,7 +230,7 @@ export async function readDisks(
     isPaused: notRead,
   };
   const { view, volumes, resting } = await readClaims(reader, scope, context, cluster);
-  await readFates(reader, view, needs);
+  if (needs.revisions) await readFates(reader, view, needs.revisions);
   const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
   for (const facts of view.claims.values())
     facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);

@@ -8,7 +8,7 @@ import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
 import { factsOf } from './facts.ts';
-import { readEach } from './read.ts';
+import { readEach } from './scope.ts';
 
 // A deleted claim lasts, and can be saved, for as long as a pod holds it. So kubetender restarts no such pod.
 

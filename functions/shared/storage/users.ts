@@ -37,7 +37,7 @@ function templateResources(config: Config): string[] {
 }
 
 /** Every custom resource that is looked through, as `<plural>.<group>`. */
-export function customResources(config: Config): string[] {
+function customResources(config: Config): string[] {
   return [...templateResources(config), snapshots, scaledObjects];
 }
 

@@ -49,7 +49,7 @@ function namespaceFor(ref: ObjectRef, object: KubeObject | undefined): string {
 }
 
 /** What the chores would do next, and find, about an object and those related to it. */
-async function outlookOn(
+async function nextStepsOf(
   object: KubeObject,
   home: string,
   isRelated: (ref: ObjectRef) => boolean,
@@ -58,7 +58,7 @@ async function outlookOn(
 ): Promise<Pick<Explanation, 'actions' | 'findings' | 'later'>> {
   const { name, config } = surveyor;
   const origin = { name, config: { ...config, dryRun: true } };
-  const outlook: Awaited<ReturnType<typeof outlookOn>> = { actions: [], findings: [], later: [] };
+  const next: Awaited<ReturnType<typeof nextStepsOf>> = { actions: [], findings: [], later: [] };
   for (const chore of chores.filter((one) => isSurveyed(one, config))) {
     const isWide = chore.scope === 'namespace';
     const isSubject = subjectsOf(chore).some(({ kind }) => kind === object.kind);
@@ -73,20 +73,20 @@ async function outlookOn(
       ...actions.flatMap((one) => one.findings ?? []),
     ]);
     for (const finding of findings.filter((one) => !isWide || isRelated(one.object)))
-      outlook.findings.push(findingEntry(origin, chore.name, finding));
+      next.findings.push(findingEntry(origin, chore.name, finding));
     if (!config.chores.includes(chore.name) || !worksIn(home, chore)) continue;
     for (const action of actions.filter(({ write }) => !isWide || isRelated(refOf(write.object))))
-      outlook.actions.push(actionEntry(origin, chore.name, action));
+      next.actions.push(actionEntry(origin, chore.name, action));
     if (againAt && !isWide) {
       const at = againAt.toISOString();
-      outlook.later.push({ chore: chore.name, object: refOf(object), step: 'look again at', at });
+      next.later.push({ chore: chore.name, object: refOf(object), step: 'look again at', at });
     }
   }
   for (const finding of checkSettings(object, missingChores(config))) {
-    if (!outlook.findings.some(({ message }) => message === finding.message))
-      outlook.findings.push(findingEntry(origin, 'scan', finding));
+    if (!next.findings.some(({ message }) => message === finding.message))
+      next.findings.push(findingEntry(origin, 'scan', finding));
   }
-  return outlook;
+  return next;
 }
 
 export async function explain(
@@ -119,7 +119,7 @@ export async function explain(
     kind: ref.kind,
     metadata: { ...ref, uid: '', resourceVersion: '' },
   };
-  const outlook = await outlookOn(subject, home, isRelated, surveyor, now);
+  const next = await nextStepsOf(subject, home, isRelated, surveyor, now);
   const steps = (story?.steps ?? [])
     .map((step) => ({
       chore: step.step === 'purge' ? ('protect-claims' as const) : ('collect-claims' as const),
@@ -135,7 +135,7 @@ export async function explain(
     ...(story?.states ?? []),
   ];
   if (!history) notes.add('Events may not be read, so what happened before is not shown.');
-  if (!flags.resolve && outlook.findings.some(({ reason }) => reason === 'UnpinnedImage'))
+  if (!flags.resolve && next.findings.some(({ reason }) => reason === 'UnpinnedImage'))
     notes.add('No registry was asked. With --resolve, the digests that would be pinned are shown.');
 
   const settings = story?.facts && settingsOfClaim(story.facts);
@@ -144,9 +144,9 @@ export async function explain(
     exists: object !== undefined,
     settings: settings ?? (object ? settingsOf(object, namespace, config) : []),
     states,
-    actions: outlook.actions,
-    later: [...outlook.later, ...steps],
-    findings: withFixes(worstFirst(allowingForGaps(outlook.findings, inventory)), flags),
+    actions: next.actions,
+    later: [...next.later, ...steps],
+    findings: withFixes(worstFirst(allowingForGaps(next.findings, inventory)), flags),
     history: history ?? [],
     unseen: unseenIn(inventory),
     notes: [...notes],

@@ -30,7 +30,7 @@ export type ClaimState =
    */
   | { state: 'orphaned' | 'idle'; evidence: Evidence; isCollected: boolean; reason?: Blocker };
 
-export function evidenceOf({ claim, membership, origin, hadPolicyChanged }: ClaimFacts): Evidence {
+function evidenceOf({ claim, membership, origin, hadPolicyChanged }: ClaimFacts): Evidence {
   if (membership) {
     const { set, ordinal } = membership;
     return {

@@ -20,7 +20,7 @@ const claimOf = ({ claim: { namespace, name, uid } }: VolumeRecord): Finding['ob
 
 const disk = (handle: string | undefined): string => (handle ? `the disk ${handle}` : 'its disk');
 
-export function restoreCommand({ metadata }: Volume, { claim }: VolumeRecord): string[] {
+function restoreCommand({ metadata }: Volume, { claim }: VolumeRecord): string[] {
   return ['kubetender', 'restore', claim.name, '-n', claim.namespace, '--volume', metadata.name];
 }
 

@@ -108,11 +108,11 @@ function inQuarantine(facts: VolumeFacts, context: Context): Partial<Decision> {
   // Whatever asks for it in a namespace that is being deleted is about to go, and is no news.
   const demand = namespace && isTerminating(namespace) ? undefined : demandFor(facts);
   const notes = bookkeeping(facts, demand, now);
-  const outlook = whileQuarantined(facts, demand, now);
+  const waiting = whileQuarantined(facts, demand, now);
   // The volume's change of phase is a status update, which wakes no chore.
   const awaitsRelease = !isReleased(volume) && (purgeTimeOf(volume, record) ?? Infinity) <= now;
   return {
-    ...outlook,
+    ...waiting,
     actions: notes.length > 0 || record.suspended ? notes : purging(facts, context),
     ...(awaitsRelease && { againAt: new Date(now.getTime() + second) }),
   };

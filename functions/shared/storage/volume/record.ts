@@ -88,7 +88,6 @@ const withLabel = (key: string): Subject => ({
   labels: { matchExpressions: [{ key, operator: 'Exists' }] },
 });
 
-export const protectedVolumes = withLabel(protectedLabel);
 export const quarantinedVolumes = withLabel(quarantineLabel);
 
 export function hasLabel({ metadata }: KubeObject, ...keys: string[]): boolean {

@@ -4,17 +4,18 @@ import type { Action, Context, Decision, Task } from '../../../../functions/shar
 import {
   describe,
   isTerminating,
-  refOf,
   type Pod,
+  refOf,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../until-done.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
-import { readDisks, type Disks, type Scope } from '../../../../functions/shared/storage/read.ts';
+import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
+import type { Scope } from '../../../../functions/shared/storage/scope.ts';
+import { runUntilDone } from '../until-done.ts';
 import { candidateOfClaim, isRestorable } from './choose.ts';
 import { restoreStep, type RestoreStep } from './steps.ts';
 

@@ -1,0 +1,71 @@
+import { groupBy } from '../kubernetes/group-by.ts';
+import { isKnown, unlessForbidden } from '../kubernetes/known.ts';
+import { type Claim, isTerminating } from '../kubernetes/objects.ts';
+import type { Reader } from '../kubernetes/reader.ts';
+import { isTornDown } from '../settings/effective.ts';
+import { readWorkload } from '../workloads/workload.ts';
+import { fateOf, type Origin, originOf } from './claim/origin.ts';
+import { ownersOf } from './claim/owners.ts';
+import { type ClaimFacts, ownVolumeOf } from './facts.ts';
+import { readEach, type Scope } from './scope.ts';
+import { recordOf } from './volume/record.ts';
+
+// What has become of the workloads that claims belonged to. These are steps of `read.ts`.
+
+/** A claim that its set owned has outlived the set. */
+function showsPolicyChanged(witness: Claim, { set }: Origin): boolean {
+  const origin = originOf(witness);
+  return (
+    origin?.set.uid === set.uid &&
+    !origin.leftover &&
+    !isTerminating(witness) &&
+    ownersOf(witness).length === 0
+  );
+}
+
+/** How the sets that are gone were deleted, and the revisions of those claims that `needs` them. */
+export async function readFates(
+  reader: Reader,
+  view: { scope: Scope; claims: Map<string, ClaimFacts> },
+  needs: (facts: ClaimFacts) => boolean,
+): Promise<void> {
+  const { namespace } = view.scope;
+  const all = [...view.claims.values()];
+  const withoutSet = all.filter(({ origin, membership }) => origin && !membership);
+  if (withoutSet.length === 0 && !all.some(needs)) return;
+  const revisions = await reader.listMetadata('ControllerRevision', { namespace, lean: true });
+  for (const facts of all) facts.revisions = revisions;
+  const unread = withoutSet
+    .flatMap(({ origin }) => origin?.witness ?? [])
+    .filter((name) => view.scope.claims !== 'all' && !view.claims.has(name));
+  const others = await readEach(reader, 'PersistentVolumeClaim', namespace, unread);
+  for (const facts of withoutSet) {
+    const { origin } = facts;
+    const name = origin?.witness ?? '';
+    const witness =
+      view.claims.get(name)?.claim ?? others.find(({ metadata }) => metadata.name === name);
+    facts.fate = origin && fateOf(origin, revisions);
+    facts.hadPolicyChanged = origin && witness && showsPolicyChanged(witness, origin);
+  }
+}
+
+/** A teardown lasts until it is cancelled, or the garbage collector has dealt with the claim. */
+export async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promise<void> {
+  const takers = groupBy(claims, (facts) => {
+    const volume = ownVolumeOf(facts);
+    const taker = volume && recordOf(volume)?.takenWith;
+    facts.takenWith = taker;
+    return taker?.uid;
+  });
+  takers.delete(undefined);
+  for (const [uid, taken] of takers) {
+    const taker = taken[0]?.takenWith;
+    const workload = taker && (await unlessForbidden(readWorkload(reader, taker)));
+    if (!isKnown(workload)) continue;
+    for (const facts of taken) {
+      const isOwned = ownersOf(facts.claim).some(({ kind }) => kind !== 'Namespace');
+      const lasts = workload && workload.metadata.uid === uid ? isTornDown(workload) : isOwned;
+      if (!lasts) facts.takenWith = undefined;
+    }
+  }
+}
