@@ -204,7 +204,7 @@ test('uninstall quarantines what is held, and then removes the policy', async ()
 });
 
 // One expression holds about 1,500 names of this length.
-const many = process.env.KUBETENDER_EXHAUSTIVE ? 5000 : 1700;
+const many = 5000;
 
 test(`${many} namespaces are protected at once`, async () => {
   const nameOf = (index) => String(index).padStart(63, 'n');

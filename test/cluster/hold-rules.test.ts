@@ -60,7 +60,7 @@ describe("a user's field is never borrowed", () => {
   test.concurrent('so a PVC made and deleted with nothing running comes back', async () => {
     const namespace = await world.namespace();
     const { output } = await succeed(['protect', namespace]);
-    expect(output).toMatch(/nothing is running/i);
+    expect(output).toMatch(/Nothing .* end holds/);
     const volume = await createClaim(namespace, 'data');
     await world.remove('Namespace', '', namespace);
     await gone('Namespace', '', namespace);
@@ -121,7 +121,7 @@ describe('the policy', () => {
   test.concurrent('guards a protected volume, and says what to do', async () => {
     const { volume } = await protectedClaim();
     await expect(world.kubectl(['delete', 'pv', volume, '--wait=false'])).rejects.toThrow(
-      /kubetender.*protected/s,
+      /kubetender protects this volume.*Delete the PVC instead/s,
     );
   });
 
