@@ -1,12 +1,11 @@
 import { eventually } from '../support/eventually.ts';
-import { kubetender } from '../support/command.ts';
 import { startFaultyWorld } from '../support/soak/faults.ts';
 import { randomFrom } from '../support/soak/random.ts';
 import { createTenant } from '../support/soak/tenant.ts';
 
 // See docs/soak.md. `npm run soak` sets these higher.
 const runs = Number(process.env.SOAK_RUNS ?? 1);
-const steps = Number(process.env.SOAK_STEPS ?? 14);
+const steps = Number(process.env.SOAK_STEPS ?? 16);
 const firstSeed = Number(process.env.SOAK_SEED ?? 1);
 
 const violations: string[] = [];
@@ -34,18 +33,13 @@ afterAll(async () => {
   process.stdout.write(`${report.join('\n')}\n`);
 });
 
-async function detach(args) {
-  const result = await kubetender(args, { env: { KUBECONFIG: faulty.world.sandbox.kubeconfig } });
-  expect(result).toMatchObject({ code: 0 });
-}
-
 /** Each kind of change comes once before any comes again, so that a short run has them all. */
 async function change(tenant, random, count, secondWorkers) {
   const deck = (tenant.deck ??= []);
   for (let step = 0; step < count; step++) {
     if (deck.length === 0) deck.push(...Object.values(tenant.changes));
     const [next] = deck.splice(random.below(deck.length), 1);
-    await next(detach);
+    await next();
     if (step % 4 === 1) secondWorkers.push(faulty.secondWorker(tenant.namespace));
     if (step % 8 === 2) faulty.poison();
     // Lets the chores work between changes. A sweep that fails is one more fault.
@@ -60,7 +54,7 @@ test.each(seeds)(
   async (seed) => {
     const { world } = faulty;
     const randoms = ['one', 'other'].map((name) => randomFrom(`${name} ${seed}`));
-    const tenants = await Promise.all(randoms.map((random) => createTenant(faulty, random)));
+    const tenants = await Promise.all(randoms.map((random, index) => createTenant(faulty, random, index === 1)));
     const all = async (question) =>
       (await Promise.all(tenants.map((tenant) => tenant[question]()))).flat();
 

@@ -7,6 +7,7 @@ import { restore } from '../../../infra/cli/operations/restore/restore.ts';
 import { openSession } from '../../../functions/shared/runtime/session.ts';
 import { chores } from '../../../functions/sweep/chores.ts';
 import { sweepHere } from '../../../infra/host/sweep-here.ts';
+import { kubetender } from '../command.ts';
 import { eventually } from '../eventually.ts';
 import { killedAfter } from '../killed.ts';
 import { startProxy } from '../proxy.ts';
@@ -141,6 +142,11 @@ export async function startFaultyWorld() {
           timeout: 30_000,
         }),
       ),
+    /** Runs a command, which meets no fault. */
+    async command(args) {
+      const result = await kubetender(args, { env: { KUBECONFIG: world.sandbox.kubeconfig } });
+      expect(result).toMatchObject({ code: 0 });
+    },
     async restartApiServer() {
       inject('API server restarts', 1);
       await world.sandbox.restartApiServer();

@@ -1,9 +1,11 @@
+import { protectedLabel } from '../../../events/names.ts';
 import { claimTools, PV, PVC } from '../claims.ts';
 import { eventually } from '../eventually.ts';
-import { claim as bareClaim, statefulSet, workload } from '../manifests.ts';
+import { statefulSet, workload } from '../manifests.ts';
 
 /** The StatefulSets and claims of one tenant, and what must become of each volume. */
-export function createStorage({ world, restore }, random, { namespace, image, nameFor }) {
+export function createStorage({ world, restore }, random, tenant) {
+  const { namespace, image, nameFor, isProtected } = tenant;
   const tools = claimTools(world);
   /** By name: a set as its user wrote it, and whether it still exists. */
   const sets = new Map();
@@ -41,7 +43,13 @@ export function createStorage({ world, restore }, random, { namespace, image, na
     if (set.isGuarded || isMarkedKeep) expect(owners).toContain('Namespace');
     if (set.whenDeleted === 'Retain') expect(owners).not.toContain('StatefulSet');
     else if (ordinal < set.replicas) expect(owners).toContain('StatefulSet');
-    if (set.isProtected) expect(await tools.volume(spec.volumeName)).toBe('Bound/Retain');
+    if (set.isProtected) await expectProtected(spec.volumeName);
+  }
+
+  /** Its terms are on record, and the API server would hold it. */
+  async function expectProtected(name) {
+    expect((await world.get(PV, '', name)).metadata.labels).toHaveProperty([protectedLabel]);
+    expect(await tools.disk(name)).toBe('Bound/Protected');
   }
 
   /** No tool can act on what it has not seen, so a set's next change waits for that. */
@@ -62,7 +70,7 @@ export function createStorage({ world, restore }, random, { namespace, image, na
       whenDeleted: random.pick(['Retain', 'Delete', 'Delete']),
       whenScaled: random.pick(['Retain', 'Delete']),
       isGuarded: random.pick([false, true]),
-      isProtected: random.chance(0.3),
+      isProtected: isProtected || random.chance(0.3),
       isPurged: random.chance(0.5),
       replicas: 3,
       exists: true,
@@ -71,7 +79,7 @@ export function createStorage({ world, restore }, random, { namespace, image, na
     const { name, replicas, whenDeleted, whenScaled, isPurged } = set;
     const settings = {
       'reconcile-claims': set.isGuarded ? 'guarded' : 'enabled',
-      ...(set.isProtected && { 'protect-claims': 'enabled' }),
+      ...(set.isProtected && !isProtected && { 'protect-claims': 'enabled' }),
       ...windowOf(isPurged),
     };
     const options = { replicas, whenDeleted, whenScaled, settings, pod: { image: image() } };
@@ -159,11 +167,30 @@ export function createStorage({ world, restore }, random, { namespace, image, na
     async deleteProtectedClaim() {
       const [claim, isPurged] = [nameFor('files'), random.chance(0.5)];
       const settings = { 'protect-claims': 'enabled', ...windowOf(isPurged) };
-      await world.create(bareClaim(namespace, claim, { settings }));
-      const volume = await tools.bound(namespace, claim);
-      await seen(async () => expect(await tools.volume(volume)).toBe('Bound/Retain'));
+      const volume = await tools.createClaim(namespace, claim, { settings });
+      await seen(() => expectProtected(volume));
       await world.remove(PVC, namespace, claim);
       volumes.set(volume, { claim, isPurged, isKept: false });
+    },
+
+    /** The user's own Retain must outlive a window of one second. */
+    async retainVolume() {
+      const claim = nameFor('archive');
+      const settings = { 'protect-claims': 'enabled', ...windowOf(true) };
+      const volume = await tools.createClaim(namespace, claim, { settings });
+      await seen(() => expectProtected(volume));
+      await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
+      await world.remove(PVC, namespace, claim);
+      volumes.set(volume, { claim, isKept: false });
+    },
+
+    /** In a protected namespace, a delete need not wait until kubetender has seen the claim. */
+    async deleteNewClaim() {
+      if (!isProtected) return changes.deleteProtectedClaim();
+      const claim = nameFor('brief');
+      const volume = await tools.createClaim(namespace, claim);
+      await world.remove(PVC, namespace, claim);
+      volumes.set(volume, { claim, isKept: false });
     },
 
     async restore() {
@@ -201,6 +228,7 @@ export function createStorage({ world, restore }, random, { namespace, image, na
           // Once a set is gone, only its `whenDeleted` counts for the claims that are still there.
           const mayStay = set?.exists === false && set.whenDeleted === 'Retain';
           if (claims.has(claim)) return mayStay ? [] : `${claim} is an orphan`;
+          if (phases.get(name) === 'Bound') return `${claim} is still held`;
           return isPurged && phases.has(name) ? `${claim} is not purged` : [];
         });
     },

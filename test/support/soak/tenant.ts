@@ -7,9 +7,13 @@ const settings = {
 };
 
 /** One namespace, the changes that its users make, and what must hold there once the faults end. */
-export async function createTenant(faulty, random) {
+export async function createTenant(faulty, random, isProtected = false) {
   const { world, registry } = faulty;
-  const namespace = await world.namespace(settings);
+  const namespace = await world.namespace({
+    ...settings,
+    ...(isProtected && { 'protect-claims': 'enabled' }),
+  });
+  if (isProtected) await faulty.command(['protect', namespace, '--claims-only']);
   const deployments = new Set<string>();
   const tornDown: string[] = [];
   /** By name: the UIDs of the pods of a workload that is being relabelled. */
@@ -18,7 +22,7 @@ export async function createTenant(faulty, random) {
 
   const image = () => `${registry}/app:${random.pick(['a', 'b', 'c'])}`;
   const nameFor = (prefix) => `${prefix}${++count}`;
-  const storage = createStorage(faulty, random, { namespace, image, nameFor });
+  const storage = createStorage(faulty, random, { namespace, image, nameFor, isProtected });
   const podsOf = async (name) =>
     (await world.list('Pod', namespace)).filter(({ metadata }) =>
       metadata.name.startsWith(`${name}-`),
@@ -61,7 +65,7 @@ export async function createTenant(faulty, random) {
       deployments.delete(name);
       tornDown.push(name);
     },
-    async relabel(detach) {
+    async relabel() {
       const name = nameFor('old');
       await world.create(
         workload('Deployment', namespace, name, {
@@ -71,7 +75,7 @@ export async function createTenant(faulty, random) {
       );
       await world.ready('Deployment', namespace, name);
       relabelled.set(name, await uidsOf(name));
-      await detach([
+      await faulty.command([
         'relabel',
         `deploy/${name}`,
         `name=${name}`,
