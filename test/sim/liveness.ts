@@ -50,12 +50,17 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
   );
 }
 
+/** A restore that was cut short keeps its volume until it is run again, and a finding says so. */
+const isBeingRestored = ({ metadata }) =>
+  metadata.annotations?.['state.kubetender.io/quarantine']?.includes('"restore":{');
+
 function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
   const { name } = disk.claim.metadata;
   return (
     !everKept &&
     !disk.isRetainedByUser &&
     !disk.isRestoredByHand &&
+    !isBeingRestored(volume) &&
     volume.status.phase === 'Released' &&
     !now.api.get('PersistentVolumeClaim', now.namespace, name) &&
     now.set?.spec.replicas !== 0 &&

@@ -441,6 +441,12 @@ describe('a restore', () => {
     ['is being deleted', { volume: volumeWith({ record: {}, metadata: going }) }],
   ])('comes to "%s" (%#)', (expected, view) => expect(next(view)).toContain(expected));
 
+  test('waits for a new claim that is about to take the reserved volume', () => {
+    const claim = newer({ spec: { volumeName: undefined } });
+    expect(next({ volume: reserved, claim })).toBe('');
+    expect(next({ volume: released, claim })).toContain('Pass --replace');
+  });
+
   test.each([
     ['VolumeReserved', { volume: released, claim: newer() }],
     ['ClaimMarked', { claim: newer() }],

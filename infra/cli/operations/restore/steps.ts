@@ -202,6 +202,12 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
     : { touch: marking };
 }
 
+/** A StatefulSet has made the claim since the volume was reserved for its name. */
+function isAboutToBind({ volume, record, name }: RestoreView, { claim }: ClaimFacts): boolean {
+  const isReserved = record.restore?.name === name && !volume.spec?.claimRef?.uid;
+  return isReserved && !claim.spec?.volumeName && !misfitOf(claim, volume);
+}
+
 function whileNameIsTaken(view: RestoreView, facts: ClaimFacts, context: Context): RestoreStep {
   const { volume, record, pods } = view;
   const { claim } = facts;
@@ -221,6 +227,7 @@ function whileNameIsTaken(view: RestoreView, facts: ClaimFacts, context: Context
     return wait;
   }
   if (view.replace) return replace(view, facts, context);
+  if (isAboutToBind(view, facts)) return wait;
   return {
     refusal: `${describe(claim)} exists. Pass --replace to swap the old volume in, which restarts its pods, or --as to restore under another name.`,
   };
