@@ -205,6 +205,9 @@ export class Oracle {
     if (!before) this.afterAction();
     else if (isLive(after) && after.status.phase !== before.status.phase) this.onBound(after);
     else if (isLive(before) && !isLive(after)) this.onRemoval(before, actor);
+    // A release also reaches a claim that was restored while it ran.
+    else if (actor.name === 'release' || actor.name === 'uninstall')
+      this.onRelease(before.metadata.namespace);
   }
 
   private onBound(claim) {
