@@ -54,7 +54,9 @@ test.each(seeds)(
   async (seed) => {
     const { world } = faulty;
     const randoms = ['one', 'other'].map((name) => randomFrom(`${name} ${seed}`));
-    const tenants = await Promise.all(randoms.map((random, index) => createTenant(faulty, random, index === 1)));
+    const tenants = await Promise.all(
+      randoms.map((random, index) => createTenant(faulty, random, index === 1)),
+    );
     const all = async (question) =>
       (await Promise.all(tenants.map((tenant) => tenant[question]()))).flat();
 
