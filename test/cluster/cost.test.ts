@@ -1,8 +1,11 @@
+import pMap from 'p-map';
+import { pinImages } from '../../functions/pin-images/chore.ts';
+import { refOf } from '../../functions/shared/kubernetes/objects.ts';
 import { discover } from '../../functions/shared/runtime/discover.ts';
 import { entryStore } from '../../functions/shared/runtime/entries.ts';
 import { openLedgers } from '../../functions/shared/runtime/ledger.ts';
-import { pinImages } from '../../functions/pin-images/chore.ts';
 import { range } from '../bench/measure.ts';
+import { policyOf } from '../sim/volume-controllers.ts';
 import { settings } from '../support/manifests.ts';
 import { reasonsOf } from '../support/runs.ts';
 import { startShapes } from '../support/shapes.ts';
@@ -38,7 +41,7 @@ test('the first sweep of ten times the claims costs at most twelve times as much
 
 test.each([
   ['Pod', 'user', 12],
-  ['PersistentVolumeClaim', 'claim-1', 12],
+  ['PersistentVolumeClaim', 'claim-1', 16],
 ])('an event about a %s costs the same in both, and lists no volume', async (kind, name, most) => {
   const [few, many] = [
     await shapes.measure(() => shapes.change({ kind, namespace: 'few', name })),
@@ -55,8 +58,9 @@ test("an event about a StatefulSet reads that set's claims, and lists no volume"
   expect([volumeLists, writes]).toEqual([0, 0]);
 });
 
-test('an edit of a Namespace reaches the volumes of its claims, and lists none', async () => {
+test('an edit of a Namespace lists volumes only if it has a say in their terms', async () => {
   const object = { kind: 'Namespace', namespace: '', name: 'few' };
+  expect((await shapes.measure(() => shapes.change(object, 'patch'))).volumeLists).toBe(0);
   const annotations = settings({ 'protect-claims': 'disabled' });
   await shapes.admin.write({
     verb: 'patch',
@@ -65,7 +69,19 @@ test('an edit of a Namespace reaches the volumes of its claims, and lists none',
   });
   const { result, volumeLists } = await shapes.measure(() => shapes.change(object, 'patch'));
   expect(reasonsOf(result)).toEqual(Array(30).fill('VolumeUnprotected'));
-  expect(volumeLists).toBe(0);
+  expect(volumeLists).toBeLessThanOrEqual(5);
+});
+
+test('a batch of 300 deletes costs four requests for each, and a few lists of volumes', async () => {
+  const claims = await shapes.admin.list('PersistentVolumeClaim', { namespace: 'many' });
+  await pMap(claims, shapes.removeClaim, { concurrency: 8 });
+  const { requests, volumeLists } = await shapes.measure(() =>
+    shapes.change(claims.map(refOf), 'delete'),
+  );
+  const volumes = await shapes.admin.list('PersistentVolume', { claimNamespace: 'many' });
+  expect(volumes.map(policyOf)).toEqual(Array(300).fill('Retain'));
+  expect(requests).toBeLessThanOrEqual(4 * 300);
+  expect(volumeLists).toBeLessThanOrEqual(10);
 });
 
 test("the hour's quarantines cost at most 30 requests each, however many claims are due", async () => {

@@ -259,6 +259,7 @@ test.concurrent(
   async () => {
     await Promise.all([home('preview-5'), home('unlisted')]);
     const volume = await disk('preview-5', 'data', {});
+    await tools.expectVolume(volume, 'Bound/Delete');
     async function may(kind, name, patch?) {
       const write = {
         verb: patch ? 'patch' : 'delete',

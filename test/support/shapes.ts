@@ -121,25 +121,26 @@ export async function startShapes() {
     };
   }
 
-  /** Hands one message to the handlers of these chores, each as its own user. Returns what they announced. */
-  async function deliver(chores, event) {
+  /** Hands one batch to the handlers of these chores, each as its own user. Returns what they announced. */
+  async function deliver(chores, events) {
     const published = [];
     for (const chore of chores) {
       const cluster = await proxy.cluster(userOf(chore.name));
       const errors = [];
+      const due = [...events];
       const handler = choreHandler(chore, {
         log: { ...silentLog, error: (_, fields) => errors.push(fields) },
         connect: async (name) => ({ name, cluster, config }),
         publish: async (events) => void published.push(...events.map(({ detail }) => detail)),
-        later: async () => undefined,
+        later: async (event, delay) => void (delay === 0 && due.push(event)),
         count: () => undefined,
       });
-      const deadline = Date.now() + 60_000;
-      const Records = [{ messageId: '1', body: JSON.stringify(event) }];
-      await handler(
-        { Records },
-        { awsRequestId: '1', getRemainingTimeInMillis: () => deadline - Date.now() },
-      );
+      while (due.length > 0) {
+        const Records = due
+          .splice(0)
+          .map((event, index) => ({ messageId: String(index), body: JSON.stringify(event) }));
+        await handler({ Records }, { awsRequestId: '1', getRemainingTimeInMillis: () => 60_000 });
+      }
       if (errors.length > 0) throw new Error(JSON.stringify(errors));
     }
     return published;
@@ -190,18 +191,28 @@ export async function startShapes() {
         await patch(one, { metadata: { finalizers: null } });
     },
 
-    /** A write to one object, for every chore that it wakes. */
-    change: (object, verb = 'create') =>
-      deliver(
-        choresOf(config).filter(({ name }) => routes[name].kinds.includes(object.kind)),
-        {
+    /** Writes to objects of one kind, as one batch for every chore that they wake. */
+    change(changed, verb = 'create') {
+      const objects = [changed].flat();
+      return deliver(
+        choresOf(config).filter(({ name }) => routes[name].kinds.includes(objects[0].kind)),
+        objects.map((object) => ({
           'detail-type': 'Object Changed',
           detail: { version: 1, cluster: 'shapes', object, verb, writer: 'external' },
-        },
-      ),
+        })),
+      );
+    },
+
+    /** No controller is there to take the finalizer off. */
+    async removeClaim(object) {
+      await admin.write({
+        verb: 'delete',
+        object: await patch(object, { metadata: { finalizers: null } }),
+      });
+    },
 
     /** One invocation of a chore on a namespace, as a sweep asks for it. */
-    invoke: (name, chore = collectClaims) => deliver([chore], sweepRequest(name, chore.name)),
+    invoke: (name, chore = collectClaims) => deliver([chore], [sweepRequest(name, chore.name)]),
 
     /** `kubetender sweep`. With `cap: 0` it quarantines nothing. */
     async sweep({ namespace = undefined, cap = 25 } = {}) {
