@@ -85,7 +85,7 @@ describe('with no installed configuration', () => {
     const { namespace, volume } = await protectedClaim('prod-disabled');
     await world.annotate('Namespace', '', namespace, { 'protect-claims': 'disabled' });
     await cli(['sweep', '-n', namespace]);
-    expect(await phaseOf(volume)).toBe('Bound/Delete');
+    await expectDisk(volume, 'Bound/Delete');
   });
 
   test.concurrent.each([
@@ -98,7 +98,7 @@ describe('with no installed configuration', () => {
     expect(await phaseOf(volume)).toBe('Bound/Protected');
     await world.annotate(PVC, namespace, 'data', edit);
     await cli(['sweep', '-n', namespace]);
-    expect(await phaseOf(volume)).toBe(phase);
+    await expectDisk(volume, phase);
   });
 
   async function guardedSet(name, values = {}) {

@@ -1,10 +1,12 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { day } from '../../events/duration.ts';
 import { readMemory } from '../../functions/pin-images/memory.ts';
 import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
 import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { parseLedger } from '../../functions/shared/runtime/ledger.ts';
 import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
+import { listIn } from '../../functions/shared/storage/hold/policy.ts';
 import { parseMemory } from '../../functions/shared/storage/memory.ts';
 import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { suspendedRecord } from '../../functions/teardown/brakes.ts';
@@ -91,5 +93,18 @@ test.each(configMaps('installation'))('$file: the installation opens whole', asy
   expect(await readInstallation({ get: async () => stored })).toMatchObject({
     ...rest,
     config: { ...config, chores },
+  });
+});
+
+test("0.3.0: the hold's list opens whole", () => {
+  const { hold } = files.find(({ file }) => file === '0.3.0.json');
+  const { namespaces, ...rest } = listIn(hold);
+  expect(Object.fromEntries(namespaces)).toMatchObject({
+    shop: { undoWindow: 14 * day, ending: { what: ['protect-claims', 'undo-window=7d'] } },
+    vault: { keptBy: 'namespace' },
+  });
+  expect(rest).toMatchObject({
+    globs: [{ glob: 'prod-*', terms: { undoWindow: 30 * day } }],
+    exemptClasses: { scratch: expect.any(String) },
   });
 });
