@@ -330,7 +330,7 @@ test.concurrent(
 test.concurrent('a rollback does not undo a change to the new workload', async () => {
   const scene = await relabelScene(world, 'StatefulSet');
   await scene.begin();
-  await scene.workUpTo('restore-policy');
+  await scene.workUpTo('release');
   await world.patch('StatefulSet', scene.namespace, 'web', { spec: { replicas: 3 } });
 
   expect(await scene.work({ order: 'abort' })).toMatchObject({

@@ -342,22 +342,18 @@ test.concurrent('a teardown that is under way can still be cancelled afterwards'
   expect((await scene.get()).spec.replicas).toBe(2);
 });
 
-test.concurrent.each([
-  ['restore-policy', 'resumed'],
-  ['release', 'aborted'],
-])('a Retain that is applied at the step %s stays when the work is %s', async (step, how) => {
-  const scene = await relabelScene(world, 'StatefulSet');
-  await scene.begin();
-  await scene.workUpTo(step);
-  const policy = { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain' } };
-  const metadata = { name: 'web', namespace: scene.namespace };
-  await world.kubectl(
-    ['apply', '--server-side', '--force-conflicts', '-f', '-'],
-    JSON.stringify({ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata, spec: policy }),
-  );
-  await scene.work({ order: how === 'aborted' ? 'abort' : undefined });
-  expect((await scene.get()).spec.persistentVolumeClaimRetentionPolicy).toEqual({
-    whenDeleted: 'Retain',
-    whenScaled: 'Delete',
-  });
-});
+test.concurrent.each(['resumed', 'aborted'])(
+  'a Retain that is patched in once the set is made again stays when the work is %s',
+  async (how) => {
+    const scene = await relabelScene(world, 'StatefulSet');
+    await scene.begin();
+    await scene.workUpTo('release');
+    const spec = { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain' } };
+    await world.patch('StatefulSet', scene.namespace, 'web', { spec });
+    await scene.work({ order: how === 'aborted' ? 'abort' : undefined });
+    expect((await scene.get()).spec.persistentVolumeClaimRetentionPolicy).toEqual({
+      whenDeleted: 'Retain',
+      whenScaled: 'Delete',
+    });
+  },
+);
