@@ -5,7 +5,7 @@ import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { diskKnobs } from '../../infra/sandbox/driver.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
-import { resizeSet } from '../sim/product.ts';
+import { claimTools } from '../support/claims.ts';
 import { run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { killedAfter, wasKilled } from '../support/killed.ts';
@@ -150,10 +150,13 @@ test.concurrent(
     const scene = await resizeScene({ settings, mute: false });
     const { namespace } = scene;
     const volumes = async () =>
-      (await world.list('PersistentVolume'))
-        .filter(({ spec }) => spec.claimRef?.namespace === namespace)
-        .map(({ spec, status }) => `${status.phase} ${spec.persistentVolumeReclaimPolicy}`);
-    await eventually(async () => expect(await volumes()).toEqual(['Bound Retain', 'Bound Retain']));
+      Promise.all(
+        (await world.list('PersistentVolumeClaim', namespace)).map(({ spec }) =>
+          claimTools(world).disk(spec.volumeName),
+        ),
+      );
+    const bothProtected = ['Bound/Protected', 'Bound/Protected'];
+    await eventually(async () => expect(await volumes()).toEqual(bothProtected));
     const violations = await watchInvariant(world, namespace);
 
     const { config } = world;
@@ -176,7 +179,7 @@ test.concurrent(
     expect((await scene.ready()).spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe(
       'Delete',
     );
-    expect(await volumes()).toEqual(['Bound Retain', 'Bound Retain']);
+    expect(await volumes()).toEqual(bothProtected);
     expect(await violations()).toEqual([]);
   },
 );
