@@ -1,5 +1,5 @@
 import { CustomResource, Duration, Stack } from 'aws-cdk-lib/core';
-import { Policy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { ManagedPolicy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { CfnPermission } from 'aws-cdk-lib/aws-lambda';
 import { auditLogGroup, subscriptionsPlaceholder } from '../../functions/shared/aws/names.ts';
 import type { Backbone } from './bus.ts';
@@ -37,7 +37,8 @@ export function addSubscriptions(
   const groupOf = (name: string): string =>
     arnOf(site, 'logs', `log-group:${auditLogGroup(name)}:*`);
   const listed = eksClusters(config).map(({ name }) => name);
-  const policy = new Policy(installer.scope, 'SubscriptionRights', {
+  // Not inline: a role's inline policies share 10 KB, which the CDK may fill with its own.
+  const policy = new ManagedPolicy(installer.scope, 'SubscriptionRights', {
     roles: [installer.role],
     statements: [
       new PolicyStatement({

@@ -3,7 +3,6 @@ import { CustomResource, Duration, Stack } from 'aws-cdk-lib/core';
 import type { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
 import type { IConstruct } from 'constructs';
 import { userOf } from '../../events/names.ts';
-import { choreNames } from '../../events/routing.ts';
 import type { Settings } from '../../functions/install/index.ts';
 import {
   admissionKeySecret,
@@ -76,7 +75,7 @@ function grantEntries(site: Site, deployed: Deployed, users: Deployed[]): void {
   allow(deployed, ['eks:DeleteAccessEntry'], [deployed, ...users].map(entryOf));
   // The template no longer knows the role of a chore that was dropped.
   allow(deployed, ['eks:DeleteAccessEntry'], [entryOfRole('*')], {
-    StringEquals: { 'eks:username': [...choreNames, 'admit'].map(userOf) },
+    StringLike: { 'eks:username': userOf('*') },
   });
   allow(
     deployed,

@@ -401,8 +401,8 @@ test("a cluster is taken out though a dropped chore's entry is already gone, and
 });
 
 describe('doctor --preflight', () => {
-  const preflight = (...words) =>
-    kubetender(['doctor', '--preflight', '--config', account.configFile, ...words], {
+  const preflight = (configFile = account.configFile) =>
+    kubetender(['doctor', '--preflight', '--config', configFile], {
       env: { AWS_ENDPOINT_URL: gateway.url },
     });
   afterEach(() => (gateway.world.concurrency = 1000));
@@ -421,7 +421,7 @@ describe('doctor --preflight', () => {
     });
     const lean = join(account.folder, 'lean.json');
     writeFileSync(lean, JSON.stringify({ ...account.config, aws: { audit: false } }));
-    expect(await preflight('--config', lean)).toMatchObject({
+    expect(await preflight(lean)).toMatchObject({
       code: 0,
       stdout: expect.not.stringMatching(/audit|subscription/),
     });

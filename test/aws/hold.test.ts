@@ -113,7 +113,9 @@ test('turning audit events off removes the subscription, dropping a chore its en
   ]);
 
   // CloudFormation deletes this policy after the resource that depends on it.
-  const rights = audited.all('IAM::Policy').find(({ id }) => id.includes('SubscriptionRights'));
+  const rights = audited
+    .all('IAM::ManagedPolicy')
+    .find(({ id }) => id.includes('SubscriptionRights'));
   const installer = [...account.identities.values()].findLast(({ name }) => name === 'install');
   const { statements } = installer;
   installer.statements = [...statements, ...rights.PolicyDocument.Statement];

@@ -425,7 +425,7 @@ describe('without audit events and admission', () => {
   test('the rights to unsubscribe outlast the resource that does it', () => {
     const { all } = resourcesOf('audited');
     const [{ id }] = all('Custom::KubetenderSubscriptions');
-    const rights = all('IAM::Policy').filter((one) =>
+    const rights = [...all('IAM::Policy'), ...all('IAM::ManagedPolicy')].filter((one) =>
       JSON.stringify(one).includes('DeleteSubscriptionFilter'),
     );
     expect(rights).toHaveLength(1);
