@@ -233,6 +233,8 @@ export class Oracle {
     if (!isOurs && !disk.isBeyondKubernetes) return this.onOthersRemoval(disk, actor);
 
     this.seen.removals++;
+    // The first quarantine in a cluster is what makes protect-claims create the policy.
+    disk.isUnguarded ||= actor.name === 'collect-claims' && !this.promises.hasPolicy;
     if (isOurs) this.promises.beforeOwnRemoval(disk, claim, this.since(actor.lookedAt));
     else disk.terms.window.value ||= hour;
     const why = isOurs ? `${actor.name} deleted its claim` : 'Kubernetes alone keeps its claim';

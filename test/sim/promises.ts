@@ -26,9 +26,11 @@ export interface Disk {
   undo?: { since: number; why: string; isWindowByDefault: boolean };
   /** No purge before this, because of a pause. */
   pausedUntil?: number;
+  /** kubetender has looked at it while it had its claim. */
+  isSeen?: boolean;
   isSeenPaused?: boolean;
   isPurged?: boolean;
-  /** The policy was removed, and kubetender has had no chance to make it again. */
+  /** There is no policy, and kubetender has had no chance to make it. */
   isUnguarded?: boolean;
   /** The UID of the claim that stands for it in the cluster without kubetender. */
   twin?: string;
@@ -64,6 +66,10 @@ export class Promises {
 
   private get now() {
     return this.world.api.clock.now;
+  }
+
+  get hasPolicy() {
+    return this.world.api.get(InForce, '', 'all')?.spec.length > 0;
   }
 
   momentFor = ({ claim }: Disk, world = this.world) => momentOf(world, claim.metadata.namespace);
@@ -106,9 +112,11 @@ export class Promises {
     if (!disk) return void this.early.set(name, { isRetainedByUser });
     // Only the policy could have told them that this Retain is not theirs.
     if (isIdle && disk.isUnguarded) return;
+    // Their own Retain lets a volume be released unseen, and it is then theirs alone.
+    const isTheirs = disk.isRetainedByUser && !disk.isSeen;
     disk.isRetainedByUser = isRetainedByUser;
-    // That is the manual's way to give a disk up.
-    if (policy === 'Delete' && by === 'kubectl-patch') disk.undo = undefined;
+    // A patch is the manual's way to give a disk up.
+    if (policy === 'Delete' && (by === 'kubectl-patch' || isTheirs)) disk.undo = undefined;
   }
 
   /** After each of the user's actions, and whenever time has passed. */
@@ -150,6 +158,7 @@ export class Promises {
       // It was deleted before it had opted in.
       if (!isLive(volume)) continue;
       const moment = this.momentFor(disk);
+      disk.isSeen ||= claim !== undefined;
       if (claim) tighten(disk.terms, askedOf(moment, claim, volume));
       else if (disk.undo && !disk.isPurged) {
         tighten(disk.terms, askedOfGone(moment, disk.claim, volume), ['keep']);
@@ -158,7 +167,7 @@ export class Promises {
         };
         disk.isSeenPaused ||= isPaused(moment, volume);
       }
-      if (this.world.api.get(InForce, '', 'all')?.spec.length > 0) disk.isUnguarded = false;
+      if (this.hasPolicy) disk.isUnguarded = false;
     }
   }
 
