@@ -1,9 +1,12 @@
+import { readFileSync } from 'node:fs';
 import pMap from 'p-map';
 import { day } from '../../events/duration.ts';
+import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { PV } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
 import { staticVolume, storageClass } from '../support/storage.ts';
 
@@ -34,18 +37,21 @@ beforeAll(async () => {
   shop = await world.namespace(protect);
 });
 
-test('where the policy cannot be had, protect and sweep fail with ProtectionMissing', async () => {
-  const volume = await createClaim(shop, 'data');
-  const faultFor = ({ url, method }) =>
+const withoutPolicy = {
+  faultFor: ({ url, method }) =>
     url.includes('validatingadmission') && method !== 'GET'
       ? { status: 403, reason: 'Forbidden' }
-      : undefined;
+      : undefined,
+};
+
+test('where the policy cannot be had, protect and sweep fail with ProtectionMissing', async () => {
+  const volume = await createClaim(shop, 'data');
   for (const args of [
     ['protect', shop],
     ['sweep', '-n', shop],
     ['protect', '--check'],
   ]) {
-    const { code, output } = await cli(args, { faultFor });
+    const { code, output } = await cli(args, withoutPolicy);
     expect({ args, code, output }).toEqual({
       args,
       code: 1,
@@ -74,6 +80,59 @@ test('--check sees a binding that only warns, and a sweep mends it', async () =>
   expect(await cli(['protect', '--check'])).toMatchObject({ code: 1 });
   await sweep(shop);
   expect(await isHeld(volume)).toBe(true);
+});
+
+describe('what release 0.2 left', () => {
+  const stored = JSON.parse(
+    readFileSync(new URL('../data/stored/0.2.0.json', import.meta.url), 'utf8'),
+  );
+
+  /** A new claim whose volume has the stored record, and the Retain that came with it. */
+  async function leftWith(label, namespace, name) {
+    const volume = await createClaim(namespace, name);
+    const { metadata, spec } = await world.get(PV, '', volume);
+    const record = JSON.parse(stored.annotations[volumeRecord.annotation]);
+    Object.assign(record, { uid: metadata.uid, at: new Date().toISOString(), set: undefined });
+    Object.assign(record.claim, { namespace, name, uid: spec.claimRef.uid });
+    record.claim.spec.volumeName = volume;
+    await world.patch(PV, '', volume, {
+      metadata: {
+        labels: { [label]: namespace, [policyLabel]: 'Delete' },
+        annotations: { [volumeRecord.annotation]: JSON.stringify(record) },
+      },
+      ...reclaimBy('Retain'),
+    });
+    return volume;
+  }
+
+  test('gets its own policy back once 0.2 is gone and its hold is proved', async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await leftWith(protectedLabel, namespace, 'data');
+    const data = stored.configMaps.installation;
+    const metadata = { name: 'installation', namespace: 'kubetender' };
+    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Retain');
+
+    await world.remove('ConfigMap', 'kubetender', 'installation');
+    await world.remove(Binding, '', 'kubetender-hold');
+    expect(await cli(['sweep', '-n', namespace], withoutPolicy)).toMatchObject({ code: 1 });
+    expect(await stateOf(volume)).toBe('Bound/Retain');
+
+    await sweep(namespace);
+    expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
+  });
+
+  test('in quarantine is restored whole', async () => {
+    const namespace = await world.namespace();
+    const volume = await leftWith(quarantineLabel, namespace, 'data');
+    await deleteClaim(namespace);
+    await expectVolume(volume, 'Released/Retain');
+    await succeed(['restore', 'data', '-n', namespace]);
+    expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
+    const { metadata } = await world.get('PersistentVolumeClaim', namespace, 'data');
+    expect(metadata.labels).toEqual({ app: 'db' });
+  });
 });
 
 test('applying the manifests, also again, leaves a held disk held', async () => {

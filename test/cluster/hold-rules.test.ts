@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { day } from '../../events/duration.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -6,7 +7,7 @@ import { claim, pod, settings } from '../support/manifests.ts';
 
 // The three rules for disks, as an administrator meets them: through the command and kubectl.
 
-const cluster = useBareCluster();
+const cluster = useBareCluster({ users: ['developer'] });
 const { world, cli, succeed, sweep, gone, createClaim, createSet, deleteClaim } = cluster;
 const { stateOf, expectVolume, expectDestroyed, isHeld, hasDisk, dataOf } = cluster;
 
@@ -14,6 +15,11 @@ const protect = { 'protect-claims': 'enabled' };
 const annotate = (namespace, values) => world.annotate('Namespace', '', namespace, values);
 const patchVolume = (volume, body) =>
   world.kubectl(['patch', 'pv', volume, '-p', JSON.stringify(body)]);
+
+async function deleteNamespace(namespace) {
+  await world.remove('Namespace', '', namespace);
+  await gone('Namespace', '', namespace);
+}
 
 async function protectedClaim(values = {}) {
   const namespace = await world.namespace({ ...protect, ...values });
@@ -62,11 +68,11 @@ describe("a user's field is never borrowed", () => {
     const { output } = await succeed(['protect', namespace]);
     expect(output).toMatch(/Nothing .* end holds/);
     const volume = await createClaim(namespace, 'data');
-    await world.remove('Namespace', '', namespace);
-    await gone('Namespace', '', namespace);
+    await deleteNamespace(namespace);
     expect(await stateOf(volume)).toBe('Bound/Delete');
 
     expect((await succeed(['claims', '-n', namespace])).stdout).toMatch(/held/);
+    expect((await cli(['scan'])).stdout).toMatch(/held/);
     await succeed(['restore', '--all', '-n', namespace]);
     expect(await dataOf(namespace, 'data')).toBe(volume);
     await eventually(async () => expect(await isHeld(volume)).toBe(true));
@@ -97,6 +103,13 @@ describe("a user's field is never borrowed", () => {
     await sweep(namespace);
     await world.remove('Pod', namespace, 'job');
     await expectDestroyed(volume);
+  });
+
+  test.concurrent("and so is a populator's temporary one", async () => {
+    const { namespace } = await protectedClaim();
+    const volume = await createClaim(namespace, `prime-${randomUUID()}`);
+    await sweep(namespace);
+    await eventually(async () => expect(await isHeld(volume)).toBe(false));
   });
 
   test.concurrent('and nothing that kubetender does drops a hold from a held disk', async () => {
@@ -189,6 +202,25 @@ describe('loosening needs a word, or notice', () => {
     await expectDestroyed(volume);
   });
 
+  test.concurrent('or has gone with its namespace', async () => {
+    const { namespace, volume } = await quarantined();
+    await annotate(namespace, { paused: 'enabled' });
+    await sweep(namespace);
+    await deleteNamespace(namespace);
+    await sweep(namespace, after(8 * day));
+    expect([await stateOf(volume), hasDisk(volume)]).toEqual(['Released/Retain', true]);
+  });
+
+  test.concurrent('so a restored namespace has its window again', async () => {
+    const { namespace, volume } = await protectedClaim({ 'undo-window': '30d' });
+    await deleteNamespace(namespace);
+    await succeed(['restore', '--all', '-n', namespace]);
+    await deleteClaim(namespace);
+    await sweep(namespace);
+    await sweep(namespace, after(29 * day));
+    expect([await stateOf(volume), hasDisk(volume)]).toEqual(['Released/Retain', true]);
+  });
+
   test.concurrent('but a longer window reaches a quarantined disk at once, and stays', async () => {
     const { namespace, volume } = await quarantined();
     await sweep(namespace, { config: { defaults: { 'undo-window': '30d' } } });
@@ -202,11 +234,11 @@ describe('unknown blocks', () => {
     const namespace = await world.namespace();
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     await world.annotate(PV, '', volume, { keep: 'enabled' });
-    const faultFor = ({ url }) =>
-      url.includes('/persistentvolumes') ? { status: 403, reason: 'Forbidden' } : undefined;
-    expect(await cli(['teardown', 'sts/db', '-n', namespace], { faultFor })).toMatchObject({
-      code: 1,
-    });
+    const role = ['--clusterrole=cluster-admin', '--user=developer', '-n', namespace];
+    await world.kubectl(['create', 'rolebinding', 'developer', ...role]);
+    expect(await cli(['teardown', 'sts/db', '-n', namespace], { user: 'developer' })).toMatchObject(
+      { code: 1, output: expect.stringMatching(/persistentvolumes/) },
+    );
     expect(
       (await world.get('StatefulSet', namespace, 'db')).metadata.deletionTimestamp,
     ).toBeUndefined();
@@ -261,6 +293,19 @@ test.concurrent('a teardown keeps the disks that it takes along, of a pod too', 
   await Promise.all(['data-db-0', 'cache'].map((name) => gone(PVC, namespace, name)));
   await sweep(namespace);
   for (const one of [volume, podsOwn]) await expectVolume(one, 'Released/Retain');
+});
+
+test.concurrent('a sweep prints a finding that only its first round has', async () => {
+  const { namespace, volume } = await protectedClaim();
+  await patchVolume(volume, reclaimBy('Retain'));
+  await deleteClaim(namespace);
+  await sweep(namespace);
+  await world.remove(PV, '', volume);
+  await gone(PV, '', volume);
+  // To protect this is a write, so a second round follows.
+  await createClaim(namespace, 'other');
+  const { stdout } = await succeed(['sweep', '-n', namespace]);
+  for (const reason of ['VolumeProtected', 'VolumeVanished']) expect(stdout).toContain(reason);
 });
 
 test.concurrent('a guard that was copied into another namespace is taken off', async () => {
