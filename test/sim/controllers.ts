@@ -115,6 +115,19 @@ function syncReplica(api: Api, set, ordinal: number, revision: string) {
   return true;
 }
 
+/** In batches of 1, 2, 4 and so on. A batch with an error is the last. */
+function syncReplicas(api: Api, set, revision: string) {
+  const start = set.spec.ordinals?.start ?? 0;
+  for (let size = 1; size <= set.spec.replicas; size *= 2) {
+    const batch = Array.from({ length: size }, (_, index) => start + size - 1 + index);
+    const results = batch
+      .filter((ordinal) => isInRange(set, ordinal))
+      .map((ordinal) => syncReplica(api, set, ordinal, revision));
+    if (results.includes(false)) return false;
+  }
+  return true;
+}
+
 /** With `podManagementPolicy: Parallel`. */
 function statefulSets(api: Api, due: Due) {
   for (const set of api.all('StatefulSet')) {
@@ -135,10 +148,7 @@ function statefulSets(api: Api, due: Due) {
         data: { spec: { template: { ...set.spec.template, $patch: 'replace' } } },
         revision: 1,
       });
-      const start = set.spec.ordinals?.start ?? 0;
-      let isWell = true;
-      for (let ordinal = start; isInRange(set, ordinal); ordinal++)
-        isWell = syncReplica(api, set, ordinal, revision.metadata.name) && isWell;
+      const isWell = syncReplicas(api, set, revision.metadata.name);
       for (const pod of isWell ? pods : []) {
         const ordinal = ordinalIn(pod.metadata.name, name);
         if (isInRange(set, ordinal)) continue;
