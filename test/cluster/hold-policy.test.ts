@@ -109,6 +109,8 @@ describe('what release 0.2 left', () => {
     const namespace = await world.namespace(protect);
     const volume = await leftWith(protectedLabel, namespace, 'data');
     const data = stored.configMaps.installation;
+    if (!(await world.get('Namespace', '', 'kubetender')))
+      await world.namespace({}, { name: 'kubetender' });
     const metadata = { name: 'installation', namespace: 'kubetender' };
     await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
     await sweep(namespace);

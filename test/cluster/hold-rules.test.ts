@@ -234,11 +234,14 @@ describe('unknown blocks', () => {
     const namespace = await world.namespace();
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     await world.annotate(PV, '', volume, { keep: 'enabled' });
-    const role = ['--clusterrole=cluster-admin', '--user=developer', '-n', namespace];
-    await world.kubectl(['create', 'rolebinding', 'developer', ...role]);
-    expect(await cli(['teardown', 'sts/db', '-n', namespace], { user: 'developer' })).toMatchObject(
-      { code: 1, output: expect.stringMatching(/persistentvolumes/) },
-    );
+    for (const words of [
+      `rolebinding developer --clusterrole=cluster-admin --user=developer -n ${namespace}`,
+      'clusterrole developer --verb=get,list --resource=namespaces,configmaps',
+      'clusterrolebinding developer --clusterrole=developer --user=developer',
+    ])
+      await world.kubectl(['create', ...words.split(' ')]);
+    const result = await cli(['teardown', 'sts/db', '-n', namespace], { user: 'developer' });
+    expect(result).toMatchObject({ code: 1, output: expect.stringMatching(/persistentvolumes/) });
     expect(
       (await world.get('StatefulSet', namespace, 'db')).metadata.deletionTimestamp,
     ).toBeUndefined();
