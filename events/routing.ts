@@ -3,6 +3,8 @@ import { patchableKinds, workloadKinds, type Kind } from './kinds.ts';
 export interface Route {
   /** Whether the chore is installed when the configuration lists none. */
   core: boolean;
+  /** It is not installed with "every chore" either, for it reads every Secret. */
+  onlyIfListed?: true;
   /** A write to one of these kinds wakes the chore. */
   kinds: readonly Kind[];
   /** The chores whose own writes wake it too. All other writes by kubetender are dropped. */
@@ -46,6 +48,12 @@ export const routes = {
     follows: [],
     brings: 'protect-claims',
   },
+  'protect-objects': {
+    core: false,
+    onlyIfListed: true,
+    kinds: ['Namespace', 'Deployment', 'StatefulSet', 'DaemonSet', 'PersistentVolumeClaim'],
+    follows: ['teardown'],
+  },
 } as const satisfies Record<string, Route>;
 
 export type ChoreName = keyof typeof routes;
@@ -55,6 +63,9 @@ function isChoreName(name: string): name is ChoreName {
 }
 
 export const choreNames: ChoreName[] = Object.keys(routes).filter(isChoreName);
+
+/** What "every chore" installs. */
+export const everyChore = choreNames.filter((chore) => !(routes[chore] as Route).onlyIfListed);
 
 /** These chores, and those that they bring. */
 export function withBroughtChores(chores: ChoreName[]): ChoreName[] {

@@ -31,6 +31,7 @@ export interface Settings {
   'image-env': string[];
   'image-args': string[];
   'protect-claims': 'disabled' | 'enabled';
+  'protect-objects': 'disabled' | 'enabled';
   'reconcile-claims': 'disabled' | 'enabled' | 'guarded';
   /** Empty when disabled. */
   'collect-claims': Trigger[];
@@ -140,6 +141,7 @@ export const settings: { [Key in SettingKey]: Setting<Settings[Key]> } = {
   'image-env': globs,
   'image-args': globs,
   'protect-claims': keyword(['disabled', 'enabled']),
+  'protect-objects': keyword(['disabled', 'enabled']),
   'reconcile-claims': keyword(['disabled', 'enabled', 'guarded']),
   'collect-claims': list(`disabled, or any of ${triggers.join(', ')}, comma-separated`, (text) =>
     triggers.find((trigger) => trigger === keywordOf(text)),
@@ -168,6 +170,7 @@ export const settingKinds: Record<SettingKey, readonly Kind[]> = {
   'image-env': [...workloadKinds, 'Pod'],
   'image-args': [...workloadKinds, 'Pod'],
   'protect-claims': diskKinds,
+  'protect-objects': [],
   'reconcile-claims': claimKinds,
   'collect-claims': claimKinds,
   grace: claimKinds,
@@ -181,7 +184,12 @@ export const settingKinds: Record<SettingKey, readonly Kind[]> = {
 };
 
 /** A wish for safety counts as a label too, for the two are easily mixed up. */
-export const labelSettings: readonly SettingKey[] = ['protect-claims', 'keep', 'paused'];
+export const labelSettings: readonly SettingKey[] = [
+  'protect-claims',
+  'protect-objects',
+  'keep',
+  'paused',
+];
 
 export function isSettingKey(key: string): key is SettingKey {
   return Object.hasOwn(settings, key);

@@ -1,5 +1,6 @@
 import { claimReasons } from './claims.ts';
 import { enrolmentReasons } from './enrolment.ts';
+import { objectReasons } from './objects.ts';
 import { pinImagesReasons } from './pin-images.ts';
 import { placePodsReasons } from './place-pods.ts';
 import type { ReasonTable, Severity } from './reason.ts';
@@ -12,6 +13,7 @@ const table = {
   ...runtimeReasons,
   ...pinImagesReasons,
   ...claimReasons,
+  ...objectReasons,
   ...placePodsReasons,
   ...relabelReasons,
   ...teardownReasons,

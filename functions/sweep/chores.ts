@@ -4,6 +4,7 @@ import { collectClaims } from '../collect-claims/chore.ts';
 import { pinImages } from '../pin-images/chore.ts';
 import { placePods } from '../place-pods/chore.ts';
 import { protectClaims } from '../protect-claims/chore.ts';
+import { protectObjects } from '../protect-objects/chore.ts';
 import { reconcileClaims } from '../reconcile-claims/chore.ts';
 import { relabel } from '../relabel/chore.ts';
 import { unheededWishes, type MissingChores } from '../shared/chores/check-settings.ts';
@@ -21,6 +22,7 @@ export const chores: Chore[] = [
   placePods,
   relabel,
   teardown,
+  protectObjects,
 ];
 
 /** The chores that a configuration installs. */

@@ -1,5 +1,5 @@
 // What infra/ may use of this function.
-export { brakeWords } from './brakes.ts';
+export { brakeWords, unbrake } from './brakes.ts';
 export { claimsOf, fateWithSet, goesWithSet, heldClaims } from './claims.ts';
 export { decide, isUnderWay } from './decide.ts';
 export { claimsAtStake, decideNamespace, stopOrder } from './namespace/decide.ts';

@@ -11,6 +11,7 @@ const topics = [
   'rollouts',
   'pins',
   'storage',
+  'copies',
   'runtime',
   'notifications',
   'audit',

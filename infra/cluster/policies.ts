@@ -7,6 +7,8 @@ import {
   userOf,
 } from '../../events/names.ts';
 import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
+import { copyLabel } from '../../functions/shared/copies/entry.ts';
+import { copyPrefix, copyType } from '../../functions/shared/copies/store.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { clusterLedger, ledgerOf } from '../../functions/shared/runtime/ledger.ts';
 import { teardownRecord } from '../../functions/teardown/index.ts';
@@ -45,6 +47,16 @@ const home: Policy = {
   demands: {
     'a chore may write only ledgers here, and relabel its journals':
       '(variables.isLedger && !variables.posesAsJournal) || variables.isOwnJournal',
+  },
+};
+
+/** With any other type, `protect-objects` could have a service account's token written into a Secret, and list it. */
+const copies: Policy = {
+  name: 'kubetender-copies',
+  resources: { '': ['secrets'] },
+  variables: { written: 'object != null ? object : oldObject' },
+  demands: {
+    'a chore may write no Secret but a copy of a namespace': `variables.written.type == '${copyType}' && variables.written.metadata.name.startsWith('${copyPrefix}') && '${copyLabel}' in variables.written.metadata.?labels.orValue({})`,
   },
 };
 
@@ -155,5 +167,6 @@ function manifestsOf({
 export function policyManifests(config: Config): Manifest[] {
   const expiring = config.teardown.deleteNamespaces ? [expiry(config)] : [];
   const tearing = config.chores.includes('teardown') ? [volumes] : [];
-  return [home, limits, ...tearing, ...expiring].flatMap(manifestsOf);
+  const copying = config.chores.includes('protect-objects') ? [copies] : [];
+  return [home, limits, ...copying, ...tearing, ...expiring].flatMap(manifestsOf);
 }

@@ -108,6 +108,8 @@ export interface Decision {
   notices?: Finding[];
   /** Every purge in the cluster that needs a slot. They queue for it. */
   queue?: Slot[];
+  /** A sweep's lists show that something is due, but not what. */
+  needsLiveLook?: true;
   /** What `againAt` waits for, in words. A command shows it. */
   waitsFor?: string;
   /** When to decide again even if no event comes. Waits over 15 minutes are left to the sweep. */
@@ -148,6 +150,8 @@ export interface Chore<View = unknown> extends Task<View> {
   name: ChoreName;
   /** What it needs across the cluster, beyond what the runtime needs for every chore. */
   rules(config: Config): PolicyRule[];
+  /** The same in the namespace `kubetender`. */
+  homeRules?: PolicyRule[];
   /** The settings that turn it on. */
   optIns: SettingKey[];
   /**

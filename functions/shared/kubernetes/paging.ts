@@ -12,6 +12,8 @@ export interface Listing<Item> extends Query {
   /** Items of a built-in list carry no kind of their own. */
   kind?: string;
   metadataOnly?: boolean;
+  /** Lists what existed then. It fails with 410 once that has been compacted. */
+  revision?: number;
   pageSize: number;
   /** What to keep of each object, so that a page can be dropped before the next is read. */
   pick(object: KubeObject): Item | undefined;
@@ -27,6 +29,10 @@ async function readPages<Item>(send: Send, listing: Listing<Item>): Promise<Item
   const limit = listing.pageSize * (listing.largePages ? 10 : 1);
   const parameters = new URLSearchParams({ limit: String(limit) });
   if (listing.labels) parameters.set('labelSelector', selectorText(listing.labels));
+  if (listing.revision) {
+    parameters.set('resourceVersion', String(listing.revision));
+    parameters.set('resourceVersionMatch', 'Exact');
+  }
   for (;;) {
     const page = await send({
       method: 'GET',
@@ -47,6 +53,9 @@ async function readPages<Item>(send: Send, listing: Listing<Item>): Promise<Item
     const next = valueAt(page, 'metadata', 'continue');
     if (typeof next !== 'string' || next === '') return picked;
     parameters.set('continue', next);
+    // The token carries the revision.
+    parameters.delete('resourceVersion');
+    parameters.delete('resourceVersionMatch');
   }
 }
 

@@ -11,12 +11,21 @@ const readSingly: readonly Kind[] = ['Secret', 'ServiceAccount', 'ConfigMap'];
 /** What is one for the whole cluster, and asked for by every namespace of a sweep. */
 const readOnce: readonly Kind[] = ['ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'];
 
+export interface Snapshot extends Reader {
+  /** Asks the cluster once for all the snapshots of a sweep. */
+  shared<Answer>(question: string, ask: (live: Cluster) => Promise<Answer>): Promise<Answer>;
+}
+
+export function isSnapshot(reader: Reader): reader is Snapshot {
+  return 'shared' in reader;
+}
+
 /**
  * A reader that lists each kind of a namespace once and answers from that list, so that looking
  * at many objects costs a few requests. Nothing in it was read before `since`, but it is never
  * fresh enough to base a write on. The snapshots of one sweep also share what they read of the cluster.
  */
-export function snapshotOf(live: Cluster, since: Date, isSweep = false): Reader {
+export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapshot {
   const answers = new Map<string, Promise<unknown>>();
 
   function once<Answer>(question: unknown[], ask: () => Promise<Answer>): Promise<Answer> {
@@ -69,6 +78,7 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Reader 
 
   return {
     list,
+    shared: (question, ask) => live.recall(question, since, () => ask(live)),
     listMetadata: (kind, query = {}) =>
       narrow('metadata', kind, query, (wide) => live.listMetadata(kind, wide)),
     listCustom: (resource, namespace) =>

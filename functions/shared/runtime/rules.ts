@@ -18,6 +18,9 @@ export function accessOf(chore: Chore, config: Config): Access {
       ...allow(['get', 'list'], ['Namespace']),
       ...allow(['create'], ['Event']),
     ],
-    home: allow(['get', 'list', 'create', 'patch', 'delete'], ['ConfigMap']),
+    home: [
+      ...allow(['get', 'list', 'create', 'patch', 'delete'], ['ConfigMap']),
+      ...(chore.homeRules ?? []),
+    ],
   };
 }

@@ -158,7 +158,7 @@ async function firstLook(run: Run, snapshot: Reader): Promise<Outcome | undefine
   const isBlank = key.kind === 'Namespace' && !(await hasLedger(snapshot, key.name));
   const seen = await look(run, snapshot, isBlank ? noEntry : run.memory);
   const { decision, open } = seen;
-  if (seen.failure) return undefined;
+  if (seen.failure ?? decision.needsLiveLook) return undefined;
   if (session.config.dryRun) return actOn(run, seen);
   if (changesMemory(seen) || (await changesSlots(run, decision))) return undefined;
   if (isBlank && open.length + decision.findings.length === 0)

@@ -3,6 +3,7 @@ import { Option, type Command } from 'commander';
 import { stringify } from 'yaml';
 import { configForCluster, type Config } from '../../../events/config/config.ts';
 import { homeNamespace } from '../../../events/names.ts';
+import { everyChore } from '../../../events/routing.ts';
 import { CredentialsError, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { parseReference } from '../../../functions/shared/images/reference.ts';
 import { hasAdmission } from '../../cluster/access.ts';
@@ -30,12 +31,16 @@ interface Flags extends ClusterFlags, Pick<NotifyFlags, 'notifySeverity' | 'noti
 /** With `--config`, or without a kubeconfig, no cluster is asked. */
 async function sourceOf(flags: Flags): Promise<{ name?: string; config: Config }> {
   if (flags.config) return { config: await configFrom(flags) };
+  const ofEveryChore = (config: Config): Config => ({ ...config, chores: everyChore });
   try {
-    return await connect(flags);
+    const { name, config, configSource } = await connect(flags);
+    return { name, config: configSource === 'installed' ? config : ofEveryChore(config) };
   } catch (error) {
     if (!(error instanceof CredentialsError) || flags.kubeconfig || flags.context) throw error;
-    progress('There is no --config and no cluster to ask, so every chore is included.');
-    return { config: await configFrom(flags) };
+    progress(
+      'There is no --config and no cluster to ask, so every chore is included, but for protect-objects.',
+    );
+    return { config: ofEveryChore(await configFrom(flags)) };
   }
 }
 

@@ -1,14 +1,19 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
+import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
+import { ifKnown, isKnown, unlessForbidden } from '../../../functions/shared/kubernetes/known.ts';
+import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
 import { findingEntry } from '../../../functions/shared/runtime/outcomes.ts';
+import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { hasOldRelease } from '../../../functions/shared/storage/earlier-releases.ts';
 import { readInstallation } from '../../cluster/installation.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { copyNamespace } from '../operations/copy.ts';
 import { checkCluster, checkNamespace, protectNamespace } from '../operations/protect.ts';
 import {
   dryRunOption,
@@ -18,7 +23,7 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { printReport } from '../report.ts';
+import { printReport, type Report } from '../report.ts';
 import { progress } from '../terminal.ts';
 
 interface Flags extends ClusterFlags, OutputFlags {
@@ -57,18 +62,45 @@ async function check(target: Connected, names: string[], flags: Flags): Promise<
   );
 }
 
-async function warnIfUnattended({ cluster }: Connected): Promise<void> {
+async function warnIfUnattended({ cluster }: Connected, hasCopies: boolean): Promise<void> {
   const installation = await readInstallation(cluster).catch(() => undefined);
   const isOld = await hasOldRelease(cluster).catch(ignoreForbidden);
-  if (
-    installation?.config.chores.includes('protect-claims') &&
-    !installation.config.dryRun &&
-    !isOld
-  )
-    return;
-  progress(
-    'Nothing is installed that would end holds. A deleted PVC\'s disk is safe, but stays held until "kubetender sweep" or "kubetender serve" runs, and hundreds of held volumes slow all binding.',
-  );
+  const running =
+    installation && !installation.config.dryRun && !isOld ? installation.config.chores : [];
+  if (!running.includes('protect-claims'))
+    progress(
+      'Nothing is installed that would end holds. A deleted PVC\'s disk is safe, but stays held until "kubetender sweep" or "kubetender serve" runs, and hundreds of held volumes slow all binding.',
+    );
+  if (hasCopies && !running.includes('protect-objects'))
+    progress(
+      'Nothing is installed that would keep the copy fresh: a restore more than five minutes after a delete gives the objects as they are now. Install with protect-objects in "chores", or run this again after a change.',
+    );
+}
+
+type Protected = Report & { proved: string[]; copied?: number };
+
+/** Why a namespace gets no copy of its objects, if one was asked for. */
+function reasonForNoCopy(name: string): string | undefined {
+  if (name === homeNamespace) return 'it would be deleted with the namespace';
+  return isSystemNamespace(name) ? 'kubetender keeps none of a kube-* namespace' : undefined;
+}
+
+async function protectOne(options: SessionOptions, name: string, flags: Flags): Promise<Protected> {
+  const why = flags.claimsOnly ? undefined : reasonForNoCopy(name);
+  if (why) progress(`${name} gets no copy of its objects: ${why}.`);
+  if (flags.claimsOnly ?? why) return protectNamespace(options, name, ['protect-claims']);
+  const result = await protectNamespace(options, name, ['protect-claims', 'protect-objects']);
+  if (flags.dryRun) return result;
+  const copying = await unlessForbidden(copyNamespace(options, name));
+  const { findings = [], header } = ifKnown(copying) ?? {};
+  const message = `The objects of ${name} are not copied${isKnown(copying) ? '.' : `: ${copying.why}`}`;
+  const lack = { reason: 'CopyIncomplete', object: namespaceRef(name), message } as const;
+  const more = header ? [] : [findingEntry(options, 'protect-objects', lack)];
+  return {
+    ...result,
+    findings: [...result.findings, ...findings, ...more],
+    copied: header?.objects,
+  };
 }
 
 async function protect(target: Connected, names: string[], flags: Flags): Promise<void> {
@@ -79,20 +111,25 @@ async function protect(target: Connected, names: string[], flags: Flags): Promis
     config: { ...target.config, dryRun: flags.dryRun === true },
     mustStop: () => signal.aborted,
   };
-  const results = await pMap(names, (name) => protectNamespace(options, name, ['protect-claims']), {
-    concurrency: 1,
-  });
+  const results = await pMap(names, (name) => protectOne(options, name, flags), { concurrency: 1 });
   const findings = results.flatMap((one) => one.findings);
   printReport({ actions: results.flatMap((one) => one.actions), findings }, flags);
   signal.throwIfAborted();
   if (findings.some(isFailure)) throw new Failure('Not everything is protected.');
   if (flags.dryRun) return;
-  results.forEach(({ proved }, index) => {
+  results.forEach(({ proved, copied }, index) => {
     progress(
       `${names[index] ?? ''} is protected: the disks of its ${counted(proved.length, 'PVC')}, and of every new one, outlive any delete.`,
     );
+    if (copied !== undefined)
+      progress(
+        `A copy of its ${counted(copied, 'object')}, Secrets included, is kept in the namespace ${homeNamespace}.`,
+      );
   });
-  await warnIfUnattended(target);
+  await warnIfUnattended(
+    target,
+    results.some(({ copied }) => copied !== undefined),
+  );
 }
 
 async function run(given: string[], flags: Flags): Promise<void> {
@@ -108,7 +145,7 @@ export function register(program: Command): void {
   withClusterFlags(program.command('protect'))
     .description('make every delete in a namespace one that can be undone, and prove it')
     .argument('[namespaces...]', 'the namespaces (with --check, by default all)')
-    .option('--claims-only', 'protect only the disks of PVCs')
+    .option('--claims-only', 'protect only the disks of PVCs, and copy no object')
     .addOption(
       new Option(
         '--check',

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { minute } from '../../../events/duration.ts';
+import type { Key } from '../../../functions/shared/chores/chore.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { connect } from '../connect.ts';
@@ -7,24 +8,23 @@ import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { restore, restoreAll, type Restoration } from '../operations/restore/restore.ts';
 import {
+  collect,
   dryRunOption,
   durationOption,
   examples,
   outputOption,
   withClusterFlags,
   type ClusterFlags,
-  type OutputFlags,
 } from '../options.ts';
 import { printAction, printReport } from '../report.ts';
 import { parseTarget } from '../target.ts';
 import { progress } from '../terminal.ts';
+import { restoreNamespace, type NamespaceFlags } from './restore-namespace.ts';
 
-interface Flags extends ClusterFlags, OutputFlags {
+interface Flags extends ClusterFlags, NamespaceFlags {
   all?: boolean;
   as?: string;
   volume?: string;
-  replace?: boolean;
-  timeout: number;
 }
 
 const objectName =
@@ -37,8 +37,18 @@ function checkCall(target: string | undefined, flags: Flags): void {
     );
   }
   if ((target === undefined) === (flags.all === undefined))
-    throw new UsageError('Give one claim, or sts/NAME, or --all.');
+    throw new UsageError('Give ns/NAME, one claim, sts/NAME, or --all.');
   if (flags.all && !flags.namespace) throw new UsageError('--all needs the namespace, with -n.');
+}
+
+function checkFlagsFor(named: Key | undefined, flags: Flags): void {
+  if (named?.kind !== 'Namespace') {
+    if (flags.only ?? flags.uid ?? flags.intoExisting ?? flags.yes)
+      throw new UsageError('--only, --uid, --into-existing and --yes are for ns/NAME.');
+  } else if (!/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(named.name))
+    throw new UsageError(`"${named.name}" is not the name of a namespace.`);
+  else if (flags.namespace !== undefined && flags.namespace !== named.name)
+    throw new UsageError(`A namespace is restored as itself: ns/${named.name} takes no other -n.`);
 }
 
 function tellWhatIsNext({ restored }: Restoration, namespace: string, flags: Flags): void {
@@ -53,14 +63,19 @@ function tellWhatIsNext({ restored }: Restoration, namespace: string, flags: Fla
     progress(
       `Restored ${claims}. Next, apply the workloads or install the chart again: they find their claims by name.`,
     );
+  if (flags.all)
+    progress(
+      `Only PVCs come back this way: no Secret, Helm release or workload. A chart that is installed again may make a new password, which does not open the old disks. For all of them, use "kubetender restore ns/${namespace}${flags.dryRun ? '' : ' --into-existing'}".`,
+    );
 }
 
 async function run(text: string | undefined, flags: Flags): Promise<void> {
   checkCall(text, flags);
   const named = text?.includes('/')
-    ? parseTarget(text, ['PersistentVolumeClaim', 'StatefulSet'], '')
+    ? parseTarget(text, ['Namespace', 'PersistentVolumeClaim', 'StatefulSet'], '')
     : undefined;
-  const name = named?.kind === 'StatefulSet' ? undefined : (named?.name ?? text);
+  checkFlagsFor(named, flags);
+  const name = named && named.kind !== 'PersistentVolumeClaim' ? undefined : (named?.name ?? text);
   if (name === undefined && (flags.as ?? flags.volume))
     throw new UsageError('--as and --volume are for one claim.');
   const target = await connect(flags);
@@ -79,6 +94,7 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
       return Promise.resolve();
     },
   };
+  if (named?.kind === 'Namespace') return restoreNamespace(options, named.name, flags, signal);
   if (name !== undefined) {
     const actions = await restore(options, { ...flags, namespace, name });
     if (flags.output === 'json') printReport({ actions, findings: [] }, flags);
@@ -95,12 +111,22 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
 
 export function register(program: Command): void {
   withClusterFlags(program.command('restore'))
-    .description('bring deleted PVCs back, bound to the same volumes')
-    .argument('[name]', 'the name that the claim had, or sts/NAME for all claims of a StatefulSet')
+    .description('bring a deleted namespace, its objects or its PVCs back, on the same disks')
+    .argument(
+      '[name]',
+      'ns/NAME, the name that a claim had, or sts/NAME for the claims of a StatefulSet',
+    )
     .option('--all', 'all claims of the namespace, which is made again if it is gone')
     .option('--as <name>', 'restore it under another name')
     .option('--volume <name>', 'choose among several volumes that had a claim of this name')
-    .option('--replace', 'quarantine the claim that has the name now, and restart its pods')
+    .option(
+      '--replace',
+      'swap out the claim or the Secret that has the name now; a claim restarts its pods',
+    )
+    .option('--only <kind[/name]>', 'with ns/NAME: only these objects; may be repeated', collect)
+    .option('--uid <uid>', 'with ns/NAME: choose among namespaces or objects of one name', collect)
+    .option('--into-existing', 'with ns/NAME: go on although someone else has made it again')
+    .option('--yes', 'with ns/NAME: do not ask')
     .addOption(
       durationOption(
         '--timeout <duration>',
@@ -113,6 +139,8 @@ export function register(program: Command): void {
     .addHelpText(
       'after',
       examples(
+        'kubetender restore ns/shop',
+        'kubetender restore ns/shop --only secret/db --replace',
         'kubetender restore data-db-0 -n shop',
         'kubetender restore data-db-0 -n shop --as data-db-0-old',
         'kubetender restore sts/db -n shop --replace',

@@ -59,7 +59,7 @@ export interface Restoration {
 const holdPatience = 10 * second;
 
 /** Restores these volumes under these names. */
-async function restoreChosen(
+export async function restoreChosen(
   options: SessionOptions,
   restorable: Restorable,
   chosen: [name: string, Candidate][],
@@ -103,7 +103,7 @@ async function restoreChosen(
 }
 
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */
-async function readChoices(options: SessionOptions, namespace: string): Promise<Restorable> {
+export async function readChoices(options: SessionOptions, namespace: string): Promise<Restorable> {
   const restorable = await readRestorable(options, namespace);
   const deleted = restorable.candidates.flatMap(({ volume }) =>
     isTerminating(volume) && isHoldable(volume) ? volume.metadata.name : [],

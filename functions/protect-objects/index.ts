@@ -1,0 +1,2 @@
+// What infra/ may use of this function.
+export { protectObjects } from './chore.ts';

@@ -1,0 +1,141 @@
+import type { Context } from '../shared/chores/chore.ts';
+import { onlyDeleted, withContents, type Copy } from '../shared/copies/copy.ts';
+import { isAlive, momentBeforeDelete, type Lifetime } from '../shared/copies/history.ts';
+import { discoverKinds } from '../shared/copies/kinds.ts';
+import { readPast, readPresent, type ReadOptions } from '../shared/copies/read.ts';
+import { roomFor } from '../shared/copies/room.ts';
+import {
+  listParts,
+  load,
+  partsToWrite,
+  shelfOf,
+  type Header,
+  type Stored,
+} from '../shared/copies/store.ts';
+import type { Cluster } from '../shared/kubernetes/cluster.ts';
+import type { Manifest } from '../shared/kubernetes/objects.ts';
+import { hasAnyExpired, headersOf, type Facts } from './read.ts';
+import { hasExpired, termsOf } from './terms.ts';
+
+// Brings the copy of one namespace up to date.
+
+export type Update =
+  | { is: 'unchanged' | 'ended' }
+  /** The namespace or its copy changed while it was read. */
+  | { is: 'overtaken' }
+  | { is: 'changed'; parts: Manifest[]; objects: number };
+
+interface Job {
+  cluster: Cluster;
+  facts: Facts;
+  uid: string;
+  stored?: Stored;
+  context: Context;
+}
+
+/** A run that goes on with its own generation must arrive at the same bytes. */
+function timeOf({ stored, context }: Job): string {
+  const begun = stored?.unfinished[0]?.header;
+  return begun && isForThisRun(begun, context) ? begun.readAt : context.now.toISOString();
+}
+
+/** A namespace that never stops changing is read once for each event or sweep. */
+function isForThisRun({ askedAt }: Header, context: Context): boolean {
+  return askedAt !== undefined && askedAt === context.askedAt?.toISOString();
+}
+
+async function optionsFor(job: Job, looksBack: boolean): Promise<ReadOptions> {
+  const { cluster, uid, stored } = job;
+  const own = stored?.current?.header;
+  const others = headersOf(shelfOf(await listParts(cluster)))
+    .filter((header) => header.uid !== uid)
+    .reduce((sum, { size }) => sum + size, 0);
+  return {
+    served: await discoverKinds(cluster),
+    at: timeOf(job),
+    room: roomFor(own?.size ?? 0, others),
+    deletedSince: looksBack ? own?.revision : undefined,
+  };
+}
+
+/** By the stored window, for only that has had the disks read. */
+function expiredIn({ stored, facts, context }: Job): Set<string | undefined> {
+  const { deletions = [], undoWindow = 0 } = stored?.current?.header ?? {};
+  return new Set(
+    deletions.filter((time) => hasExpired(time, undoWindow, facts.disks, context.now)),
+  );
+}
+
+function updateTo(copy: Copy, job: Job): Update {
+  const { stored, context } = job;
+  const { fingerprint, undoWindow } = copy.summary;
+  const isLonger = undoWindow > (stored?.current?.header.undoWindow ?? 0);
+  const expired = isLonger ? new Set() : expiredIn(job);
+  const entries = copy.entries.filter(({ deletedAt }) => !expired.has(deletedAt));
+  if (entries.length === 0 && fingerprint === undefined) return { is: 'ended' };
+  const parts = partsToWrite({ ...copy, entries }, stored, context.askedAt?.toISOString());
+  return parts.length > 0 ? { is: 'changed', parts, objects: entries.length } : { is: 'unchanged' };
+}
+
+/** `undefined` stands for no copy, and `null` for one that has just been replaced. */
+async function loadEarlier({ cluster, stored }: Job): Promise<Copy | undefined | null> {
+  return stored?.current && ((await load(cluster, stored.current)) ?? null);
+}
+
+async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
+  const { cluster, stored, context } = job;
+  const header = stored?.current?.header;
+  const { copies, undoWindow, endsAt } = termsOf(moment.namespace, header, context);
+  if (header ? isForThisRun(header, context) : !copies) return { is: 'unchanged' };
+  const earlier = await loadEarlier(job);
+  if (earlier === null) return { is: 'overtaken' };
+  if (earlier && !copies)
+    return updateTo(onlyDeleted({ ...earlier, summary: { ...earlier.summary, undoWindow } }), job);
+
+  // What was made and deleted between two sweeps is looked for when a delete is heard of.
+  const options = await optionsFor(job, !context.overview && !context.isNamespaceEdit);
+  const contents = await readPresent(cluster, moment, options);
+  if (!contents) return { is: 'overtaken' };
+  const copy = withContents(earlier, contents, { ...options, undoWindow });
+  return updateTo({ ...copy, summary: { ...copy.summary, endsAt } }, job);
+}
+
+/** The copy as of the moment before the delete, if that can be read and the namespace then asked for one. */
+async function lastCopy(job: Job, earlier: Copy | undefined): Promise<Copy | undefined> {
+  const { cluster, facts, uid, context } = job;
+  const search = { isWanted: (one: string) => one === uid, since: earlier?.summary.revision };
+  const moment = await momentBeforeDelete(cluster, facts.name, facts.now, search);
+  const terms = moment && termsOf(moment.namespace, earlier?.summary, context);
+  if (!moment || !terms) return undefined;
+  if (!terms.copies) return earlier && onlyDeleted(earlier);
+  const options = await optionsFor(job, true);
+  const contents = await readPast(cluster, moment, options);
+  const copy = contents && withContents(earlier, contents, { ...options, ...terms });
+  return copy && { ...copy, summary: { ...copy.summary, isExact: true } };
+}
+
+async function onceDeleted(job: Job): Promise<Update> {
+  const { stored, facts, context } = job;
+  const header = stored?.current?.header;
+  if (header?.deletedAt)
+    return { is: hasAnyExpired(header, facts, context) ? 'ended' : 'unchanged' };
+  const earlier = await loadEarlier(job);
+  if (earlier === null) return { is: 'overtaken' };
+  const copy = (await lastCopy(job, earlier)) ?? earlier;
+  if (!copy) return { is: 'unchanged' };
+  const summary = { ...copy.summary, deletedAt: timeOf(job), endsAt: undefined };
+  return updateTo({ ...copy, summary }, job);
+}
+
+let turn: Promise<unknown> = Promise.resolve();
+
+/** One at a time in a process, for a large namespace takes much of a function's memory. */
+export function updateCopy(job: Job): Promise<Update> {
+  const { now } = job.facts;
+  const update = turn.then(() => (isAlive(now, job.uid) ? whileAlive(job, now) : onceDeleted(job)));
+  turn = update.then(
+    () => undefined,
+    () => undefined,
+  );
+  return update;
+}

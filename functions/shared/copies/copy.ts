@@ -1,0 +1,110 @@
+import * as z from 'zod';
+import { entryOf, entrySchema, savedSchema, type Entry } from './entry.ts';
+import { withoutOldRevisions } from './helm.ts';
+import { isAmong } from './kinds.ts';
+import type { Contents } from './read.ts';
+import { openRoom } from './room.ts';
+
+// The copy of one namespace. Namespaces and objects are told apart by UID, never by name.
+
+/** What is known of a copy without reading its objects. */
+export const summarySchema = z.object({
+  version: z.literal(1),
+  namespace: z.string(),
+  uid: z.string(),
+  /** Of the namespace. */
+  createdAt: z.string(),
+  /** When its objects were read, and at which revision. */
+  readAt: z.iso.datetime(),
+  revision: z.number(),
+  /** Of the living objects. A copy that holds only deleted ones has none. */
+  fingerprint: z.string().optional(),
+  /** Milliseconds. */
+  undoWindow: z.number().min(0),
+  /** When the namespace was found deleted. */
+  deletedAt: z.iso.datetime().optional(),
+  /** It was brought up to the moment before that delete. */
+  isExact: z.literal(true).optional(),
+  /** The setting has vanished, and living objects are copied until then. */
+  endsAt: z.iso.datetime().optional(),
+  /** The kinds that could not be listed, and those of which not all fitted. */
+  unread: z.array(z.string()),
+  omitted: z.array(z.string()),
+});
+
+export const bodySchema = z.object({
+  namespace: savedSchema,
+  entries: z.array(entrySchema),
+  /** The UIDs of Secrets that a restore has swapped out. They come back only by their UID. */
+  setAside: z.array(z.string()),
+});
+
+export type Summary = z.infer<typeof summarySchema>;
+export type Copy = z.infer<typeof bodySchema> & { summary: Summary };
+
+/** An object that has gone stays, as it was last seen. Of a kind that was not read, nothing has gone. */
+function mergedEntries(earlier: Entry[], contents: Contents, at: string): Entry[] {
+  const entries = new Map(contents.entries.map((entry) => [entry.object.metadata.uid, entry]));
+  for (const entry of earlier) {
+    const { uid } = entry.object.metadata;
+    if (contents.present.has(uid)) continue;
+    const last = entries.get(uid);
+    const isUnknown = !last && isAmong(contents.unread, entry.object);
+    const deletedAt = entry.deletedAt ?? (isUnknown ? undefined : at);
+    entries.set(uid, { ...(last ?? entry), deletedAt });
+  }
+  return [...entries.values()];
+}
+
+/** The living first, then the deleted from the latest on: what does not fit is taken from the end. */
+function inOrder(entries: Entry[]): Entry[] {
+  const ageOf = ({ deletedAt }: Entry): number => (deletedAt ? 1 / Date.parse(deletedAt) : 0);
+  return entries.sort(
+    (one, other) =>
+      ageOf(one) - ageOf(other) || (one.object.metadata.uid < other.object.metadata.uid ? -1 : 1),
+  );
+}
+
+/** The copy after a read of its namespace. */
+export function withContents(
+  earlier: Copy | undefined,
+  contents: Contents,
+  { at, undoWindow, room: limit = Infinity }: { at: string; undoWindow: number; room?: number },
+): Copy {
+  const { name, uid, creationTimestamp = '' } = contents.namespace.metadata;
+  const room = openRoom(limit);
+  const merged = mergedEntries(earlier?.entries ?? [], contents, at);
+  for (const entry of inOrder(withoutOldRevisions(merged))) room.add(entry);
+  return {
+    summary: {
+      version: 1,
+      namespace: name,
+      uid,
+      createdAt: creationTimestamp,
+      readAt: at,
+      revision: contents.revision,
+      fingerprint: contents.fingerprint,
+      undoWindow,
+      unread: contents.unread,
+      omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),
+    },
+    namespace: entryOf(contents.namespace).object,
+    entries: inOrder(room.entries()),
+    setAside: earlier?.setAside ?? [],
+  };
+}
+
+/** What stays once a namespace no longer asks for a copy. */
+export function onlyDeleted(copy: Copy): Copy {
+  return {
+    ...copy,
+    summary: {
+      ...copy.summary,
+      fingerprint: undefined,
+      endsAt: undefined,
+      unread: [],
+      omitted: [],
+    },
+    entries: copy.entries.filter(({ deletedAt }) => deletedAt),
+  };
+}

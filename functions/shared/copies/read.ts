@@ -1,0 +1,165 @@
+import pMap from 'p-map';
+import type { Cluster } from '../kubernetes/cluster.ts';
+import { ApiError } from '../kubernetes/errors.ts';
+import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
+import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
+import {
+  earliestRevision,
+  isAlive,
+  isCompacted,
+  ladderOf,
+  lastPassing,
+  momentOf,
+  type Lifetime,
+} from './history.ts';
+import { kindIdOf, listKind, type Served, type ServedKind } from './kinds.ts';
+import { openRoom } from './room.ts';
+
+// The one reader of a namespace's objects: as they are now, or as they were at a revision.
+
+export interface Contents extends Lifetime {
+  /** Those that fitted. One that is being deleted, or was a moment before, has `deletedAt`. */
+  entries: Entry[];
+  /** The UIDs of all that are there, whether they fitted or not. */
+  present: Set<string>;
+  fingerprint: string;
+  /** The kinds that could not be listed, and those of which not all fitted. */
+  unread: string[];
+  omitted: string[];
+}
+
+export interface ReadOptions {
+  served: Served;
+  /** The time to give what is found deleted. */
+  at: string;
+  room?: number;
+  /** Also look for what was deleted after this revision, as far as the API server still knows. */
+  deletedSince?: number;
+}
+
+const kindsAtOnce = 6;
+
+/** Finds an object that has lived for at least three times as many revisions as it has been gone. */
+const ladderRatio = 4;
+
+type ListAt = <Item>(
+  revision: number,
+  pick: (object: KubeObject) => Item | undefined,
+  metadataOnly?: boolean,
+) => Promise<Item[]>;
+
+/** Gives `take` each object of one kind that a rung has and `known` lacks, as it was just before it went. */
+async function findDeleted(
+  listAt: ListAt,
+  rungs: number[],
+  until: number,
+  known: Set<string>,
+  take: (object: KubeObject) => void,
+): Promise<void> {
+  const isNew = (object: KubeObject): boolean =>
+    isCopied(object) && !isTerminating(object) && !known.has(object.metadata.uid);
+  const newAt = (revision: number): Promise<string[]> =>
+    listAt(revision, (object) => (isNew(object) ? object.metadata.uid : undefined), true);
+  for (const [index, rung] of rungs.entries()) {
+    const gone = await newAt(rung);
+    if (gone.length === 0) continue;
+    const last = await lastPassing(rung, rungs[index - 1] ?? until, async (revision) => {
+      const there = new Set(await newAt(revision));
+      return gone.every((uid) => there.has(uid));
+    });
+    await listAt(last, (object) => {
+      if (isNew(object)) take(object);
+      known.add(object.metadata.uid);
+    });
+  }
+}
+
+async function rungsFor(cluster: Cluster, moment: Lifetime, since?: number): Promise<number[]> {
+  const { name, uid } = moment.namespace.metadata;
+  const until = moment.revision;
+  if (since === undefined || until === 0) return [];
+  return ladderOf(await earliestRevision(cluster, name, { since, until, uid }), until, ladderRatio);
+}
+
+async function readContents(
+  cluster: Cluster,
+  moment: Lifetime,
+  exactly: number | undefined,
+  { served, at, room: limit = Infinity, deletedSince }: ReadOptions,
+): Promise<Contents> {
+  const namespace = moment.namespace.metadata.name;
+  const room = openRoom(limit);
+  const [present, known] = [new Set<string>(), new Set<string>()];
+  const unread = new Set(served.unread);
+  let fingerprint = stampOf(moment.namespace);
+
+  const takeDeleted = (object: KubeObject): void => room.add({ ...entryOf(object), deletedAt: at });
+  function take(object: KubeObject): void {
+    const { uid } = object.metadata;
+    // A list whose token expires starts over.
+    const isNew = !known.has(uid) && isCopied(object);
+    known.add(uid);
+    if (!isNew) return;
+    if (isTerminating(object)) return takeDeleted(object);
+    present.add(uid);
+    fingerprint ^= stampOf(object);
+    room.add(entryOf(object));
+  }
+
+  async function readKind(kind: ServedKind): Promise<void> {
+    try {
+      await listKind(cluster, kind, { namespace, revision: exactly, pick: take });
+    } catch (error) {
+      if (!(error instanceof ApiError) || (kind.apiVersion === 'v1' && isCompacted(error)))
+        throw error;
+      unread.add(kindIdOf(kind));
+    }
+  }
+  await pMap(served.copied, readKind, { concurrency: kindsAtOnce });
+
+  const rungs = await rungsFor(cluster, moment, deletedSince);
+  async function readPast(kind: ServedKind): Promise<void> {
+    const listAt: ListAt = (revision, pick, metadataOnly) =>
+      listKind(cluster, kind, { namespace, revision, pick, metadataOnly });
+    // History ends at a compaction, and an aggregated API may have none.
+    await findDeleted(listAt, rungs, moment.revision, known, takeDeleted).catch(
+      (error: unknown) => {
+        if (!(error instanceof ApiError)) throw error;
+      },
+    );
+  }
+  const readable = served.copied.filter((kind) => !unread.has(kindIdOf(kind)));
+  await pMap(readable, readPast, { concurrency: kindsAtOnce });
+
+  return {
+    ...moment,
+    entries: room.entries(),
+    present,
+    fingerprint: fingerprint.toString(16),
+    unread: [...unread].sort(),
+    omitted: [...room.omitted].sort(),
+  };
+}
+
+/** Undefined if the namespace began to be emptied meanwhile. */
+export async function readPresent(
+  cluster: Cluster,
+  moment: Lifetime,
+  options: ReadOptions,
+): Promise<Contents | undefined> {
+  const { name, uid } = moment.namespace.metadata;
+  const contents = await readContents(cluster, moment, undefined, options);
+  return isAlive(await momentOf(cluster, name), uid) ? contents : undefined;
+}
+
+/** Undefined if the revision was compacted meanwhile. */
+export function readPast(
+  cluster: Cluster,
+  moment: Lifetime,
+  options: ReadOptions,
+): Promise<Contents | undefined> {
+  return readContents(cluster, moment, moment.revision, options).catch((error: unknown) => {
+    if (!isCompacted(error)) throw error;
+    return undefined;
+  });
+}

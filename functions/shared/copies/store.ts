@@ -1,0 +1,191 @@
+import { createHash } from 'node:crypto';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import * as z from 'zod';
+import { kinds } from '../../../events/kinds.ts';
+import { homeNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
+import type { Cluster } from '../kubernetes/cluster.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
+import { tryJson, valueAt } from '../kubernetes/json.ts';
+import type { KubeObject, LabelSelector, Manifest } from '../kubernetes/objects.ts';
+import { readList } from '../kubernetes/paging.ts';
+import { pathOf } from '../kubernetes/paths.ts';
+import { defineRecord, valueOf } from '../kubernetes/records.ts';
+import { bodySchema, summarySchema, type Copy } from './copy.ts';
+import { copyLabel } from './entry.ts';
+
+// A copy is gzipped JSON, cut into immutable Secrets in the namespace `kubetender`. Each change is a
+// new generation of them, which counts once all its parts exist. Only then is the one before deleted.
+
+export const copyPrefix = 'copy-';
+export const copyType = `${settingPrefix}copy`;
+
+const generationLabel = `${statePrefix}copy-generation`;
+
+/** A Secret holds a mebibyte, with its annotations well under etcd's limit. */
+const partSize = 768 * 1024;
+
+const headerSchema = summarySchema.extend({
+  sequence: z.int().min(1),
+  parts: z.int().min(1),
+  /** Of the JSON. */
+  hash: z.string(),
+  size: z.number(),
+  objects: z.number(),
+  /** The distinct times at which its objects were found deleted. */
+  deletions: z.array(z.iso.datetime()),
+  /** The time of the event or the sweep that it was read for. */
+  askedAt: z.string().optional(),
+});
+
+export type Header = z.infer<typeof headerSchema>;
+
+export const headerRecord = defineRecord('copy', headerSchema);
+
+export interface Generation {
+  header: Header;
+  parts: KubeObject[];
+}
+
+/** All that is stored for one namespace's UID. */
+export interface Stored {
+  /** The latest that is whole. */
+  current?: Generation;
+  /** Later ones, which are being written or were cut short. The latest comes first. */
+  unfinished: Generation[];
+  superseded: KubeObject[];
+}
+
+export interface Shelf {
+  byUid: Map<string, Stored>;
+  /** Parts with a header that this version cannot read. */
+  unreadable: KubeObject[];
+}
+
+/** Two writers may have shared the parts of one sequence number. Their headers then differ. */
+function isWhole({ header, parts }: Generation): boolean {
+  const texts = parts.map(({ metadata }) => metadata.annotations?.[headerRecord.annotation]);
+  return parts.length === header.parts && new Set(texts).size === 1;
+}
+
+function storedOf(generations: Generation[]): Stored {
+  const latestFirst = generations.sort((one, other) => other.header.sequence - one.header.sequence);
+  const at = latestFirst.findIndex(isWhole);
+  if (at < 0) return { unfinished: latestFirst, superseded: [] };
+  return {
+    current: latestFirst[at],
+    unfinished: latestFirst.slice(0, at),
+    superseded: latestFirst.slice(at + 1).flatMap(({ parts }) => parts),
+  };
+}
+
+export function shelfOf(parts: KubeObject[]): Shelf {
+  const byGeneration = groupBy(parts, ({ metadata }) => metadata.labels?.[generationLabel]);
+  const generations: Generation[] = [];
+  const unreadable: KubeObject[] = [];
+  for (const some of byGeneration.values()) {
+    const header = some[0] && valueOf(headerRecord.read(some[0]));
+    if (header) generations.push({ header, parts: some });
+    else unreadable.push(...some);
+  }
+  const byUid = [...groupBy(generations, ({ header }) => header.uid)];
+  return { byUid: new Map(byUid.map(([uid, some]) => [uid, storedOf(some)])), unreadable };
+}
+
+/** The metadata of the Secrets that hold the copies of one namespace, or of all. */
+export function listParts(cluster: Cluster, namespace?: string): Promise<KubeObject[]> {
+  const labels: LabelSelector = namespace
+    ? { matchLabels: { [copyLabel]: namespace } }
+    : { matchExpressions: [{ key: copyLabel, operator: 'Exists' }] };
+  return cluster.listMetadata('Secret', { namespace: homeNamespace, labels, lean: true });
+}
+
+export function partsOf({ current, unfinished, superseded }: Stored): KubeObject[] {
+  return [...superseded, ...[...unfinished, current].flatMap((one) => one?.parts ?? [])];
+}
+
+const generationOf = ({ uid, sequence }: Header): string => `${uid}-${sequence}`;
+const hashOf = (json: string | Buffer): string => createHash('sha256').update(json).digest('hex');
+
+function nameOf(header: Header, index: number): string {
+  return `${copyPrefix}${header.namespace}-${generationOf(header)}-${index}`;
+}
+
+export class DamagedCopy extends Error {
+  override name = 'DamagedCopy';
+}
+
+/** Never says what it found, which may be a password. */
+export function unpack(header: Header, data: Map<string, unknown>): Copy {
+  try {
+    const pieces = Array.from({ length: header.parts }, (_, index) =>
+      Buffer.from(String(data.get(nameOf(header, index))), 'base64'),
+    );
+    const json = gunzipSync(Buffer.concat(pieces));
+    if (hashOf(json) !== header.hash) throw new Error('Another hash');
+    return { ...bodySchema.parse(tryJson(json.toString())), summary: summarySchema.parse(header) };
+  } catch {
+    throw new DamagedCopy(
+      `The copy of the namespace ${header.namespace} in Secret ${homeNamespace}/${nameOf(header, 0)} is damaged`,
+    );
+  }
+}
+
+/** Undefined if a later generation has replaced it meanwhile. */
+export async function load(cluster: Cluster, { header }: Generation): Promise<Copy | undefined> {
+  const data = await readList((request) => cluster.request(request), {
+    path: pathOf(kinds.Secret, homeNamespace),
+    apiVersion: 'v1',
+    labels: { matchLabels: { [generationLabel]: generationOf(header) } },
+    pageSize: 8,
+    pick: (part) => [part.metadata.name, valueAt(part, 'data', 'part')] as const,
+  });
+  return data.length < header.parts ? undefined : unpack(header, new Map(data));
+}
+
+/** The same, whatever the sequence number and the time of the read. */
+function contentOf({ sequence, parts, readAt, revision, askedAt, ...rest }: Header): string {
+  return JSON.stringify(rest);
+}
+
+/** The Secrets to create so that this is the copy. There are none if it is that already. */
+export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: string): Manifest[] {
+  const { summary, namespace, entries, setAside } = copy;
+  const json = JSON.stringify({ namespace, entries, setAside });
+  const { current, unfinished: [begun] = [] } = stored ?? {};
+  const fresh = headerSchema.parse({
+    ...summary,
+    sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
+    parts: 1,
+    hash: hashOf(json),
+    size: Buffer.byteLength(json),
+    objects: entries.length,
+    deletions: [...new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []))],
+    askedAt,
+  });
+  if (current && contentOf(current.header) === contentOf(fresh)) return [];
+
+  const packed = gzipSync(json);
+  const parts = Math.ceil(packed.length / partSize);
+  // To go on with a generation, and not begin another, keeps a part that is refused from piling others up.
+  const goesOn = begun?.header.parts === parts && begun.parts.length < parts;
+  const header =
+    goesOn && contentOf(begun.header) === contentOf(fresh) ? begun.header : { ...fresh, parts };
+  const existing = new Set(begun?.parts.map(({ metadata }) => metadata.name));
+  return Array.from({ length: parts }, (_, index) =>
+    partOf(header, index, packed.subarray(index * partSize, (index + 1) * partSize)),
+  ).filter(({ metadata }) => !existing.has(metadata.name));
+}
+
+function partOf(header: Header, index: number, bytes: Buffer): Manifest {
+  const labels = { [copyLabel]: header.namespace, [generationLabel]: generationOf(header) };
+  const part: Manifest = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: nameOf(header, index), namespace: homeNamespace, labels },
+    type: copyType,
+    immutable: true,
+    data: { part: bytes.toString('base64') },
+  };
+  headerRecord.write(part, header);
+  return part;
+}

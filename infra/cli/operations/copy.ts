@@ -1,0 +1,21 @@
+import { minute } from '../../../events/duration.ts';
+import { protectObjects } from '../../../functions/protect-objects/index.ts';
+import { listParts, shelfOf, type Header } from '../../../functions/shared/copies/store.ts';
+import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
+import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
+import type { Report } from '../report.ts';
+import { runUntilDone } from './until-done.ts';
+
+/** Brings a namespace's copy up to date, if it asks for one. `header` is that of the copy that is then stored. */
+export async function copyNamespace(
+  options: SessionOptions,
+  name: string,
+): Promise<Pick<Report, 'findings'> & { header?: Header }> {
+  const { cluster } = options;
+  const { findings } = await runUntilDone(protectObjects, namespaceRef(name), options, {
+    timeout: minute,
+  });
+  const uid = (await cluster.get('Namespace', '', name))?.metadata.uid ?? '';
+  const header = shelfOf(await listParts(cluster, name)).byUid.get(uid)?.current?.header;
+  return { findings, header: header?.fingerprint === undefined ? undefined : header };
+}

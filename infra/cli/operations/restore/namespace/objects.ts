@@ -1,0 +1,185 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
+import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
+import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
+import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
+import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { installationOf, isUninstalled } from './helm.ts';
+import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
+import type { Selection } from './only.ts';
+import type { Source } from './source.ts';
+
+// Which objects come back. It is pure.
+
+export interface Choices {
+  only: Selection[];
+  uids: string[];
+  /** The deleted namespace's objects go into another's namespace of its name. */
+  intoExisting?: boolean;
+}
+
+export interface Gone extends Entry {
+  /** It was in a namespace that is deleted. With `deletedAt`, it went before that did. */
+  isFormer: boolean;
+}
+
+export const reasonsToLeave = {
+  once: 'it runs once; --only runs it again',
+  token: 'its token is void; --only has a new one issued',
+  rbac: 'it may have been revoked; --only brings it back',
+  earlier: 'it was deleted before the namespace was; --only brings it back',
+  reinstalled: 'its release has been installed again',
+  clusterScoped: 'a restore makes only namespaced objects',
+};
+
+export interface Chosen {
+  /** By key: the objects that exist. */
+  live: Map<string, Saved>;
+  /** For each name, the object that would have it again, whether or not the name is taken. */
+  wanted: Gone[];
+  /** All that have gone, for the owners among them. */
+  all: Gone[];
+  left: { object: Saved; why: keyof typeof reasonsToLeave }[];
+  /** Secrets that exist, with another value than they had. */
+  changed: { old: Gone; live: Saved }[];
+  notes: string[];
+}
+
+export function usesFormer({ own, descent }: Source, { intoExisting }: Choices): boolean {
+  return !own || descent !== undefined || intoExisting === true;
+}
+
+/** Whether the namespace is this restore's own work, in which nobody has revoked or set anything. */
+export function isFresh({ own, descent }: Source): boolean {
+  return !own || descent === 'unfinished';
+}
+
+/** The likeliest to be meant comes first. A copy has its entries from the latest on. */
+function goneIn(source: Source, choices: Choices): Gone[] {
+  const { own, former, descent } = source;
+  const inOwn = (own?.entries ?? []).flatMap((entry) =>
+    entry.deletedAt ? { ...entry, isFormer: false } : [],
+  );
+  const inFormer = (usesFormer(source, choices) ? (former?.entries ?? []) : []).map((entry) => ({
+    ...entry,
+    isFormer: true,
+  }));
+  return descent === 'finished' ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
+}
+
+export const haveSameValue = (one: Saved, other: Saved): boolean =>
+  isDeepStrictEqual(one.data ?? {}, other.data ?? {});
+
+const isPassword = (object: Saved): boolean =>
+  is('Secret', object) && !releaseOf(object) && !isToken(object);
+
+function otherValues(chosen: Gone, namesakes: Gone[]): string[] {
+  if (!isPassword(chosen.object)) return [];
+  const others = namesakes.filter(
+    ({ object }, index) =>
+      !haveSameValue(object, chosen.object) &&
+      namesakes.findIndex((one) => haveSameValue(one.object, object)) === index,
+  );
+  return others.map(
+    ({ object: { metadata } }) =>
+      `Secret ${metadata.name} has also had another value, made at ${metadata.creationTimestamp ?? ''}. To take that one: --uid ${metadata.uid}`,
+  );
+}
+
+/** Of each release, the revisions of one installation: the one that lives, else the likeliest. */
+function ofOtherInstallations(gone: Gone[], live: Saved[]): Set<Gone> {
+  const living = groupBy(live.filter(releaseOf), releaseOf);
+  const releases = groupBy(
+    gone.filter(({ object }) => releaseOf(object)),
+    ({ object }) => releaseOf(object),
+  );
+  return new Set(
+    [...releases].flatMap(([release, revisions]) => {
+      const model = living.get(release)?.[0] ?? revisions[0]?.object;
+      const installation = model && installationOf(model);
+      return revisions.filter(({ object }) => installationOf(object) !== installation);
+    }),
+  );
+}
+
+function whyLeft(
+  entry: Gone,
+  source: Source,
+  isNamed: boolean,
+): keyof typeof reasonsToLeave | undefined {
+  const { object, isFormer, deletedAt } = entry;
+  if (isNamed) return undefined;
+  if (isFormer && deletedAt) return 'earlier';
+  if (runsOnce(entry)) return 'once';
+  if (isToken(object)) return 'token';
+  return isRbac(object) && !(isFormer && isFresh(source)) ? 'rbac' : undefined;
+}
+
+function liveIn(own: Copy | undefined): Map<string, Saved> {
+  return new Map(
+    (own?.entries ?? []).flatMap(({ object, deletedAt }) =>
+      deletedAt ? [] : [[keyOfObject(object), object] as const],
+    ),
+  );
+}
+
+/** One object for each name: the one asked for by its UID, else the likeliest that no restore has set aside. */
+function oneOfEach(gone: Gone[], source: Source, { uids }: Choices): [Gone, Gone[]][] {
+  const setAside = new Set([source.own, source.former].flatMap((copy) => copy?.setAside ?? []));
+  return [...groupBy(gone, ({ object }) => keyOfObject(object)).values()].flatMap((namesakes) => {
+    const one =
+      namesakes.find(({ object }) => uids.includes(object.metadata.uid)) ??
+      namesakes.find(({ object }) => !setAside.has(object.metadata.uid));
+    return one ? [[one, namesakes]] : [];
+  });
+}
+
+function keptHistories(live: Saved[]): string[] {
+  return live
+    .filter((object) => releaseOf(object) && isUninstalled(object))
+    .map(
+      (object) =>
+        `Helm has kept the history of ${releaseOf(object) ?? ''}, and takes it for uninstalled until you run "helm rollback".`,
+    );
+}
+
+export function chooseObjects(source: Source, choices: Choices): Chosen {
+  const { only, uids } = choices;
+  const live = liveIn(source.own);
+  const all = goneIn(source, choices);
+  const isSelected = ({ object }: Gone): boolean =>
+    only.length === 0 || only.some(({ matches }) => matches(object));
+  const selected = all.filter((entry) => isSelected(entry) && !isMadeAgain(entry.object));
+  const foreign = ofOtherInstallations(selected, [...live.values()]);
+  const chosen: Chosen = {
+    live,
+    all,
+    wanted: [],
+    left: [],
+    changed: [],
+    notes: keptHistories([...live.values()]),
+  };
+  for (const { object } of foreign) chosen.left.push({ object, why: 'reinstalled' });
+
+  for (const [entry, namesakes] of oneOfEach(
+    selected.filter((one) => !foreign.has(one)),
+    source,
+    choices,
+  )) {
+    const { object } = entry;
+    const existing = live.get(keyOfObject(object));
+    const isNamed = only.length > 0 || uids.includes(object.metadata.uid);
+    const isClusterScoped = source.served.byId.get(kindIdOf(object))?.namespaced === false;
+    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, isNamed);
+    if (why) {
+      if (!existing) chosen.left.push({ object, why });
+      continue;
+    }
+    chosen.wanted.push(entry);
+    chosen.notes.push(...otherValues(entry, namesakes));
+    if (existing && isPassword(object) && !haveSameValue(object, existing))
+      chosen.changed.push({ old: entry, live: existing });
+  }
+  return chosen;
+}

@@ -1,0 +1,134 @@
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
+import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { RestoreError, type Restorable } from '../choose.ts';
+import { heldBack, planDisks, type DiskPlan } from './disks.ts';
+import { keyOfObject } from './kinds.ts';
+import { chooseObjects, isFresh, usesFormer, type Choices, type Chosen } from './objects.ts';
+import type { Source } from './source.ts';
+
+export interface Plan extends Chosen {
+  source: Source;
+  choices: Choices & { replace?: boolean };
+  /** The objects to make, but for the claims that get their disks back. */
+  create: Saved[];
+  disks: DiskPlan;
+  /** Why the namespace will not be whole. */
+  problems: string[];
+}
+
+export function isDefaultAccount(object: Saved): boolean {
+  return is('ServiceAccount', object) && object.metadata.name === 'default';
+}
+
+export function heldBackWords(object: Saved, claim: string): string {
+  return `${describe(object)} is left out, for it could start a pod without the data of ${claim}.`;
+}
+
+function gapsIn(source: Source, choices: Choices): string[] {
+  const copies = [source.own, usesFormer(source, choices) ? source.former : undefined];
+  const [unread = [], omitted = []] = (['unread', 'omitted'] as const).map((field) => [
+    ...new Set(copies.flatMap((copy) => copy?.summary[field] ?? [])),
+  ]);
+  const gaps = [
+    unread.length > 0 &&
+      `These kinds could not be listed, so some of their objects may be missing: ${unread.join(', ')}.`,
+    omitted.length > 0 &&
+      `The copy had no room for every object of these kinds: ${omitted.join(', ')}.`,
+  ];
+  return gaps.filter((gap) => gap !== false);
+}
+
+function strangerWords({ name }: Source): string {
+  return `A namespace ${name} was deleted, and the one that has the name now was made by someone else. It may be another tenant's. To restore the deleted one into it, passwords included, pass --into-existing.`;
+}
+
+function otherNamespaces({ name, others, own }: Source, choices: Choices): string[] {
+  return (own && !choices.intoExisting ? [] : others).map(
+    ({ uid, createdAt }) =>
+      `Another namespace ${name}, made at ${createdAt}, was deleted too. To restore that one: --uid ${uid}`,
+  );
+}
+
+/** Nothing that is asked for may match nothing. */
+function checkChoices({ source, choices, all, disks }: Plan): void {
+  const uids = [source.former?.summary.uid, ...all.map(({ object }) => object.metadata.uid)];
+  const uid = choices.uids.find((one) => !uids.includes(one));
+  if (uid) throw new RestoreError(`Nothing that was deleted of ${source.name} has the UID ${uid}.`);
+  const claims = disks.volumes.map(([name]) => ({
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name, uid: '', resourceVersion: '' },
+  }));
+  const objects = [...all.map(({ object }) => object), ...claims];
+  const unmatched = choices.only.find(({ matches }) => !objects.some(matches));
+  if (unmatched)
+    throw new RestoreError(
+      `Nothing that is known to be deleted in ${source.name} matches --only ${unmatched.text}.`,
+    );
+}
+
+export function hasWork({ source, create, disks, changed, choices }: Plan): boolean {
+  return (
+    !source.own || create.length + disks.volumes.length + (choices.replace ? changed.length : 0) > 0
+  );
+}
+
+function tooLate({ name, notes }: Source, { candidates }: Restorable): RestoreError {
+  const disks =
+    candidates.length > 0
+      ? ` Its disks are still there: "kubetender restore --all -n ${name}" brings their PVCs back.`
+      : '';
+  return new RestoreError(
+    [
+      `It is too late for the objects of ${name}, or there never was such a namespace: it has no copy, and is not in the API server's history, which goes back about five minutes.${disks}`,
+      ...notes,
+    ].join('\n'),
+  );
+}
+
+export function planRestore(
+  source: Source,
+  restorable: Restorable,
+  choices: Plan['choices'],
+): Plan {
+  const { own, former, served } = source;
+  if (!own && !former) throw tooLate(source, restorable);
+  const chosen = chooseObjects(source, choices);
+  const disks = planDisks(restorable, source, choices, chosen);
+  const onDisks = new Set([...disks.volumes.map(([name]) => name), ...disks.missing.keys()]);
+  const absent = chosen.wanted
+    .map(({ object }) => object)
+    .filter(
+      (object) =>
+        !chosen.live.has(keyOfObject(object)) || (isDefaultAccount(object) && isFresh(source)),
+    )
+    .filter(
+      (object) =>
+        !is('PersistentVolumeClaim', object) ||
+        !(object.spec?.volumeName ?? onDisks.has(object.metadata.name)),
+    );
+  const held = heldBack(absent, [...disks.missing.keys()], chosen.all, choices.only.length > 0);
+  const unserved = new Set(absent.filter((object) => !served.byId.has(kindIdOf(object))));
+  const plan: Plan = {
+    ...{ ...chosen, source, choices, disks },
+    create: absent.filter((object) => !held.has(object) && !unserved.has(object)),
+    notes: [...source.notes, ...otherNamespaces(source, choices), ...chosen.notes],
+    problems: [
+      ...gapsIn(source, choices),
+      ...disks.problems,
+      ...disks.missing.values(),
+      ...[...held].map(([object, claim]) => heldBackWords(object, claim)),
+      ...[...unserved].map(
+        (object) =>
+          `${describe(object)} is left out: the cluster no longer serves ${kindIdOf(object)}. Install its CRD, and run this again.`,
+      ),
+    ],
+  };
+  if (former && !usesFormer(source, choices)) {
+    if (!hasWork(plan)) throw new RestoreError(strangerWords(source));
+    plan.notes.push(strangerWords(source));
+  }
+  checkChoices(plan);
+  return plan;
+}

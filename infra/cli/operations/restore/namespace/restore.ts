@@ -1,0 +1,348 @@
+import pMap from 'p-map';
+import type { ActionTaken } from '../../../../../events/bus.ts';
+import type { Reason } from '../../../../../events/reasons/reasons.ts';
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
+import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { ApiError, ignoreForbidden } from '../../../../../functions/shared/kubernetes/errors.ts';
+import {
+  describe,
+  is,
+  isOwnedBy,
+  isTerminating,
+  namespaceRef,
+  type OwnerReference,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
+import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
+import { edit, mergePatchOf } from '../../../../../functions/shared/kubernetes/writes.ts';
+import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
+import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { protection } from '../../../../../functions/shared/storage/protection.ts';
+import { copyNamespace } from '../../copy.ts';
+import { runUntilDone } from '../../until-done.ts';
+import { readRestorable, RestoreError } from '../choose.ts';
+import { awaitDeletion, readChoices, restoreChosen } from '../restore.ts';
+import { heldBack } from './disks.ts';
+import { isRbac, keyOf, keyOfObject, mayStartPods, stageOf, stages, type Stage } from './kinds.ts';
+import { manifestOf } from './manifest.ts';
+import { haveSameValue, isFresh } from './objects.ts';
+import { parseSelection } from './only.ts';
+import { heldBackWords, isDefaultAccount, planRestore, type Plan } from './plan.ts';
+import { readSource, restoredFrom } from './source.ts';
+import { keepBothValues, swapValue } from './swap.ts';
+import { finishingPatch, isUnfinished, withoutValues, writesIn, type Writes } from './write.ts';
+
+// Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
+// running it again finishes one that was cut short.
+
+export interface NamespaceRequest {
+  name: string;
+  only?: string[];
+  uids?: string[];
+  replace?: boolean;
+  intoExisting?: boolean;
+  /** Milliseconds. */
+  timeout: number;
+  onWait?: (waitsFor: string) => void;
+}
+
+export interface Result {
+  actions: ActionTaken[];
+  /** How many objects and disks have come back. */
+  objects: number;
+  disks: number;
+  /** What the plan did not foresee. */
+  failures: string[];
+}
+
+interface Work {
+  options: SessionOptions;
+  plan: Plan;
+  writes: Writes;
+  result: Result;
+  /** Those that could not be made. */
+  failed: Set<Saved>;
+  /** By key: those that were made in this run. */
+  made: Map<string, Saved>;
+}
+
+const writesAtOnce = 8;
+
+/** Reads all that a restore needs, and changes no object of the namespace. */
+export async function prepareRestore(
+  options: SessionOptions,
+  request: NamespaceRequest,
+): Promise<Plan> {
+  const { name, uids = [], only = [] } = request;
+  const source = await readSource(options.cluster, name, uids);
+  const selections = only.map((text) => parseSelection(text, source.served));
+  if (
+    !source.own &&
+    source.former &&
+    (await awaitDeletion(options, { ...request, namespace: name }))
+  )
+    throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
+  const restorable = await readRestorable(options, name);
+  return planRestore(source, restorable, { ...request, uids, only: selections });
+}
+
+async function announce(
+  { options, result }: Work,
+  reason: Reason,
+  object: Saved,
+  message: string,
+): Promise<void> {
+  const detail = actionEntry(options, 'protect-objects', {
+    reason,
+    message,
+    write: { verb: 'create', object },
+  });
+  result.actions.push(detail);
+  await options.publish?.([{ 'detail-type': 'Action Taken', detail }]);
+}
+
+/** One that is refused costs no other. */
+async function forEach(
+  work: Work,
+  objects: Saved[],
+  step: (object: Saved) => Promise<unknown>,
+): Promise<void> {
+  async function take(object: Saved): Promise<void> {
+    try {
+      if (!work.options.mustStop?.()) await step(object);
+    } catch (error) {
+      if (!(error instanceof RestoreError) && !(error instanceof ApiError && error.status !== 401))
+        throw error;
+      const live = work.plan.live.get(keyOfObject(object)) ?? object;
+      work.failed.add(object);
+      work.result.failures.push(
+        `${describe(object)} is not restored: ${withoutValues(error, object, live)}`,
+      );
+    }
+  }
+  await pMap(objects, take, { concurrency: writesAtOnce });
+}
+
+/** Kubernetes makes it in every new namespace, without the pull secrets or the cloud role that it had. */
+async function completeAccount(
+  { writes, options, plan }: Work,
+  saved: Saved,
+  live: Saved,
+): Promise<void> {
+  const { metadata, secrets, ...fields } = manifestOf(
+    saved,
+    plan.source.name,
+    options.cluster.now(),
+  );
+  const { labels, annotations } = metadata;
+  await writes.patch(live, (current) => {
+    const whole = {
+      ...fields,
+      ...current,
+      metadata: {
+        ...current.metadata,
+        labels: { ...labels, ...current.metadata.labels },
+        annotations: { ...annotations, ...current.metadata.annotations },
+      },
+    };
+    const patch = mergePatchOf(current, whole);
+    return Object.keys(patch).length > 0 ? patch : undefined;
+  });
+}
+
+async function create(work: Work, saved: Saved): Promise<void> {
+  const { writes, options, plan, result } = work;
+  const made = await writes.create(manifestOf(saved, plan.source.name, options.cluster.now()));
+  if (!made) {
+    const live = await writes.get(saved);
+    if (!live || isTerminating(live))
+      throw new RestoreError('the old one is still being deleted. Run this again once it is gone.');
+    if (is('Secret', saved) && !haveSameValue(saved, live))
+      throw new RestoreError(
+        'something has just made one with another value. Run this again with --replace.',
+      );
+    work.made.set(keyOfObject(saved), live);
+    if (isDefaultAccount(saved) && isFresh(plan.source)) await completeAccount(work, saved, live);
+    return;
+  }
+  work.made.set(keyOfObject(saved), made);
+  result.objects++;
+  await announce(work, 'ObjectRestored', made, `${describe(made)} is made again.`);
+  if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
+}
+
+/** Kubernetes and kubetender set a claim's other owners themselves, by its set's policy. */
+function ownersToRestore(saved: Saved): OwnerReference[] {
+  const isClaim = is('PersistentVolumeClaim', saved);
+  return (saved.metadata.ownerReferences ?? []).filter(
+    ({ kind }) => !isClaim || !['StatefulSet', 'Pod', 'Namespace'].includes(kind),
+  );
+}
+
+/** `later` if it is still to come back. */
+async function ownerNow(
+  work: Work,
+  owner: OwnerReference,
+): Promise<OwnerReference | 'later' | undefined> {
+  const { plan, made, writes } = work;
+  const key = keyOf(owner, owner.name);
+  const isServed = plan.source.served.byId.has(kindIdOf(owner));
+  const live =
+    made.get(key) ?? (isServed ? await writes.get({ ...owner, metadata: owner }) : undefined);
+  if (live && !isTerminating(live)) return { ...owner, uid: live.metadata.uid };
+  return plan.wanted.some(({ object }) => keyOfObject(object) === key) ? 'later' : undefined;
+}
+
+async function finish(work: Work, saved: Saved): Promise<void> {
+  const key = keyOfObject(saved);
+  const known = work.made.get(key) ?? work.plan.live.get(key);
+  if (known && !isUnfinished(known)) return;
+  const found = await Promise.all(ownersToRestore(saved).map((owner) => ownerNow(work, owner)));
+  if (found.includes('later')) return;
+  const owners = found.filter((owner) => typeof owner === 'object');
+  const live = work.made.get(key) ?? (await work.writes.get(saved));
+  const done =
+    live &&
+    (await work.writes.patch(live, (current) =>
+      isUnfinished(current) ? finishingPatch(current, saved, owners) : undefined,
+    ));
+  if (done) work.made.set(key, done);
+}
+
+async function createNamespace(work: Work, saved: Saved): Promise<void> {
+  const { name } = work.plan.source;
+  const manifest = manifestOf(
+    { ...saved, metadata: { ...saved.metadata, name } },
+    undefined,
+    work.options.cluster.now(),
+  );
+  const object = { apiVersion: 'v1', kind: 'Namespace', metadata: manifest.metadata };
+  restoredFrom.write(object, { version: 1, uid: saved.metadata.uid, unfinished: true });
+  const made = await work.writes.create(object);
+  if (!made) throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
+  await announce(work, 'NamespaceRecreated', made, `Namespace ${name} is made again.`);
+}
+
+/** From here on it is a living namespace, in which RBAC that is missing may have been revoked. */
+async function finishNamespace(work: Work, saved: Saved): Promise<void> {
+  const { writes, plan, failed } = work;
+  const named = {
+    ...saved,
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { ...saved.metadata, name: plan.source.name },
+  };
+  await finish(work, named);
+  const live = await writes.get(named);
+  if (!live || plan.choices.only.length > 0 || [...failed].some(isRbac)) return;
+  await writes.patch(live, (current) => {
+    const record = valueOf(restoredFrom.read(current));
+    return edit(current, (draft) =>
+      restoredFrom.write(draft, record && { ...record, unfinished: undefined }),
+    )?.patch;
+  });
+}
+
+async function swapSecrets(work: Work): Promise<void> {
+  const { options, plan, writes } = work;
+  const { own } = plan.source;
+  if (!own || !plan.choices.replace || plan.changed.length === 0) return;
+  await keepBothValues(options, plan, own);
+  for (const swap of plan.changed) {
+    await forEach(work, [swap.old.object], async () => {
+      await swapValue(options, writes, swap);
+      work.result.objects++;
+      const message = `${describe(swap.live)} has its old value again, and the newer one is kept in the copy. Restart the pods that have read it.`;
+      await announce(work, 'SecretReplaced', swap.live, message);
+    });
+  }
+}
+
+/** Returns the names of the claims that are not back. */
+async function restoreDisks({ options, plan, result }: Work, timeout: number): Promise<string[]> {
+  const { volumes } = plan.disks;
+  if (volumes.length === 0) return [];
+  const restorable = await readChoices(options, plan.source.name);
+  // A volume that was deleted while it was held has just been replaced by a second one.
+  const chosen = volumes.map(([name, planned]): (typeof volumes)[number] => [
+    name,
+    restorable.candidates.find(({ record }) => record.claim.uid === planned.record.claim.uid) ??
+      planned,
+  ]);
+  const request = { namespace: plan.source.name, replace: plan.choices.replace, timeout };
+  const { actions, restored, failures } = await restoreChosen(
+    options,
+    restorable,
+    chosen,
+    request,
+    !plan.source.own,
+  );
+  result.actions.push(...actions);
+  result.failures.push(...failures);
+  result.disks = restored.length;
+  return volumes.map(([name]) => name).filter((name) => !restored.includes(name));
+}
+
+/** Those that may start now. An operator that missed its Secret would make up another. */
+function clearToStart(
+  { plan, failed, result }: Work,
+  objects: Saved[],
+  missing: string[],
+): Saved[] {
+  const held = heldBack(objects, missing, plan.all, plan.choices.only.length > 0);
+  return objects.filter((object) => {
+    const claim = held.get(object);
+    const secret = [...failed].find(
+      (one) => is('Secret', one) && isOwnedBy(one, object) && mayStartPods(object),
+    );
+    if (claim) result.failures.push(heldBackWords(object, claim));
+    else if (secret)
+      result.failures.push(`${describe(object)} is left out until ${describe(secret)} is back.`);
+    return !claim && !secret;
+  });
+}
+
+async function carryOutStage(
+  work: Work,
+  stage: Stage,
+  missing: string[],
+  timeout: number,
+): Promise<void> {
+  const { plan, made, failed } = work;
+  if (stage === 'configuration') await swapSecrets(work);
+  if (stage === 'claims') missing.push(...(await restoreDisks(work, timeout)));
+  const due = plan.create.filter((object) => stageOf(object) === stage);
+  await forEach(work, clearToStart(work, due, missing), (object) => create(work, object));
+  if (stage !== 'custom' && stage !== 'workloads') return;
+  const onDisks = new Set(
+    plan.disks.volumes.map(([name]) =>
+      keyOf({ apiVersion: 'v1', kind: 'PersistentVolumeClaim' }, name),
+    ),
+  );
+  const isThere = (key: string): boolean => made.has(key) || plan.live.has(key) || onDisks.has(key);
+  const there = plan.wanted
+    .map(({ object }) => object)
+    .filter((object) => isThere(keyOfObject(object)) && !failed.has(object));
+  await forEach(work, there, (object) => finish(work, object));
+}
+
+export async function carryOutRestore(
+  options: SessionOptions,
+  plan: Plan,
+  timeout: number,
+): Promise<Result> {
+  const { name, own, former, served } = plan.source;
+  const result: Result = { actions: [], objects: 0, disks: 0, failures: [] };
+  const writes = writesIn(options.cluster, served, name);
+  const work: Work = { options, plan, writes, result, failed: new Set(), made: new Map() };
+  if (former && !own) await createNamespace(work, former.namespace);
+  const missing: string[] = [];
+  for (const stage of stages) {
+    if (!options.mustStop?.()) await carryOutStage(work, stage, missing, timeout);
+  }
+  if (!former || !isFresh(plan.source) || options.mustStop?.()) return result;
+  await finishNamespace(work, former.namespace);
+  // Its settings have come back, and nothing may be running to act on them.
+  await runUntilDone(protection, namespaceRef(name), options, { timeout }).catch(ignoreForbidden);
+  await copyNamespace(options, name).catch(ignoreForbidden);
+  return result;
+}

@@ -1,0 +1,146 @@
+import { minute } from '../../../../../events/duration.ts';
+import { protectObjects } from '../../../../../functions/protect-objects/index.ts';
+import type { Chore } from '../../../../../functions/shared/chores/chore.ts';
+import { onlyDeleted, type Copy } from '../../../../../functions/shared/copies/copy.ts';
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
+import {
+  listParts,
+  load,
+  partsToWrite,
+  shelfOf,
+} from '../../../../../functions/shared/copies/store.ts';
+import {
+  describe,
+  namespaceRef,
+  type Manifest,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
+import {
+  mergePatchOf,
+  type MergePatch,
+} from '../../../../../functions/shared/kubernetes/writes.ts';
+import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
+import { askedBy } from '../../../../../functions/shared/storage/terms.ts';
+import { runUntilDone } from '../../until-done.ts';
+import { RestoreError } from '../choose.ts';
+import { keyOfObject } from './kinds.ts';
+import { manifestOf } from './manifest.ts';
+import { haveSameValue, type Chosen } from './objects.ts';
+import type { Plan } from './plan.ts';
+import { finishingPatch, type Writes } from './write.ts';
+
+// `--replace` for Secrets. Both values are in the stored copy before either is touched.
+
+type Swap = Chosen['changed'][number];
+
+/** The Secret keeps its UID, so the value that it loses is stored under one of its own. */
+function asNewer({ live }: Swap, at: string): Saved {
+  const uid = `${live.metadata.uid}-${Date.parse(at)}`;
+  return { ...live, metadata: { ...live.metadata, uid } };
+}
+
+function withBothValues(copy: Copy, { changed, all }: Plan, deletedAt: string): Copy {
+  const stored = new Set(copy.entries.map(({ object }) => object.metadata.uid));
+  const added = changed
+    .flatMap((swap) => [asNewer(swap, deletedAt), swap.old.object])
+    .filter(({ metadata }) => !stored.has(metadata.uid))
+    .map((object) => ({ object, deletedAt }));
+  // Or a second run would swap the newer value back in.
+  const outdone = changed.flatMap((swap) =>
+    [asNewer(swap, deletedAt), ...all.map(({ object }) => object)].filter(
+      (one) => keyOfObject(one) === keyOfObject(swap.live) && !haveSameValue(one, swap.old.object),
+    ),
+  );
+  const taken = new Set(changed.map(({ old }) => old.object.metadata.uid));
+  const setAside = new Set([...copy.setAside, ...outdone.map(({ metadata }) => metadata.uid)]);
+  return {
+    ...copy,
+    entries: [...copy.entries, ...added],
+    setAside: [...setAside].filter((uid) => !taken.has(uid)),
+  };
+}
+
+/** A namespace without a copy gets one that holds only these Secrets, for its undo window. */
+export async function keepBothValues(
+  options: SessionOptions,
+  plan: Plan,
+  own: Copy,
+): Promise<void> {
+  const { cluster, config } = options;
+  const { namespace: name, uid } = own.summary;
+  const { undoWindow } = askedBy(sourcesOf(undefined, own.namespace, config)).terms;
+  const blank = onlyDeleted({ ...own, summary: { ...own.summary, undoWindow }, entries: [] });
+  const at = cluster.now().toISOString();
+  let isKept = false;
+  const keeping: Chore<Manifest[] | undefined> = {
+    ...protectObjects,
+    resolve: undefined,
+    async read() {
+      const stored = shelfOf(await listParts(cluster, name)).byUid.get(uid);
+      const copy = stored?.current ? await load(cluster, stored.current) : blank;
+      return copy && partsToWrite(withBothValues(copy, plan, at), stored);
+    },
+    decide(parts, { now, memory }) {
+      isKept = parts?.length === 0;
+      const message = `Kept the newer values of ${name}'s Secrets in its copy.`;
+      const actions = (parts ?? []).map((object) => ({
+        ...({
+          reason: 'ObjectsCopied',
+          message,
+          quiet: true,
+          protects: memory !== undefined,
+        } as const),
+        write: { verb: 'create', object } as const,
+      }));
+      return { actions, findings: [], memory: { version: 1 }, againAt: parts ? undefined : now };
+    },
+  };
+  const { findings } = await runUntilDone(keeping, namespaceRef(name), options, {
+    timeout: minute,
+    stopsAtFinding: true,
+  });
+  if (!(isKept as boolean))
+    throw new RestoreError(
+      [
+        `No Secret was replaced, for the newer values could not be kept in a copy.`,
+        ...findings.map(({ message }) => message),
+      ].join('\n'),
+    );
+}
+
+/** In place if it can be, so that no operator sees it missing and makes a third value. */
+export async function swapValue(
+  { cluster }: SessionOptions,
+  writes: Writes,
+  { old, live: planned }: Swap,
+): Promise<void> {
+  const changed = new RestoreError(
+    `${describe(planned)} has changed since the plan. Run this again.`,
+  );
+  const live = await writes.get(planned);
+  if (!live || !haveSameValue(live, planned)) throw changed;
+  const { data = {}, type } = old.object;
+  let swapped: Saved | undefined;
+  if (live.immutable === true || live.type !== type) {
+    await cluster.write({ verb: 'delete', object: live });
+    swapped = await writes.create({
+      ...manifestOf(live, live.metadata.namespace, cluster.now()),
+      data,
+      type,
+    });
+  } else {
+    const patchFor = (current: Saved): MergePatch | undefined =>
+      haveSameValue(current, live)
+        ? mergePatchOf({ data: current.data ?? {} }, { data })
+        : undefined;
+    swapped = await writes.patch(live, patchFor, true);
+  }
+  if (!swapped || !haveSameValue(swapped, old.object)) throw changed;
+  const unmanaged = (current: Saved): Saved => ({
+    ...current,
+    metadata: { ...current.metadata, managedFields: [] },
+  });
+  await writes.patch(swapped, (current) =>
+    finishingPatch(unmanaged(current), live, live.metadata.ownerReferences ?? []),
+  );
+}

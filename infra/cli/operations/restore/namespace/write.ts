@@ -1,0 +1,171 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
+import { kindIdOf, type Served } from '../../../../../functions/shared/copies/kinds.ts';
+import { fieldManager, type Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
+import {
+  ApiError,
+  isConflict,
+  isNotFound,
+  messageOf,
+} from '../../../../../functions/shared/kubernetes/errors.ts';
+import { isRecord } from '../../../../../functions/shared/kubernetes/json.ts';
+import {
+  is,
+  type KubeObject,
+  type Manifest,
+  type OwnerReference,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
+import { pathOf } from '../../../../../functions/shared/kubernetes/paths.ts';
+import {
+  asManagedFields,
+  owns,
+  type Writer,
+} from '../../../../../functions/shared/kubernetes/writers.ts';
+import type { MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
+import { restoredRecord } from '../../../../../functions/shared/storage/claim/records.ts';
+
+// An object comes back in two writes. The first creates it. The second gives it its owners and its
+// old field managers, in place of the one that created it, which so marks the work that is left.
+
+const creator = 'kubetender-restore';
+
+type Named = Pick<Manifest, 'apiVersion' | 'kind'> & { metadata: { name: string } };
+
+/** A claim that has got its disk back was created as for any restore of a disk. */
+function isCreator(writer: Writer, object: KubeObject): boolean {
+  const isRestoredClaim =
+    is('PersistentVolumeClaim', object) && restoredRecord.read(object).state === 'present';
+  return (
+    writer.manager === creator ||
+    (isRestoredClaim && writer.manager === fieldManager && owns(writer, 'spec'))
+  );
+}
+
+export function isUnfinished(object: KubeObject): boolean {
+  return object.metadata.managedFields?.some((writer) => isCreator(writer, object)) ?? false;
+}
+
+/** Whoever has written since keeps their fields. */
+function writersFor(live: KubeObject, earlier: KubeObject): Writer[] {
+  const idOf = ({ manager, operation, subresource }: Writer): string =>
+    JSON.stringify([manager, operation, subresource]);
+  const old = (earlier.metadata.managedFields ?? []).filter(
+    (writer) => !isCreator(writer, earlier),
+  );
+  const since = (live.metadata.managedFields ?? []).filter((writer) => !isCreator(writer, live));
+  return [...new Map([...old, ...since].map((writer) => [idOf(writer), writer])).values()];
+}
+
+export function finishingPatch(
+  live: KubeObject,
+  earlier: KubeObject,
+  owners: OwnerReference[],
+): MergePatch {
+  const present = live.metadata.ownerReferences ?? [];
+  const isControlled = present.some(({ controller }) => controller);
+  const added = owners.filter(
+    ({ uid, controller }) =>
+      !present.some((one) => one.uid === uid) && !(controller && isControlled),
+  );
+  return {
+    metadata: {
+      managedFields: asManagedFields(writersFor(live, earlier)),
+      ...(added.length > 0 && { ownerReferences: [...present, ...added] }),
+    },
+  };
+}
+
+/** A webhook may quote the object that it refuses. */
+export function withoutValues(error: unknown, ...objects: Saved[]): string {
+  const values = objects.flatMap((object) =>
+    is('Secret', object) && isRecord(object.data) ? Object.values(object.data) : [],
+  );
+  return values
+    .flatMap((value) => [value, Buffer.from(value, 'base64').toString().trim()])
+    .filter((value) => value.length >= 4)
+    .reduce((text, value) => text.replaceAll(value, '(hidden)'), messageOf(error));
+}
+
+/** A new quota refuses everything until its controller has counted, and a pod waits for its account. */
+const notYet = /status unknown for quota|error looking up service account/;
+const attempts = 20;
+
+export interface Writes {
+  get(object: Named): Promise<Saved | undefined>;
+  /** Undefined if the name is taken. */
+  create(manifest: Manifest): Promise<Saved | undefined>;
+  /** `patchFor` is asked again if the object has changed meanwhile. */
+  patch(
+    live: Saved,
+    patchFor: (live: Saved) => MergePatch | undefined,
+    isUnfinished?: boolean,
+  ): Promise<Saved | undefined>;
+}
+
+/** Whatever a copy says, these reach only this namespace and the objects in it. */
+export function writesIn(cluster: Cluster, { byId }: Served, namespace: string): Writes {
+  function pathFor(object: Named, name: string | undefined, isWrite: boolean): string {
+    const endpoint = byId.get(kindIdOf(object));
+    const isOwn = kindIdOf(object) === 'Namespace' && object.metadata.name === namespace;
+    if (!endpoint || (isWrite && !endpoint.namespaced && !isOwn))
+      throw new Error(`${kindIdOf(object)} is no namespaced kind of this cluster`);
+    return pathOf(
+      isWrite ? { ...endpoint, apiVersion: object.apiVersion } : endpoint,
+      namespace,
+      name,
+    );
+  }
+
+  async function get(object: Named): Promise<Saved | undefined> {
+    try {
+      const path = pathFor(object, object.metadata.name, false);
+      return (await cluster.request({ method: 'GET', path })) as Saved;
+    } catch (error) {
+      if (!isNotFound(error)) throw error;
+      return undefined;
+    }
+  }
+
+  async function create(body: Manifest, attempt = 1): Promise<Saved | undefined> {
+    const path = `${pathFor(body, undefined, true)}?fieldManager=${creator}`;
+    try {
+      return (await cluster.request({ method: 'POST', path, body })) as Saved;
+    } catch (error) {
+      // Quotas that are updated side by side give a conflict too.
+      if (error instanceof ApiError && error.reason === 'AlreadyExists') return undefined;
+      if (attempt >= attempts || !(isConflict(error) || notYet.test(messageOf(error)))) throw error;
+    }
+    await sleep(250);
+    return create(body, attempt + 1);
+  }
+
+  const patch: Writes['patch'] = async (first, patchFor, isLeftUnfinished) => {
+    let live: Saved | undefined = first;
+    for (let attempt = 1; live?.metadata.uid === first.metadata.uid; attempt++) {
+      const changes = patchFor(live);
+      if (!changes) return live;
+      const { uid, resourceVersion, name } = live.metadata;
+      const metadata = {
+        ...(isRecord(changes.metadata) && changes.metadata),
+        uid,
+        resourceVersion,
+      };
+      const path = `${pathFor(live, name, true)}?fieldManager=${isLeftUnfinished ? creator : fieldManager}`;
+      const contentType = 'application/merge-patch+json';
+      try {
+        return (await cluster.request({
+          method: 'PATCH',
+          path,
+          contentType,
+          body: { ...changes, metadata },
+        })) as Saved;
+      } catch (error) {
+        if (!isNotFound(error) && !(isConflict(error) && attempt < attempts)) throw error;
+      }
+      live = await get(first);
+    }
+    return undefined;
+  };
+
+  return { get, create: (manifest) => create(manifest), patch };
+}
