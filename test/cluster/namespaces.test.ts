@@ -1,0 +1,525 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { day } from '../../events/duration.ts';
+import { protectObjects } from '../../functions/protect-objects/chore.ts';
+import { listParts, partsToWrite, shelfOf } from '../../functions/shared/copies/store.ts';
+import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import {
+  carryOutRestore,
+  prepareRestore,
+} from '../../infra/cli/operations/restore/namespace/restore.ts';
+import { sweepHere } from '../../infra/host/sweep-here.ts';
+import { claimTools, later, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { Killed, killedAfter, wasKilled } from '../support/killed.ts';
+import { podSpec, workload } from '../support/manifests.ts';
+import { configMap, custom, namespaceTools, ownedBy, secret } from '../support/namespaces.ts';
+import { useWorld } from '../support/world.ts';
+
+// A deleted namespace comes back whole. namespaces-compacted.test.ts has the same without history.
+
+const world = useWorld({ config: { chores: ['protect-claims', 'protect-objects'] } });
+const { cli, command, helm, define, customs, password, names, deleteNamespace, copies, copied } =
+  namespaceTools(world);
+const { bound, createClaim, createSet, expectVolume } = claimTools(world);
+
+const optIn = { 'protect-claims': 'enabled', 'protect-objects': 'enabled' };
+const muted = (values = optIn) => world.namespace(values, { mute: true });
+const copy = (namespace, options = {}) =>
+  world.run(protectObjects, namespaceRef(namespace), options);
+const diskOf = (namespace) => ({ namespace, name: 'data-db-0' });
+const applyServerSide = (object) =>
+  world.kubectl(['apply', '--server-side', '-f', '-'], JSON.stringify(object));
+
+async function install(namespace, text = '42 orders') {
+  await helm(namespace, 'install shop CHART');
+  await world.ready('StatefulSet', namespace, 'db');
+  await bound(namespace, 'data-db-0');
+  await world.sandbox.disks.write(diskOf(namespace), 'orders', text);
+  return password(namespace);
+}
+
+async function expectRunning(namespace, oldPassword) {
+  await world.ready('StatefulSet', namespace, 'db');
+  expect(await password(namespace)).toBe(oldPassword);
+  expect(await world.sandbox.disks.read(diskOf(namespace), 'orders')).toBe('42 orders');
+}
+
+/** The objects that the administrator has created in a namespace, in order, each as `resource/name`. */
+const createdByRestore = (namespace) =>
+  readFileSync(world.sandbox.auditLog, 'utf8')
+    .split('\n')
+    .filter((line) => line.includes('fieldManager=kubetender') && line.includes(`"${namespace}"`))
+    .map((line) => JSON.parse(line))
+    .filter(
+      ({ verb, user, objectRef }) =>
+        verb === 'create' && user.username === 'admin' && objectRef.namespace === namespace,
+    )
+    .map(({ objectRef }) => `${objectRef.resource}/${objectRef.name}`);
+
+beforeAll(() => Promise.all(['Database', 'PipelineRun'].map(define)));
+
+test.concurrent('a protected namespace comes back whole, and its tools go on working', async () => {
+  const labels = { 'pod-security.kubernetes.io/enforce': 'baseline' };
+  const namespace = await world.namespace({}, { labels, name: 'shop' });
+  const old = await install(namespace);
+  await helm(namespace, 'upgrade shop CHART --set greeting=second');
+  expect(await command('protect shop')).toContain('Secrets included');
+
+  // All of this is younger than the copy.
+  const database = await world.create(custom('Database', namespace, 'orders', { size: 3 }));
+  const web = (replicas) =>
+    workload('Deployment', namespace, 'web', { replicas, settings: { teardown: 'now' } });
+  const job = { template: { spec: podSpec({ restartPolicy: 'Never' }) } };
+  await Promise.all([
+    applyServerSide(web(1)),
+    world.patch('ServiceAccount', namespace, 'default', { imagePullSecrets: [{ name: 'pull' }] }),
+    ...[
+      secret(namespace, 'generated', 'by the operator', ownedBy(database)),
+      custom('PipelineRun', namespace, 'deploy'),
+      { apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'migrate', namespace }, spec: job },
+      {
+        apiVersion: 'v1',
+        kind: 'ResourceQuota',
+        metadata: { name: 'quota', namespace },
+        spec: { hard: { 'count/deployments.apps': '1' } },
+      },
+      {
+        apiVersion: 'v1',
+        kind: 'Secret',
+        type: 'kubernetes.io/service-account-token',
+        metadata: {
+          name: 'token',
+          namespace,
+          annotations: { 'kubernetes.io/service-account.name': 'default' },
+        },
+      },
+    ].map(world.create),
+  ]);
+  const { clusterIP, ports } = (await world.get('Service', namespace, 'db')).spec;
+  await deleteNamespace(namespace);
+  const squatter = { type: 'NodePort', clusterIP, ports };
+  await world.create({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: 'squatter', namespace: 'default' },
+    spec: squatter,
+  });
+  await eventually(async () =>
+    expect(await copies(namespace)).toMatchObject([{ summary: { isExact: true } }]),
+  );
+
+  expect(await command('restore ns/shop --dry-run')).toMatch(
+    /moment before its delete[^]*runs once[^]*migrate[^]*deploy/,
+  );
+  expect(await cli('restore ns/shop', { input: 'n\n' })).toMatchObject({ code: 1 });
+  expect(await world.get('Namespace', '', namespace)).toBeUndefined();
+  const before = createdByRestore(namespace).length;
+  const restored = await cli('restore ns/shop', { input: 'y\n' });
+  expect(restored).toEqual({ ...restored, code: 0 });
+
+  await expectRunning(namespace, old);
+  const order = [
+    'rolebindings/db',
+    'secrets/generated',
+    'persistentvolumeclaims/data-db-0',
+    'databases/orders',
+    'statefulsets/db',
+  ];
+  expect(
+    createdByRestore(namespace)
+      .slice(before)
+      .filter((one) => order.includes(one)),
+  ).toEqual(order);
+  const [again] = await customs('Database', namespace);
+  expect(again.spec).toEqual({ size: 3 });
+  expect((await world.get('Secret', namespace, 'generated')).metadata).toMatchObject(
+    ownedBy(again),
+  );
+  expect((await world.get('Namespace', '', namespace)).metadata.labels).toMatchObject(labels);
+  expect((await world.get('ServiceAccount', namespace, 'default')).imagePullSecrets).toEqual([
+    { name: 'pull' },
+  ]);
+  expect(
+    (await world.get('Deployment', namespace, 'web')).metadata.annotations?.[
+      'kubetender.io/teardown'
+    ],
+  ).toBeUndefined();
+  expect(await names('ResourceQuota', namespace)).toEqual(['quota']);
+  expect([
+    await names('Job', namespace),
+    await customs('PipelineRun', namespace),
+    await world.get('Secret', namespace, 'token'),
+  ]).toEqual([[], [], undefined]);
+
+  await applyServerSide(web(2));
+  await helm(namespace, 'upgrade shop CHART --set greeting=third');
+  await helm(namespace, 'rollback shop 1');
+  expect((await world.get('ConfigMap', namespace, 'settings')).data).toEqual({ greeting: 'hello' });
+  expect(await command('restore ns/shop')).toContain('There is nothing to restore.');
+  await command('restore ns/shop --only job/migrate --yes');
+  expect(await names('Job', namespace)).toEqual(['migrate']);
+
+  const said = JSON.stringify([restored, world.events, world.errors, await world.list('Event')]);
+  for (const value of [old, Buffer.from(old).toString('base64')]) expect(said).not.toContain(value);
+  expect(world.errors).toEqual([]);
+});
+
+test.concurrent('an uninstall is undone, although no sweep ever saw the release', async () => {
+  const namespace = await world.namespace(optIn);
+  await eventually(async () => expect(await copies(namespace)).toHaveLength(1));
+  const old = await install(namespace);
+  await helm(namespace, 'uninstall shop');
+  await eventually(async () => expect(await copied(namespace)).toContain('Service/db deleted'));
+
+  expect(await command(`restore ns/${namespace} --yes`)).toMatch(
+    /may have been revoked.*\n +RoleBinding +db/,
+  );
+  await expectRunning(namespace, old);
+  expect(await names('RoleBinding', namespace)).toEqual([]);
+  await command(`restore ns/${namespace} --yes --only rolebindings`);
+  expect(await names('RoleBinding', namespace)).toEqual(['db']);
+  await helm(namespace, 'upgrade shop CHART --set greeting=again');
+});
+
+test.concurrent(
+  'after a reinstall in a namespace of the same name, both flags swap the old password and disk in',
+  async () => {
+    const namespace = await world.namespace(optIn);
+    const old = await install(namespace);
+    await deleteNamespace(namespace);
+    await world.namespace(optIn, { name: namespace });
+    const newer = await install(namespace, 'none');
+    const restore = `restore ns/${namespace} --yes`;
+
+    expect(await command(restore, 1)).toContain("another tenant's");
+    expect(await command(`${restore} --into-existing`, 1)).toMatch(
+      /db exists with another value[^]*exists, on another disk/,
+    );
+    expect(await password(namespace)).toBe(newer);
+
+    for (let times = 0; times < 2; times++) await command(`${restore} --into-existing --replace`);
+    await expectRunning(namespace, old);
+    await helm(namespace, 'upgrade shop CHART --set greeting=again');
+    expect(JSON.parse(await helm(namespace, 'history shop -o json'))).toHaveLength(2);
+
+    const [, uid] = /another value.*--uid (\S+)/.exec(await command(`${restore} --into-existing`));
+    await command(`${restore} --uid ${uid} --only secret/db --replace`);
+    expect(await password(namespace)).toBe(newer);
+  },
+);
+
+test.concurrent(
+  'with no opt-in, history brings the objects back, and nothing starts without its disk',
+  async () => {
+    const namespace = await muted({});
+    const old = await install(namespace);
+    const database = await world.create(custom('Database', namespace, 'orders'));
+    await createClaim(namespace, 'operated', ownedBy(database));
+    await world.create(custom('Database', namespace, 'diskless'));
+    await world.create(workload('Deployment', namespace, 'web'));
+    const volumes = await Promise.all(
+      ['data-db-0', 'operated'].map((name) => bound(namespace, name)),
+    );
+    await deleteNamespace(namespace);
+    for (const volume of volumes) await expectVolume(volume, 'gone');
+
+    const said = await command(`restore ns/${namespace} --yes`, 1);
+    expect(said).toMatch(/data-db-0 is gone[^]*StatefulSet \S+db is left out/);
+    expect(await password(namespace)).toBe(old);
+    await world.ready('Deployment', namespace, 'web');
+    expect([
+      await names('StatefulSet', namespace),
+      await names(PVC, namespace),
+      await copies(namespace),
+    ]).toEqual([[], [], []]);
+    expect(await customs('Database', namespace)).toMatchObject([
+      { metadata: { name: 'diskless' } },
+    ]);
+  },
+);
+
+test.concurrent('a restore that is killed after every write ends the same', async () => {
+  const namespace = await muted();
+  const database = await world.create(custom('Database', namespace, 'orders'));
+  await world.create(secret(namespace, 'db', 'old', ownedBy(database)));
+  await world.kubectl([
+    'create',
+    'rolebinding',
+    'team',
+    '-n',
+    namespace,
+    '--clusterrole=view',
+    '--user=ann',
+  ]);
+  await createSet(namespace);
+  await world.sandbox.disks.write(diskOf(namespace), 'orders', '42 orders');
+  await command(`protect ${namespace}`);
+  await deleteNamespace(namespace);
+  await copy(namespace);
+
+  function dyingAtFirstWrite() {
+    const state = { writes: 0 };
+    const cluster = killedAfter(world.admin, 1, state);
+    async function request(one) {
+      if (one.method === 'GET') return cluster.request(one);
+      if (state.writes > 0) throw new Killed();
+      // A conflict is no write.
+      const answer = await cluster.request(one);
+      if (one.path.includes('dryRun')) return answer;
+      state.writes++;
+      throw new Killed();
+    }
+    return { ...cluster, request };
+  }
+  let kills = 0;
+  async function restore() {
+    const options = { name: 'sandbox', config: world.config, cluster: dyingAtFirstWrite() };
+    const plan = await prepareRestore(options, { name: namespace, timeout: 60_000 });
+    expect([plan.problems, (await carryOutRestore(options, plan, 60_000)).failures]).toEqual([
+      [],
+      [],
+    ]);
+  }
+  while (await wasKilled(restore())) expect(++kills).toBeLessThan(40);
+
+  expect(kills).toBeGreaterThan(8);
+  await expectRunning(namespace, 'old');
+  const [again] = await customs('Database', namespace);
+  expect((await world.get('Secret', namespace, 'db')).metadata).toMatchObject(ownedBy(again));
+  const { metadata } = await world.get('RoleBinding', namespace, 'team');
+  expect(metadata.managedFields.map(({ manager }) => manager)).toEqual(['kubectl-create']);
+  await world.remove('RoleBinding', namespace, 'team');
+  await command(`restore ns/${namespace} --yes`);
+  expect(await names('RoleBinding', namespace)).toEqual([]);
+});
+
+test.concurrent(
+  'a restore goes past what is refused, quotes no value, and obeys no forged copy',
+  async () => {
+    const namespace = await muted();
+    const database = await world.create(custom('Database', namespace, 'orders'));
+    await world.create(secret(namespace, 'refused', 'hunter22', ownedBy(database)));
+    await copy(namespace);
+    await deleteNamespace(namespace);
+    await copy(namespace);
+    const [honest] = await copies(namespace);
+    const rbac = 'rbac.authorization.k8s.io';
+    const forged = [
+      {
+        ...configMap('default', 'stray'),
+        metadata: { name: 'stray', namespace: 'default', uid: 'a' },
+      },
+      { apiVersion: `${rbac}/v1`, kind: 'ClusterRole', metadata: { name: 'stray', uid: 'b' } },
+    ].map((object) => ({ object }));
+    const [stored] = shelfOf(await listParts(world.admin, namespace)).byUid.values();
+    await Promise.all(
+      partsToWrite({ ...honest, entries: [...honest.entries, ...forged] }, stored).map(
+        world.create,
+      ),
+    );
+
+    const policy = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'quoting' } };
+    const resourceRules = [
+      {
+        apiGroups: [''],
+        apiVersions: ['v1'],
+        operations: ['CREATE'],
+        resources: ['secrets'],
+        resourceNames: ['refused'],
+      },
+    ];
+    const validations = [
+      { expression: 'false', messageExpression: "'weak: ' + string(object.data.password)" },
+    ];
+    await world.create({
+      ...policy,
+      kind: 'ValidatingAdmissionPolicy',
+      spec: { matchConstraints: { resourceRules }, validations },
+    });
+    await world.create({
+      ...policy,
+      kind: 'ValidatingAdmissionPolicyBinding',
+      spec: { policyName: 'quoting', validationActions: ['Deny'] },
+    });
+    await eventually(() =>
+      expect(world.admitted(secret('default', 'refused', 'x'))).rejects.toThrow('weak'),
+    );
+
+    const said = await command(`restore ns/${namespace} --yes`, 1);
+    expect(said).toMatch(
+      /orders is left out until Secret[^]*refused is not restored.*weak: \(hidden\)/,
+    );
+    expect([
+      await names('ConfigMap', namespace),
+      await world.get('ConfigMap', 'default', 'stray'),
+      await world.get('ClusterRole', '', 'stray'),
+    ]).toEqual([['stray'], undefined, undefined]);
+
+    await world.remove('ValidatingAdmissionPolicyBinding', '', 'quoting');
+    await eventually(() => world.admitted(secret('default', 'refused', 'x')));
+    await command(`restore ns/${namespace} --yes`);
+    expect(await password(namespace, 'refused')).toBe('hunter22');
+    expect(await customs('Database', namespace)).toHaveLength(1);
+  },
+);
+
+describe('the copy', () => {
+  test.concurrent(
+    'is whole after a kill at any write, and keeps an old password beside its namesake',
+    async () => {
+      const namespace = await muted();
+      await world.create(secret(namespace, 'db', 'old'));
+      for (const name of ['one', 'two'])
+        await world.create(
+          configMap(namespace, name, { noise: randomBytes(600_000).toString('base64') }),
+        );
+      await copy(namespace);
+      await world.remove('Secret', namespace, 'db');
+      await world.create(secret(namespace, 'db', 'new'));
+
+      // Writes that go side by side are made one by one, so that each can be the last.
+      function dying() {
+        const cluster = killedAfter(world.clusterFor('protect-objects'), 1);
+        let queue = Promise.resolve();
+        return { ...cluster, write: (write) => (queue = queue.then(() => cluster.write(write))) };
+      }
+      let kills = 0;
+      const askedAt = new Date();
+      while (
+        await wasKilled(
+          world.run(protectObjects, namespaceRef(namespace), { cluster: dying() }, { askedAt }),
+        )
+      ) {
+        expect(await copied(namespace)).toEqual(
+          expect.arrayContaining(['ConfigMap/one', 'ConfigMap/two', 'Secret/db']),
+        );
+        expect(++kills).toBeLessThan(10);
+      }
+      expect(kills).toBe(4);
+      expect(await listParts(world.admin, namespace)).toHaveLength(2);
+      expect(await copied(namespace)).toContain('Secret/db deleted');
+    },
+  );
+
+  test.concurrent(
+    'stays for the window, and for as long as a disk that went with it waits',
+    async () => {
+      const namespace = await muted();
+      await Promise.all(
+        ['early', 'db'].map((name) => world.create(secret(namespace, name, 'old'))),
+      );
+      await copy(namespace);
+      await world.remove('Secret', namespace, 'early');
+      await copy(namespace);
+      await copy(namespace, { now: later(6 * day) });
+      expect(await copied(namespace)).toContain('Secret/early deleted');
+      await copy(namespace, { now: later(8 * day) });
+      expect(await copied(namespace)).not.toContain('Secret/early deleted');
+
+      const volume = await createClaim(namespace, 'data');
+      await command(`protect ${namespace}`);
+      await deleteNamespace(namespace);
+      await copy(namespace);
+      await claimTools(world).protect(namespace);
+      await expectVolume(volume, 'Released/Retain');
+      await copy(namespace, { now: later(30 * day) });
+      expect(await copied(namespace)).toContain('Secret/db');
+      await claimTools(world).protect(namespace, { now: later(30 * day) });
+      await expectVolume(volume, 'gone');
+      await copy(namespace, { now: later(30 * day) });
+      expect(await listParts(world.admin, namespace)).toEqual([]);
+    },
+  );
+
+  test.concurrent('ends at once by a word, and after notice if the setting vanishes', async () => {
+    const [said, vanished, claimsOnly] = await Promise.all([muted(), muted(), muted({})]);
+    await command(`protect ${claimsOnly} --claims-only`);
+    for (const namespace of [said, vanished, claimsOnly]) await copy(namespace);
+    await world.annotate('Namespace', '', said, { 'protect-objects': 'disabled' });
+    await world.annotate('Namespace', '', vanished, { 'protect-objects': null });
+    await copy(said);
+    expect((await copy(vanished)).findings).toMatchObject([{ reason: 'ProtectionEnding' }]);
+    expect(await Promise.all([said, vanished, claimsOnly].map(copies))).toMatchObject([
+      [],
+      [{}],
+      [],
+    ]);
+    await copy(vanished, { now: later(8 * day) });
+    expect(await copies(vanished)).toEqual([]);
+  });
+
+  test.concurrent(
+    'names a kind that cannot be read, keeps what it had of it, and says what does not fit',
+    async () => {
+      const namespace = await muted();
+      await world.create(custom('Database', namespace, 'orders'));
+      await world.create(secret(namespace, 'db', 'old'));
+      await copy(namespace);
+      for (let index = 0; index < 34; index++)
+        await world.create(configMap(namespace, `big-${index}`, { text: 'x'.repeat(1_000_000) }));
+      const own = world.clusterFor('protect-objects');
+      const request = (one) =>
+        one.path.includes('/databases')
+          ? Promise.reject(new ApiError(503, '', 'down'))
+          : own.request(one);
+      const { findings } = await copy(namespace, { cluster: { ...own, request } });
+      expect(findings).toMatchObject([
+        {
+          reason: 'CopyIncomplete',
+          message: expect.stringContaining('Database.example.com cannot be listed'),
+        },
+        { reason: 'CopyIncomplete', message: expect.stringContaining('not every ConfigMap fits') },
+      ]);
+      expect(await copied(namespace)).toEqual(
+        expect.arrayContaining(['Database/orders', 'Secret/db']),
+      );
+      await deleteNamespace(namespace);
+      await world.kubectl([
+        'delete',
+        'secrets',
+        '-n',
+        'kubetender',
+        '-l',
+        `state.kubetender.io/copy=${namespace}`,
+      ]);
+    },
+  );
+});
+
+test('a sweep at rest writes nothing, and lists no namespace by itself', async () => {
+  const namespace = await muted();
+  await createSet(namespace);
+  const own = world.clusterFor('protect-objects');
+  const paths = [];
+  const request = (one) => (paths.push(one.path), own.request(one));
+  const sweep = () =>
+    sweepHere({
+      name: 'sandbox',
+      config: world.config,
+      cluster: { ...own, request },
+      chores: [protectObjects],
+    });
+  await eventually(async () => {
+    paths.length = 0;
+    expect(await sweep()).toMatchObject({ actions: [], failures: [] });
+  });
+  expect(paths.filter((path) => path.includes('/namespaces'))).toEqual([]);
+
+  await world.create(secret(namespace, 'new', 'one'));
+  await sweep();
+  expect(await copied(namespace)).toContain('Secret/new');
+});
+
+test.each([
+  ['restore ns/never --yes', 1, 'It is too late'],
+  ['restore ns/shop --only widget', 2, 'cannot use "widget"'],
+  ['restore ns/shop --only secret/never', 1, 'matches --only secret/never'],
+  ['restore ns/shop --uid 1234', 1, 'has the UID 1234'],
+  ['restore ns/shop -n other', 2, 'takes no other -n'],
+  ['restore ns/Shop!', 2, 'not the name of a namespace'],
+  ['restore data -n shop --only secret', 2, 'are for ns/NAME'],
+])('%s is refused', async (words, code, message) => {
+  expect(await command(words, code)).toContain(message);
+});
