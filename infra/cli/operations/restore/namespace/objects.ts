@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
 import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
@@ -116,14 +115,6 @@ function whyLeft(
   return isRbac(object) && !(isFormer && isFresh(source)) ? 'rbac' : undefined;
 }
 
-function liveIn(own: Copy | undefined): Map<string, Saved> {
-  return new Map(
-    (own?.entries ?? []).flatMap(({ object, deletedAt }) =>
-      deletedAt ? [] : [[keyOfObject(object), object] as const],
-    ),
-  );
-}
-
 /** One object for each name: the one asked for by its UID, else the likeliest that no restore has set aside. */
 function oneOfEach(gone: Gone[], source: Source, { uids }: Choices): [Gone, Gone[]][] {
   const setAside = new Set([source.own, source.former].flatMap((copy) => copy?.setAside ?? []));
@@ -146,19 +137,19 @@ function keptHistories(live: Saved[]): string[] {
 
 export function chooseObjects(source: Source, choices: Choices): Chosen {
   const { only, uids } = choices;
-  const live = liveIn(source.own);
+  const live = new Map(source.living.map((object) => [keyOfObject(object), object]));
   const all = goneIn(source, choices);
   const isSelected = ({ object }: Gone): boolean =>
     only.length === 0 || only.some(({ matches }) => matches(object));
   const selected = all.filter((entry) => isSelected(entry) && !isMadeAgain(entry.object));
-  const foreign = ofOtherInstallations(selected, [...live.values()]);
+  const foreign = ofOtherInstallations(selected, source.living);
   const chosen: Chosen = {
     live,
     all,
     wanted: [],
     left: [],
     changed: [],
-    notes: keptHistories([...live.values()]),
+    notes: keptHistories(source.living),
   };
   for (const { object } of foreign) chosen.left.push({ object, why: 'reinstalled' });
 

@@ -13,7 +13,7 @@ import {
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
-import { edit, mergePatchOf } from '../../../../../functions/shared/kubernetes/writes.ts';
+import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
@@ -134,19 +134,12 @@ async function completeAccount(
     options.cluster.now(),
   );
   const { labels, annotations } = metadata;
-  await writes.patch(live, (current) => {
-    const whole = {
-      ...fields,
-      ...current,
-      metadata: {
-        ...current.metadata,
-        labels: { ...labels, ...current.metadata.labels },
-        annotations: { ...annotations, ...current.metadata.annotations },
-      },
-    };
-    const patch = mergePatchOf(current, whole);
-    return Object.keys(patch).length > 0 ? patch : undefined;
-  });
+  const complete = (draft: Saved): void => {
+    Object.assign(draft, { ...fields, ...draft });
+    if (labels) draft.metadata.labels = { ...labels, ...draft.metadata.labels };
+    if (annotations) draft.metadata.annotations = { ...annotations, ...draft.metadata.annotations };
+  };
+  await writes.patch(live, (current) => edit(current, complete)?.patch);
 }
 
 async function create(work: Work, saved: Saved): Promise<void> {

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { homeNamespace } from '../../../../../events/names.ts';
 import { settings } from '../../../../../events/settings.ts';
 import { withContents, type Copy } from '../../../../../functions/shared/copies/copy.ts';
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import {
   earliestRevision,
   isAlive,
@@ -39,6 +40,8 @@ export interface Source {
   served: Served;
   /** Of the namespace that has the name now: its objects, and those that were deleted in it. */
   own?: Copy;
+  /** All its objects, also those that no copy would keep. */
+  living: Saved[];
   hasStoredCopy: boolean;
   /** Of a deleted namespace of that name. */
   former?: Copy;
@@ -75,14 +78,18 @@ function termsFor(
   return { served, at: cluster.now().toISOString(), undoWindow };
 }
 
-async function readOwn(reading: Reading, moment: Lifetime): Promise<Copy> {
+async function readOwn(
+  reading: Reading,
+  moment: Lifetime,
+): Promise<Pick<Source, 'own' | 'living'>> {
   const earlier = await storedCopy(reading, moment.namespace.metadata.uid);
   const terms = termsFor(reading, earlier);
   const isCopying = earlier?.summary.fingerprint !== undefined;
   const deletedSince = isCopying ? earlier.summary.revision : 1;
   const contents = await readPresent(reading.cluster, moment, { ...terms, deletedSince });
   if (!contents) throw new Overtaken();
-  return withContents(earlier, contents, terms);
+  const living = contents.entries.flatMap(({ object, deletedAt }) => (deletedAt ? [] : object));
+  return { own: withContents(earlier, contents, terms), living };
 }
 
 /** A living namespace that is older than the API server's history has no forerunner in it. */
@@ -157,9 +164,9 @@ async function readOnce(cluster: Cluster, name: string, uids: string[]): Promise
     headers.find(({ uid }) => uids.includes(uid))?.uid ??
     (live && valueOf(restoredFrom.read(live))?.uid);
   const former = await readFormer(reading, headers, chosen ? (uid) => uid === chosen : isFormer);
-  const own = isAlive(now) ? await readOwn(reading, now) : undefined;
+  const { own, living } = isAlive(now) ? await readOwn(reading, now) : { living: [] };
   return {
-    ...{ name, served, own, former, notes },
+    ...{ name, served, own, living, former, notes },
     hasStoredCopy: shelf.byUid.has(own?.summary.uid ?? ''),
     descent: descentOf(live, former),
     others: headers.filter(({ uid }) => uid !== former?.summary.uid),
