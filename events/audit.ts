@@ -7,6 +7,7 @@ const user = z.object({ username: z.string().optional() });
 export const auditedWriteSchema = z.object({
   verb: objectChangedSchema.shape.verb,
   requestURI: z.string(),
+  requestReceivedTimestamp: z.unknown().optional(),
   user,
   impersonatedUser: user.optional(),
   objectRef: z.object({

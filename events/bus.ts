@@ -24,6 +24,12 @@ export const objectChangedSchema = z.object({
     .describe('Has no name when the write named none, as in deletecollection'),
   verb: z.enum(['create', 'update', 'patch', 'delete', 'deletecollection']),
   writer: z.string().describe('The chore that made the write, or "external"'),
+  deletedBy: z
+    .object({ user: z.string().max(300), at: z.iso.datetime() })
+    .optional()
+    .describe(
+      'Of a Namespace, a StatefulSet or a claim: who asked for its delete, unless a controller did',
+    ),
   claims: z
     .array(objectRefSchema.pick({ namespace: true, name: true }))
     .max(100)

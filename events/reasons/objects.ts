@@ -1,6 +1,11 @@
 import type { ReasonTable } from './reason.ts';
 
 export const objectReasons = {
+  NamespaceDeleted: {
+    severity: 'critical',
+    meaning:
+      'A protected namespace was deleted. The message says by whom, and how to bring it back. It is also the action with which a teardown deletes one.',
+  },
   CopyIncomplete: {
     severity: 'warning',
     meaning:

@@ -8,9 +8,6 @@ export const teardownReasons = {
   WorkloadStopped: {
     meaning: 'A Job or CronJob was suspended, or a DaemonSet taken off its nodes.',
   },
-  NamespaceDeleted: {
-    meaning: 'A namespace was deleted, with its workloads stopped and its volumes protected.',
-  },
   UnreadyPodStopped: {
     meaning: "A StatefulSet's highest pod was deleted, because unready pods stall its controller.",
   },

@@ -41,6 +41,7 @@ import {
   readCluster,
   type ClusterView,
 } from './cluster.ts';
+import { watchDeletes, withDeleters } from './deletes.ts';
 import { locate } from './locate.ts';
 import { watchVolumes } from './watch.ts';
 
@@ -73,13 +74,14 @@ function decide(view: View, context: Context): Decision {
       ({ volume }) => ifKnown(volume) ?? [],
     ),
   ];
-  const { notices, remember } = watchVolumes(view, decision);
+  const { deletes, news } = watchDeletes(view, context);
+  const { notices, remember } = watchVolumes(view, decision, deletes);
   const findings = [
-    ...decision.findings,
+    ...withDeleters(decision.findings, view, deletes),
     ...objects.flatMap((object) => unheededWishes(object)),
     ...(context.survey ? notices : []),
   ];
-  return { ...decision, findings: distinct(findings), notices, remember };
+  return { ...decision, findings: distinct(findings), notices: [...news, ...notices], remember };
 }
 
 const noSources: Source[] = [];

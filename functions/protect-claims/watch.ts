@@ -1,5 +1,5 @@
 import type { Decision } from '../shared/chores/chore.ts';
-import { noMemory, remembering, type Watched } from '../shared/storage/memory.ts';
+import { noMemory, remembering, type Memory, type Watched } from '../shared/storage/memory.ts';
 import type { ProtectionView } from '../shared/storage/protection.ts';
 import { gone } from '../shared/storage/volume/findings.ts';
 import { handleOf, recordOf } from '../shared/storage/volume/record.ts';
@@ -17,6 +17,7 @@ function pick<Value>(
 export function watchVolumes(
   view: ProtectionView,
   { actions }: Decision,
+  deletes: Memory['deletes'],
 ): Required<Pick<Decision, 'notices' | 'remember'>> {
   const { scope, memory, found } = view;
   const purged = new Set(
@@ -38,6 +39,7 @@ export function watchVolumes(
   const uids = new Set([...view.volumes.values()].map(({ volume }) => volume.metadata.uid));
   const before = {
     ...noMemory,
+    deletes: memory.deletes,
     volumes: pick(memory.volumes, (name) => looked.has(name)),
     // The protective writes come before the memory is saved, so these are on their volumes by then.
     terms: pick(memory.terms, (uid) => scope.volumes === 'all' || uids.has(uid)),
@@ -48,7 +50,7 @@ export function watchVolumes(
     ),
     remember: remembering(
       before,
-      { ...noMemory, volumes: Object.fromEntries(watched) },
+      { ...noMemory, deletes, volumes: Object.fromEntries(watched) },
       scope.namespace,
     ),
   };

@@ -24,6 +24,13 @@ const configMap = (name, labels = {}, namespace = 'kubetender') => ({
   metadata: { name, namespace, labels },
 });
 
+const copy = (name, namespace = 'kubetender') => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  type: 'kubetender.io/copy',
+  metadata: { name, namespace, labels: { 'state.kubetender.io/copy': 'shop' } },
+});
+
 /** The functions whose users get past authorization and admission with a request that stores nothing. */
 async function whoMay(verb, kind, namespace, nameOrObject?) {
   const name = ['list', 'create'].includes(verb) ? undefined : nameOrObject;
@@ -71,6 +78,8 @@ beforeAll(async () => {
       ]),
       pod('shop', 'one'),
       configMap('ledger-shop'),
+      copy('copy-old'),
+      { ...copy('slack'), type: 'Opaque' },
       configMap('relabel-old', { [journalNamespaceLabel]: 'shop' }),
     ].map(world.create),
   );
@@ -78,6 +87,7 @@ beforeAll(async () => {
   await eventually(async () => {
     expect(await whoMay('patch', 'ConfigMap', 'kubetender', 'installation')).toEqual([]);
     expect(await whoMay('patch', 'Deployment', 'kube-system', 'web')).toEqual([]);
+    expect(await whoMay('delete', 'Secret', 'kubetender', 'slack')).toEqual([]);
   });
 });
 afterAll(() => sandbox?.stop());
@@ -87,9 +97,18 @@ const journalLabels = { [journalNamespaceLabel]: 'shop' };
 
 test.each([
   ['read a Secret', ['get', 'Secret', 'shop', 'key'], []],
-  ['list Secrets', ['list', 'Secret', ''], []],
+  ['list Secrets', ['list', 'Secret', ''], ['protect-objects']],
   ['create a Secret', ['create', 'Secret', 'shop', secret], []],
-  ["list a team's ConfigMaps", ['list', 'ConfigMap', 'shop'], ['relabel']],
+  ['create a copy', ['create', 'Secret', 'kubetender', copy('copy-new')], ['protect-objects']],
+  ['delete a copy', ['delete', 'Secret', 'kubetender', 'copy-old'], ['protect-objects']],
+  ['create a copy elsewhere', ['create', 'Secret', 'shop', copy('copy-new', 'shop')], []],
+  [
+    'create a copy of another type',
+    ['create', 'Secret', 'kubetender', { ...copy('copy-new'), type: 'Opaque' }],
+    [],
+  ],
+  ['delete another Secret at home', ['delete', 'Secret', 'kubetender', 'slack'], []],
+  ["list a team's ConfigMaps", ['list', 'ConfigMap', 'shop'], ['relabel', 'protect-objects']],
   ["delete a team's ConfigMap", ['delete', 'ConfigMap', 'shop', 'settings'], []],
   ['change a ConfigMap in kube-system', ['patch', 'ConfigMap', 'kube-system', 'settings'], []],
   ['create a pod', ['create', 'Pod', 'shop', pod('shop', 'two')], []],
@@ -173,6 +192,14 @@ describe('manifests', () => {
       kubetender(['manifests', '--kubeconfig', sandbox.kubeconfig, '-o', 'json']),
     ]);
     expect(JSON.parse(fromCluster.stdout)).toEqual(JSON.parse(fromFile.stdout));
+  });
+
+  test('gives nobody the right to read Secrets unless the chore is listed', async () => {
+    const { stdout } = await kubetender(['manifests']);
+    expect([stdout.includes('kubetender:teardown'), stdout.includes('protect-objects')]).toEqual([
+      true,
+      false,
+    ]);
   });
 
   test('needs no cluster, and adds the webhook when it is given an address', async () => {

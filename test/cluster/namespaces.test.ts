@@ -161,6 +161,18 @@ test.concurrent('a protected namespace comes back whole, and its tools go on wor
   await command('restore ns/shop --only job/migrate --yes');
   expect(await names('Job', namespace)).toEqual(['migrate']);
 
+  const findings = world
+    .outcomes(namespace)
+    .filter(({ reason }) => /^(Namespace|Claim)Deleted/.test(reason));
+  expect(findings).toMatchObject([
+    {
+      reason: 'NamespaceDeleted',
+      severity: 'critical',
+      message: expect.stringMatching(/admin deleted it at \d{4}/),
+    },
+    { reason: 'ClaimDeleted', message: expect.stringContaining('admin deleted its namespace at') },
+  ]);
+
   const said = JSON.stringify([restored, world.events, world.errors, await world.list('Event')]);
   for (const value of [old, Buffer.from(old).toString('base64')]) expect(said).not.toContain(value);
   expect(world.errors).toEqual([]);
@@ -364,6 +376,17 @@ test.concurrent(
     expect(await customs('Database', namespace)).toHaveLength(1);
   },
 );
+
+test.concurrent('a claim that goes with its set names who deleted the set', async () => {
+  const namespace = await world.namespace({ 'protect-claims': 'enabled' });
+  await createSet(namespace, { whenDeleted: 'Delete' });
+  await command(`protect ${namespace} --claims-only`);
+  await world.remove('StatefulSet', namespace, 'db');
+  const findings = () =>
+    world.outcomes(namespace).filter(({ reason }) => reason === 'ClaimDeleted');
+  await eventually(() => expect(findings()).toHaveLength(1));
+  expect(findings()[0].message).toContain('admin deleted its StatefulSet at');
+});
 
 describe('the copy', () => {
   test.concurrent(

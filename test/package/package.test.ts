@@ -79,6 +79,7 @@ test.concurrent('the chart is shipped whole', async () => {
 test.concurrent('the demo passes', async () => {
   const stdout = await succeed(bin('kubetender'), ['demo']);
   for (const chore of [
+    'protect-objects',
     'pin-images',
     'reconcile-claims',
     'collect-claims',

@@ -165,15 +165,23 @@ test('kinds that no installed chore cares about are dropped', () => {
 });
 
 test.each([
-  ['platform-admin', 11, ['protect-claims', 'reconcile-claims', 'collect-claims']],
+  [
+    'platform-admin',
+    11,
+    ['protect-claims', 'reconcile-claims', 'collect-claims', 'protect-objects'],
+  ],
   [
     'platform-admin',
     36,
-    ['pin-images', 'protect-claims', 'collect-claims', 'place-pods', 'teardown'],
+    ['pin-images', 'protect-claims', 'collect-claims', 'place-pods', 'teardown', 'protect-objects'],
   ],
   ['kubetender:pin-images', 36, []],
   ['kubetender:reconcile-claims', 11, ['protect-claims', 'collect-claims']],
-  ['kubetender:teardown', 18, ['protect-claims', 'reconcile-claims', 'collect-claims']],
+  [
+    'kubetender:teardown',
+    18,
+    ['protect-claims', 'reconcile-claims', 'collect-claims', 'protect-objects'],
+  ],
 ])('a write by %s like line %i wakes %j', (username, index, woken) => {
   const events = eventsOf([changed(index, { user: { username } })]).map(envelopeOf);
   expect(events).toHaveLength(Math.min(1, woken.length));

@@ -69,6 +69,23 @@ function removesObject({ verb, responseObject }: AuditedWrite): boolean {
   return verb === 'delete' || Boolean(isFinalized);
 }
 
+const attributed: Kind[] = ['Namespace', 'StatefulSet', 'PersistentVolumeClaim'];
+
+/** The namespace controller and the garbage collector only carry out what someone else has asked for. */
+const controller =
+  /^system:(?:kube-controller-manager$|serviceaccount:kube-system:.*(?:-controller|garbage-collector)$)/;
+
+function deleterOf(kind: Kind, write: AuditedWrite): ObjectChanged['deletedBy'] {
+  const [real, assumed] = [write.user.username, write.impersonatedUser?.username];
+  const time = new Date(String(write.requestReceivedTimestamp));
+  if (write.verb !== 'delete' || !attributed.includes(kind) || !real || controller.test(real))
+    return undefined;
+  const user = assumed ? (writers.has(assumed) ? assumed : `${real} as ${assumed}`) : real;
+  return Number.isNaN(time.getTime())
+    ? undefined
+    : { user: user.slice(0, 300), at: time.toISOString() };
+}
+
 const claimsSchema = objectChangedSchema.shape.claims;
 
 /** The claims that a delete, or any change of a volume, concerns. Once the object is gone, only the event can lead to them. */
@@ -149,12 +166,14 @@ export function changesIn(
     const merged = (changes.get(id)?.writer ?? writer) === writer ? writer : externalWriter;
     const claims =
       claimsOf(object, write.responseObject, removesObject(write)) ?? changes.get(id)?.claims;
+    const deletedBy = changes.get(id)?.deletedBy ?? deleterOf(kind, write);
     changes.set(id, {
       version: 1,
       cluster,
       object,
       verb: subresource === 'eviction' ? 'delete' : write.verb,
       writer: merged,
+      ...(deletedBy && { deletedBy }),
       ...(claims && { claims }),
     });
   }

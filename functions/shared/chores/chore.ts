@@ -34,6 +34,8 @@ export interface Context {
   confirming?: boolean;
   /** Set if only an edit of the Namespace itself has led to this look, and so no claim has gone. */
   isNamespaceEdit?: boolean;
+  /** The deletes among the events that have led to this look. */
+  deletes?: ObjectChanged[];
   /** In a sweep: its lists, from which to learn what there is without listing the cluster again. */
   overview?: Reader;
   /** Whether any of these would be granted now. If none would, what their writes need can stay unread. */
@@ -46,6 +48,8 @@ export interface Finding {
   object: ObjectRef;
   /** Names the object, what is wrong and what to do. Holds nothing that changes by itself. */
   message: string;
+  /** Is added to the message. That it changes or comes late is no reason to announce the finding again. */
+  remark?: string;
   /** A command that mends it or opts in, word by word and unquoted. */
   fix?: string[];
   details?: Record<string, string | number>;

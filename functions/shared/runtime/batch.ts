@@ -144,6 +144,10 @@ function editsNamespace({ event: { detail } }: Message): boolean {
   return 'verb' in detail && detail.object.kind === 'Namespace' && detail.verb !== 'delete';
 }
 
+function deleteIn({ event: { detail } }: Message): ObjectChanged[] {
+  return 'verb' in detail && (detail.deletedBy ?? detail.verb === 'delete') ? [detail] : [];
+}
+
 /** Runs a few keys at a time. One that fails costs no other, unless the cluster is unreachable. */
 export async function runJobs(
   chore: Chore,
@@ -157,7 +161,12 @@ export async function runJobs(
     const times = job.messages.map(({ time = startedAt }) => time.getTime());
     const askedAt = times.length > 0 ? new Date(Math.max(...times)) : startedAt;
     const isNamespaceEdit = times.length > 0 && job.messages.every(editsNamespace);
-    const options = { askedAt, isNamespaceEdit, snapshot: job.snapshot };
+    const options = {
+      askedAt,
+      isNamespaceEdit,
+      deletes: job.messages.flatMap(deleteIn),
+      snapshot: job.snapshot,
+    };
     // Lets a snapshot be freed once the last of its keys is done.
     job.snapshot = undefined;
     try {

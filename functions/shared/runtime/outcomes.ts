@@ -31,13 +31,14 @@ export function actionEntry({ name, config }: Origin, chore: string, action: Act
 export function findingEntry(
   { name, config }: Origin,
   chore: string,
-  finding: Finding,
+  { remark, ...finding }: Finding,
 ): FindingRaised {
   return {
     version: 1,
     cluster: name,
     chore,
     ...finding,
+    message: remark ? `${finding.message} ${remark}` : finding.message,
     severity: finding.severity ?? severityOf(finding.reason),
     dryRun: config.dryRun,
   };

@@ -25,7 +25,7 @@ export interface Block {
   againAt?: Date;
 }
 
-export interface RunOptions extends Pick<Context, 'askedAt' | 'isNamespaceEdit'> {
+export interface RunOptions extends Pick<Context, 'askedAt' | 'isNamespaceEdit' | 'deletes'> {
   /** A cheap first look. If it shows anything to write, the key is read again live. */
   snapshot?: Reader;
 }
@@ -37,7 +37,7 @@ export interface Run {
   /** The key of its ledger entry: the key itself, or the Namespace that the key is a part of. */
   whole: Key;
   session: Session;
-  options: Pick<Context, 'askedAt' | 'isNamespaceEdit' | 'overview'>;
+  options: Pick<Context, 'askedAt' | 'isNamespaceEdit' | 'deletes' | 'overview'>;
   announced: EntryStore;
   memory: EntryStore;
   outcome: Outcome;
@@ -63,7 +63,7 @@ export function beginRun(
   task: Task,
   key: Key,
   session: Session,
-  { snapshot, askedAt = session.now(), isNamespaceEdit }: RunOptions,
+  { snapshot, askedAt = session.now(), isNamespaceEdit, deletes }: RunOptions,
 ): Run {
   const chore = isChore(task) ? task : undefined;
   const whole = key.parts || isPartKey(task, key) ? namespaceRef(namespaceOf(key)) : key;
@@ -75,7 +75,7 @@ export function beginRun(
     key,
     whole,
     session,
-    options: { askedAt, isNamespaceEdit, overview: isWide ? snapshot : undefined },
+    options: { askedAt, isNamespaceEdit, deletes, overview: isWide ? snapshot : undefined },
     announced: storeOf(chore?.name),
     memory: storeOf(
       whole.kind === 'Namespace' ? (chore?.sharesMemoryWith ?? chore?.name) : chore?.name,

@@ -19,6 +19,13 @@ const watchedSchema = z.object({
   isPurgeDue: z.literal(true).optional(),
 });
 
+const deleteSchema = z.object({
+  at: z.iso.datetime(),
+  user: z.string().optional(),
+  /** Of the namespace: one of its name has lived since. */
+  isOver: z.literal(true).optional(),
+});
+
 const memorySchema = z.object({
   version: z.literal(1),
   /** The claims whose origin is stale, by `originKey`. */
@@ -29,6 +36,8 @@ const memorySchema = z.object({
   terms: z.record(z.string(), notedSchema).optional(),
   /** By name: the volumes whose claims are gone or going. */
   volumes: z.record(z.string(), watchedSchema).optional(),
+  /** By `KIND/NAME`: the recent deletes of the namespace, its sets and its claims. */
+  deletes: z.record(z.string(), deleteSchema).optional(),
 });
 
 export type Memory = z.infer<typeof memorySchema>;
@@ -95,7 +104,8 @@ export function remembering(
     });
     const terms = moved(current.terms, before.terms, after.terms);
     const volumes = moved(current.volumes, before.volumes, after.volumes);
-    const isEmpty = origins.length + marks.length === 0 && !terms && !volumes;
-    return isEmpty ? null : copyOf({ version: 1, origins, marks, terms, volumes });
+    const deletes = moved(current.deletes, before.deletes, after.deletes);
+    const isEmpty = origins.length + marks.length === 0 && !terms && !volumes && !deletes;
+    return isEmpty ? null : copyOf({ version: 1, origins, marks, terms, volumes, deletes });
   };
 }

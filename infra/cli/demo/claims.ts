@@ -2,8 +2,7 @@ import type { Claim } from '../../../functions/shared/kubernetes/objects.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { originOf } from '../../../functions/shared/storage/claim/origin.ts';
 import { markOf } from '../../../functions/shared/storage/claim/records.ts';
-import { protectNamespace } from '../operations/protect.ts';
-import { restore, restoreAll } from '../operations/restore/restore.ts';
+import { restore } from '../operations/restore/restore.ts';
 import { claimsIn, deployDatabase, settle, volumesOf } from './props.ts';
 import type { Scene, Stage } from './stage.ts';
 
@@ -35,44 +34,6 @@ async function deleteDatabase(stage: Stage, namespace: string): Promise<void> {
   };
   await stage.reach(`nothing is left of ${namespace}/db`, left, 0);
 }
-
-export const undoing: Scene = {
-  title: 'protect-claims: kubectl delete namespace no longer costs the data',
-  async play(stage) {
-    const { cluster, attached } = stage;
-    const { disks } = attached.sandbox;
-    const namespace = 'shop';
-    const disk = { namespace, name: 'data-db-0' };
-    await stage.namespace(namespace);
-
-    stage.step('Run a database in "shop", and write "42 orders" to its disk');
-    await deployDatabase(stage, namespace, 1, {});
-    await disks.write(disk, 'orders.txt', '42 orders');
-    stage.step(`kubetender protect ${namespace}`);
-    const { proved } = await protectNamespace(asCommand(stage), namespace, ['protect-claims']);
-    await stage.check('Its disk is proved safe', () => Promise.resolve(proved), [disk.name]);
-
-    stage.step(`kubectl delete namespace ${namespace}`);
-    await stage.remove('Namespace', '', namespace);
-    await stage.check(
-      'The namespace is gone, and the volume is not',
-      async () => [
-        await cluster.get('Namespace', '', namespace),
-        await volumesOf(stage, namespace),
-      ],
-      [undefined, volumes('Released Retain', 0)],
-    );
-
-    stage.step(`kubetender restore --all -n ${namespace}, and apply the database again`);
-    await restoreAll(asCommand(stage), { namespace, timeout });
-    await deployDatabase(stage, namespace, 1, {});
-    await stage.check(
-      'Its disk still says "42 orders"',
-      () => disks.read(disk, 'orders.txt'),
-      '42 orders',
-    );
-  },
-};
 
 export const sparing: Scene = {
   title: 'reconcile-claims: a leftover that something wants survives its set',

@@ -1,9 +1,10 @@
 import type { ActionTaken } from '../../../events/bus.ts';
 import { startAttached } from '../../sandbox/attached.ts';
-import { collecting, reconciling, sparing, undoing } from './claims.ts';
+import { collecting, reconciling, sparing } from './claims.ts';
 import { holding } from './holding.ts';
 import { pinning } from './images.ts';
 import { createStage, type Narrator, type Scene } from './stage.ts';
+import { undoing } from './undoing.ts';
 import { placing, relabelling, tearingDown } from './workloads.ts';
 
 export interface DemoOptions {

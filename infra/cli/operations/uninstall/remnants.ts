@@ -14,6 +14,8 @@ import {
   journalNamespaceLabel,
   journalWorkloadAnnotation,
 } from '../../../../functions/shared/chores/journals.ts';
+import { copyLabel } from '../../../../functions/shared/copies/entry.ts';
+import { listParts } from '../../../../functions/shared/copies/store.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import {
   claimNamespaceOf,
@@ -49,6 +51,7 @@ const parts = [
   'quarantined',
   'purging',
   'foreign',
+  'copy',
   'home',
   'setting',
 ] as const;
@@ -147,6 +150,14 @@ function atHome(stored: KubeObject): Remnant[] {
   return [{ part: 'unfinished', object, what: `a change of ${subject} is under way` }];
 }
 
+async function copies(cluster: Cluster): Promise<Remnant[]> {
+  return (await listParts(cluster)).map((one) => ({
+    part: 'copy',
+    object: refOf(one),
+    what: `the objects of ${one.metadata.labels?.[copyLabel] ?? ''}`,
+  }));
+}
+
 async function installation(cluster: Cluster): Promise<Remnant[]> {
   const labelled = await installedObjects(cluster, [...podKinds, ...installedKinds]);
   // The one that `serve` writes out has no label.
@@ -170,7 +181,7 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   const metadataOnly = true;
   const livingClaims = new Set<string>();
   const found = [
-    [await installation(cluster), await hold(cluster)],
+    [await installation(cluster), await hold(cluster), await copies(cluster)],
     await cluster.select('ConfigMap', { namespace: homeNamespace, metadataOnly }, atHome),
     await cluster.select('Namespace', { metadataOnly }, (one): Remnant[] =>
       one.metadata.name === homeNamespace && !isTerminating(one)

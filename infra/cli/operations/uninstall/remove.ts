@@ -43,7 +43,7 @@ export interface Removal extends Report {
 export function isToGo({ part, restarts }: Remnant, choices: Choices): boolean {
   if (part === 'workload') return choices.restarts || !restarts;
   if (part === 'quarantined') return choices.purge === true;
-  return ['unfinished', 'installation', 'hold', 'claim', 'protected'].includes(part);
+  return ['unfinished', 'installation', 'hold', 'claim', 'protected', 'copy'].includes(part);
 }
 
 const chore = 'uninstall';
@@ -164,6 +164,7 @@ export async function removeRemnants(
     );
 
   signal.throwIfAborted();
+  for (const { object } of among(stopped, 'copy')) await remove(target, object, removal);
   const left = await findRemnants(target.cluster);
   const needsHome = (one: Remnant): boolean => one.part === 'quarantined' || isToGo(one, choices);
   if (!left.some(needsHome)) await removeHome(target, among(left, 'home'), removal);
