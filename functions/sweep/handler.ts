@@ -40,7 +40,10 @@ const fanOut = withStack(fleetSchema, platform.log, async ({ only }) => {
   const before = (await list?.readUnreachable()) ?? new Set<string>();
   const send = (messages: Outgoing[]): Promise<void> => enqueue('sweep', messages);
   if (only) {
-    const now = await callClusters(config, clusters, before, { connect: platform.connect, send });
+    const now = await callClusters(config, clusters, before, {
+      connect: (name) => platform.connect(name),
+      send,
+    });
     for (const name of now) count('ClustersUnreachable', name, 1);
     if (now.length + before.size > 0) await list?.writeUnreachable(now);
     return { clusters: clusters.length - now.length };

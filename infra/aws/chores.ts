@@ -46,7 +46,7 @@ export function orderUpgrade(chores: Worker[], enrolments: IConstruct[]): void {
     return worker && resourceOf(worker.lambda);
   });
   collect?.node.addDependency(...enrolments);
-  if (collect) protect?.addDependency(collect);
+  if (collect) protect?.addResourceDependency(collect);
 }
 
 /** `dispatch`, which stands between the bus and the chores' queues where clusters share them. */
