@@ -20,8 +20,10 @@ const slack = 2 * second;
 
 const timeOf = ({ at }: Pick<Delete, 'at'>): number => Date.parse(at);
 
+const inSeconds = (time: string): string => time.replace(/\.\d+/, '');
+
 function remarkOn({ user, at }: Delete, what: string): string | undefined {
-  return user && `${user} deleted ${what} at ${at.replace(/\.\d+/, '')}.`;
+  return user && `${user} deleted ${what} at ${inSeconds(at)}.`;
 }
 
 /** A teardown protects the disks of any namespace. That makes its delete no emergency. */
@@ -71,8 +73,7 @@ function namespaceDeleted(name: string, done: Delete): Finding {
   return {
     reason: 'NamespaceDeleted',
     object: namespaceRef(name),
-    message: `The protected namespace ${name} has been deleted. "kubetender restore ns/${name}" brings it back: its disks until their undo window ends, and its objects for as long if it had protect-objects, or else for about five minutes.`,
-    remark: remarkOn(done, 'it'),
+    message: `The protected namespace ${name} was ${done.user ? `deleted by ${done.user}` : 'found deleted'} at ${inSeconds(done.at)}. "kubetender restore ns/${name}" brings it back: its disks until their undo window ends, and its objects for as long if it had protect-objects, or else for about five minutes.`,
     fix: ['kubetender', 'restore', `ns/${name}`],
     ...(done.user && { details: { deletedBy: done.user, deletedAt: done.at } }),
   };

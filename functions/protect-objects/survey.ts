@@ -26,7 +26,8 @@ export async function surveyCluster(cluster: Cluster): Promise<Survey> {
 
   async function list(kind: ServedKind): Promise<void> {
     try {
-      await listKind(cluster, kind, { metadataOnly: !stampedBySpec.has(kindIdOf(kind)), pick });
+      const isWhole = stampedBySpec.has(kindIdOf(kind));
+      await listKind(cluster, kind, { metadataOnly: !isWhole, largePages: isWhole, pick });
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       survey.unread.push(kindIdOf(kind));

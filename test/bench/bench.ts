@@ -7,6 +7,7 @@ import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { awsTools } from '../aws/support/synth.ts';
 import { startShapes } from '../support/shapes.ts';
 import { startFleet } from './fleet/fleet.ts';
+import { startPlane } from './fleet/plane.ts';
 
 /** What the rows share. Each part is built or started when a row first asks for it. */
 export function openBench() {
@@ -36,6 +37,7 @@ export function openBench() {
     node24: () => once('node24', async () => join(await awsTools(), 'node')),
     sandbox: () => once('sandbox', startSandbox),
     shapes: () => once('shapes', startShapes),
+    plane: () => once('plane', startPlane),
     fleet: () => once('fleet', startFleet),
   };
 }

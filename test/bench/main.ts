@@ -10,6 +10,7 @@ import { bundles } from './rows/bundles.ts';
 import { burst, flood } from './rows/bursts.ts';
 import { images } from './rows/images.ts';
 import { latency } from './rows/latency.ts';
+import { copies, namespace } from './rows/namespaces.ts';
 import { pin } from './rows/pin.ts';
 import { restore } from './rows/restore.ts';
 import { scan } from './rows/scan.ts';
@@ -24,6 +25,7 @@ const stages = {
   shapes: { bare, crowded, scattered, ledger },
   none: { bundles, pin, burst, flood },
   sandbox: { images, latency, admit, bombs, restore, protect },
+  plane: { copies, namespace },
   fleet: { audit, storm, scan, sweep, watch, tenfold },
 };
 

@@ -91,7 +91,10 @@ test.concurrent('a workload that goes with its namespace raises no PurgeSuspende
   const app = workload('Deployment', namespace, 'app', { replicas: 0, pod: { claims: ['data'] } });
   await world.create({ ...app, metadata: { ...app.metadata, finalizers: ['example.com/slow'] } });
   await world.remove('Namespace', '', namespace);
-  expect(reasonsOf((await collect(namespace)).findings)).toEqual(['ClaimDeleted']);
+  expect(reasonsOf((await collect(namespace)).findings)).toEqual([
+    'NamespaceDeleted',
+    'ClaimDeleted',
+  ]);
   expect((await collect(namespace, { now: later(8 * day) })).actions).toEqual([]);
 });
 

@@ -168,7 +168,7 @@ test.concurrent('a protected namespace comes back whole, and its tools go on wor
     {
       reason: 'NamespaceDeleted',
       severity: 'critical',
-      message: expect.stringMatching(/admin deleted it at \d{4}/),
+      message: expect.stringMatching(/deleted by admin at \d{4}/),
     },
     { reason: 'ClaimDeleted', message: expect.stringContaining('admin deleted its namespace at') },
   ]);
@@ -248,6 +248,15 @@ test.concurrent(
     ]).toEqual([[], [], []]);
     expect(await customs('Database', namespace)).toMatchObject([
       { metadata: { name: 'diskless' } },
+    ]);
+
+    await world.remove('Secret', namespace, 'db');
+    await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
+    await command(`restore ns/${namespace} --yes --only secret/db --replace`);
+    await copy(namespace);
+    expect([await password(namespace), await copied(namespace)]).toEqual([
+      old,
+      ['Secret/db deleted', 'Secret/db deleted'],
     ]);
   },
 );
@@ -386,6 +395,18 @@ test.concurrent('a claim that goes with its set names who deleted the set', asyn
     world.outcomes(namespace).filter(({ reason }) => reason === 'ClaimDeleted');
   await eventually(() => expect(findings()).toHaveLength(1));
   expect(findings()[0].message).toContain('admin deleted its StatefulSet at');
+});
+
+test.concurrent('a namespace that was torn down comes back running, and pages nobody', async () => {
+  const namespace = await world.namespace();
+  await world.create(secret(namespace, 'db', 'old'));
+  await createSet(namespace);
+  await world.sandbox.disks.write(diskOf(namespace), 'orders', '42 orders');
+  await command(`teardown ns/${namespace}`);
+  await command(`restore ns/${namespace} --yes`);
+  expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(1);
+  await expectRunning(namespace, 'old');
+  expect(world.outcomes(namespace).filter(({ severity }) => severity === 'critical')).toEqual([]);
 });
 
 describe('the copy', () => {

@@ -96,18 +96,18 @@ export async function discoverKinds(cluster: Cluster): Promise<Served> {
   return served;
 }
 
-/** An object can have a megabyte, and a page is held whole. */
-const pageSizes = { metadata: 500, whole: 50 };
+/** A page is held whole, and a Secret, a ConfigMap or a custom resource can have a megabyte. */
+const pageSizes = { small: 500, whole: 25 };
 
 export function listKind<Item>(
   cluster: Cluster,
   kind: ServedKind,
-  query: Pick<Listing<Item>, 'namespace' | 'revision' | 'metadataOnly' | 'labels' | 'pick'>,
+  query: Pick<Listing<Item>, 'namespace' | 'revision' | 'metadataOnly' | 'largePages' | 'pick'>,
 ): Promise<Item[]> {
   return readList((request) => cluster.request(request), {
     ...query,
     ...kind,
     path: pathOf(kind, query.namespace),
-    pageSize: query.metadataOnly ? pageSizes.metadata : pageSizes.whole,
+    pageSize: query.metadataOnly ? pageSizes.small : pageSizes.whole,
   });
 }

@@ -10,6 +10,8 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
+import { ownRecord } from '../../../../../functions/teardown/index.ts';
 import { chooseAll, hintFor, RestoreError, type Candidate, type Restorable } from '../choose.ts';
 import { deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { usesFormer, type Choices, type Chosen, type Gone } from './objects.ts';
@@ -34,6 +36,12 @@ function namesIn(value: unknown): string[] {
   ];
 }
 
+/** A set that a teardown has stopped gets its replicas back. */
+function isClaimOf(set: StatefulSet, claim: string): boolean {
+  const replicas = replicasOf(set) || ownRecord(set)?.stop?.replicas;
+  return membershipsAmong([set])(claim).some((one) => isInRange(one, replicas));
+}
+
 /** Tells whether an object's pods would mount a claim: by its own spec, or by what it owned. */
 export function usageAmong(all: Gone[]): (object: Saved, claim: string) => boolean {
   const byOwner = groupBy(
@@ -47,11 +55,7 @@ export function usageAmong(all: Gone[]): (object: Saved, claim: string) => boole
     if (is('PersistentVolumeClaim', object)) return object.metadata.name === claim;
     if (!mounts.has(object)) mounts.set(object, namesIn(object.spec));
     if (mounts.get(object)?.includes(claim)) return true;
-    if (
-      is('StatefulSet', object) &&
-      membershipsAmong([object])(claim).some((one) => isInRange(one))
-    )
-      return true;
+    if (is('StatefulSet', object) && isClaimOf(object, claim)) return true;
     const owned = depth < 5 ? (byOwner.get(object.metadata.uid) ?? []) : [];
     return owned.some((one) => uses(one.object, claim, depth + 1));
   }
@@ -142,14 +146,51 @@ function candidatesFor(
   );
 }
 
-/** The claims that had a disk, and are asked for or needed. */
-function claimsWithData({ wanted, all }: Chosen): Claim[] {
+/** The claims that had a disk, and are asked for or needed. Each has the name of its volume. */
+function claimsWithData({ wanted, all }: Chosen, { candidates }: Restorable): Map<string, string> {
   const uses = usageAmong(all);
   const starters = wanted.filter(({ object }) => mayStartPods(object));
-  const needed = claimsIn(all).filter(({ metadata }) =>
-    starters.some(({ object }) => uses(object, metadata.name)),
+  const volumesOf = (entries: Gone[]): [string, string][] =>
+    claimsIn(entries).flatMap(({ metadata, spec }) =>
+      spec?.volumeName ? [[metadata.name, spec.volumeName]] : [],
+    );
+  const waiting = candidates.map(({ record, volume }): [string, string] => [
+    record.claim.name,
+    volume.metadata.name,
+  ]);
+  const needed = [...waiting, ...volumesOf(all)].filter(([name]) =>
+    starters.some(({ object }) => uses(object, name)),
   );
-  return [...claimsIn(wanted), ...needed].filter(({ spec }) => spec?.volumeName);
+  return new Map([...needed, ...volumesOf(wanted)]);
+}
+
+function lostWords({ namespace, candidates }: Restorable, name: string, volume: string): string {
+  const isWaiting = candidates.some((one) => one.volume.metadata.name === volume);
+  const state = isWaiting
+    ? `may be PersistentVolume ${volume}, which is not known to be this namespace's. If it is, restore it with "kubetender restore ${name} -n ${namespace}"`
+    : `is gone: PersistentVolume ${volume} cannot be restored`;
+  return `The disk of ${namespace}/${name} ${state}. To go on without its data, create a PVC of that name and run this again.`;
+}
+
+/** Why the volume that was chosen for a name cannot have it. */
+function conflictOf(
+  { namespace, claims }: Restorable,
+  { volume, record }: Candidate,
+): string | undefined {
+  const live = claims.get(record.claim.name);
+  const isTaken = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
+  return isTaken && !record.restore
+    ? `PersistentVolumeClaim ${namespace}/${record.claim.name} exists, on another disk than it had. --replace swaps the old one in, and restarts its pods.`
+    : undefined;
+}
+
+function addChoice(plan: DiskPlan, restorable: Restorable, name: string, replace?: boolean): void {
+  const [choice] = chooseAll(restorable);
+  if (!choice) return;
+  if (choice instanceof RestoreError) return void plan.missing.set(name, choice.message);
+  const conflict = replace ? undefined : conflictOf(restorable, choice);
+  if (conflict) plan.missing.set(name, conflict);
+  else plan.volumes.push([choice.record.restore?.name ?? name, choice]);
 }
 
 export function planDisks(
@@ -158,37 +199,16 @@ export function planDisks(
   choices: Choices & { replace?: boolean },
   chosen: Chosen,
 ): DiskPlan {
-  const { namespace, claims, unreadable } = restorable;
-  const candidates = candidatesFor(restorable, source, choices, chosen);
-  const plan: DiskPlan = {
-    volumes: [],
-    missing: new Map(),
-    problems: unreadable.length > 0 ? [hintFor(restorable)] : [],
-  };
-  for (const [name, named] of groupBy(candidates, ({ record }) => record.claim.name)) {
-    const [choice] = chooseAll({ ...restorable, candidates: named });
-    const live = claims.get(name);
-    const isTaken =
-      live &&
-      !isTerminating(live) &&
-      !choices.replace &&
-      !named.some(({ record }) => record.restore);
-    if (choice instanceof RestoreError) plan.missing.set(name, choice.message);
-    else if (choice && isTaken && live.spec?.volumeName !== choice.volume.metadata.name)
-      plan.missing.set(
-        name,
-        `PersistentVolumeClaim ${namespace}/${name} exists, on another disk than it had. --replace swaps the old one in, and restarts its pods.`,
-      );
-    else if (choice) plan.volumes.push([choice.record.restore?.name ?? name, choice]);
-  }
+  const problems = restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
+  const plan: DiskPlan = { volumes: [], missing: new Map(), problems };
+  const wanted = candidatesFor(restorable, source, choices, chosen);
+  for (const [name, candidates] of groupBy(wanted, ({ record }) => record.claim.name))
+    addChoice(plan, { ...restorable, candidates }, name, choices.replace);
   const accounted = new Set([...plan.volumes.map(([name]) => name), ...plan.missing.keys()]);
-  for (const { metadata, spec } of claimsWithData(chosen)) {
-    const live = claims.get(metadata.name);
-    if (accounted.has(metadata.name) || (live && !isTerminating(live))) continue;
-    plan.missing.set(
-      metadata.name,
-      `The disk of ${namespace}/${metadata.name} is gone: PersistentVolume ${spec?.volumeName ?? ''} cannot be restored. To go on without its data, create a PVC of that name and run this again.`,
-    );
+  for (const [name, volume] of claimsWithData(chosen, restorable)) {
+    const live = restorable.claims.get(name);
+    if (!accounted.has(name) && (!live || isTerminating(live)))
+      plan.missing.set(name, lostWords(restorable, name, volume));
   }
   return plan;
 }
