@@ -1,4 +1,4 @@
-import { day, hour, second } from '../../events/duration.ts';
+import { day, second } from '../../events/duration.ts';
 import { userOf } from '../../events/names.ts';
 import type { Context, Finding } from '../shared/chores/chore.ts';
 import { namespaceRef } from '../shared/kubernetes/objects.ts';
@@ -50,7 +50,7 @@ function hasJustGone(
     listOf(cluster.hold).namespaces.has(scope.namespace) ||
     deletes.some(({ object }) => object.kind === 'Namespace') ||
     [...volumes.values()].some(
-      ({ state, record }) => state !== 'unmanaged' && timeOf(record) > now.getTime() - hour,
+      ({ state, record }) => state !== 'unmanaged' && timeOf(record) > now.getTime() - day,
     )
   );
 }
@@ -62,6 +62,8 @@ function newDelete(
   heard: Delete | undefined,
   context: Context,
 ): Delete | undefined {
+  // Another event may get here first. The one that names the person follows, or else a sweep.
+  if (context.deletes?.every(({ object }) => object.kind !== 'Namespace')) return undefined;
   const at = view.namespace?.metadata.deletionTimestamp ?? heard?.at;
   if (at)
     return known && timeOf({ at }) <= timeOf(known) + slack ? undefined : { at, user: heard?.user };

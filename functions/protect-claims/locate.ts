@@ -4,6 +4,7 @@ import { unheededWishes } from '../shared/chores/check-settings.ts';
 import type { Key } from '../shared/chores/chore.ts';
 import { claimNamespaceOf, namespaceRef, refOf } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
+import { setNamesFor } from '../shared/storage/claim/membership.ts';
 import {
   claimOfChangedVolume,
   locateClaims,
@@ -20,13 +21,19 @@ async function volumesOfDeleted(changes: ObjectChanged[], reader: Reader): Promi
     ({ object, verb, claims }) =>
       object.kind === 'PersistentVolumeClaim' && (verb === 'delete' || claims),
   );
-  const [first] = deleted;
+  // The event of a set's delete names the person, and may come when its claims have gone.
+  const sets = changes.filter(
+    ({ object, deletedBy }) => object.kind === 'StatefulSet' && deletedBy,
+  );
+  const [first] = [...deleted, ...sets];
   if (!first) return [];
   const { namespace } = first.object;
   const names = new Set(deleted.map(({ object }) => object.name));
   const volumes = await reader.list('PersistentVolume', { claimNamespace: namespace, lean: true });
+  const isConcerned = (claim = ''): boolean =>
+    names.has(claim) || sets.some(({ object }) => setNamesFor(claim).includes(object.name ?? ''));
   return volumes.flatMap(({ metadata, spec }) =>
-    names.has(spec?.claimRef?.name) ? volumeKey(namespace, metadata.name) : [],
+    isConcerned(spec?.claimRef?.name) ? volumeKey(namespace, metadata.name) : [],
   );
 }
 

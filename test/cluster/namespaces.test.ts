@@ -386,17 +386,6 @@ test.concurrent(
   },
 );
 
-test.concurrent('a claim that goes with its set names who deleted the set', async () => {
-  const namespace = await world.namespace({ 'protect-claims': 'enabled' });
-  await createSet(namespace, { whenDeleted: 'Delete' });
-  await command(`protect ${namespace} --claims-only`);
-  await world.remove('StatefulSet', namespace, 'db');
-  const findings = () =>
-    world.outcomes(namespace).filter(({ reason }) => reason === 'ClaimDeleted');
-  await eventually(() => expect(findings()).toHaveLength(1));
-  expect(findings()[0].message).toContain('admin deleted its StatefulSet at');
-});
-
 test.concurrent('a namespace that was torn down comes back running, and pages nobody', async () => {
   const namespace = await world.namespace();
   await world.create(secret(namespace, 'db', 'old'));
@@ -530,6 +519,18 @@ describe('the copy', () => {
       ]);
     },
   );
+});
+
+test('a claim that goes with its set names who deleted the set', async () => {
+  const namespace = await world.namespace({ 'protect-claims': 'enabled' });
+  const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+  await claimTools(world).expectDisk(volume, 'Bound/Protected');
+  await world.sweep();
+  await world.remove('StatefulSet', namespace, 'db');
+  const findings = () =>
+    world.outcomes(namespace).filter(({ reason }) => reason === 'ClaimDeleted');
+  await eventually(() => expect(findings()).toHaveLength(1));
+  expect(findings()[0].message).toContain('admin deleted its StatefulSet at');
 });
 
 test('a sweep at rest writes nothing, and lists no namespace by itself', async () => {

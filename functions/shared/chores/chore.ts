@@ -34,7 +34,7 @@ export interface Context {
   confirming?: boolean;
   /** Set if only an edit of the Namespace itself has led to this look, and so no claim has gone. */
   isNamespaceEdit?: boolean;
-  /** The deletes among the events that have led to this look. */
+  /** If changes have led to this look: the deletes among them. */
   deletes?: ObjectChanged[];
   /** In a sweep: its lists, from which to learn what there is without listing the cluster again. */
   overview?: Reader;

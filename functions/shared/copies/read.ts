@@ -100,10 +100,12 @@ async function readContents(
     const isNew = !known.has(uid) && isCopied(object);
     known.add(uid);
     if (!isNew) return;
-    if (isTerminating(object)) return takeDeleted(object);
-    present.add(uid);
-    fingerprint ^= stampOf(object);
-    room.add(entryOf(object));
+    if (isTerminating(object)) takeDeleted(object);
+    else {
+      present.add(uid);
+      fingerprint ^= stampOf(object);
+      room.add(entryOf(object));
+    }
   }
 
   async function readKind(kind: ServedKind): Promise<void> {

@@ -144,8 +144,10 @@ function editsNamespace({ event: { detail } }: Message): boolean {
   return 'verb' in detail && detail.object.kind === 'Namespace' && detail.verb !== 'delete';
 }
 
-function deleteIn({ event: { detail } }: Message): ObjectChanged[] {
-  return 'verb' in detail && (detail.deletedBy ?? detail.verb === 'delete') ? [detail] : [];
+function deletesAmong(messages: Message[]): ObjectChanged[] | undefined {
+  const changes = messages.flatMap(({ event: { detail } }) => ('verb' in detail ? detail : []));
+  if (changes.length === 0) return undefined;
+  return changes.filter(({ deletedBy, verb }) => deletedBy ?? verb === 'delete');
 }
 
 /** Runs a few keys at a time. One that fails costs no other, unless the cluster is unreachable. */
@@ -164,7 +166,7 @@ export async function runJobs(
     const options = {
       askedAt,
       isNamespaceEdit,
-      deletes: job.messages.flatMap(deleteIn),
+      deletes: deletesAmong(job.messages),
       snapshot: job.snapshot,
     };
     // Lets a snapshot be freed once the last of its keys is done.

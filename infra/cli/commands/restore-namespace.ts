@@ -9,11 +9,8 @@ import { Failure } from '../errors.ts';
 import { stageOf, stages } from '../operations/restore/namespace/kinds.ts';
 import { reasonsToLeave, usesFormer } from '../operations/restore/namespace/objects.ts';
 import { hasWork, type Plan } from '../operations/restore/namespace/plan.ts';
-import {
-  carryOutRestore,
-  prepareRestore,
-  type Result,
-} from '../operations/restore/namespace/restore.ts';
+import { carryOutRestore, prepareRestore } from '../operations/restore/namespace/restore.ts';
+import type { Result } from '../operations/restore/namespace/work.ts';
 import type { OutputFlags } from '../options.ts';
 import { plain, print, printJson, progress } from '../terminal.ts';
 

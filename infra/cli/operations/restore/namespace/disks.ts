@@ -5,6 +5,7 @@ import {
   is,
   isTerminating,
   type Claim,
+  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import {
   isInRange,

@@ -1,20 +1,13 @@
-import pMap from 'p-map';
-import type { ActionTaken } from '../../../../../events/bus.ts';
-import type { Reason } from '../../../../../events/reasons/reasons.ts';
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
-import { ApiError, ignoreForbidden } from '../../../../../functions/shared/kubernetes/errors.ts';
+import { ignoreForbidden } from '../../../../../functions/shared/kubernetes/errors.ts';
 import {
   describe,
   is,
   isOwnedBy,
-  isTerminating,
   namespaceRef,
-  type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
-import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../copy.ts';
@@ -24,12 +17,13 @@ import { awaitDeletion, readChoices, restoreChosen } from '../restore.ts';
 import { heldBack } from './disks.ts';
 import { isRbac, keyOf, keyOfObject, mayStartPods, stageOf, stages, type Stage } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
-import { haveSameValue, isFresh } from './objects.ts';
+import { isFresh } from './objects.ts';
 import { parseSelection } from './only.ts';
-import { heldBackWords, isDefaultAccount, planRestore, type Plan } from './plan.ts';
+import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { keepBothValues, swapValue } from './swap.ts';
-import { finishingPatch, isUnfinished, withoutValues, writesIn, type Writes } from './write.ts';
+import { announce, create, finish, forEach, type Result, type Work } from './work.ts';
+import { writesIn } from './write.ts';
 
 // Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
 // running it again finishes one that was cut short.
@@ -44,28 +38,6 @@ export interface NamespaceRequest {
   timeout: number;
   onWait?: (waitsFor: string) => void;
 }
-
-export interface Result {
-  actions: ActionTaken[];
-  /** How many objects and disks have come back. */
-  objects: number;
-  disks: number;
-  /** What the plan did not foresee. */
-  failures: string[];
-}
-
-interface Work {
-  options: SessionOptions;
-  plan: Plan;
-  writes: Writes;
-  result: Result;
-  /** Those that could not be made. */
-  failed: Set<Saved>;
-  /** By key: those that were made in this run. */
-  made: Map<string, Saved>;
-}
-
-const writesAtOnce = 8;
 
 /** Reads all that a restore needs, and changes no object of the namespace. */
 export async function prepareRestore(
@@ -83,122 +55,6 @@ export async function prepareRestore(
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
   const restorable = await readRestorable(options, name);
   return planRestore(source, restorable, { ...request, uids, only: selections });
-}
-
-async function announce(
-  { options, result }: Work,
-  reason: Reason,
-  object: Saved,
-  message: string,
-): Promise<void> {
-  const detail = actionEntry(options, 'protect-objects', {
-    reason,
-    message,
-    write: { verb: 'create', object },
-  });
-  result.actions.push(detail);
-  await options.publish?.([{ 'detail-type': 'Action Taken', detail }]);
-}
-
-/** One that is refused costs no other. */
-async function forEach(
-  work: Work,
-  objects: Saved[],
-  step: (object: Saved) => Promise<unknown>,
-): Promise<void> {
-  async function take(object: Saved): Promise<void> {
-    try {
-      if (!work.options.mustStop?.()) await step(object);
-    } catch (error) {
-      if (!(error instanceof RestoreError) && !(error instanceof ApiError && error.status !== 401))
-        throw error;
-      const live = work.plan.live.get(keyOfObject(object)) ?? object;
-      work.failed.add(object);
-      work.result.failures.push(
-        `${describe(object)} is not restored: ${withoutValues(error, object, live)}`,
-      );
-    }
-  }
-  await pMap(objects, take, { concurrency: writesAtOnce });
-}
-
-/** Kubernetes makes it in every new namespace, without the pull secrets or the cloud role that it had. */
-async function completeAccount(
-  { writes, options, plan }: Work,
-  saved: Saved,
-  live: Saved,
-): Promise<void> {
-  const { metadata, secrets, ...fields } = manifestOf(
-    saved,
-    plan.source.name,
-    options.cluster.now(),
-  );
-  const { labels, annotations } = metadata;
-  const complete = (draft: Saved): void => {
-    Object.assign(draft, { ...fields, ...draft });
-    if (labels) draft.metadata.labels = { ...labels, ...draft.metadata.labels };
-    if (annotations) draft.metadata.annotations = { ...annotations, ...draft.metadata.annotations };
-  };
-  await writes.patch(live, (current) => edit(current, complete)?.patch);
-}
-
-async function create(work: Work, saved: Saved): Promise<void> {
-  const { writes, options, plan, result } = work;
-  const made = await writes.create(manifestOf(saved, plan.source.name, options.cluster.now()));
-  if (!made) {
-    const live = await writes.get(saved);
-    if (!live || isTerminating(live))
-      throw new RestoreError('the old one is still being deleted. Run this again once it is gone.');
-    if (is('Secret', saved) && !haveSameValue(saved, live))
-      throw new RestoreError(
-        'something has just made one with another value. Run this again with --replace.',
-      );
-    work.made.set(keyOfObject(saved), live);
-    if (isDefaultAccount(saved) && isFresh(plan.source)) await completeAccount(work, saved, live);
-    return;
-  }
-  work.made.set(keyOfObject(saved), made);
-  result.objects++;
-  await announce(work, 'ObjectRestored', made, `${describe(made)} is made again.`);
-  if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
-}
-
-/** Kubernetes and kubetender set a claim's other owners themselves, by its set's policy. */
-function ownersToRestore(saved: Saved): OwnerReference[] {
-  const isClaim = is('PersistentVolumeClaim', saved);
-  return (saved.metadata.ownerReferences ?? []).filter(
-    ({ kind }) => !isClaim || !['StatefulSet', 'Pod', 'Namespace'].includes(kind),
-  );
-}
-
-/** `later` if it is still to come back. */
-async function ownerNow(
-  work: Work,
-  owner: OwnerReference,
-): Promise<OwnerReference | 'later' | undefined> {
-  const { plan, made, writes } = work;
-  const key = keyOf(owner, owner.name);
-  const isServed = plan.source.served.byId.has(kindIdOf(owner));
-  const live =
-    made.get(key) ?? (isServed ? await writes.get({ ...owner, metadata: owner }) : undefined);
-  if (live && !isTerminating(live)) return { ...owner, uid: live.metadata.uid };
-  return plan.wanted.some(({ object }) => keyOfObject(object) === key) ? 'later' : undefined;
-}
-
-async function finish(work: Work, saved: Saved): Promise<void> {
-  const key = keyOfObject(saved);
-  const known = work.made.get(key) ?? work.plan.live.get(key);
-  if (known && !isUnfinished(known)) return;
-  const found = await Promise.all(ownersToRestore(saved).map((owner) => ownerNow(work, owner)));
-  if (found.includes('later')) return;
-  const owners = found.filter((owner) => typeof owner === 'object');
-  const live = work.made.get(key) ?? (await work.writes.get(saved));
-  const done =
-    live &&
-    (await work.writes.patch(live, (current) =>
-      isUnfinished(current) ? finishingPatch(current, saved, owners) : undefined,
-    ));
-  if (done) work.made.set(key, done);
 }
 
 async function createNamespace(work: Work, saved: Saved): Promise<void> {
