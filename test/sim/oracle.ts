@@ -178,6 +178,7 @@ export class Oracle {
   private onNamespaceGone(name: string) {
     // The count of the last hour's removals goes with kubetender's namespace.
     if (name === 'kubetender') this.removals = [];
+    this.promises.onNamespaceGone(name);
     this.afterAction();
   }
 
@@ -289,7 +290,10 @@ export class Oracle {
     const isSetToDelete = policyOf(before) === 'Retain' && policyOf(after) === 'Delete';
     if (isSetToDelete && actor.lookedAt !== undefined && after.status.phase === 'Released')
       this.onPurge(disk, after, actor);
-    if (policyOf(after) === 'Retain') disk.isPurged = false;
+    if (policyOf(after) !== 'Retain') return;
+    disk.isPurged = false;
+    // A claim that goes just as `uninstall` removes the policy is quarantined without it.
+    disk.isUnguarded ||= actor.name === 'uninstall' && this.world.api.all(Binding).length === 0;
   }
 
   private onPurge(disk: Disk, volume, actor: Actor) {

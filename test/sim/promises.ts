@@ -58,6 +58,8 @@ export class Promises {
   private early = new Map<string, Partial<Disk>>();
   /** The namespaces in which an annotation has ever given a window. */
   withOwnWindows = new Set<string>();
+  /** The configuration's defaults at the last look at the whole cluster. */
+  private seenDefaults = {};
   private world: World;
 
   constructor(world: World) {
@@ -151,6 +153,7 @@ export class Promises {
 
   /** kubetender has seen all of one namespace, or of the cluster, as it is now. */
   afterLook(namespace?: string) {
+    if (!namespace) this.seenDefaults = this.world.defaults;
     for (const [name, terms] of this.atBirth)
       if ((namespace ?? name) === name) tighten(terms, askedOf(momentOf(this.world, name)));
     for (const disk of this.within(namespace)) {
@@ -209,6 +212,13 @@ export class Promises {
       disk.terms.window = { value: 0 };
       Object.assign(disk, { pausedUntil: undefined, isSeenPaused: false });
     }
+  }
+
+  /** A new namespace of its name is owed only what a sweep has made of the defaults. */
+  onNamespaceGone(name: string) {
+    const terms = this.atBirth.get(name);
+    const moment = { ...momentOf(this.world, name), defaults: this.seenDefaults };
+    if (terms) this.atBirth.set(name, limited(terms, askedOf(moment)));
   }
 
   onPolicyRemoved() {
