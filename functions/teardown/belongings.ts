@@ -9,6 +9,7 @@ import {
 import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
 import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
+import { isMarkedKeep } from '../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { listOf } from '../shared/storage/hold/read.ts';
@@ -63,6 +64,13 @@ export function protectAll(workload: Workload, claims: ClaimFacts[], context: Co
   return claims.flatMap((facts) =>
     protectiveIn(protectionStep({ ...facts, takenWith: refOf(workload) }, undefined, context)),
   );
+}
+
+/** A `keep` on a set goes with the set, so the volumes of the claims that stay must have it on record. */
+export function recordKeep(claims: ClaimFacts[], context: Context): Action[] {
+  return claims
+    .filter((facts) => isMarkedKeep(facts, context))
+    .flatMap((facts) => protectiveIn(protectionStep(facts, undefined, context)));
 }
 
 /** The command puts the hold in force itself. The chore may not, and waits for `protect-claims`. */

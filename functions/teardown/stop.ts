@@ -12,7 +12,7 @@ import { edit } from '../shared/kubernetes/writes.ts';
 import { capSlot } from '../shared/storage/cap.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
-import { secure, stakeOf } from './belongings.ts';
+import { recordKeep, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
 import { claimsOf, goesWithSet, holdClaims, obstaclesToHolding } from './claims.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
@@ -157,7 +157,8 @@ export function bringDown(
   const preparing =
     begin(workload, view, record) ??
     guardClaims(workload, view, stop, context) ??
-    secure(workload, claims, stop.by, context);
+    secure(workload, claims, stop.by, context) ??
+    take(recordKeep(stop.by === 'namespace' ? [] : claimsOf(workload, view), context));
   if (preparing) return preparing;
   if (stop.phase !== 'preparing')
     return isBraked(workload)

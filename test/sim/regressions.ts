@@ -85,6 +85,13 @@ export const regressions: Record<string, History> = {
     createSet(1),
     ['delete namespace', {}, 'unseen'],
   ]),
+  'a set that is marked keep is torn down with nothing installed, and then its namespace': script([
+    createSet(1, { whenDeleted: 'Delete' }),
+    ['uninstall'],
+    set('keep', 'enabled', 'set'),
+    ['tear down', { kind: 'StatefulSet' }],
+    ['tear down', { kind: 'Namespace' }],
+  ]),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,
