@@ -206,9 +206,16 @@ export class Oracle {
     if (!before) this.afterAction();
     else if (isLive(after) && after.status.phase !== before.status.phase) this.onBound(after);
     else if (isLive(before) && !isLive(after)) this.onRemoval(before, actor);
+    else if (isLive(after)) this.onEdit(after, actor);
+  }
+
+  private onEdit(claim, { name }: Actor) {
+    const { namespace, ownerReferences } = claim.metadata;
     // A release also reaches a claim that was restored while it ran.
-    else if (actor.name === 'release' || actor.name === 'uninstall')
-      this.onRelease(before.metadata.namespace);
+    if (name === 'release' || name === 'uninstall') this.onRelease(namespace);
+    // A teardown that leaves a claim without an owner does not take it along after all.
+    const disk = name === 'teardown' && !ownerReferences && this.diskOf(claim);
+    if (disk && disk.takenBy === 'garbageCollector') disk.takenBy = undefined;
   }
 
   private onBound(claim) {
