@@ -25,6 +25,7 @@ import {
   sourcesOf,
   type Source,
 } from '../shared/settings/effective.ts';
+import { markOf } from '../shared/storage/claim/records.ts';
 import { holdName } from '../shared/storage/hold/policy.ts';
 import { holdRules } from '../shared/storage/hold/read.ts';
 import {
@@ -84,6 +85,8 @@ function decide(view: View, context: Context): Decision {
   return { ...decision, findings: distinct(findings), notices: [...news, ...notices], remember };
 }
 
+const isMarked = (claim: KubeObject): boolean => markOf(claim) !== undefined;
+
 const noSources: Source[] = [];
 
 /** What a claim or a set inherits brings its namespace into the sweep by itself. */
@@ -129,7 +132,7 @@ export const protectClaims: Chore<View> = {
     const isConcerned =
       terms.protectedBy !== undefined ||
       unreadable.length + unheededWishes(object).length > 0 ||
-      (object.kind === 'PersistentVolumeClaim' && isTerminating(object));
+      (object.kind === 'PersistentVolumeClaim' && (isTerminating(object) || isMarked(object)));
     return isConcerned ? namespaceRef(namespaceOf(refOf(object))) : undefined;
   },
   read,

@@ -67,7 +67,7 @@ export const blockerCases: Record<string, History> = {
     set('paused', 'enabled', 'set'),
     ['collect', { ordinal: 1 }],
   ]),
-  flawed: wanted(['delete volume', { ordinal: 1 }]),
+  flawed: { ...wanted(['delete volume', { ordinal: 1 }]), grace: '1h' },
   unknown: script([
     createSet(2, { whenDeleted: 'Delete' }),
     ['tear down', { kind: 'StatefulSet', refused: 'PersistentVolume' }, 'alone'],

@@ -106,6 +106,7 @@ export class Oracle {
     const { name, annotations } = claim.metadata;
     if (!annotations?.['state.kubetender.io/orphaned']?.match(/scaled-down|set-deleted|unused/))
       return;
+    if (!this.promises.hasPolicy) this.fail('hold', `${name} is marked, and there is no policy`);
     const real = now.api.get('StatefulSet', now.namespace, setName);
     const volume = now.api.get(PV, '', claim.spec.volumeName);
     const pasts = wishes.setsOf(now, claim);
@@ -241,8 +242,6 @@ export class Oracle {
     if (!isOurs && !disk.isBeyondKubernetes) return this.onOthersRemoval(disk, actor);
 
     this.seen.removals++;
-    // The first quarantine in a cluster is what makes protect-claims create the policy.
-    disk.isUnguarded ||= actor.name === 'collect-claims' && !this.promises.hasPolicy;
     if (isOurs) this.promises.beforeOwnRemoval(disk, claim, this.since(actor.lookedAt));
     else disk.terms.window.value ||= hour;
     const why = isOurs ? `${actor.name} deleted its claim` : 'Kubernetes alone keeps its claim';
@@ -299,8 +298,14 @@ export class Oracle {
       this.onPurge(disk, after, actor);
     if (policyOf(after) !== 'Retain') return;
     disk.isPurged = false;
-    // A claim that goes just as `uninstall` removes the policy is quarantined without it.
-    disk.isUnguarded ||= actor.name === 'uninstall' && this.world.api.all(Binding).length === 0;
+    if (before.metadata.labels !== after.metadata.labels)
+      disk.isUnguarded ||= this.isBeforePolicy(actor);
+  }
+
+  /** Whether a quarantine may lack the policy: just as it is removed, or before it is first made. */
+  private isBeforePolicy({ name }: Actor) {
+    if (name === 'uninstall') return this.world.api.all(Binding).length === 0;
+    return name.startsWith('collect') && !this.promises.hasPolicy;
   }
 
   private onPurge(disk: Disk, volume, actor: Actor) {

@@ -92,6 +92,16 @@ export const regressions: Record<string, History> = {
     ['tear down', { kind: 'StatefulSet' }],
     ['tear down', { kind: 'Namespace' }],
   ]),
+  "a cluster's first quarantine is set to Retain as it begins": script(
+    [
+      createSet(2),
+      collect,
+      scale(1),
+      wait('8d', { writes: 1, turns: 0 }),
+      ['retain volume', { ordinal: 1 }],
+    ],
+    { grace: '1h' },
+  ),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,

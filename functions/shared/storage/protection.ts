@@ -8,6 +8,7 @@ import { annotationsOf } from '../settings/effective.ts';
 import { slotToPurge } from './cap.ts';
 import { protectionFindings } from './claim/findings.ts';
 import { isScaledAway } from './claim/membership.ts';
+import { markOf } from './claim/records.ts';
 import { termsOf } from './claim/terms.ts';
 import { hasOldRelease } from './earlier-releases.ts';
 import { type Disk, ownVolumeOf, type VolumeFacts } from './facts.ts';
@@ -111,7 +112,11 @@ function needOfHold({ claims, volumes }: Disks, listed: Terms | undefined, conte
   const all = [...claims.values()];
   if (listed ?? all.some((facts) => termsOf(facts, context).protectedBy)) return 'required';
   const known = [...all, ...volumes.values()].flatMap(({ volume }) => ifKnown(volume) ?? []);
-  return known.some((volume) => hasLabel(volume, quarantineLabel)) ? 'wanted' : 'none';
+  // A marked claim is about to be quarantined, and its Retain must be guarded from the first moment.
+  const isWanted =
+    known.some((volume) => hasLabel(volume, quarantineLabel)) ||
+    all.some(({ claim }) => markOf(claim));
+  return isWanted ? 'wanted' : 'none';
 }
 
 function listStep(
