@@ -102,6 +102,13 @@ export const regressions: Record<string, History> = {
     ],
     { grace: '1h' },
   ),
+  "a namespace's window is shortened while an unseen volume is held": script([
+    set('protect-claims', 'enabled'),
+    ['create set', { replicas: 2, whenDeleted: 'Delete', whenScaled: 'Delete' }, 'unseen'],
+    ['scale', { replicas: 1 }, 'unseen'],
+    ['undo-window', { on: 'namespace', value: '1h' }, 'unseen'],
+    wait('10s'),
+  ]),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,

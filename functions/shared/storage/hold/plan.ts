@@ -5,7 +5,7 @@ import { isTerminating, type KubeObject } from '../../kubernetes/objects.ts';
 import { copyOf } from '../../kubernetes/writes.ts';
 import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effective.ts';
 import type { ClusterFacts } from '../facts.ts';
-import { askedBy, nextTerms, termsIn, type Terms } from '../terms.ts';
+import { askedBy, nextTerms, strongerOf, termsIn, type Terms } from '../terms.ts';
 import { coverageOf, globCoverageOf, globKeyOf, type HoldList } from './list.ts';
 import { listOf } from './read.ts';
 
@@ -62,7 +62,16 @@ function withoutCoverage(
   return { ...covering, ending: { at: now.toISOString(), what: ['protect-claims'] } };
 }
 
-/** The list with what these namespaces ask for. Only a look at all of a namespace's volumes `mayDrop` it. One that `isReleased` gets no notice. */
+/** A held volume whose claim went unseen has its terms only here, so they last until it is quarantined. */
+function noWeakerThan(covering: Terms | undefined, terms: Terms | undefined): Terms | undefined {
+  if (!covering || !terms) return terms;
+  const isWeaker = terms.undoWindow < covering.undoWindow || (!!covering.keptBy && !terms.keptBy);
+  return isWeaker
+    ? { ...strongerOf(terms, covering), ending: terms.ending ?? covering.ending }
+    : terms;
+}
+
+/** The list with what these namespaces ask for. Only a look at all of a namespace's volumes `mayDrop` it, or weaken its terms. One that `isReleased` gets no notice. */
 export function withNamespaces(
   list: HoldList,
   namespaces: [name: string, namespace: KubeObject | undefined][],
@@ -75,7 +84,8 @@ export function withNamespaces(
 ): HoldList {
   const cluster = { hold: { list, isCurrent: true, isBound: true }, isPaused };
   const changes = namespaces.flatMap(([name, namespace]) => {
-    const terms = isReleased ? undefined : termsOfNamespace(name, namespace, cluster, context);
+    const due = isReleased ? undefined : termsOfNamespace(name, namespace, cluster, context);
+    const terms = mayDrop ? due : noWeakerThan(coverageOf(list, name), due);
     const own = isSame(terms, globCoverageOf(list, name)) ? undefined : terms;
     const entry = terms ? own : withoutCoverage(list, name, !!namespace, context.now, mayDrop);
     const before = entryOf(list, name);
