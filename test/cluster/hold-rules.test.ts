@@ -158,6 +158,16 @@ describe('the policy', () => {
     await expectDestroyed(volume);
   });
 
+  test.concurrent("guards a user's Retain that is released, before its quarantine", async () => {
+    const { namespace, volume } = await protectedClaim();
+    const { apiVersion, kind, spec } = await world.get(PV, '', volume);
+    await patchVolume(volume, reclaimBy('Retain'));
+    await deleteClaim(namespace);
+    await expectVolume(volume, 'Released/Retain');
+    const old = JSON.stringify({ apiVersion, kind, metadata: { name: volume }, spec });
+    await expect(world.kubectl(['apply', '-f', '-'], old)).rejects.toThrow(/kubetender-hold/);
+  });
+
   test.concurrent('lets a volume be restored by hand', async () => {
     const { namespace, volume } = await quarantined();
     await patchVolume(volume, { spec: { claimRef: { uid: null, resourceVersion: null } } });

@@ -109,6 +109,13 @@ export const regressions: Record<string, History> = {
     ['undo-window', { on: 'namespace', value: '1h' }, 'unseen'],
     wait('10s'),
   ]),
+  "an old manifest is applied to a user's Retain before its quarantine": script([
+    createSet(2),
+    set('protect-claims', 'enabled'),
+    ['retain volume', { ordinal: 1 }],
+    ['delete namespace', {}, 'unseen'],
+    ['apply old volume', { ordinal: 1 }],
+  ]),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,
