@@ -57,7 +57,7 @@ describe('as a Deployment', () => {
     metricsAt = `127.0.0.1:${await freePort()}`;
     served = await install();
     await eventually(() => expect(served.output.stderr).toContain('from watches'));
-    await tools.expectVolume(volume, 'Bound/Retain');
+    await tools.expectDisk(volume, 'Bound/Protected');
     await world.ready('Deployment', 'kubetender', 'kubetender');
     expect((await fetch(`http://${metricsAt}/healthz`)).status).toBe(200);
   });
@@ -91,16 +91,16 @@ describe('as a Deployment', () => {
     await eventually(() => expect(served.output.stdout).toContain('InvalidSetting'));
     expect(Number(await changes())).toBe(before + 2);
 
-    await tools.expectVolume(await tools.createClaim('shop', 'new'), 'Bound/Retain');
+    await tools.expectDisk(await tools.createClaim('shop', 'new'), 'Bound/Protected');
     await sandbox.disks.write({ namespace: 'shop', name: 'data' }, 'orders.txt', '42');
     await world.remove(PVC, 'shop', 'data');
     await eventually(() => expect(served.output.stdout).toContain('ClaimDeleted'));
     expect(await tools.volume(volume)).toBe('Released/Retain');
     expect(await metrics()).toContain(
-      'kubetender_actions_total{chore="collect-claims",reason="VolumeProtected"} 2',
+      'kubetender_actions_total{chore="protect-claims",reason="VolumeProtected"} 2',
     );
     expect(readFileSync(sandbox.auditLog, 'utf8')).toContain(
-      '"impersonatedUser":{"username":"kubetender:collect-claims"',
+      '"impersonatedUser":{"username":"kubetender:protect-claims"',
     );
   });
 
@@ -112,8 +112,8 @@ describe('as a Deployment', () => {
     // A restarted API server no longer has the changes from before its start.
     await sandbox.restartApiServer();
     served.child.kill('SIGCONT');
-    await tools.expectVolume(missed, 'Bound/Retain');
-    await tools.expectVolume(await tools.createClaim('shop', 'later'), 'Bound/Retain');
+    await tools.expectDisk(missed, 'Bound/Protected');
+    await tools.expectDisk(await tools.createClaim('shop', 'later'), 'Bound/Protected');
   });
 
   describe('uninstall', () => {
@@ -163,6 +163,7 @@ describe('as a Deployment', () => {
       const listed = await cli('uninstall', '--purge', '-o', 'json');
       expect(partsIn(listed)).toEqual([
         'installation',
+        'hold',
         'workload',
         'claim',
         'protected',
@@ -258,12 +259,12 @@ describe('as a Deployment', () => {
 test('as a CronJob it sweeps and exits, and uninstall then takes the namespace too', async () => {
   await world.remove(PVC, 'kubetender', 'theirs');
   const volume = await tools.bound('shop', 'new');
-  expect(await tools.volume(volume)).toBe('Bound/Delete');
+  await tools.expectDisk(volume, 'Bound/Delete');
   expect(await (await install('--schedule', '0 0 29 2 *')).done).toMatchObject({ code: 0 });
-  expect(await tools.volume(volume)).toBe('Bound/Retain');
+  await tools.expectDisk(volume, 'Bound/Protected');
 
   await world.ready('Deployment', 'apps', 'web');
   expect(await cli('uninstall', '--yes')).toMatchObject({ code: 0 });
   expect((await world.get('Namespace', '', 'kubetender'))?.status.phase).not.toBe('Active');
-  expect(await tools.volume(volume)).toBe('Bound/Delete');
+  await tools.expectDisk(volume, 'Bound/Delete');
 });

@@ -165,13 +165,6 @@ describe('with Helm', () => {
   });
 
   test('a hold that is lost makes it unready and fails doctor, until it is back', async () => {
-    const binding = await world.kubectl([
-      'get',
-      'validatingadmissionpolicybinding',
-      'kubetender-installed-hold',
-      '-o',
-      'json',
-    ]);
     await world.kubectl([
       'delete',
       'validatingadmissionpolicybinding',
@@ -186,7 +179,7 @@ describe('with Helm', () => {
     );
     expect(await metric('unprotected_claims')).toBe(1);
     expect(await doctor('--dry-run')).toMatchObject({ code: 1, hold: { state: 'failed' } });
-    await world.kubectl(['create', '-f', '-'], binding.replace(/"resourceVersion": "\d+",/, ''));
+    await helm(['upgrade', ...chart]);
     await expectHealthy();
   });
 

@@ -5,6 +5,7 @@ import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { diskKnobs } from '../../infra/sandbox/driver.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
+import { commands } from '../sim/product.ts';
 import { claimTools } from '../support/claims.ts';
 import { run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
@@ -163,7 +164,9 @@ test.concurrent(
     async function attempt(cluster) {
       const surroundings = { config, now: () => new Date(), connect: () => ({ cluster }) };
       if (!(await scene.journal()))
-        expect(await resizeSet(await scene.get(), '2Gi', surroundings)).toBeUndefined();
+        expect(
+          await commands.resize({ set: await scene.get(), size: '2Gi' }, surroundings),
+        ).toBeUndefined();
       expect(await scene.work({ cluster })).toEqual(
         expect.objectContaining({ ending: 'closed', findings: [] }),
       );
@@ -195,7 +198,7 @@ test.concurrent('the command finishes or rolls back a resize whose set is gone',
     [['--abort'], '1Gi'],
     [[], '2Gi'],
   ]) {
-    await resizeSet(await scene.ready(), '2Gi', surroundings);
+    await commands.resize({ set: await scene.ready(), size: '2Gi' }, surroundings);
     await scene.workUpTo('create');
     await giveUpLease(world.admin, scene.key, 'test');
     expect(await scene.resize(...words)).toEqual(

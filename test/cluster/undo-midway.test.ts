@@ -5,7 +5,7 @@ import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { giveUpLease } from '../../infra/cli/operations/relabel/run.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
-import { resizeSet } from '../sim/product.ts';
+import { commands } from '../sim/product.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { relabelScene } from '../support/relabel.ts';
@@ -182,11 +182,14 @@ describe('while a resize has the set deleted', () => {
     await gone('Pod', namespace, 'web-1');
     await collect(namespace);
     const connect = () => ({ cluster: world.admin });
-    await resizeSet(await scene.ready(), '2Gi', {
-      config: world.config,
-      now: () => new Date(),
-      connect,
-    });
+    await commands.resize(
+      { set: await scene.ready(), size: '2Gi' },
+      {
+        config: world.config,
+        now: () => new Date(),
+        connect,
+      },
+    );
     await scene.workUpTo('create');
     await giveUpLease(world.admin, scene.key, 'test');
     await gone('StatefulSet', namespace, 'web');
