@@ -207,17 +207,16 @@ describe('while a resize has the set deleted', () => {
   });
 
   test.concurrent(
-    'collect and --release refuse, and the resumed command names its policy',
+    'collect and --release refuse, and the resumed command keeps its policy',
     async () => {
-      const { namespace, volume } = await interrupted({ keep: 'enabled' });
+      const { namespace, volume } = await interrupted({ grace: '30d' });
       await expectRefusal(['collect', 'pvc/data-web-1', '-n', namespace], 'resized');
       await expectRefusal(['claims', '--release', '-n', namespace], 'resized');
       expect((await tools.owners(namespace))['data-web-1']).toContain('Namespace');
 
-      expect(await world.cli(['resize', 'sts/web', '-n', namespace])).toMatchObject({
-        code: 0,
-        stderr: expect.stringContaining('whenDeleted=Delete'),
-      });
+      expect(await world.cli(['resize', 'sts/web', '-n', namespace])).toMatchObject({ code: 0 });
+      const { spec } = await world.get('StatefulSet', namespace, 'web');
+      expect(spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe('Delete');
       expect(await phaseOf(volume)).toBe('Bound/Delete');
     },
   );

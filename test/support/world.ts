@@ -28,6 +28,9 @@ export function worldOf(attached: () => Attached) {
     events: [] as BusEvent[],
     /** What the functions logged as errors. */
     errors: [] as object[],
+    get admin() {
+      return attached().sandbox.admin;
+    },
 
     create: (object) => attached().sandbox.admin.write({ verb: 'create', object }),
     /** What admission makes of a new object, which is not stored. */
@@ -183,7 +186,7 @@ export async function startWorld(options: AttachedOptions = {}) {
       );
     },
   });
-  return Object.assign(world, attached, { admin: attached.sandbox.admin });
+  return Object.assign(world, attached);
 }
 
 /** One world for a whole test file. `cli` runs the real bin against it, as the administrator. */
