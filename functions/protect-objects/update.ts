@@ -77,41 +77,57 @@ function updateTo(copy: Copy, job: Job): Update {
   return parts.length > 0 ? { is: 'changed', parts, objects: entries.length } : { is: 'unchanged' };
 }
 
-/** `undefined` stands for no copy, and `null` for one that has just been replaced. */
-async function loadEarlier({ cluster, stored }: Job): Promise<Copy | undefined | null> {
-  return stored?.current && ((await load(cluster, stored.current)) ?? null);
+/** A copy that is loaded has just been replaced, or the namespace is being emptied. */
+class Overtaken extends Error {}
+
+/** Objects that are `present` have been read afresh, and would only take memory. */
+async function loadEarlier(
+  { cluster, stored }: Job,
+  present?: Set<string>,
+): Promise<Copy | undefined> {
+  const copy = stored?.current && (await load(cluster, stored.current, present));
+  if (stored?.current && !copy) throw new Overtaken();
+  return copy;
 }
 
 async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
   const { cluster, stored, context } = job;
   const header = stored?.current?.header;
+  if (header && isForThisRun(header, context)) return { is: 'unchanged' };
   const { copies, undoWindow, endsAt } = termsOf(moment.namespace, header, context);
-  if (header ? isForThisRun(header, context) : !copies) return { is: 'unchanged' };
-  const earlier = await loadEarlier(job);
-  if (earlier === null) return { is: 'overtaken' };
-  if (earlier && !copies)
+  if (!copies) {
+    const earlier = await loadEarlier(job);
+    if (!earlier) return { is: 'unchanged' };
     return updateTo(onlyDeleted({ ...earlier, summary: { ...earlier.summary, undoWindow } }), job);
+  }
 
   // What was made and deleted between two sweeps is looked for when a delete is heard of.
   const options = await optionsFor(job, !context.overview && !context.isNamespaceEdit);
   const contents = await readPresent(cluster, moment, options);
-  if (!contents) return { is: 'overtaken' };
-  const copy = withContents(earlier, contents, { ...options, undoWindow });
+  if (!contents) throw new Overtaken();
+  const copy = withContents(await loadEarlier(job, contents.present), contents, {
+    ...options,
+    undoWindow,
+  });
   return updateTo({ ...copy, summary: { ...copy.summary, endsAt } }, job);
 }
 
-/** The copy as of the moment before the delete, if that can be read and the namespace then asked for one. */
-async function lastCopy(job: Job, earlier: Copy | undefined): Promise<Copy | undefined> {
+/** The copy as of the moment before the delete or, if that cannot be read, as it is. */
+async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | undefined> {
   const { cluster, facts, uid, context } = job;
-  const search = { isWanted: (one: string) => one === uid, since: earlier?.summary.revision };
+  const search = { isWanted: (one: string) => one === uid, since: header?.revision };
   const moment = await momentBeforeDelete(cluster, facts.name, facts.now, search);
-  const terms = moment && termsOf(moment.namespace, earlier?.summary, context);
-  if (!moment || !terms) return undefined;
-  if (!terms.copies) return earlier && onlyDeleted(earlier);
+  if (!moment) return loadEarlier(job);
+  const { copies, undoWindow } = termsOf(moment.namespace, header, context);
+  if (!copies) return loadEarlier(job).then((earlier) => earlier && onlyDeleted(earlier));
   const options = await optionsFor(job, true);
   const contents = await readPast(cluster, moment, options);
-  const copy = contents && withContents(earlier, contents, { ...options, ...terms });
-  return copy && { ...copy, summary: { ...copy.summary, isExact: true } };
+  if (!contents) return loadEarlier(job);
+  const copy = withContents(await loadEarlier(job, contents.present), contents, {
+    ...options,
+    undoWindow,
+  });
+  return { ...copy, summary: { ...copy.summary, isExact: true } };
 }
 
 async function onceDeleted(job: Job): Promise<Update> {
@@ -119,23 +135,30 @@ async function onceDeleted(job: Job): Promise<Update> {
   const header = stored?.current?.header;
   if (header?.deletedAt)
     return { is: hasAnyExpired(header, facts, context) ? 'ended' : 'unchanged' };
-  const earlier = await loadEarlier(job);
-  if (earlier === null) return { is: 'overtaken' };
-  const copy = (await lastCopy(job, earlier)) ?? earlier;
+  const copy = await lastCopy(job, header);
   if (!copy) return { is: 'unchanged' };
   const summary = { ...copy.summary, deletedAt: timeOf(job), endsAt: undefined };
   return updateTo({ ...copy, summary }, job);
+}
+
+async function update(job: Job): Promise<Update> {
+  const { now } = job.facts;
+  try {
+    return await (isAlive(now, job.uid) ? whileAlive(job, now) : onceDeleted(job));
+  } catch (error) {
+    if (!(error instanceof Overtaken)) throw error;
+    return { is: 'overtaken' };
+  }
 }
 
 let turn: Promise<unknown> = Promise.resolve();
 
 /** One at a time in a process, for a large namespace takes much of a function's memory. */
 export function updateCopy(job: Job): Promise<Update> {
-  const { now } = job.facts;
-  const update = turn.then(() => (isAlive(now, job.uid) ? whileAlive(job, now) : onceDeleted(job)));
-  turn = update.then(
+  const result = turn.then(() => update(job));
+  turn = result.then(
     () => undefined,
     () => undefined,
   );
-  return update;
+  return result;
 }

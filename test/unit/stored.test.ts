@@ -1,8 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
 import { day } from '../../events/duration.ts';
 import { readMemory } from '../../functions/pin-images/memory.ts';
 import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
+import { headerRecord, shelfOf, unpack } from '../../functions/shared/copies/store.ts';
 import { pinsRecord } from '../../functions/shared/pins/record.ts';
 import { parseLedger } from '../../functions/shared/runtime/ledger.ts';
 import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
@@ -11,6 +13,7 @@ import { parseMemory } from '../../functions/shared/storage/memory.ts';
 import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { suspendedRecord } from '../../functions/teardown/brakes.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
+import { restoredFrom } from '../../infra/cli/operations/restore/namespace/source.ts';
 import { readInstallation } from '../../infra/cluster/installation.ts';
 
 // Each file holds what one release wrote to a sandbox. Never change one: clusters still hold the like.
@@ -26,6 +29,8 @@ const records = [
   placedRecord,
   teardownRecord,
   suspendedRecord,
+  headerRecord,
+  restoredFrom,
 ];
 
 const annotations = files.flatMap(({ file, annotations }) =>
@@ -106,5 +111,41 @@ test("0.3.0: the hold's list opens whole", () => {
   expect(rest).toMatchObject({
     globs: [{ glob: 'prod-*', terms: { undoWindow: 30 * day } }],
     exemptClasses: { scratch: expect.any(String) },
+  });
+});
+
+describe("0.3.0: a namespace's copy", () => {
+  const { secrets } = files.find(({ file }) => file === '0.3.0-copy.json');
+  const [{ current }] = shelfOf(secrets).byUid.values();
+  const open = (change = (text) => text) =>
+    unpack(
+      current.header,
+      new Map(
+        secrets.map(({ metadata, data }) => [
+          metadata.name,
+          Buffer.from(change(data.part), 'base64'),
+        ]),
+      ),
+    );
+
+  test('opens whole', () => {
+    const { summary, ...body } = open();
+    const bytes = Buffer.concat(secrets.map(({ data }) => Buffer.from(data.part, 'base64')));
+    const [head, ...entries] = gunzipSync(bytes)
+      .toString()
+      .trimEnd()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    expect(body).toEqual({ ...head, entries });
+    expect(summary).toMatchObject({ namespace: 'shop', isExact: true });
+    const named = (name) => body.entries.find(({ object }) => object.metadata.name === name);
+    expect([named('rotated'), named('orders')]).toMatchObject([
+      { object: { data: { password: btoa('earlier') } }, deletedAt: expect.any(String) },
+      { object: { kind: 'Database', spec: { size: 3 } } },
+    ]);
+  });
+
+  test('does not open if it is cut short', () => {
+    expect(() => open((text) => text.slice(0, -20))).toThrow('is damaged');
   });
 });

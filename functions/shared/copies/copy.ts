@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { entryOf, entrySchema, savedSchema, type Entry } from './entry.ts';
+import { entryOf, savedSchema, type Entry } from './entry.ts';
 import { withoutOldRevisions } from './helm.ts';
 import { isAmong } from './kinds.ts';
 import type { Contents } from './read.ts';
@@ -32,15 +32,15 @@ export const summarySchema = z.object({
   omitted: z.array(z.string()),
 });
 
-export const bodySchema = z.object({
+/** The first line of a stored copy. Each further one is an entry. */
+export const headSchema = z.object({
   namespace: savedSchema,
-  entries: z.array(entrySchema),
   /** The UIDs of Secrets that a restore has swapped out. They come back only by their UID. */
   setAside: z.array(z.string()),
 });
 
 export type Summary = z.infer<typeof summarySchema>;
-export type Copy = z.infer<typeof bodySchema> & { summary: Summary };
+export type Copy = z.infer<typeof headSchema> & { summary: Summary; entries: Entry[] };
 
 /** An object that has gone stays, as it was last seen. Of a kind that was not read, nothing has gone. */
 function mergedEntries(earlier: Entry[], contents: Contents, at: string): Entry[] {

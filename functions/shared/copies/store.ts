@@ -5,15 +5,16 @@ import { kinds } from '../../../events/kinds.ts';
 import { homeNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
-import { tryJson, valueAt } from '../kubernetes/json.ts';
+import { valueAt } from '../kubernetes/json.ts';
 import type { KubeObject, LabelSelector, Manifest } from '../kubernetes/objects.ts';
 import { readList } from '../kubernetes/paging.ts';
 import { pathOf } from '../kubernetes/paths.ts';
 import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { bodySchema, summarySchema, type Copy } from './copy.ts';
-import { copyLabel } from './entry.ts';
+import { headSchema, summarySchema, type Copy } from './copy.ts';
+import { copyLabel, entrySchema } from './entry.ts';
+import { mebibyte } from './room.ts';
 
-// A copy is gzipped JSON, cut into immutable Secrets in the namespace `kubetender`. Each change is a
+// A copy is gzipped JSON Lines, cut into immutable Secrets in the namespace `kubetender`. Each change is a
 // new generation of them, which counts once all its parts exist. Only then is the one before deleted.
 
 export const copyPrefix = 'copy-';
@@ -27,7 +28,7 @@ const partSize = 768 * 1024;
 const headerSchema = summarySchema.extend({
   sequence: z.int().min(1),
   parts: z.int().min(1),
-  /** Of the JSON. */
+  /** Of the text. */
   hash: z.string(),
   size: z.number(),
   objects: z.number(),
@@ -104,7 +105,6 @@ export function partsOf({ current, unfinished, superseded }: Stored): KubeObject
 }
 
 const generationOf = ({ uid, sequence }: Header): string => `${uid}-${sequence}`;
-const hashOf = (json: string | Buffer): string => createHash('sha256').update(json).digest('hex');
 
 function nameOf(header: Header, index: number): string {
   return `${copyPrefix}${header.namespace}-${generationOf(header)}-${index}`;
@@ -114,15 +114,35 @@ export class DamagedCopy extends Error {
   override name = 'DamagedCopy';
 }
 
-/** Never says what it found, which may be a password. */
-export function unpack(header: Header, data: Map<string, unknown>): Copy {
+function* linesOf(text: Buffer): Generator {
+  for (let start = 0, end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', start)) {
+    yield JSON.parse(text.toString('utf8', start, end));
+    start = end + 1;
+  }
+}
+
+/** `except` has UIDs to skip. It never says what it found, which may be a password. */
+export function unpack(header: Header, data: Map<string, Buffer>, except?: Set<string>): Copy {
   try {
-    const pieces = Array.from({ length: header.parts }, (_, index) =>
-      Buffer.from(String(data.get(nameOf(header, index))), 'base64'),
+    const pieces = Array.from(
+      { length: header.parts },
+      (_, index) => data.get(nameOf(header, index)) ?? Buffer.of(),
     );
-    const json = gunzipSync(Buffer.concat(pieces));
-    if (hashOf(json) !== header.hash) throw new Error('Another hash');
-    return { ...bodySchema.parse(tryJson(json.toString())), summary: summarySchema.parse(header) };
+    // With room for all of it, zlib needs no second buffer.
+    const text = gunzipSync(Buffer.concat(pieces), { chunkSize: header.size + 64 });
+    if (createHash('sha256').update(text).digest('hex') !== header.hash)
+      throw new Error('Another hash');
+    const lines = linesOf(text);
+    const copy: Copy = {
+      ...headSchema.parse(lines.next().value),
+      entries: [],
+      summary: summarySchema.parse(header),
+    };
+    for (const line of lines) {
+      const entry = entrySchema.parse(line);
+      if (!except?.has(entry.object.metadata.uid)) copy.entries.push(entry);
+    }
+    return copy;
   } catch {
     throw new DamagedCopy(
       `The copy of the namespace ${header.namespace} in Secret ${homeNamespace}/${nameOf(header, 0)} is damaged`,
@@ -131,15 +151,40 @@ export function unpack(header: Header, data: Map<string, unknown>): Copy {
 }
 
 /** Undefined if a later generation has replaced it meanwhile. */
-export async function load(cluster: Cluster, { header }: Generation): Promise<Copy | undefined> {
+export async function load(
+  cluster: Cluster,
+  { header }: Generation,
+  except?: Set<string>,
+): Promise<Copy | undefined> {
   const data = await readList((request) => cluster.request(request), {
     path: pathOf(kinds.Secret, homeNamespace),
     apiVersion: 'v1',
     labels: { matchLabels: { [generationLabel]: generationOf(header) } },
-    pageSize: 8,
-    pick: (part) => [part.metadata.name, valueAt(part, 'data', 'part')] as const,
+    pageSize: 4,
+    pick: (part) =>
+      [part.metadata.name, Buffer.from(String(valueAt(part, 'data', 'part')), 'base64')] as const,
   });
-  return data.length < header.parts ? undefined : unpack(header, new Map(data));
+  return data.length < header.parts ? undefined : unpack(header, new Map(data), except);
+}
+
+/** Compresses a mebibyte at a time, so that the text is never held whole. gunzip joins the members. */
+function pack({ namespace, setAside, entries }: Copy): {
+  packed: Buffer;
+  hash: string;
+  size: number;
+} {
+  const hash = createHash('sha256');
+  const members: Buffer[] = [];
+  let [pending, size] = ['', 0];
+  for (const [index, line] of [{ namespace, setAside }, ...entries].entries()) {
+    pending += `${JSON.stringify(line)}\n`;
+    if (pending.length < mebibyte && index < entries.length) continue;
+    const text = Buffer.from(pending);
+    hash.update(text);
+    members.push(gzipSync(text));
+    [pending, size] = ['', size + text.length];
+  }
+  return { packed: Buffer.concat(members), hash: hash.digest('hex'), size };
 }
 
 /** The same, whatever the sequence number and the time of the read. */
@@ -149,27 +194,25 @@ function contentOf({ sequence, parts, readAt, revision, askedAt, ...rest }: Head
 
 /** The Secrets to create so that this is the copy. There are none if it is that already. */
 export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: string): Manifest[] {
-  const { summary, namespace, entries, setAside } = copy;
-  const json = JSON.stringify({ namespace, entries, setAside });
+  const { summary, entries } = copy;
+  const { packed, hash, size } = pack(copy);
+  const parts = Math.ceil(packed.length / partSize);
   const { current, unfinished: [begun] = [] } = stored ?? {};
   const fresh = headerSchema.parse({
     ...summary,
     sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
-    parts: 1,
-    hash: hashOf(json),
-    size: Buffer.byteLength(json),
+    parts,
+    hash,
+    size,
     objects: entries.length,
     deletions: [...new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []))],
     askedAt,
   });
   if (current && contentOf(current.header) === contentOf(fresh)) return [];
 
-  const packed = gzipSync(json);
-  const parts = Math.ceil(packed.length / partSize);
   // To go on with a generation, and not begin another, keeps a part that is refused from piling others up.
   const goesOn = begun?.header.parts === parts && begun.parts.length < parts;
-  const header =
-    goesOn && contentOf(begun.header) === contentOf(fresh) ? begun.header : { ...fresh, parts };
+  const header = goesOn && contentOf(begun.header) === contentOf(fresh) ? begun.header : fresh;
   const existing = new Set(begun?.parts.map(({ metadata }) => metadata.name));
   return Array.from({ length: parts }, (_, index) =>
     partOf(header, index, packed.subarray(index * partSize, (index + 1) * partSize)),
