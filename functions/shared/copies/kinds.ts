@@ -96,8 +96,11 @@ export async function discoverKinds(cluster: Cluster): Promise<Served> {
   return served;
 }
 
-/** A page is held whole, and a Secret, a ConfigMap or a custom resource can have a megabyte. */
-const pageSizes = { small: 500, whole: 25 };
+/** A page is held whole, several times over, and it is Secrets and ConfigMaps that come near a megabyte. */
+function pageSizeFor({ kind }: ServedKind, metadataOnly?: boolean): number {
+  if (metadataOnly) return 500;
+  return ['Secret', 'ConfigMap'].includes(kind) ? 10 : 50;
+}
 
 export function listKind<Item>(
   cluster: Cluster,
@@ -108,6 +111,6 @@ export function listKind<Item>(
     ...query,
     ...kind,
     path: pathOf(kind, query.namespace),
-    pageSize: query.metadataOnly ? pageSizes.small : pageSizes.whole,
+    pageSize: pageSizeFor(kind, query.metadataOnly),
   });
 }
