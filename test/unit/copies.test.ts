@@ -3,6 +3,7 @@ import { withContents } from '../../functions/shared/copies/copy.ts';
 import { entryOf, isCopied, stampOf } from '../../functions/shared/copies/entry.ts';
 import { momentBeforeDelete } from '../../functions/shared/copies/history.ts';
 import { limits, openRoom, roomFor } from '../../functions/shared/copies/room.ts';
+import { partsToWrite, shelfOf, unpack } from '../../functions/shared/copies/store.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { heldBack } from '../../infra/cli/operations/restore/namespace/disks.ts';
 import { runsOnce } from '../../infra/cli/operations/restore/namespace/kinds.ts';
@@ -85,6 +86,18 @@ test('when a copy is full the largest kind gives way, and Secrets and claims nev
     9,
     5,
   ]);
+});
+
+test('any text comes out of the store as it went in', async () => {
+  const text = 'zwölf 🛒\u2028\r\n\ud800'.repeat(100_000);
+  const copy = copyAfter(
+    undefined,
+    ['a', 'b'].map((name) => saved(configMap('shop', name, { text }))),
+  );
+  const parts = partsToWrite(copy, undefined);
+  const [{ current }] = shelfOf(parts).byUid.values();
+  const data = parts.map(({ metadata, data }) => [metadata.name, Buffer.from(data.part, 'base64')]);
+  expect(await unpack(current.header, new Map(data))).toEqual(copy);
 });
 
 test('a stamp follows what is kept of an object, and not its status', () => {

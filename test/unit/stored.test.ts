@@ -128,8 +128,8 @@ describe("0.3.0: a namespace's copy", () => {
       ),
     );
 
-  test('opens whole', () => {
-    const { summary, ...body } = open();
+  test('opens whole', async () => {
+    const { summary, ...body } = await open();
     const bytes = Buffer.concat(secrets.map(({ data }) => Buffer.from(data.part, 'base64')));
     const [head, ...entries] = gunzipSync(bytes)
       .toString()
@@ -145,7 +145,7 @@ describe("0.3.0: a namespace's copy", () => {
     ]);
   });
 
-  test('does not open if it is cut short', () => {
-    expect(() => open((text) => text.slice(0, -20))).toThrow('is damaged');
+  test('does not open if it is cut short', async () => {
+    await expect(open((text) => text.slice(0, -20))).rejects.toThrow('is damaged');
   });
 });

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { gunzipSync, gzipSync } from 'node:zlib';
+import { Readable } from 'node:stream';
+import { createGunzip, gzipSync } from 'node:zlib';
 import * as z from 'zod';
 import { kinds } from '../../../events/kinds.ts';
 import { homeNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
@@ -114,31 +115,35 @@ export class DamagedCopy extends Error {
   override name = 'DamagedCopy';
 }
 
-function* linesOf(text: Buffer): Generator {
-  for (let start = 0, end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', start)) {
-    yield JSON.parse(text.toString('utf8', start, end));
-    start = end + 1;
+/** It throws at the end if the text has another hash. */
+async function* linesOf(pieces: Buffer[], expected: string): AsyncGenerator {
+  const hash = createHash('sha256');
+  let rest = '';
+  for await (const chunk of Readable.from(pieces).pipe(createGunzip()).setEncoding('utf8')) {
+    const [first = '', ...others] = String(chunk).split('\n');
+    const lines = [rest + first, ...others];
+    rest = lines.pop() ?? '';
+    hash.update(String(chunk));
+    for (const line of lines) yield JSON.parse(line);
   }
+  if (hash.digest('hex') !== expected) throw new Error('Another hash');
 }
 
 /** `except` has UIDs to skip. It never says what it found, which may be a password. */
-export function unpack(header: Header, data: Map<string, Buffer>, except?: Set<string>): Copy {
+export async function unpack(
+  header: Header,
+  data: Map<string, Buffer>,
+  except?: Set<string>,
+): Promise<Copy> {
   try {
     const pieces = Array.from(
       { length: header.parts },
       (_, index) => data.get(nameOf(header, index)) ?? Buffer.of(),
     );
-    // With room for all of it, zlib needs no second buffer.
-    const text = gunzipSync(Buffer.concat(pieces), { chunkSize: header.size + 64 });
-    if (createHash('sha256').update(text).digest('hex') !== header.hash)
-      throw new Error('Another hash');
-    const lines = linesOf(text);
-    const copy: Copy = {
-      ...headSchema.parse(lines.next().value),
-      entries: [],
-      summary: summarySchema.parse(header),
-    };
-    for (const line of lines) {
+    const lines = linesOf(pieces, header.hash);
+    const head = headSchema.parse((await lines.next()).value);
+    const copy: Copy = { ...head, entries: [], summary: summarySchema.parse(header) };
+    for await (const line of lines) {
       const entry = entrySchema.parse(line);
       if (!except?.has(entry.object.metadata.uid)) copy.entries.push(entry);
     }
