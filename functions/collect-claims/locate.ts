@@ -4,6 +4,7 @@ import { isTerminating } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { claimNamesIn, claimNamesOf } from '../shared/storage/claim/mounts.ts';
 import { markOf } from '../shared/storage/claim/records.ts';
+import { idleKey } from '../shared/storage/idle.ts';
 import { claimKey, claimOfChangedVolume, locateClaims } from '../shared/storage/locate.ts';
 import { readEach } from '../shared/storage/scope.ts';
 import { readWorkload, templateOf } from '../shared/workloads/workload.ts';
@@ -34,8 +35,10 @@ export async function locate(change: ObjectChanged, reader: Reader): Promise<Key
   if (kind === 'Namespace' || kind === 'PersistentVolumeClaim' || !name)
     return locateClaims(change, reader);
   const own = kind === 'StatefulSet' ? await locateClaims(change, reader) : [];
+  const endsUse = kind === 'Pod' && change.verb === 'delete' && !!change.claims?.length;
   return [
     ...own,
+    ...(endsUse ? [idleKey(namespace)] : []),
     ...(await claimsOfUser(change, reader)).map((claim) => claimKey(namespace, claim)),
   ];
 }

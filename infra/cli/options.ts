@@ -86,16 +86,15 @@ export function examples(...lines: string[]): string {
 }
 
 /** Its value is in milliseconds. */
-export function durationOption(flags: string, description: string, fallback: number): Option {
-  return new Option(flags, description)
-    .default(fallback, formatDuration(fallback))
-    .argParser((text) => {
-      const milliseconds = parseDuration(text);
-      if (milliseconds === undefined)
-        throw new InvalidArgumentError(`Expected ${durationExamples}.`);
-      if (milliseconds === 0) throw new InvalidArgumentError('Expected at least 1s.');
-      return milliseconds;
-    });
+export function durationOption(flags: string, description: string, fallback?: number): Option {
+  const option = new Option(flags, description);
+  if (fallback !== undefined) option.default(fallback, formatDuration(fallback));
+  return option.argParser((text) => {
+    const milliseconds = parseDuration(text);
+    if (milliseconds === undefined) throw new InvalidArgumentError(`Expected ${durationExamples}.`);
+    if (milliseconds === 0) throw new InvalidArgumentError('Expected at least 1s.');
+    return milliseconds;
+  });
 }
 
 /**

@@ -108,13 +108,13 @@ test.concurrent('a pod that comes between the writes calls the quarantine off', 
   const namespace = await muted();
   const volume = await createClaim(namespace, 'data');
   let late;
-  const { failures } = await collectHere(namespace, 'data', {
+  const { left } = await collectHere(namespace, 'data', {
     async before({ object }) {
       if (object.kind === PV)
         await (late ??= world.create(pod(namespace, 'late', { claims: ['data'] })));
     },
   });
-  expect(failures).toEqual([expect.stringContaining('Pod late refers to it')]);
+  expect(left).toMatchObject([{ why: expect.stringContaining('Pod late refers to it') }]);
   expect([await phaseOf(volume), await tools.state(namespace, 'data', 'orphaned')]).toEqual([
     'Bound/Delete',
     undefined,
@@ -124,8 +124,8 @@ test.concurrent('a pod that comes between the writes calls the quarantine off', 
 test.concurrent('the cap holds, and leaves no mark behind', async () => {
   const namespace = await muted();
   await createClaim(namespace, 'data');
-  const { failures } = await collectHere(namespace, 'data', { claims: { quarantinesPerHour: 0 } });
-  expect(failures).toEqual([expect.stringContaining('cap of 0 an hour')]);
+  const { left } = await collectHere(namespace, 'data', { claims: { quarantinesPerHour: 0 } });
+  expect(left).toMatchObject([{ why: expect.stringContaining('cap of 0 an hour') }]);
   expect(await tools.state(namespace, 'data', 'orphaned')).toBeUndefined();
 });
 

@@ -35,7 +35,7 @@ const deletedClaim = (settings) => async (namespace) => {
   const volume = await tools.createClaim(namespace, 'data', { settings: own });
   await tools.collect(namespace);
   await world.remove(PVC, namespace, 'data');
-  await tools.expectVolume(volume, 'Released/Retain');
+  await tools.expectDisk(volume, 'Released/Retain');
   await tools.collect(namespace);
 };
 

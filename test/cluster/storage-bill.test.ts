@@ -247,8 +247,6 @@ test('the fixes, run as they are, leave no disk billed for good and none unprote
   expect(unprotected).toMatchObject([{ claims: 5, gib: 5350 }]);
   await Promise.all([...mine, ...unprotected].map(({ fix }) => runFix(fix)));
 
-  const between = await json('scan', '-n', 'shop');
-  await runFix(between.unprotected[0].fix);
   const after = await json('scan', '-n', 'shop');
   expect(after.unprotected).toEqual([]);
   expect(after.findings.map(({ reason }) => reason)).not.toContain('OrphanedClaim');

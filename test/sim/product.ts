@@ -182,8 +182,8 @@ export const commands: Record<
     ),
 
   async collect({ object, ...request }, surroundings) {
-    const { failures } = await collect(targetOf(surroundings), [object], { ...request, timeout });
-    return failures[0];
+    const { left } = await collect(targetOf(surroundings), [object], { ...request, timeout });
+    return left[0]?.why;
   },
 
   release: ({ namespace }, surroundings) =>

@@ -55,6 +55,27 @@ export const snapshotDefinition = {
   },
 };
 
+export const snapshotContentDefinition = {
+  ...snapshotDefinition,
+  metadata: {
+    ...snapshotDefinition.metadata,
+    name: 'volumesnapshotcontents.snapshot.storage.k8s.io',
+  },
+  spec: {
+    ...snapshotDefinition.spec,
+    scope: 'Cluster',
+    names: { kind: 'VolumeSnapshotContent', plural: 'volumesnapshotcontents' },
+  },
+};
+
+export const snapshotContent = (name, volumeSnapshotRef, deletionPolicy = 'Retain') => ({
+  apiVersion: 'snapshot.storage.k8s.io/v1',
+  kind: 'VolumeSnapshotContent',
+  metadata: { name },
+  spec: { deletionPolicy, volumeSnapshotRef },
+  status: { restoreSize: 3 * 2 ** 30 },
+});
+
 export const snapshot = (namespace, name, source, restoreSize) => ({
   apiVersion: 'snapshot.storage.k8s.io/v1',
   kind: 'VolumeSnapshot',

@@ -2,7 +2,7 @@ import type { Finding, Key } from '../chores/chore.ts';
 import { identityOf } from '../chores/findings.ts';
 import { namespaceOf } from '../kubernetes/objects.ts';
 import { shortHash } from '../kubernetes/records.ts';
-import { isFull, pagesFor, type Ledger, type Ledgers } from './ledger.ts';
+import { apartKind, isFull, ledgerOf, pagesFor, type Ledger, type Ledgers } from './ledger.ts';
 
 type Entry = Ledger['entries'][string];
 
@@ -22,10 +22,12 @@ export function entryStore(ledgers: Ledgers, chore: string, key: Key): EntryStor
   const { kind, namespace, name } = key;
   const id = `${chore}/${kind}/${name}`;
   const empty: Entry = { chore, key: { kind, namespace, name }, announced: [] };
+  const pages = (): Iterable<string> =>
+    kind === apartKind ? [`${ledgerOf(namespace)}.${name}`] : pagesFor(namespaceOf(key), id);
   const isElsewhere = (page: Ledger): boolean => !page.entries[id] && isFull(page);
   return {
     async read() {
-      for (const pageName of pagesFor(namespaceOf(key), id)) {
+      for (const pageName of pages()) {
         const page = await ledgers.read(pageName);
         if (!isElsewhere(page)) return page.entries[id] ?? empty;
       }
@@ -44,7 +46,7 @@ export function entryStore(ledgers: Ledgers, chore: string, key: Key): EntryStor
         }
         return true;
       }
-      for (const pageName of pagesFor(namespaceOf(key), id)) {
+      for (const pageName of pages()) {
         if (isElsewhere(await ledgers.read(pageName))) continue;
         if (await ledgers.update(pageName, edit)) return;
       }

@@ -11,6 +11,7 @@ import { operatorOf, originOf, type Fate, type Origin } from './claim/origin.ts'
 import { claimRecords } from './claim/records.ts';
 import { modeOf, settingsIn, type ClaimSettings } from './claim/settings.ts';
 import type { Hold } from './hold/read.ts';
+import { inheritedOwner, type Owner } from './owner.ts';
 import { askedBy } from './terms.ts';
 import type { Users } from './users.ts';
 import type { Neighbours } from './volume/neighbours.ts';
@@ -65,6 +66,8 @@ export interface ClaimFacts extends DiskFacts {
   origin?: Origin;
   /** What owns or owned its set, unless the claim or the configuration lets its claims go. */
   operator?: string;
+  /** Whose it is, by its set and its namespace. */
+  owner?: Owner;
   /** Set if one of its records cannot be read. Nothing may then be written to it. */
   unreadable?: Finding;
 
@@ -117,11 +120,13 @@ export function factsOf(
       candidates[0] ??
       settingsOf(claim);
 
-    const owner = membership ? operatorOf(membership.set) : origin?.operator;
+    const operator = membership ? operatorOf(membership.set) : origin?.operator;
     const collect = settings['collect-claims'];
     const mayGo =
       (collect.source?.level === 'object' && collect.value.length > 0) ||
-      config.claims.ownerKinds.some((kind) => owner === kind || owner?.split('.')[0] === kind);
+      config.claims.ownerKinds.some(
+        (kind) => operator === kind || operator?.split('.')[0] === kind,
+      );
     return {
       claim,
       namespace,
@@ -133,7 +138,8 @@ export function factsOf(
       membership,
       setsMatchingName,
       origin,
-      operator: mayGo ? undefined : owner,
+      operator: mayGo ? undefined : operator,
+      owner: inheritedOwner(membership?.set.metadata, namespace?.metadata, config),
       unreadable: unreadableOn(claim),
     };
   });

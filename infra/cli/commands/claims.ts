@@ -12,23 +12,27 @@ import { Failure, UsageError } from '../errors.ts';
 import { requireNamespace } from '../namespace.ts';
 import { releaseClaims } from '../operations/release.ts';
 import {
+  collect,
   dryRunOption,
+  durationOption,
   examples,
   outputOption,
   withFleetFlags,
   type FleetFlags,
 } from '../options.ts';
 import { printFinding, printReport } from '../report.ts';
-import { printClaimsTable } from '../scan/report/claims-table.ts';
+import { printClaimsTable, printKeptTable } from '../scan/report/claims-table.ts';
 import { csvReport } from '../scan/report/csv-report.ts';
 import { printLongJson } from '../scan/report/json-report.ts';
 import { printCaveats } from '../scan/report/text-report.ts';
-import { billOf } from '../scan/report/words.ts';
+import { billOf, keptWords } from '../scan/report/words.ts';
 import { scanFleet } from '../scan/scan-fleet.ts';
+import { cutDown, type Cut } from '../scan/storage/cut.ts';
 import { dearestFirst, totalOf } from '../scan/storage/entry.ts';
+import { parseSelector } from '../selector.ts';
 import { plain, print, progress } from '../terminal.ts';
 
-interface Flags extends FleetFlags {
+interface Flags extends FleetFlags, Cut {
   all?: boolean;
   release?: boolean;
   output: 'table' | 'json' | 'csv';
@@ -51,21 +55,33 @@ async function namespacesOf({ cluster }: Connected, only: string | undefined): P
 
 async function list(flags: Flags): Promise<void> {
   tuneHeapFor('shortScan');
-  const result = await scanFleet(flags, flags.all ? 'all' : 'unwanted');
-  const { findings, claims, prices, unseen, notes } = result;
+  const whole = await scanFleet(flags, flags.all ? 'all' : 'unwanted');
+  const result = cutDown(whole, flags, new Date());
+  const { findings, claims, kept, prices, unseen, notes } = result;
   const storage = dearestFirst(result.storage);
   if (flags.output === 'json') {
-    const storageTotal = totalOf(storage);
-    printLongJson({ actions: [], findings, claims, storage, storageTotal, prices, unseen, notes });
+    const lists = {
+      claims,
+      storage,
+      storageTotal: totalOf(storage),
+      kept,
+      keptTotal: totalOf(kept),
+    };
+    printLongJson({ actions: [], findings, ...lists, prices, unseen, notes });
     return;
   }
   if (flags.output === 'csv') {
     print(csvReport({ ...result, storage, findings: [] }).trimEnd());
+    for (const note of notes) progress(note);
     return;
   }
-  if (printClaimsTable(result, flags.all) === 0 && unseen.length === 0)
-    progress(flags.all ? 'There are no claims.' : 'No storage is idle or quarantined.');
-  if (storage.length > 0) print(`\n${billOf(storage)}\n${plain(prices)}`);
+  const none = flags.all ? 'There are no claims.' : 'No storage is idle or quarantined.';
+  if (printClaimsTable(result, flags.all) + kept.length + unseen.length === 0)
+    progress(result === whole ? none : 'Nothing matches.');
+  if (storage.length > 0) print(`\n${billOf(storage)}`);
+  if (kept.length > 0) print(`\n${keptWords(kept)}`);
+  printKeptTable(result);
+  if (storage.length + kept.length > 0) print(`\n${plain(prices)}`);
   findings
     .filter(({ reason }) => !['OrphanedClaim', 'ClaimDeleted'].includes(reason))
     .forEach(printFinding);
@@ -117,11 +133,20 @@ export function register(program: Command): void {
     .description('list idle storage: what it costs, whose it is, and what holds it')
     .argument('[names...]', 'with --release: only these claims')
     .option('--all', 'also list the claims that are wanted: why, and how each is protected')
+    .option(
+      '--owner <name>',
+      'only what this team or application owns, or "unknown"; may be repeated',
+      collect,
+    )
+    .option('-l, --selector <selector>', 'only what has these labels', parseSelector)
+    .addOption(
+      durationOption('--older-than <duration>', 'only what is known to be idle for so long'),
+    )
     .addOption(
       new Option(
         '--release',
         "take kubetender's guards, records and protection off the claims",
-      ).conflicts(['allContexts', 'aws']),
+      ).conflicts(['allContexts', 'aws', 'owner', 'selector', 'olderThan']),
     )
     .addOption(dryRunOption())
     .addOption(outputOption(['table', 'json', 'csv']))
@@ -129,6 +154,7 @@ export function register(program: Command): void {
       'after',
       examples(
         'kubetender claims',
+        'kubetender claims --owner payments --older-than 30d -o csv > payments.csv',
         'kubetender claims -n shop --all -o json',
         'kubetender claims --release -n shop',
       ),

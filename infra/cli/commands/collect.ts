@@ -1,10 +1,12 @@
 import type { Command } from 'commander';
+import type { ObjectRef } from '../../../events/bus.ts';
 import { minute } from '../../../events/duration.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
-import { connect } from '../connect.ts';
-import { Failure } from '../errors.ts';
+import { connect, type Connected } from '../connect.ts';
+import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
-import { collect, type Collected } from '../operations/collect/collect.ts';
+import { collect, type Collected, type Collection } from '../operations/collect/collect.ts';
+import { readList, type Listed } from '../operations/collect/list.ts';
 import {
   aimOf,
   dryRunOption,
@@ -19,6 +21,7 @@ import { parseTarget } from '../target.ts';
 import { colours, plain, print, printJson, progress, shellCommand } from '../terminal.ts';
 
 interface Flags extends ClusterFlags, OutputFlags {
+  filename?: string;
   purgeRetained?: boolean;
   timeout: number;
 }
@@ -39,16 +42,64 @@ function printCollected({ object, quarantine }: Collected, flags: Flags): void {
   print(colours.dim(`  $ ${shellCommand(['kubetender', 'restore', ...aimOf(flags), ...undo])}`));
 }
 
+/** Why a row of a list is not for this command. */
+function objectionTo(
+  { cluster, namespace, object }: Listed,
+  target: Connected,
+  flags: Flags,
+): string | undefined {
+  if (!collectable.some((kind) => kind === object.kind))
+    return 'only a claim or a volume can be removed with an undo';
+  if (![target.name, flags.context].some((name) => name && plain(name).trim() === plain(cluster)))
+    return `it was listed in the cluster ${cluster || '(none)'}, and this is ${target.name}`;
+  if (!object.uid) return 'its row has no UID';
+  const isElsewhere = flags.namespace && flags.namespace !== namespace;
+  return isElsewhere ? `it is not of the namespace ${flags.namespace}` : undefined;
+}
+
+function sortRows(
+  rows: Listed[],
+  target: Connected,
+  flags: Flags,
+): { named: ObjectRef[]; refused: Collection['left'] } {
+  const judged = rows.map((row) => ({ ...row, why: objectionTo(row, target, flags) }));
+  return {
+    named: judged.flatMap(({ object, why }) => (why ? [] : object)),
+    refused: judged.flatMap(({ object, why }) =>
+      why ? { object, why: `${describe(object)} stays: ${why}.` } : [],
+    ),
+  };
+}
+
+async function rowsIn(file: string): Promise<Listed[]> {
+  const { rows, notes } = await readList(file);
+  for (const note of notes) progress(note);
+  if (rows.length === 0) progress('The list has no rows, so there is nothing to collect.');
+  return rows;
+}
+
+function tallyOf({ collected, left }: Collection, isDry: boolean): string {
+  const stay = left.filter(({ object }) => !collected.some((one) => one.object === object));
+  return `${collected.length} ${isDry ? 'would be in' : 'in'} quarantine, ${stay.length} left:`;
+}
+
 async function run(texts: string[], flags: Flags): Promise<void> {
   // A wrong call is reported as such, whether or not there is a cluster.
+  if (texts.length > 0 === (flags.filename !== undefined))
+    throw new UsageError(
+      'Name what to collect, as pvc/NAME or pv/NAME, or else give a list with -f.',
+    );
   for (const text of texts) parseTarget(text, collectable, '');
+  const rows = flags.filename ? await rowsIn(flags.filename) : [];
   const target = await connect(flags);
   const { namespace, config, configSource } = target;
-  const named = texts.map((text) => parseTarget(text, collectable, namespace));
-  const objects = [...new Map(named.map((one) => [describe(one), one])).values()];
+  const { named, refused } = sortRows(rows, target, flags);
+  named.push(...texts.map((text) => parseTarget(text, collectable, namespace)));
+  const objects = [...new Map(named.map((one) => [describe(one) + (one.uid ?? ''), one])).values()];
   const signal = interruptSignal();
   const options = { ...target, mustStop: () => signal.aborted };
-  const { failures, ...result } = await collect(options, objects, { ...flags, namespace });
+  const result = await collect(options, objects, { ...flags, namespace });
+  result.left.unshift(...refused);
 
   if (flags.output === 'json') printJson(result);
   else for (const one of result.collected) printCollected(one, flags);
@@ -59,13 +110,19 @@ async function run(texts: string[], flags: Flags): Promise<void> {
     );
   if (config.dryRun && !flags.dryRun)
     progress('The configuration asks for a dry run, so nothing was changed.');
-  if (failures.length > 0) throw new Failure([...new Set(failures)].join('\n'));
+  const whys = [...new Set(result.left.map(({ why }) => why))];
+  const tally = objects.length + refused.length > 1 ? [tallyOf(result, config.dryRun)] : [];
+  if (whys.length > 0) throw new Failure([...tally, ...whys].join('\n'));
 }
 
 export function register(program: Command): void {
   withClusterFlags(program.command('collect'))
     .description('quarantine idle PVCs or volumes now: a delete that can be undone')
-    .argument('<kind/name...>', 'pvc/NAME or pv/NAME')
+    .argument('[kind/name...]', 'pvc/NAME or pv/NAME')
+    .option(
+      '-f, --filename <file>',
+      'the rows of a CSV or JSON list from "claims", or - (standard input)',
+    )
     .option('--purge-retained', 'after the undo window, purge also a volume whose policy is Retain')
     .addOption(durationOption('--timeout <duration>', 'how long to wait for each', minute))
     .addOption(dryRunOption())
@@ -74,6 +131,7 @@ export function register(program: Command): void {
       'after',
       examples(
         'kubetender collect pvc/data-db-1 pvc/data-db-2 -n shop',
+        'kubetender collect -f payments.csv --dry-run',
         'kubetender collect pv/pvc-3f2a --purge-retained',
       ),
     )

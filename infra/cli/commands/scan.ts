@@ -55,7 +55,11 @@ async function show(result: ScanResult, flags: Flags): Promise<void> {
     print(htmlReport(withoutLocalPaths(result, paths), new Date()));
   }
   if (output === 'json') {
-    const totals = { waste: wasteOf(result.findings), storageTotal: totalOf(result.storage) };
+    const totals = {
+      waste: wasteOf(result.findings),
+      storageTotal: totalOf(result.storage),
+      keptTotal: totalOf(result.kept),
+    };
     printLongJson({ ...result, claims: undefined, exposures: undefined, ...totals });
   }
 }

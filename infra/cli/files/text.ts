@@ -40,10 +40,10 @@ async function readBytes(file: string): Promise<Buffer> {
 }
 
 /** Reads a file, or standard input for `-`. */
-export async function readText(file: string): Promise<TextFile> {
+export async function readText(file: string, options = { fatal: true }): Promise<TextFile> {
   try {
     const bytes = await readBytes(file);
-    const decoder = decoderFor(bytes, { fatal: true });
+    const decoder = decoderFor(bytes, options);
     const { encoding } = decoder;
     const mark = encoding !== 'utf-8' || bytes.toString('hex', 0, 3) === 'efbbbf' ? '\ufeff' : '';
     return {

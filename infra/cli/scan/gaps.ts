@@ -3,6 +3,7 @@ import { isKind, kinds } from '../../../events/kinds.ts';
 import { snapshots } from '../../../functions/shared/storage/users.ts';
 import { attributesClasses } from '../../../functions/shared/storage/cost.ts';
 import type { Inventory } from './inventory.ts';
+import { snapshotContents } from './storage/snapshot-contents.ts';
 
 /** Something that could not be read, and what the report lacks for it. */
 export interface Unseen {
@@ -30,6 +31,8 @@ const effects: Record<string, string> = {
 
 function effectOf(what: string): string {
   if (what === attributesClasses) return 'volumes that have one get no price';
+  if (what === snapshotContents)
+    return 'snapshots that outlived their VolumeSnapshots are left out';
   if (what === snapshots)
     return 'these are left out, and a claim that only one uses looks orphaned';
   if (!isKind(what)) return 'a claim that only one of these uses looks orphaned';

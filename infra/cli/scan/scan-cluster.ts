@@ -17,6 +17,7 @@ import { allowingForGaps, doubtAbout, unseenIn } from './gaps.ts';
 import { largeCluster, liveInventory } from './live-inventory.ts';
 import { pricesNote, type ScanResult } from './result.ts';
 import type { KnownDisks } from './storage/detached.ts';
+import { retainedSnapshots } from './storage/snapshot-contents.ts';
 import { unprotectedIn } from './storage/unprotected.ts';
 import { survey, type SurveyOptions } from './survey.ts';
 import type { Surveyor } from './surveyor.ts';
@@ -86,7 +87,9 @@ export async function scanCluster(
 ): Promise<ScanResult> {
   const surveyor = await liveSurveyor(target, flags, scan);
   const { inventory, notes } = surveyor;
-  const result = await survey(surveyor, { ...scan, only: flags.namespace });
+  const retained = await retainedSnapshots(surveyor, flags.namespace);
+  const surveyed = await survey(surveyor, { ...scan, only: flags.namespace });
+  const result = { ...surveyed, storage: [...surveyed.storage, ...retained] };
 
   // An empty report must mean that all is well.
   const where = flags.namespace ?? target.namespace;
@@ -99,7 +102,7 @@ export async function scanCluster(
       `You are forbidden to list workloads and claims in ${places.length > 1 ? 'every namespace' : `the namespace ${places.join()}`}. Ask for the role "view", or name another namespace with -n.`,
     );
   }
-  if (result.namespaces.length + result.storage.length === 0)
+  if (result.namespaces.length + result.storage.length + result.kept.length === 0)
     await requireNamespace(target.cluster, flags.namespace).catch(ignoreForbidden);
   if (!inventory.gaps.has('PersistentVolume')) scan.disks?.clusters.add(target.name);
 

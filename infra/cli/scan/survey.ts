@@ -33,6 +33,8 @@ export interface Survey extends Report {
   /** The namespaces that hold any of them. */
   namespaces: string[];
   storage: StorageEntry[];
+  /** As idle, but someone has said that it is to stay. */
+  kept: StorageEntry[];
   /** Empty unless `SurveyOptions.claims` asks for them. */
   claims: ClaimLine[];
   exposures: Exposure[];
@@ -66,6 +68,7 @@ export function merged(parts: Survey[]): Survey {
     counts,
     namespaces: [...new Set(parts.flatMap((part) => part.namespaces))],
     storage: parts.flatMap((part) => part.storage),
+    kept: parts.flatMap((part) => part.kept),
     claims: parts.flatMap((part) => part.claims),
     exposures: parts.flatMap((part) => part.exposures),
   };
@@ -103,7 +106,12 @@ async function surveyNamespace(
     }
   }
 
-  const { view, decisions, ...storage } = await storageIn(namespace, surveyor, now, options.claims);
+  const { view, decisions, storage, ...rest } = await storageIn(
+    namespace,
+    surveyor,
+    now,
+    options.claims,
+  );
   for (const chore of options.claims ? storageChores : chores) {
     if (!namespace || !isSurveyed(chore, config)) continue;
     const verdict = storageChores.includes(chore)
@@ -130,7 +138,15 @@ async function surveyNamespace(
     raise('scan', view ? templateSizeFindings(view) : []);
   }
   const namespaces = Object.keys(counts).length > 0 ? [namespace] : [];
-  return { actions, findings: [...findings.values()], counts, namespaces, ...storage };
+  return {
+    actions,
+    findings: [...findings.values()],
+    counts,
+    namespaces,
+    ...rest,
+    storage: storage.filter(({ isKept }) => !isKept),
+    kept: storage.filter(({ isKept }) => isKept),
+  };
 }
 
 /** Asks every chore about every key, opted in or not. Only the namespace at hand is held in memory. */

@@ -41,6 +41,8 @@ const recordSchema = z.object({
   }),
   /** The name of the claim's StatefulSet. */
   set: z.string().optional(),
+  /** Whose the claim is, by its set and its namespace. */
+  owner: z.object({ team: z.string().optional(), application: z.string().optional() }).optional(),
   /** The volume's own. In quarantine it shows Retain instead. */
   reclaimPolicy: z.string(),
   /** Someone has asked for its purge although that policy is Retain. A restore still gives Retain back. */

@@ -28,8 +28,11 @@ export type Resting = KubeObject & {
   digest: string;
 };
 
-function digestOf(claim: VolumeRecord['claim'], set: string | undefined, terms: Terms): string {
-  return shortHash(JSON.stringify([claim, set, termsIn(terms)]));
+function digestOf(
+  { claim, set, owner }: Pick<VolumeRecord, 'claim' | 'set' | 'owner'>,
+  terms: Terms,
+): string {
+  return shortHash(JSON.stringify([claim, set, owner, termsIn(terms)]));
 }
 
 function restingDigestOf(volume: Volume): string | undefined {
@@ -44,7 +47,7 @@ function restingDigestOf(volume: Volume): string | undefined {
   const record = recordOf(volume);
   const isSettled =
     record?.claim.uid === uid && record?.reclaimPolicy === policyOf(volume) && !record.takenWith;
-  return isSettled ? digestOf(record.claim, record.set, record) : undefined;
+  return isSettled ? digestOf(record, record) : undefined;
 }
 
 export function reduceIfResting(volume: KubeObject): KubeObject | Resting {
@@ -67,14 +70,12 @@ export function isResting(volume: KubeObject): volume is Resting {
 
 /** Whether a claim asks for nothing but what its volume has already. */
 export function asksForNoChange(facts: ClaimFacts, { digest }: Resting, config: Config): boolean {
-  const { claim, membership, origin, cluster } = facts;
+  const { claim, membership, origin, owner, cluster } = facts;
   if (isTerminating(claim)) return false;
   const { terms } = askedOf(facts, config);
+  const set = membership?.set.metadata.name ?? origin?.set.name;
   if (terms.protectedBy)
-    return (
-      digest ===
-      digestOf(copyOfClaim(claim), membership?.set.metadata.name ?? origin?.set.name, terms)
-    );
+    return digest === digestOf({ claim: copyOfClaim(claim), set, owner }, terms);
   const isListed = coverageOf(listOf(cluster.hold), claim.metadata.namespace ?? '') !== undefined;
   const needsLabel = isListed && !isOfUnprotectedClass(claim, config);
   return digest === `unprotected ${needsLabel ? claim.metadata.uid : ''}`;

@@ -104,17 +104,19 @@ export function transition(volume: Volume, target: VolumeTarget): Write | undefi
 /** The record that saves a claim on its volume. It is the one already there while nothing has changed. */
 export function recordFor(
   volume: Volume,
-  { claim, membership, origin }: ClaimFacts,
+  { claim, membership, origin, owner }: ClaimFacts,
   more: Terms & Partial<Pick<VolumeRecord, 'cause' | 'markedAt' | 'takenWith'>>,
   now: Date,
 ): VolumeRecord {
   const earlier = recordOf(volume);
   const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === more.markedAt;
+  const hasLostSet = !membership && earlier?.claim.uid === claim.metadata.uid && !!earlier.set;
   return {
     version: 1,
     uid: volume.metadata.uid,
     claim: copyOfClaim(claim),
     set: membership?.set.metadata.name ?? origin?.set.name ?? (goesOn ? earlier.set : undefined),
+    owner: (hasLostSet ? earlier.owner : undefined) ?? owner,
     reclaimPolicy: ownPolicyOf(volume, earlier),
     cause: 'deleted',
     at: goesOn ? earlier.at : now.toISOString(),

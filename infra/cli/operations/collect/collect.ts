@@ -1,8 +1,18 @@
 import type { ActionTaken, FindingRaised, ObjectRef } from '../../../../events/bus.ts';
 import { isSystemNamespace, quarantineLabel } from '../../../../events/names.ts';
 import type { Key, Task } from '../../../../functions/shared/chores/chore.ts';
-import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
-import { describe, refOf, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  ignoreForbidden,
+  isForbidden,
+  messageOf,
+} from '../../../../functions/shared/kubernetes/errors.ts';
+import {
+  describe,
+  isTerminating,
+  refOf,
+  type KubeObject,
+  type Volume,
+} from '../../../../functions/shared/kubernetes/objects.ts';
 import { runChore } from '../../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { runUntilDone } from '../until-done.ts';
@@ -13,10 +23,12 @@ import {
   claimFor,
   claimLabel,
   claimLabelValue,
+  hasLabel,
   purgePolicyOf,
   purgeTimeOf,
   recordOf,
 } from '../../../../functions/shared/storage/volume/record.ts';
+import { overCap, roomUnderCap, type Room } from './cap.ts';
 import { collectClaim, withdrawCollection } from './claim.ts';
 import { collectVolume } from './volume.ts';
 
@@ -33,7 +45,7 @@ export interface CollectRequest {
 
 export interface Collected {
   object: ObjectRef;
-  /** Left out in a dry run. Without `purgeAt` the volume stays for good. */
+  /** Left out of what a dry run would quarantine. Without `purgeAt` the volume stays for good. */
   quarantine?: { volume: string; claim: { namespace: string; name: string }; purgeAt?: string };
 }
 
@@ -41,21 +53,27 @@ export interface Collection {
   actions: ActionTaken[];
   findings: FindingRaised[];
   collected: Collected[];
-  failures: string[];
+  /** What was asked for and not done, each with a sentence that says why. */
+  left: { object: ObjectRef; why: string }[];
 }
 
 class Refusal extends Error {}
 
 interface Work extends CollectRequest {
   options: SessionOptions;
+  room: Room;
   result: Collection;
 }
 
-/** Notes a refusal among the failures. */
-function orFail<Value>(step: Promise<Value>, { result }: Work): Promise<Value | undefined> {
+/** Notes a refusal among what is left. */
+function orLeave<Value>(
+  object: ObjectRef,
+  step: Promise<Value>,
+  { result }: Work,
+): Promise<Value | undefined> {
   return step.catch((error: unknown) => {
-    if (!(error instanceof Refusal)) throw error;
-    result.failures.push(error.message);
+    if (!(error instanceof Refusal) && !isForbidden(error)) throw error;
+    result.left.push({ object, why: messageOf(error) });
     return undefined;
   });
 }
@@ -68,6 +86,8 @@ async function run(task: Task, key: Key, { options, result, timeout }: Work): Pr
     stopsAtFinding: true,
   });
   result.actions.push(...actions);
+  const cap = findings.find(({ reason }) => reason === 'QuarantineCapReached');
+  if (cap) throw new Refusal(overCap(key, String(cap.details?.liftsAt), options));
   result.findings.push(...findings);
   if (ending === 'blocked') throw new Refusal(findings.map(({ message }) => message).join('\n'));
   if (ending !== 'done')
@@ -83,44 +103,77 @@ async function takeVolume(volume: Volume, work: Work): Promise<void> {
   );
 }
 
-/** Returns the name of its volume. A claim that an earlier run has quarantined counts as done. */
+function refuseNamesake(object: ObjectRef, found: KubeObject): void {
+  if (object.uid && object.uid !== found.metadata.uid)
+    throw new Refusal(
+      `${describe(object)} stays: its UID differs, so it is not the one that was listed.`,
+    );
+}
+
+/** A claim that an earlier run has quarantined counts as done. */
+async function volumeOfGone(ref: ObjectRef, { options: { cluster } }: Work): Promise<string> {
+  const labels = { matchLabels: { [claimLabel]: claimLabelValue(ref.namespace, ref.name) } };
+  const volumes = (await cluster.list('PersistentVolume', { labels })).filter(
+    (volume) => !ref.uid || recordOf(volume)?.claim.uid === ref.uid,
+  );
+  const [only, other] = volumes;
+  if (only && !other && hasLabel(only, quarantineLabel)) return only.metadata.name;
+  const names = volumes.map(({ metadata }) => metadata.name);
+  const hint = only ? ` Collect one of its volumes: ${names.join(', ')}.` : '';
+  throw new Refusal(`There is no claim ${ref.name} in the namespace ${ref.namespace}.${hint}`);
+}
+
+/** Returns the name of its volume, unless a dry run has left the claim as it is. */
 async function takeClaim(ref: ObjectRef, work: Work): Promise<string | undefined> {
-  const { cluster, config } = work.options;
-  const claim = await cluster.get('PersistentVolumeClaim', ref.namespace, ref.name);
-  if (!claim) {
-    const labels = { matchLabels: { [claimLabel]: claimLabelValue(ref.namespace, ref.name) } };
-    const volumes = await cluster.listMetadata('PersistentVolume', { labels });
-    const names = volumes.map(({ metadata }) => metadata.name);
-    if (names.length === 1 && volumes[0]?.metadata.labels?.[quarantineLabel]) return names[0];
-    const hint = names.length > 0 ? ` Collect one of its volumes: ${names.join(', ')}.` : '';
-    throw new Refusal(`There is no claim ${ref.name} in the namespace ${ref.namespace}.${hint}`);
+  const { options, room } = work;
+  const claim = await options.cluster.get('PersistentVolumeClaim', ref.namespace, ref.name);
+  if (!claim) return volumeOfGone(ref, work);
+  refuseNamesake(ref, claim);
+  const fullUntil = isTerminating(claim) ? undefined : await room.fullUntil(refOf(claim));
+  if (fullUntil ?? options.config.dryRun) {
+    // What no later run would take either is told so, and takes no place.
+    const rehearsal = { ...options, config: { ...options.config, dryRun: true } };
+    const result = fullUntil ? { ...work.result, actions: [] } : work.result;
+    await run(collectClaim(refOf(claim)), ref, { ...work, options: rehearsal, result });
+    if (fullUntil) throw new Refusal(overCap(ref, fullUntil.toISOString(), options));
+    room.take(refOf(claim));
+    return undefined;
   }
   try {
     await run(collectClaim(refOf(claim)), ref, work);
   } catch (error) {
-    if (error instanceof Refusal && !config.dryRun) {
-      const options = { ...work.options, mustStop: undefined };
-      work.result.actions.push(...(await runUntilDone(withdrawCollection, ref, options)).actions);
+    if (error instanceof Refusal) {
+      const toTheEnd = { ...options, mustStop: undefined };
+      work.result.actions.push(...(await runUntilDone(withdrawCollection, ref, toTheEnd)).actions);
     }
     throw error;
   }
-  return config.dryRun ? undefined : claim.spec?.volumeName;
+  return claim.spec?.volumeName;
 }
 
-async function take(object: ObjectRef, work: Work): Promise<Collected> {
+/** Returns the name of the volume that is in quarantine now, unless a dry run has left that undone. */
+async function quarantine(object: ObjectRef, work: Work): Promise<string | undefined> {
   const { cluster, config } = work.options;
   const isClaim = object.kind === 'PersistentVolumeClaim';
   const name = isClaim ? await takeClaim(object, work) : object.name;
-  if (name === undefined) return { object };
-  const read = (): Promise<Volume | undefined> => cluster.get('PersistentVolume', '', name);
-  const before = await read();
-  if (!before && !isClaim) throw new Refusal(`There is no ${describe(object)}.`);
-  if (before && !isClaim) await takeVolume(before, work);
-  // The claim is quarantined, whatever becomes of this.
-  if (before && isClaim && work.purgeRetained) await orFail(takeVolume(before, work), work);
-  if (config.dryRun) return { object };
+  if (name === undefined) return undefined;
+  const volume = await cluster.get('PersistentVolume', '', name);
+  const steps = work.result.actions.length;
+  if (!isClaim) {
+    if (!volume) throw new Refusal(`There is no ${describe(object)}.`);
+    refuseNamesake(object, volume);
+    await takeVolume(volume, work);
+  } else if (volume && work.purgeRetained) {
+    // The claim is quarantined, whatever becomes of this.
+    await orLeave(object, takeVolume(volume, work), work);
+  }
+  return config.dryRun && work.result.actions.length > steps ? undefined : name;
+}
 
-  const volume = await read();
+async function take(object: ObjectRef, work: Work): Promise<Collected> {
+  const name = await quarantine(object, work);
+  if (name === undefined) return { object };
+  const volume = await work.options.cluster.get('PersistentVolume', '', name);
   const record = volume && recordOf(volume);
   if (!record)
     throw new Refusal(
@@ -135,19 +188,20 @@ async function take(object: ObjectRef, work: Work): Promise<Collected> {
   return { object, quarantine: { volume: name, claim, purgeAt } };
 }
 
-/** One that is refused costs no other. */
+/** One that is refused costs no other. An object that is given with a UID must still have it. */
 export async function collect(
   options: SessionOptions,
   objects: ObjectRef[],
   request: CollectRequest,
 ): Promise<Collection> {
   const { cluster } = options;
-  const result: Collection = { actions: [], findings: [], collected: [], failures: [] };
+  const result: Collection = { actions: [], findings: [], collected: [], left: [] };
+  const why = 'Nothing is collected: the whole cluster is paused.';
   if (await isClusterPaused(cluster))
-    return { ...result, failures: ['Nothing is collected: the whole cluster is paused.'] };
-  const work = { ...request, options, result };
+    return { ...result, left: objects.map((object) => ({ object, why })) };
+  const work = { ...request, options, room: roomUnderCap(options), result };
   for (const object of objects) {
-    const collected = await orFail(take(object, work), work);
+    const collected = await orLeave(object, take(object, work), work);
     if (collected) result.collected.push(collected);
   }
   return result;

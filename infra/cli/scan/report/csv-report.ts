@@ -2,21 +2,37 @@ import { stringify } from 'csv-stringify/sync';
 import { namespaceOf } from '../../../../functions/shared/kubernetes/objects.ts';
 import { plain, shellCommand } from '../../terminal.ts';
 import { describeUnseen } from '../gaps.ts';
-import { placeOf, type ScanResult } from '../result.ts';
+import { formatCost, formatGib, placeOf, type ScanResult } from '../result.ts';
 
-const columns = [
+export const columns = [
   ...['type', 'cluster', 'namespace', 'kind', 'name', 'state', 'gib', 'usdPerMonth', 'since'],
-  ...['owner', 'severity', 'reason', 'message', 'file', 'fix'],
+  ...['owner', 'severity', 'reason', 'message', 'file', 'fix', 'atLeast', 'uid'],
 ];
 
+/** Names that a spreadsheet would turn into a number, a date or a truth value: `007`, `1e5`, `mar-1`. */
+const lookalike =
+  /^(?:\d[\d\s.,:/-]*(?:e-?\d+)?|true|false|(?:\d+-)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d[\d-]*|\d+-(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)$/i;
+const textColumns: unknown[] = ['cluster', 'namespace', 'name', 'owner'];
+
+function cellOf(text: string, column: unknown): string {
+  const cell = plain(text).trim();
+  return textColumns.includes(column) && lookalike.test(cell) ? `'${cell}` : cell;
+}
+
 /** One table. Only the rows of the type `storage` have amounts, so that a column's sum is the bill. */
-export function csvReport({ storage, findings, unseen }: ScanResult): string {
+export function csvReport({ storage, kept, findings, unseen }: ScanResult): string {
   const rows = [
     ...storage.map((entry) => ({
       ...entry.object,
       ...entry,
       type: 'storage',
       message: entry.why,
+    })),
+    ...kept.map(({ gib, usdPerMonth, ...entry }) => ({
+      ...entry.object,
+      ...entry,
+      type: 'kept',
+      message: `${formatGib(gib)}${usdPerMonth === null ? '' : `, ${formatCost(usdPerMonth)} a month`}; ${entry.why}`,
     })),
     ...findings.map((finding) => ({
       ...finding.object,
@@ -38,7 +54,8 @@ export function csvReport({ storage, findings, unseen }: ScanResult): string {
     // A spreadsheet would run a cell that starts with one of = + - @.
     escape_formulas: true,
     cast: {
-      string: (text) => plain(text).trim(),
+      string: (text, { column }) => cellOf(text, column),
+      boolean: String,
       object: (fix) => shellCommand(Object.values(fix).map(String)),
     },
   });

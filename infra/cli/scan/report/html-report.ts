@@ -7,7 +7,7 @@ import { script, style } from './html-assets.ts';
 import { charts } from './html-charts.ts';
 import { command, findingsTable, storageTable } from './html-tables.ts';
 import { markup, type Markup } from './markup.ts';
-import { exposureWords } from './words.ts';
+import { exposureWords, keptWords } from './words.ts';
 
 function totals({ storage, findings, unprotected }: ScanResult): Markup {
   const { usdPerMonth, pricedGib, unpricedGib } = totalOf(storage);
@@ -39,7 +39,7 @@ function totals({ storage, findings, unprotected }: ScanResult): Markup {
 function storageSection(result: ScanResult, now: Date): Markup {
   const { storage, clusters, prices } = result;
   return markup`<h2>Idle storage <small>USD a month, + what has no known price</small></h2>
-${[charts(result, now), storageTable(storage, clusters.length > 1, now)]}<p><small>${prices}</small></p>`;
+${[charts(result, now), storageTable('storage', storage, clusters.length > 1, now)]}<p><small>${prices}</small></p>`;
 }
 
 function findingsSection({ findings, clusters }: ScanResult): Markup {
@@ -58,7 +58,7 @@ export function htmlReport(result: ScanResult, now: Date): string {
   const hashOf = (text: string): string =>
     `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
   const policy = `default-src 'none'; style-src ${hashOf(style)}; script-src ${hashOf(script)}`;
-  const { source, storage, unseen, unprotected, notes } = result;
+  const { source, storage, kept, clusters, unseen, unprotected, notes } = result;
   const gaps = unseen.map((gap) => markup`<li>${describeUnseen(gap)}`);
   const exposures = unprotected.map(
     (one) => markup`<p>${exposureWords(one, result)}${command(one.fix)}</p>`,
@@ -75,6 +75,8 @@ ${[
   totals(result),
   gaps.length > 0 && markup`<aside><b>Could not see</b><ul>${gaps}</ul></aside>`,
   storage.length > 0 && storageSection(result, now),
+  kept.length > 0 &&
+    markup`<h2>Kept</h2><p>${keptWords(kept)}</p>${storageTable('kept', kept, clusters.length > 1, now)}`,
   exposures.length > 0 && markup`<h2>Not protected</h2>${exposures}`,
   findingsSection(result),
   notes.map((note) => markup`<p class="faint">${note}</p>`),

@@ -5,7 +5,7 @@ import { formatCost, formatGib, placeOf, rankOf } from '../result.ts';
 import type { StorageEntry } from '../storage/entry.ts';
 import { ageOf, teamOf } from './html-charts.ts';
 import { markup, type Markup } from './markup.ts';
-import { nameOf } from './words.ts';
+import { nameOf, sinceWords } from './words.ts';
 
 interface Column<Row> {
   title: string;
@@ -57,7 +57,12 @@ function withAside(text: string, aside: (string | false | null | undefined)[]): 
   return markup`${text}<br><small>${aside.filter(Boolean).join(' · ')}</small>`;
 }
 
-export function storageTable(storage: StorageEntry[], isFleet: boolean, now: Date): Markup {
+export function storageTable(
+  id: string,
+  storage: StorageEntry[],
+  isFleet: boolean,
+  now: Date,
+): Markup {
   const columns: Column<StorageEntry>[] = [
     {
       title: 'A month',
@@ -92,10 +97,15 @@ export function storageTable(storage: StorageEntry[], isFleet: boolean, now: Dat
       style: 'owner',
       cell: (one) => withAside(teamOf(one), [one.team && one.application]),
     },
-    { title: 'Since', style: 'short', cell: ({ since }) => since?.slice(0, 10) ?? 'unknown' },
+    {
+      title: 'Since',
+      style: 'short',
+      cell: sinceWords,
+      order: ({ since }) => Date.parse(since ?? '') || Date.parse('9999'),
+    },
     { title: 'Why, and what to do', cell: ({ why, fix }) => markup`${why}${command(fix)}` },
   ];
-  return table('storage', storage, columns, {
+  return table(id, storage, columns, {
     cluster: ({ cluster }) => cluster ?? 'unknown',
     namespace: ({ namespace }) => namespace,
     owner: teamOf,

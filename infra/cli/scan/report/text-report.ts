@@ -8,7 +8,14 @@ import { describeUnseen } from '../gaps.ts';
 import { extentOf, formatCost, formatGib, placeOf, summaryOf, type ScanResult } from '../result.ts';
 import { storageStates, totalOf, type StorageEntry } from '../storage/entry.ts';
 import { findingGroups, storageGroups, type Group } from './groups.ts';
-import { billOf, exposureWords, isAboutIdleStorage, nameOf } from './words.ts';
+import {
+  billOf,
+  exposureWords,
+  isAboutIdleStorage,
+  keptWords,
+  nameOf,
+  sinceWords,
+} from './words.ts';
 
 /** What fits a screen below the totals. */
 const brief = { groups: 9, storageGroups: 4, targets: 10, lines: 4 };
@@ -38,7 +45,7 @@ function printStorageTotals({ storage, prices }: ScanResult): void {
 }
 
 function printTotals(result: ScanResult, most: number): void {
-  const { findings, source, storage, unprotected } = result;
+  const { findings, source, storage, kept, unprotected } = result;
   const verdict = findings.length > 0 ? counted(findings.length, 'finding') : 'No findings';
   print(`${colours.bold(verdict)} in ${plain(source)}: ${extentOf(result)}.`);
   if (findings.length > 0) {
@@ -54,6 +61,7 @@ function printTotals(result: ScanResult, most: number): void {
     );
   }
   if (storage.length > 0) printStorageTotals(result);
+  if (kept.length > 0) print(`\n${keptWords(kept)}`);
   if (unprotected.length > 0) print();
   for (const one of unprotected.toSorted((a, b) => b.gib - a.gib).slice(0, most)) {
     print(plain(exposureWords(one, result)));
@@ -99,9 +107,10 @@ function printStorageGroup(group: Group<StorageEntry>, isFleet: boolean, all: bo
     const more = items.length > 1 ? ` and ${withCommas(`${items.length - 1}`)} more` : '';
     const place = [isFleet && cluster, namespace].filter(Boolean).join('/');
     const [since] = items.flatMap((one) => one.since ?? []).sort();
+    const oldest = items.find((one) => one.since === since) ?? first;
     const facts = [
       `${formatGib(pricedGib + unpricedGib)}, ${cost}`,
-      `since ${since?.slice(0, 10) ?? 'unknown'}`,
+      `since ${sinceWords(oldest)}`,
       `owner ${owner ?? 'unknown'}`,
     ];
     const head = `${name}${more}${place && ` in ${place}`}: ${facts.join('; ')}`;
@@ -154,6 +163,10 @@ export function printScan(result: ScanResult, all = false): void {
     printFindingGroup(group, isFleet, all);
   });
   printSection('Idle storage', dearest, storage, (group) => {
+    printStorageGroup(group, isFleet, all);
+  });
+  const kept = all ? storageGroups(result.kept, targets) : [];
+  printSection('Kept', kept, kept, (group) => {
     printStorageGroup(group, isFleet, all);
   });
   if (result.actions.length > 0)

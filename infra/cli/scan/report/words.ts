@@ -1,6 +1,6 @@
 import { counted } from '../../../../functions/shared/chores/words.ts';
 import { formatCost, formatGib, type ScanResult } from '../result.ts';
-import { totalOf, type StorageEntry } from '../storage/entry.ts';
+import { totalOf, type About, type StorageEntry } from '../storage/entry.ts';
 import type { Unprotected } from '../storage/unprotected.ts';
 
 // What the terminal, the page and `claims` say alike.
@@ -13,6 +13,21 @@ export function billOf(storage: StorageEntry[]): string {
   return pricedGib > 0
     ? `${priced} Another ${size} has no known price.`
     : `Idle storage holds ${size}, which has no known price.`;
+}
+
+export function keptWords(kept: StorageEntry[]): string {
+  const { count, usdPerMonth, pricedGib, unpricedGib } = totalOf(kept);
+  const cost = pricedGib > 0 ? `${formatCost(usdPerMonth)} a month` : 'no known price';
+  const rest =
+    pricedGib > 0 && unpricedGib > 0
+      ? `, without ${formatGib(unpricedGib)} that has no known price`
+      : '';
+  return `Kept on purpose, and apart from idle storage: ${counted(count, 'unused disk')}, ${formatGib(pricedGib + unpricedGib)}, ${cost}${rest}.`;
+}
+
+/** Completes "idle since …". */
+export function sinceWords({ since, atLeast }: Pick<About, 'since' | 'atLeast'>): string {
+  return since ? `${atLeast ? 'at least ' : ''}${since.slice(0, 10)}` : 'unknown';
 }
 
 export function exposureWords(

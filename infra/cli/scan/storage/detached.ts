@@ -6,7 +6,7 @@ import { toCents } from '../../../../functions/shared/storage/cost.ts';
 import { ebsListPrice } from '../../../../functions/shared/storage/ebs-prices.ts';
 import type { Unseen } from '../gaps.ts';
 import type { StorageEntry } from './entry.ts';
-import { ownershipOf } from './owner.ts';
+import { ownershipOf } from '../../../../functions/shared/storage/owner.ts';
 
 /** What the scanned clusters have shown of their disks. */
 export interface KnownDisks {
@@ -69,6 +69,7 @@ function entryOf(disk: Volume, region: string, search: DetachedSearch): StorageE
       // EC2 does not say when a volume was detached.
       since: null,
       ...ownershipOf([{ labels: tags }], undefined, config),
+      labels: tags,
       object: { kind: 'EBSVolume', namespace: '', name },
       state: 'detached',
       gib,

@@ -1,6 +1,7 @@
 import type { ObjectRef } from '../../../../events/bus.ts';
 import { gibIn, toCents, type Cost } from '../../../../functions/shared/storage/cost.ts';
-import type { Ownership } from './owner.ts';
+import type { Labels } from '../../../../functions/shared/kubernetes/objects.ts';
+import type { Ownership } from '../../../../functions/shared/storage/owner.ts';
 import type { ClaimSummary } from './summary.ts';
 
 /** What each state of idle storage means, in the order of the reports. */
@@ -12,20 +13,27 @@ export const storageStates = {
   available: 'volumes that wait for a claim',
   held: 'volumes of deleted claims that are yet to be quarantined',
   quarantined: 'volumes that can still be restored',
-  snapshot: 'snapshots whose source claim is gone',
+  snapshot: 'snapshots whose claim or VolumeSnapshot is gone',
   detached: 'EBS volumes that no PersistentVolume names',
 };
 
 export type StorageState = keyof typeof storageStates;
 
-/** One thing that is billed and not in use. `null` says "not known". */
-export interface StorageEntry extends Ownership {
+/** Where something is, whose, and since when it is idle. `null` says "not known". */
+export interface About extends Ownership {
   cluster: string | null;
+  since: string | null;
+  /** `since` is when kubetender first saw it idle, so it may have been for longer. */
+  atLeast?: true;
+  labels?: Labels;
+}
+
+/** One thing that is billed and not in use. */
+export interface StorageEntry extends About {
   object: ObjectRef;
   state: StorageState;
   gib: number;
   usdPerMonth: number | null;
-  since: string | null;
   why: string;
   /** For a volume, that of the claim that it had. */
   namespace: string;
@@ -35,12 +43,13 @@ export interface StorageEntry extends Ownership {
   volume?: string;
   /** `Kind name`. */
   workload?: string;
+  /** Someone has said that it is to stay. It is listed apart, and is in no total of idle storage. */
+  isKept?: boolean;
   fix?: string[];
 }
 
 /** One of the `claims` in `kubetender claims -o json`. */
-export interface ClaimLine
-  extends Omit<ClaimSummary, 'monthlyCost'>, Pick<StorageEntry, 'cluster' | 'since' | 'owner'> {
+export interface ClaimLine extends Omit<ClaimSummary, 'monthlyCost'>, About {
   monthlyCost: number | null;
 }
 

@@ -8,7 +8,7 @@ import { bytesOf, configuredCost } from '../../../../functions/shared/storage/co
 import type { Disks } from '../../../../functions/shared/storage/read.ts';
 import type { Surveyor } from '../surveyor.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
-import { ownershipOf } from './owner.ts';
+import { ownershipOf } from '../../../../functions/shared/storage/owner.ts';
 
 const takenOfClaim = z.object({
   spec: z.object({
@@ -41,6 +41,7 @@ export function snapshotEntries(
         cluster,
         since: null,
         ...ownershipOf([snapshot.metadata], namespace?.metadata, config),
+        labels: snapshot.metadata.labels,
         object,
         state: 'snapshot',
         ...amountsOf({ bytes, monthlyCost: configuredCost(priceKey, bytes, config) }),

@@ -70,7 +70,7 @@ export async function storageIn(
           ),
           ...snapshotEntries(taken, view, surveyor),
         ],
-        claims: listed ? described.map(({ line }) => line) : [],
+        claims: listed ? described.flatMap(({ line }) => line ?? []) : [],
         exposures: exposureOf(view, context),
       };
     },

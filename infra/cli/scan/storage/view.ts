@@ -7,6 +7,7 @@ import {
   type CollectionView,
 } from '../../../../functions/shared/storage/collection.ts';
 import { readPricing } from '../../../../functions/shared/storage/cost.ts';
+import { mayBeUnused } from '../../../../functions/shared/storage/idle.ts';
 import {
   readProtection,
   type ProtectionView,
@@ -22,7 +23,8 @@ export async function readStorage(
 ): Promise<StorageView> {
   const view = await readProtection(namespaceRef(namespace), reader, context, {
     revisions: () => false,
-    users: (disk) => !disk.claim || isTerminating(disk.claim) || isCandidate(disk, context),
+    users: (disk) =>
+      !disk.claim || isTerminating(disk.claim) || isCandidate(disk, context) || mayBeUnused(disk),
   });
   const volumes = [...view.claims.values(), ...view.volumes.values()].flatMap(
     ({ volume }) => ifKnown(volume) ?? [],

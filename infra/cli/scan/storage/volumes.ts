@@ -5,7 +5,8 @@ import { costOf, type Pricing } from '../../../../functions/shared/storage/cost.
 import type { VolumeFacts } from '../../../../functions/shared/storage/facts.ts';
 import { policyOf, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { amountsOf, type StorageEntry } from './entry.ts';
-import { ownershipOf } from './owner.ts';
+import { keepOf } from './kept.ts';
+import { ownershipOf } from '../../../../functions/shared/storage/owner.ts';
 
 /** Whether a volume has no claim, and is not in quarantine either. */
 export function isLoose(volume: Volume): boolean {
@@ -41,12 +42,14 @@ export function looseVolumeEntry(
     cluster,
     since: status?.lastPhaseTransitionTime ?? null,
     ...ownershipOf([metadata], claim ? look?.facts.namespace?.metadata : undefined, pricing.config),
+    labels: metadata.labels,
     object: refOf(volume),
     state: isAvailable ? 'available' : 'released',
     ...amountsOf(costOf(volume, pricing)),
     why: blocker ? `${cause}; ${wordsFor(blocker)}` : cause,
     namespace,
     claim,
+    isKept: look && keepOf(look.facts, look.context) && true,
     fix: look && collectCommandFor(look.facts, look.context),
   };
 }

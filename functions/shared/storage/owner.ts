@@ -1,5 +1,5 @@
-import type { Config } from '../../../../events/config/config.ts';
-import type { Metadata } from '../../../../functions/shared/kubernetes/objects.ts';
+import type { Config } from '../../../events/config/config.ts';
+import type { Metadata } from '../kubernetes/objects.ts';
 
 export interface Ownership {
   /** Both of the others, in words. */
@@ -38,11 +38,26 @@ function applicationOf(objects: Marked[]): string | undefined {
   return undefined;
 }
 
+/** What a volume's record keeps of it, for when the set and the namespace are gone. */
+export type Owner = Pick<Ownership, 'team' | 'application'>;
+
 /** Whose something is, by its own marks and its workload's, and else by its namespace's. */
-export function ownershipOf(objects: Marked[], namespace: Marked, config: Config): Ownership {
-  const team = [...objects, namespace]
-    .flatMap((object) => config.claims.ownerLabels.map((key) => markOn(object, key)))
-    .find(Boolean);
-  const application = applicationOf(objects) ?? applicationOf([namespace]);
+export function ownershipOf(
+  objects: Marked[],
+  namespace: Marked,
+  config: Config,
+  recorded: Owner = {},
+): Ownership {
+  const teamOf = (some: Marked[]): string | undefined =>
+    some.flatMap((one) => config.claims.ownerLabels.map((key) => markOn(one, key))).find(Boolean);
+  const team = teamOf(objects) ?? teamOf([namespace]) ?? recorded.team;
+  const application = applicationOf(objects) ?? recorded.application ?? applicationOf([namespace]);
   return { owner: [team, application].filter(Boolean).join(', ') || null, team, application };
+}
+
+/** What a claim's set and namespace say of its owner, if anything. */
+export function inheritedOwner(set: Marked, namespace: Marked, config: Config): Owner | undefined {
+  const { owner, team, application } = ownershipOf([set], namespace, config);
+  // An annotation can be as long as the record may be.
+  return owner ? { team: team?.slice(0, 253), application: application?.slice(0, 253) } : undefined;
 }
