@@ -106,9 +106,14 @@ function withoutEmptySections(input: unknown): unknown {
   return copy;
 }
 
+/** YAML reads a key without a value as null, of which zod says "Invalid input". */
+function wordsForEmpty({ input }: { input?: unknown }): string | undefined {
+  return input === null ? 'has no value. Give it one, or remove the line' : undefined;
+}
+
 /** Validates a configuration. The error names `source` and each field that is wrong. */
 export function parseConfig(input: unknown, source = 'the configuration'): Config {
-  const result = configSchema.safeParse(withoutEmptySections(input));
+  const result = configSchema.safeParse(withoutEmptySections(input), { error: wordsForEmpty });
   if (result.success) return result.data;
   const problems = result.error.issues.map(
     ({ path, message }) => `\n  ${fieldOf(path) || '(top level)'}: ${message}`,

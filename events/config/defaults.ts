@@ -31,7 +31,12 @@ function settingsSchema(
   isByNamespace: boolean,
 ): z.ZodType<Defaults, Partial<Record<SettingKey, string | boolean>>> {
   return z
-    .partialRecord(z.enum(settingKeys), z.union([z.string(), z.boolean().transform(String)]))
+    .partialRecord(
+      z.enum(settingKeys),
+      z.union([z.string(), z.boolean().transform(String)], {
+        error: ({ input }) => (input === null ? undefined : 'expected text, such as enabled or 7d'),
+      }),
+    )
     .superRefine((defaults, context) => {
       for (const key of settingKeys) {
         const text = defaults[key];

@@ -14,7 +14,7 @@ export const claimReasons = {
   ClaimAtRisk: {
     severity: 'critical',
     meaning:
-      "An owner reference would have the claim deleted although its set's policy keeps it, or its volume has been deleted.",
+      'The claim or its volume can be lost without anyone meaning it. Its volume has been deleted, or an owner reference contradicts the policy of its set.',
   },
   ClaimTerminating: {
     severity: 'critical',

@@ -9,13 +9,12 @@ import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 
 function nextStepOf(
   facts: ClaimFacts,
-  { evidence, isCollected, reason }: ClaimState & { state: 'orphaned' | 'idle' },
-): [words: string, fix: string[]] {
+  { isCollected, reason }: ClaimState & { state: 'orphaned' | 'idle' },
+): [words: string, fix?: string[]] {
   const object = refOf(facts.claim);
   const collect = ['kubetender', 'collect', `pvc/${object.name}`, '-n', object.namespace];
-  const optIn = annotateCommand(object, 'collect-claims', evidence.trigger);
-  if (reason)
-    return [`It is not collected: ${wordsFor(reason)}.`, facts.operator ? optIn : collect];
+  // A command to paste must not overrule what speaks for the claim, such as its restore yesterday.
+  if (reason) return [`It is not collected: ${wordsFor(reason)}.`];
   if (!isCollected) return ['If its data is not needed, collect it, which has an undo.', collect];
   const end = graceEndOf(facts);
   const plan = `It will be quarantined ${end ? `from ${end.toISOString()}` : 'after its grace'}, unless it is used or marked keep.`;

@@ -1,4 +1,5 @@
 import type { Finding } from '../shared/chores/chore.ts';
+import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
 import {
   describe,
   isTerminating,
@@ -53,7 +54,10 @@ export function staleAffinity(pod: Pod): Finding[] {
   ]);
   if (changes.size === 0 || isTerminating(pod)) return [];
   const object = refOf(pod);
-  const isReplaced = pod.metadata.ownerReferences?.some(({ controller }) => controller);
+  // A claim that has been deleted, or that the pod owns, would go with it.
+  const isReplaced =
+    pod.metadata.ownerReferences?.some(({ controller }) => controller) &&
+    claimNamesOf(pod).length === 0;
   return [
     {
       reason: 'StaleAffinity',

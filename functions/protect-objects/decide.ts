@@ -91,9 +91,8 @@ function findingsOn({ namespace: name, uid, unread, omitted, endsAt }: Header): 
 
 function unreadable({ name, problem }: View): Finding[] {
   if (!problem) return [];
-  const message = `${problem}, so it is not kept up to date. Upgrade kubetender, or delete the copies of ${name}, and with them what they could bring back.`;
-  const fix = ['kubectl', 'delete', 'secrets', '-n', homeNamespace, '-l', `${copyLabel}=${name}`];
-  return [{ reason: 'UnreadableRecord', object: namespaceRef(name), message, fix }];
+  const message = `${problem}, so it is not kept up to date. Upgrade kubetender, or delete the Secrets in ${homeNamespace} with the label ${copyLabel}=${name}, and with them what they could bring back.`;
+  return [{ reason: 'UnreadableRecord', object: namespaceRef(name), message }];
 }
 
 export function decide(view: View, context: Context): Decision {

@@ -1,5 +1,5 @@
 import { is, type KubeObject, type StatefulSet } from '../shared/kubernetes/objects.ts';
-import { bytesOf } from '../shared/storage/cost.ts';
+import { bytesOf, sizeText } from '../shared/storage/cost.ts';
 
 /** By the name of a claim template, the storage that it asks for. */
 export type Sizes = Map<string, string>;
@@ -50,5 +50,5 @@ export function setSizes(draft: StatefulSet, sizes: Sizes): void {
 
 /** As the command takes them: `data=200Gi`. */
 export function sizeWords(sizes: Sizes): string[] {
-  return [...sizes].map(([name, size]) => `${name}=${size}`).sort();
+  return [...sizes].map(([name, size]) => `${name}=${sizeText(size)}`).sort();
 }

@@ -329,7 +329,8 @@ test.concurrent(
       },
     ]);
 
-    await world.kubectl(findings[1].fix.slice(1));
+    expect(findings[1].fix).toBeUndefined();
+    await world.annotate(PVC, namespace, 'data-db-0', { 'collect-claims': 'when-deleted' });
     expect(reasonsOf((await collect(namespace)).actions)).toContain('ClaimQuarantined');
   },
 );

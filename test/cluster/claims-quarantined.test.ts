@@ -303,7 +303,10 @@ test.concurrent(
     await expect(restoreHere({ namespace, name: 'data-db-0' })).rejects.toThrow('Pass --replace');
 
     world.muted.delete(namespace);
-    expect(await world.cli(findings[1].fix.slice(1))).toMatchObject({ code: 0 });
+    // The new claim has by then been in use for a week, so the fix leaves it alone.
+    expect(findings[1].fix.slice(-2)).toEqual(['--as', 'data-db-0-old']);
+    const replace = ['restore', 'data-db-0', '-n', namespace, '--replace'];
+    expect(await world.cli(replace)).toMatchObject({ code: 0 });
     await expectSwapped(scene);
     await world.ready('StatefulSet', namespace, 'db');
 

@@ -251,7 +251,7 @@ describe('scan', () => {
 
   test('suggests commands that kubectl takes and that end the finding', async () => {
     const namespace = await world.namespace(
-      { Grace: "2d'; $(x)", keep: 'perhaps' },
+      { Colocate: "2d'; $(x)", keep: 'perhaps' },
       { mute: true },
     );
     const scan = async () => (await json(['scan', '-n', namespace])).findings;

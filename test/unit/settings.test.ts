@@ -221,3 +221,11 @@ describe('defaults by namespace', () => {
     expect(whens).toEqual(['after', 'never']);
   });
 });
+
+test.each([
+  [{ defaults: { grace: null } }, 'defaults.grace: has no value'],
+  [{ claims: { quarantinesPerHour: null } }, 'claims.quarantinesPerHour: has no value'],
+  [{ namespaceDefaults: { 'a-*': { grace: 5 } } }, 'grace: expected text'],
+])('the configuration %j is refused with its cause', (config, words) => {
+  expect(() => parseConfig(config)).toThrow(words);
+});

@@ -19,7 +19,7 @@ import {
 } from '../kubernetes/objects.ts';
 import { annotationsOf, effective } from '../settings/effective.ts';
 import type { Finding } from './chore.ts';
-import { invalidSettings, removalCommand } from './findings.ts';
+import { invalidSettings, isSafeToSet, removalCommand } from './findings.ts';
 
 const admissionKey = admissionLabel.slice(settingPrefix.length);
 const knownKeys = [...settingKeys, admissionKey];
@@ -71,6 +71,7 @@ function misplaced(
       `${settingPrefix}${guess}=${value}`,
       ...(isSameMap ? [`${key}-`] : []),
     ];
+  if (guess && !isSafeToSet(guess, value)) fix = undefined;
   const message = `${describe(object)} has ${what}, which kubetender does not read. ${advice}`;
   return { reason: 'InvalidSetting', object: ref, message, fix };
 }

@@ -21,6 +21,31 @@ export function removalCommand(object: KubeObject, key: string): string[] {
   return annotateCommand(refOf(object), key).with(1, isLabel ? 'label' : 'annotate');
 }
 
+/** The settings that can cost data, each with the value that cannot, if it has one. */
+const safeValues: Partial<Record<string, string | null>> = {
+  keep: 'enabled',
+  paused: 'enabled',
+  'protect-claims': 'enabled',
+  'protect-objects': 'enabled',
+  'collect-claims': 'disabled',
+  teardown: 'disabled',
+  'reconcile-claims': null,
+  'undo-window': null,
+  grace: null,
+};
+
+/** Whether a suggested command may write this, although nobody has been asked. */
+export function isSafeToSet(key: string, value: string): boolean {
+  const safe = safeValues[key];
+  return safe === undefined || safe === value.replace(/^true$/, 'enabled');
+}
+
+/** To remove a setting would let the inherited one act, which may be what it was written against. */
+function mending(object: ObjectRef, key: SettingKey): string[] | undefined {
+  const safe = safeValues[key];
+  return safe === null ? undefined : annotateCommand(object, key, safe);
+}
+
 /** An `InvalidSetting` for each of these that could not be read, on the object that carries it. */
 export function invalidSettings(effective: Effective<SettingKey>[]): Finding[] {
   const unreadable = effective.filter(({ invalid }) => invalid);
@@ -31,7 +56,7 @@ export function invalidSettings(effective: Effective<SettingKey>[]): Finding[] {
       reason: 'InvalidSetting',
       object: source.object,
       message: `${describe(source.object)} has ${settingPrefix}${key}: ${value}, which cannot be read and changes nothing. Accepted: ${settings[key].accepts}.`,
-      fix: annotateCommand(source.object, key),
+      fix: mending(source.object, key),
     };
   });
 }

@@ -1,8 +1,8 @@
 import { second } from '../../../events/duration.ts';
-import { homeNamespace } from '../../../events/names.ts';
+import { homeNamespace, settingPrefix } from '../../../events/names.ts';
 import { earliest, isChore, type Action, type Decision, type Finding } from '../chores/chore.ts';
-import { annotateCommand, distinct } from '../chores/findings.ts';
-import { describe, namespaceRef } from '../kubernetes/objects.ts';
+import { distinct } from '../chores/findings.ts';
+import { describe } from '../kubernetes/objects.ts';
 import { isClusterPaused } from '../storage/pause.ts';
 import { chunksOf } from './discover.ts';
 import { fingerprintOf } from './entries.ts';
@@ -91,11 +91,8 @@ export async function rehearse(run: Run, decision: Decision, due: Action[]): Pro
 
 export function paused(run: Run): Outcome {
   const { task, whole, session, outcome } = run;
-  const message = `${task.name} has work to do on ${describe(whole)}, but the whole cluster is paused.`;
-  const fix = annotateCommand(namespaceRef(homeNamespace), 'paused');
+  const message = `${task.name} has work to do on ${describe(whole)}, but the whole cluster is paused: the namespace ${homeNamespace} has ${settingPrefix}paused.`;
   session.log.info(message);
-  outcome.findings.push(
-    ...entriesOf(run, [{ reason: 'ClusterPaused', object: whole, message, fix }]),
-  );
+  outcome.findings.push(...entriesOf(run, [{ reason: 'ClusterPaused', object: whole, message }]));
   return outcome;
 }

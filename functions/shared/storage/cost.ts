@@ -18,6 +18,19 @@ export function bytesOf(quantity: string | undefined): number {
   return Math.ceil((Number(number) * (binary ? 1024 : 1000) ** power) / (milli ? 1000 : 1));
 }
 
+/** A quantity for a person. The API server stores `1.2Gi`, which is no whole number of bytes, as `1288490188800m`. */
+export function sizeText(quantity: string): string {
+  const bytes = bytesOf(quantity);
+  if (!/^\d+m?$/.test(quantity) || bytes < 1024) return quantity;
+  const power = Math.min(5, Math.floor(Math.log2(bytes) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(3))}${'KMGTP'.charAt(power - 1)}i`;
+}
+
+/** The least size with a unit that is no less than the quantity, for a command to ask for. */
+export function sizeAtLeast(quantity: string): string {
+  return /^\d+m?$/.test(quantity) ? `${Math.ceil(bytesOf(quantity) / 2 ** 20)}Mi` : quantity;
+}
+
 /** To two places. */
 export function gibIn(bytes: number): number {
   return Number((bytes / gibibyte).toFixed(2));

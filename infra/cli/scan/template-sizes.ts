@@ -3,7 +3,7 @@ import { counted } from '../../../functions/shared/chores/words.ts';
 import { groupBy } from '../../../functions/shared/kubernetes/group-by.ts';
 import { describe, isTerminating, refOf } from '../../../functions/shared/kubernetes/objects.ts';
 import { isInRange } from '../../../functions/shared/storage/claim/membership.ts';
-import { bytesOf } from '../../../functions/shared/storage/cost.ts';
+import { bytesOf, sizeAtLeast, sizeText } from '../../../functions/shared/storage/cost.ts';
 import type { Disks } from '../../../functions/shared/storage/read.ts';
 
 /** StatefulSets whose claims ask for another size than their template, which Kubernetes never mends. */
@@ -29,8 +29,13 @@ export function templateSizeFindings({ claims, scope }: Disks): Finding[] {
       (one, other) => (bytesOf(other) > bytesOf(one) ? other : one),
       wanted,
     );
-    const message = `${describe(set)} gives a new replica ${wanted} for ${template}, but has ${counted(others.length, 'claim')} of ${[...new Set(others)].join(' or ')}. Resize it, so that they agree.`;
-    const resize = ['kubetender', 'resize', `sts/${set.metadata.name}`, `${template}=${largest}`];
+    const message = `${describe(set)} gives a new replica ${sizeText(wanted)} for ${template}, but has ${counted(others.length, 'claim')} of ${[...new Set(others.map(sizeText))].join(' or ')}. Resize it, so that they agree.`;
+    const resize = [
+      'kubetender',
+      'resize',
+      `sts/${set.metadata.name}`,
+      `${template}=${sizeAtLeast(largest)}`,
+    ];
     const fix = [...resize, '-n', scope.namespace];
     return [{ reason: 'ClaimSizeMismatch', object: refOf(set), message, fix }];
   });

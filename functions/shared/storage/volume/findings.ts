@@ -24,13 +24,18 @@ function restoreCommand({ metadata }: Volume, { claim }: VolumeRecord): string[]
   return ['kubetender', 'restore', claim.name, '-n', claim.namespace, '--volume', metadata.name];
 }
 
-function fixFor({ volume, record, namespace, successor }: VolumeFacts): string[] {
+/** A claim that has had the name for a day has data of its own, which a pasted command must not swap out. */
+function fixFor({ volume, record, namespace, successor }: VolumeFacts, now: Date): string[] {
   if (!namespace || isTerminating(namespace))
     return ['kubetender', 'restore', '--all', '-n', record.claim.namespace];
-  return [...restoreCommand(volume, record), ...(successor ? ['--replace'] : [])];
+  if (!successor) return restoreCommand(volume, record);
+  const age = now.getTime() - Date.parse(successor.metadata.creationTimestamp ?? '');
+  const isEmpty = successor.status?.phase !== 'Bound' || age < day;
+  const how = isEmpty ? ['--replace'] : ['--as', `${record.claim.name}-old`];
+  return [...restoreCommand(volume, record), ...how];
 }
 
-function deleted(facts: VolumeFacts, until: Date | undefined): Finding {
+function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Finding {
   const { volume, record } = facts;
   const { name, namespace } = record.claim;
   const object = claimOf(record);
@@ -49,17 +54,17 @@ function deleted(facts: VolumeFacts, until: Date | undefined): Finding {
     ? ' kubetender never saw the claim, so its volume gets the full undo window, and a restored one lacks its labels and annotations.'
     : '';
   const message = `${describe(object)} has been deleted. Its data is on ${place}.${unseen} "kubetender restore ${name} -n ${namespace}" brings it back; if the namespace is gone, put --all in place of the name.`;
-  return { reason: 'ClaimDeleted', object, message, fix: fixFor(facts), details };
+  return { reason: 'ClaimDeleted', object, message, fix: fixFor(facts, now), details };
 }
 
-function suspended(facts: VolumeFacts, demand: string): Finding {
+function suspended(facts: VolumeFacts, demand: string, now: Date): Finding {
   const { volume, record, successor } = facts;
-  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or set its reclaim policy to Delete to let it go.`;
+  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or set its reclaim policy to Delete to let it go, which has no undo.`;
   return {
     reason: 'PurgeSuspended',
     object: refOf(successor ?? volume),
     message,
-    fix: fixFor(facts),
+    fix: fixFor(facts, now),
   };
 }
 
@@ -87,13 +92,13 @@ export function whileQuarantined(
 ): Pick<Decision, 'findings' | 'againAt'> {
   const { volume, record } = facts;
   const end = purgeTimeOf(volume, record);
-  if (demand) return { findings: [deleted(facts, undefined), suspended(facts, demand)] };
-  if (!end || record.paused) return { findings: [deleted(facts, undefined)] };
+  if (demand) return { findings: [deleted(facts, undefined, now), suspended(facts, demand, now)] };
+  if (!end || record.paused) return { findings: [deleted(facts, undefined, now)] };
   const isRetained = purgePolicyOf(record) === 'Retain';
   const tellAt = isRetained ? end : new Date(end.getTime() - day);
   const news = isRetained ? retained(volume, record) : imminent(volume, record, end);
   return {
-    findings: [deleted(facts, isRetained ? undefined : end), ...(tellAt <= now ? [news] : [])],
+    findings: [deleted(facts, isRetained ? undefined : end, now), ...(tellAt <= now ? [news] : [])],
     againAt: earliest([tellAt, end].filter((time) => time > now)),
   };
 }

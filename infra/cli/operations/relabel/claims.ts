@@ -7,6 +7,7 @@ import { describe, type StatefulSet } from '../../../../functions/shared/kuberne
 import { runUntilDone } from '../until-done.ts';
 import {
   bytesOf,
+  sizeText,
   costOf,
   readPricing,
   toCents,
@@ -41,7 +42,12 @@ export async function showGrowths(
     const after = costOf(disk, pricing, Math.max(before.bytes, bytesOf(size)));
     const added = (after.monthlyCost ?? NaN) - (before.monthlyCost ?? NaN);
     const addedUsdPerMonth = Number.isNaN(added) ? null : toCents(added);
-    return { name: claim.metadata.name, from: capacityOf(claim), to: size, addedUsdPerMonth };
+    return {
+      name: claim.metadata.name,
+      from: sizeText(capacityOf(claim)),
+      to: size,
+      addedUsdPerMonth,
+    };
   });
   report.claims = rows;
   if (flags.output === 'json' || rows.length === 0) return;

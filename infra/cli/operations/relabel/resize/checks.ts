@@ -9,7 +9,12 @@ import {
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../../../../functions/shared/kubernetes/selectors.ts';
 import { isPaused, sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
-import { bytesOf, gibIn } from '../../../../../functions/shared/storage/cost.ts';
+import {
+  bytesOf,
+  gibIn,
+  sizeAtLeast,
+  sizeText,
+} from '../../../../../functions/shared/storage/cost.ts';
 import { growWrite, requestOf, wouldShrink, type Growth } from './claims.ts';
 
 // Each fault completes the sentence "StatefulSet shop/db cannot be resized: …".
@@ -32,7 +37,7 @@ function claimFault(growth: Growth, around: Surroundings): string | undefined {
   const { claim, size } = growth;
   const name = describe(claim);
   if (wouldShrink(growth))
-    return `${name} asks for ${requestOf(claim)}, and a volume cannot shrink to ${size}. Ask for ${requestOf(claim)} or more`;
+    return `${name} asks for ${sizeText(requestOf(claim))}, and a volume cannot shrink to ${size}. Ask for ${sizeAtLeast(requestOf(claim))} or more`;
   if (!growWrite(growth)) return undefined;
   const [other] = membershipsAmong(around.otherSets)(claim.metadata.name);
   if (other) return `${name} could also belong to ${describe(other.set)}`;

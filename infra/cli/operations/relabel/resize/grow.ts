@@ -15,7 +15,7 @@ import {
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { claimNamesOf } from '../../../../../functions/shared/storage/claim/mounts.ts';
-import { bytesOf } from '../../../../../functions/shared/storage/cost.ts';
+import { bytesOf, sizeText } from '../../../../../functions/shared/storage/cost.ts';
 import {
   capacityOf,
   claimsToGrow,
@@ -46,7 +46,8 @@ export function stateOf(growth: Growth, pods: Pod[], events: Objects['Event'][])
     state,
     text,
   });
-  if (bytesOf(capacityOf(claim)) >= bytesOf(size)) return as('done', `has ${capacityOf(claim)}`);
+  if (bytesOf(capacityOf(claim)) >= bytesOf(size))
+    return as('done', `has ${sizeText(capacityOf(claim))}`);
 
   // Until the driver has taken up this request, the conditions are about an earlier one.
   const isTakenUp =
@@ -67,7 +68,7 @@ export function stateOf(growth: Growth, pods: Pod[], events: Objects['Event'][])
         involvedObject.uid === metadata.uid && reason.endsWith('ResizeFailed'),
     )?.message;
   const said = warning ? `. Its driver last said: ${warning}` : '';
-  return as('growing', `is growing from ${capacityOf(claim)} to ${size}${said}`);
+  return as('growing', `is growing from ${sizeText(capacityOf(claim))} to ${size}${said}`);
 }
 
 function failed({ claim, text }: GrowthState): Finding {
@@ -103,7 +104,7 @@ export function growClaims(
       const actions = states.flatMap((growth) =>
         actionsFor(growth.claim.status?.phase === 'Bound' ? growWrite(growth) : undefined, {
           reason: 'ClaimResizeRequested',
-          message: `${describe(growth.claim)} asks for ${growth.size} instead of ${requestOf(growth.claim)}.`,
+          message: `${describe(growth.claim)} asks for ${growth.size} instead of ${sizeText(requestOf(growth.claim))}.`,
         }),
       );
       if (!onLook) return { actions, findings: [] };

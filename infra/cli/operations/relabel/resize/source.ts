@@ -8,7 +8,7 @@ import {
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../../functions/shared/kubernetes/reader.ts';
-import { bytesOf } from '../../../../../functions/shared/storage/cost.ts';
+import { bytesOf, sizeText } from '../../../../../functions/shared/storage/cost.ts';
 import { managerOf } from '../../../../../functions/shared/workloads/managers.ts';
 import { differingSizes, sizesOf, type Sizes } from '../../../../../functions/relabel/index.ts';
 
@@ -70,7 +70,7 @@ export async function sourceFindings(
     return {
       reason: 'SourceOutdated',
       object: { ...refOf(before), uid: undefined },
-      message: `The source of ${describe(before)} must follow. ${where} from ${old.get(template) ?? ''} to ${size} ${next}, or that fails.`,
+      message: `The source of ${describe(before)} must follow. ${where} from ${sizeText(old.get(template) ?? '')} to ${size} ${next}, or that fails.`,
       details: { field, size },
     };
   });
