@@ -63,7 +63,7 @@ test('what was said in another way than by deleting a row is not passed over in 
 });
 
 test.each([
-  ['', 'has no header'],
+  ['', 'is neither JSON nor CSV'],
   [bare.replace(',uid\n', ',id\n'), 'lacks the column uid'],
   [bare.replace('storage,', 'keep,'), 'delete its whole row'],
   [csv.slice(0, -5), 'is not CSV'],

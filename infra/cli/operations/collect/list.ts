@@ -34,7 +34,7 @@ const entrySchema = z.object({
   object: z.object({
     kind: z.string(),
     namespace: z.string(),
-    name: z.string(),
+    name: z.string().min(1),
     uid: z.string().optional(),
   }),
 });
@@ -118,7 +118,8 @@ function listedInRow(record: Record<string, string>, file: string): Listed | und
 /** The table begins at its header, below any title. A spreadsheet's locale chooses the delimiter. */
 function listInCsv(text: string, file: string): List {
   const header = /^(?=.*\bkind\b)(?=.*\bname\b).*?\b(?:kind|name)\b["' ]*([,;\t|])/im.exec(text);
-  if (!header) throw inputError(file, undefined, `has no header. Expected ${origin}`);
+  if (!header)
+    throw inputError(file, undefined, `is neither JSON nor CSV with a header. Expected ${origin}`);
   const records = recordsIn(text.slice(header.index), header[1] ?? ',', file);
   const columns = new Set(records.flatMap((record) => Object.keys(record)));
   const missing = needed.filter((column) => records.length > 0 && !columns.has(column));
