@@ -292,7 +292,7 @@ describe('habits', () => {
     expect(packages.filter((name) => /^@(aws-sdk|smithy)|aws-cdk/.test(name))).toEqual([]);
   });
 
-  test('every command has examples in its help, and a row in the manual', async () => {
+  test('every command has examples in its help, and a place in the manual's table', async () => {
     let help = '';
     const program = new Command().configureOutput({ writeOut: (text) => (help += text) });
     await registerCommands(program);
@@ -302,7 +302,7 @@ describe('habits', () => {
       help = '';
       command.outputHelp();
       expect(help).toMatch(new RegExp(`Examples:.*kubetender ${command.name()}`, 's'));
-      expect(manual).toContain(`| \`${command.name()}`);
+      expect(manual).toMatch(new RegExp(`^\\|.*\`${command.name()}\\b`, 'm'));
     }
   });
 });

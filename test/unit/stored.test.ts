@@ -6,9 +6,10 @@ import { placedRecord } from '../../functions/place-pods/record.ts';
 import { parseJournal } from '../../functions/relabel/journal.ts';
 import { headerRecord, shelfOf, unpack } from '../../functions/shared/copies/store.ts';
 import { pinsRecord } from '../../functions/shared/pins/record.ts';
-import { parseLedger } from '../../functions/shared/runtime/ledger.ts';
+import { apartKind, parseLedger } from '../../functions/shared/runtime/ledger.ts';
 import { claimRecords } from '../../functions/shared/storage/claim/records.ts';
 import { listIn } from '../../functions/shared/storage/hold/policy.ts';
+import { parseIdle } from '../../functions/shared/storage/idle.ts';
 import { parseMemory } from '../../functions/shared/storage/memory.ts';
 import { volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { suspendedRecord } from '../../functions/teardown/brakes.ts';
@@ -71,9 +72,12 @@ test.each(files.filter(({ configMaps }) => Object.keys(configMaps).length > 0))(
       .filter((one) => one.file === file)
       .flatMap(({ stored }) => Object.values(parseLedger(stored).entries))
       .filter(({ chore }) => chore === 'collect-claims')
-      .map(({ memory }) => memory ?? parseMemory(undefined, 'shop'));
+      .map(({ key, memory }) => ({ key, memory: memory ?? parseMemory(undefined, 'shop') }));
     expect(memories).not.toEqual([]);
-    expect(memories.map((memory) => parseMemory(memory, 'shop'))).toEqual(memories);
+    for (const { key, memory } of memories)
+      expect(key.kind === apartKind ? parseIdle(memory) : parseMemory(memory, 'shop')).toEqual(
+        memory,
+      );
   },
 );
 
