@@ -164,6 +164,9 @@ export function bringDown(
     return isBraked(workload)
       ? awaitPods(workload, view, stop, context.now)
       : report(scaledUpAgain(workload));
+  // A claim that it has yet to make would have no guard.
+  if (workload.kind === 'StatefulSet' && !isObserved(workload))
+    return waitFor('its controller to see its latest spec', context.now);
   return atStake(
     applyBrake(workload, record, stop),
     workload,

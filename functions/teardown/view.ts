@@ -1,6 +1,7 @@
 import type { Context, Key } from '../shared/chores/chore.ts';
 import {
   hasEnded,
+  isObserved,
   isOwnedBy,
   isTerminating,
   type KubeObject,
@@ -74,8 +75,13 @@ function holdsOn(claims: KubeObject[], setName: string): TeardownHold[] {
     .filter(({ set }) => set === setName);
 }
 
+/** A controller makes the claims for a new spec before it reports that spec as observed. */
 const versionOf = (one?: Workload): string =>
-  `${one?.metadata.uid ?? ''} ${one?.metadata.generation ?? 0}`;
+  JSON.stringify([
+    one?.metadata.uid,
+    one?.metadata.generation,
+    one?.kind === 'StatefulSet' && isObserved(one),
+  ]);
 
 /** Pods come after their controllers, so that all that a controller made before it saw 0 replicas are in the list. */
 async function readParts(

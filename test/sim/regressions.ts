@@ -116,6 +116,13 @@ export const regressions: Record<string, History> = {
     ['delete namespace', {}, 'unseen'],
     ['apply old volume', { ordinal: 1 }],
   ]),
+  'a set is scaled up as its teardown begins': script([
+    createSet(2, { whenScaled: 'Delete' }),
+    scale(1),
+    ['tear down', { kind: 'StatefulSet' }, 'unseen', 92],
+    ['protect', {}, { writes: 6, turns: 0, lagging: 'statefulSets' }, 47],
+    ['scale', { replicas: 3 }, 'handled', 901],
+  ]),
   'a claim is replaced during a pause': script([
     createSet(2),
     collect,
