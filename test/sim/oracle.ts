@@ -305,7 +305,7 @@ export class Oracle {
   /** Whether a quarantine may lack the policy: just as it is removed, or before it is first made. */
   private isBeforePolicy({ name }: Actor) {
     if (name === 'uninstall') return this.world.api.all(Binding).length === 0;
-    return name.startsWith('collect') && !this.promises.hasPolicy;
+    return /^(collect|restore)/.test(name) && !this.promises.hasPolicy;
   }
 
   private onPurge(disk: Disk, volume, actor: Actor) {
