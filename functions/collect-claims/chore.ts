@@ -1,6 +1,5 @@
-import type { Chore } from '../shared/chores/chore.ts';
+import { apartKind, type Chore } from '../shared/chores/chore.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
-import { apartKind } from '../shared/runtime/ledger.ts';
 import { type CollectionView, readCollection } from '../shared/storage/collection.ts';
 import { claimSweepKey, locateEach } from '../shared/storage/locate.ts';
 import { scopeOf } from '../shared/storage/scope.ts';

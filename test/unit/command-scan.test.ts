@@ -292,7 +292,7 @@ describe('habits', () => {
     expect(packages.filter((name) => /^@(aws-sdk|smithy)|aws-cdk/.test(name))).toEqual([]);
   });
 
-  test('every command has examples in its help, and a place in the manual's table', async () => {
+  test('every command has examples in its help, and a place in the manual', async () => {
     let help = '';
     const program = new Command().configureOutput({ writeOut: (text) => (help += text) });
     await registerCommands(program);

@@ -19,6 +19,9 @@ export interface Key extends ObjectRef {
   parts?: ObjectRef[];
 }
 
+/** The kind of a key whose memory is large, and on a ledger page of its own, which other looks do not read. */
+export const apartKind = 'Memory';
+
 export interface Context {
   config: Config;
   /** The API server's time. */

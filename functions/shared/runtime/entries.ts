@@ -1,8 +1,8 @@
-import type { Finding, Key } from '../chores/chore.ts';
+import { apartKind, type Finding, type Key } from '../chores/chore.ts';
 import { identityOf } from '../chores/findings.ts';
 import { namespaceOf } from '../kubernetes/objects.ts';
 import { shortHash } from '../kubernetes/records.ts';
-import { apartKind, isFull, ledgerOf, pagesFor, type Ledger, type Ledgers } from './ledger.ts';
+import { isFull, ledgerOf, pagesFor, type Ledger, type Ledgers } from './ledger.ts';
 
 type Entry = Ledger['entries'][string];
 

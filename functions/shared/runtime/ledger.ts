@@ -55,9 +55,6 @@ export function ledgerOf(namespace: string): string {
 /** On the further pages of a namespace's ledger: that namespace. */
 export const pageLabel = `${statePrefix}ledger-of`;
 
-/** The kind of a key whose memory is large, and on a page of its own, which other looks do not read. */
-export const apartKind = 'Memory';
-
 /** An entry costs a write of its whole page, so pages are small. */
 const entriesPerPage = 64;
 

@@ -1,9 +1,8 @@
 import * as z from 'zod';
-import type { Key } from '../chores/chore.ts';
+import { apartKind, type Key } from '../chores/chore.ts';
 import { ifKnown } from '../kubernetes/known.ts';
 import { isTerminating, type Claim } from '../kubernetes/objects.ts';
 import { shortHash } from '../kubernetes/records.ts';
-import { apartKind } from '../runtime/ledger.ts';
 import { isInRange } from './claim/membership.ts';
 import type { ClaimFacts } from './facts.ts';
 

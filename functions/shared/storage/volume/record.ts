@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { objectRefSchema } from '../../../../events/bus.ts';
-import { protectedLabel, quarantineLabel, statePrefix } from '../../../../events/names.ts';
+import { quarantineLabel, statePrefix } from '../../../../events/names.ts';
 import type { Subject } from '../../chores/chore.ts';
 import {
   isTerminating,
