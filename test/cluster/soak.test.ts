@@ -3,7 +3,7 @@ import { startFaultyWorld } from '../support/soak/faults.ts';
 import { randomFrom } from '../support/soak/random.ts';
 import { createTenant } from '../support/soak/tenant.ts';
 
-// See docs/soak.md. `npm run soak` sets these higher.
+// See docs/testing.md. `npm run soak` sets these higher.
 const runs = Number(process.env.SOAK_RUNS ?? 1);
 const steps = Number(process.env.SOAK_STEPS ?? 16);
 const firstSeed = Number(process.env.SOAK_SEED ?? 1);

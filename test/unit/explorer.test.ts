@@ -6,7 +6,7 @@ import { byRule, regressions } from '../sim/regressions.ts';
 import { createSet, script } from '../sim/script.ts';
 import { backupsOf, blockerCases, withoutCase } from '../sim/blocker-cases.ts';
 
-// See docs/explorer.md. `npm run explore` plays many more histories.
+// See docs/testing.md. `npm run explore` plays many more histories.
 
 async function without<Result>(names: string[], run: () => Promise<Result>) {
   const stops = names.map((name) => blockers[name].stops);
