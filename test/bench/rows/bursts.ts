@@ -70,7 +70,12 @@ async function startBurst(bench, size) {
     addClaims: (namespace) =>
       pMap(range(size), (index) => create(claim(namespace, `data-${index}`)), { concurrency: 16 }),
     removeClaims: (namespace) =>
-      admin.request({ method: 'DELETE', path: pathOf(kinds[PVC], namespace) }),
+      pMap(
+        range(size),
+        (index) =>
+          admin.request({ method: 'DELETE', path: pathOf(kinds[PVC], namespace, `data-${index}`) }),
+        { concurrency: 16 },
+      ),
     addNamespace: (name, values) =>
       create({
         apiVersion: 'v1',
