@@ -381,7 +381,7 @@ describe('the runtime', () => {
   });
 });
 
-test('a sweep asks only for what has opted in, and makes up for a lost event', async () => {
+test('a sweep asks only for what has opted in or may be idle, and makes up for a lost event', async () => {
   const [plain, opted] = await Promise.all([muted(), muted()]);
   await world.create(statefulSet(plain, 'db', { replicas: 0 }));
   await world.create(workload('Deployment', plain, 'web', { replicas: 0 }));
@@ -392,7 +392,11 @@ test('a sweep asks only for what has opted in, and makes up for a lost event', a
       .filter((key) => [plain, opted].includes(key.namespace || key.name))
       .map((key) => `${chore.name} ${key.name}`),
   );
-  expect(asked).toEqual([`reconcile-claims ${opted}`, `collect-claims ${opted}`]);
+  expect(asked).toEqual([
+    `reconcile-claims ${opted}`,
+    'collect-claims idle-claims',
+    `collect-claims ${opted}`,
+  ]);
 
   await eventually(async () =>
     expect((await world.get('PersistentVolumeClaim', opted, 'data')).status.phase).toBe('Bound'),
