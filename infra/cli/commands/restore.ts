@@ -51,7 +51,7 @@ function checkFlagsFor(named: Key | undefined, flags: Flags): void {
     throw new UsageError(`A namespace is restored as itself: ns/${named.name} takes no other -n.`);
 }
 
-function tellWhatIsNext({ restored }: Restoration, namespace: string, flags: Flags): void {
+function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, flags: Flags): void {
   if (restored.length === 0) return;
   const claims = `${counted(restored.length, 'claim')} in ${namespace}`;
   if (flags.dryRun) progress(`${claims} would be restored.`);
@@ -63,9 +63,10 @@ function tellWhatIsNext({ restored }: Restoration, namespace: string, flags: Fla
     progress(
       `Restored ${claims}. Next, apply the workloads or install the chart again: they find their claims by name.`,
     );
+  const isMade = !flags.dryRun && actions.some(({ reason }) => reason === 'NamespaceRecreated');
   if (flags.all)
     progress(
-      `Only PVCs come back this way: no Secret, Helm release or workload. A chart that is installed again may make a new password, which does not open the old disks. For all of them, use "kubetender restore ns/${namespace}${flags.dryRun ? '' : ' --into-existing'}".`,
+      `Only PVCs come back this way: no Secret, Helm release or workload. A chart that is installed again may make a new password, which does not open the old disks. For all of them, use "kubetender restore ns/${namespace}${isMade ? ' --into-existing' : ''}".`,
     );
 }
 
