@@ -132,6 +132,16 @@ test.concurrent(
       keptTotal: { count: 2, unpricedGib: 2 },
     });
     expect(stdout).toMatch(/Kept on purpose.*2 unused disks, 2 GiB.* marked .*it is marked keep/s);
+
+    await createClaim(namespace, 'plain');
+    const input = JSON.stringify(await list('-n', namespace));
+    const { code, stderr } = await world.cli(['collect', '-f', '-', '-n', 'other'], { input });
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(
+        /2 left:.*left stays: only a claim or a volume.*plain stays: it is not of the namespace other/s,
+      ),
+    ]);
   },
 );
 
@@ -145,4 +155,9 @@ test.concurrent("a deleted namespace's disks keep their owner", async () => {
   expect((await list('--owner', 'funnel')).storage).toMatchObject([
     { state: 'quarantined', owner: 'growth, release funnel' },
   ]);
+  const input = JSON.stringify(await list('--owner', 'growth'));
+  expect(await world.cli(['collect', '-f', '-'], { input })).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`${volume} is quarantined`),
+  });
 });
