@@ -170,12 +170,10 @@ async function readUsersOf(
  */
 async function readNeighboursOf(reader: Reader, volumes: VolumeFacts[]): Promise<void> {
   if (volumes.length === 0) return;
-  if (!isLive(reader)) return volumes.forEach((facts) => (facts.neighbours = {}));
-  const found = await readNeighbours(
-    reader,
-    volumes.map(({ volume }) => volume),
-  );
-  for (const facts of volumes) facts.neighbours = found.get(facts.volume.metadata.name) ?? notRead;
+  const all = volumes.map(({ volume }) => volume);
+  const found = isLive(reader) ? await readNeighbours(reader, all) : undefined;
+  for (const facts of volumes)
+    facts.neighbours = found ? (found.get(facts.volume.metadata.name) ?? notRead) : {};
 }
 
 /** Steps 2 to 4. `awake` are volumes that seemed at rest, but whose claims have gone. */

@@ -95,7 +95,8 @@ async function swapSecrets(work: Work): Promise<void> {
   const { options, plan, writes } = work;
   const { own } = plan.source;
   if (!own || !plan.choices.replace || plan.changed.length === 0) return;
-  await keepBothValues(options, plan, own);
+  const at = options.cluster.now().toISOString();
+  await keepBothValues(options, plan, own, at);
   for (const swap of plan.changed) {
     await forEach(work, [swap.old.object], async () => {
       await swapValue(options, writes, swap);
@@ -104,6 +105,8 @@ async function swapSecrets(work: Work): Promise<void> {
       await announce(work, 'SecretReplaced', swap.live, message);
     });
   }
+  // The chore may have been writing a generation that it had read before.
+  await keepBothValues(options, plan, own, at);
 }
 
 /** Returns the names of the claims that are not back. */

@@ -65,12 +65,12 @@ export async function keepBothValues(
   options: SessionOptions,
   plan: Plan,
   own: Copy,
+  at: string,
 ): Promise<void> {
   const { cluster, config } = options;
   const { namespace: name, uid } = own.summary;
   const { undoWindow } = askedBy(sourcesOf(undefined, own.namespace, config)).terms;
   const blank = onlyDeleted({ ...own, summary: { ...own.summary, undoWindow }, entries: [] });
-  const at = cluster.now().toISOString();
   let isKept = false;
   const keeping: Chore<Manifest[] | undefined> = {
     ...protectObjects,
@@ -102,7 +102,7 @@ export async function keepBothValues(
   if (!(isKept as boolean))
     throw new RestoreError(
       [
-        `No Secret was replaced, for the newer values could not be kept in a copy.`,
+        'The newer values of the Secrets could not be kept in a copy, so the restore stops here.',
         ...findings.map(({ message }) => message),
       ].join('\n'),
     );
