@@ -3,7 +3,8 @@ import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { sourcesOf } from '../../functions/shared/settings/effective.ts';
-import { emptyList } from '../../functions/shared/storage/hold/list.ts';
+import { coverageOf, emptyList } from '../../functions/shared/storage/hold/list.ts';
+import { withGlobs } from '../../functions/shared/storage/hold/plan.ts';
 import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
 import {
   askedBy,
@@ -130,6 +131,21 @@ test('a purge waits for a notice after a pause', () => {
     termsOnceGone(terms, { volume, sources: [], isClusterPaused }, at(days));
   const resumed = step(step(asking({ namespace: window('1d') }).terms, true, 0), false, 20);
   expect(windowEndOf(volume, step(resumed, false, 21), now.getTime())).toEqual(at(27));
+});
+
+test.each([
+  ['a narrower glob', { 'prod-e*': window('1d') }, 'prod-eu', '30d until day 30'],
+  ['a name', { 'prod-eu': window('1d') }, 'prod-eu', '30d until day 30'],
+  ['a glob that crosses it', { '*-europe': window('1d') }, 'prod-europe', '30d until day 30'],
+  ['a new exception', { 'prod-*': window('1d'), 'prod-us': off }, 'prod-eu', '30d until day 30'],
+  ['a glob beside it', { 'staging-*': window('1d') }, 'staging-eu', '1d'],
+  ['a wider glob', { '*': window('1d') }, 'dev', '1d'],
+])("a glob's window shrinks only after notice: %s", (_, namespaceDefaults, name, expected) => {
+  const step = (list, globs, days) =>
+    withGlobs(list, false, { config: parseConfig({ namespaceDefaults: globs }), now: at(days) });
+  const list = step(step(emptyList, { 'prod-*': window('30d') }, 0), namespaceDefaults, 0);
+  expect(summaryOf(coverageOf(list, name))).toBe(expected);
+  expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
 });
 
 test("the hold's list reads back from its policy, whatever its size", () => {

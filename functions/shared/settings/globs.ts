@@ -18,3 +18,16 @@ export function matchesGlob(glob: string, text: string): boolean {
   }
   return /^\**$/.test(glob.slice(globAt));
 }
+
+/** False only if no text matches both. */
+export function mayOverlap(one: string, other: string): boolean {
+  const [ones, others] = [one.split(/[*?]/), other.split(/[*?]/)];
+  if (ones.length === 1) return matchesGlob(other, one);
+  if (others.length === 1) return matchesGlob(one, other);
+  const [start = '', otherStart = ''] = [ones[0], others[0]];
+  const [end = '', otherEnd = ''] = [ones.at(-1), others.at(-1)];
+  return (
+    (start.startsWith(otherStart) || otherStart.startsWith(start)) &&
+    (end.endsWith(otherEnd) || otherEnd.endsWith(end))
+  );
+}

@@ -4,9 +4,16 @@ import type { Known } from '../../kubernetes/known.ts';
 import { isTerminating, type KubeObject } from '../../kubernetes/objects.ts';
 import { copyOf } from '../../kubernetes/writes.ts';
 import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effective.ts';
+import { mayOverlap } from '../../settings/globs.ts';
 import type { ClusterFacts } from '../facts.ts';
 import { askedBy, nextTerms, strongerOf, termsIn, type Terms } from '../terms.ts';
-import { coverageOf, globCoverageOf, globKeyOf, type HoldList } from './list.ts';
+import {
+  coverageOf,
+  globCoverageOf,
+  globKeyOf,
+  type HoldList,
+  type ProtectedGlob,
+} from './list.ts';
 import { listOf } from './read.ts';
 
 // What the hold's list is to be next. Its entries have terms, and follow the same rule as a volume's.
@@ -106,6 +113,17 @@ export function withNamespaces(
   return next;
 }
 
+/** What has been promised under a glob. A new one answers for those from which it may take namespaces. */
+function recordedFor(one: ProtectedGlob, { globs }: HoldList): Terms | undefined {
+  const same = globs.find((old) => globKeyOf(old) === globKeyOf(one));
+  if (same) return same.terms;
+  const [first, ...more] = globs
+    .filter(({ glob }) => strongestGlobFirst(one.glob, glob) <= 0 && mayOverlap(one.glob, glob))
+    .filter(({ except }) => !except.includes(one.glob))
+    .map(({ terms }) => terms);
+  return first && { ...more.reduce(strongerOf, first), ending: undefined };
+}
+
 /** The list with the configuration's defaults, under which a namespace is protected before anyone has seen it. */
 export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Context): HoldList {
   const all = [...new Set([...Object.keys(config.namespaceDefaults), '*'])].sort(
@@ -125,8 +143,7 @@ export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Co
     .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
     .map((old) => ({ ...old, asked: askedBy([]) }));
   const globs = [...wanted, ...vanished].flatMap((one) => {
-    const recorded = list.globs.find((old) => globKeyOf(old) === globKeyOf(one))?.terms;
-    const terms = nextTerms(recorded, one.asked, now, isFrozen);
+    const terms = nextTerms(recordedFor(one, list), one.asked, now, isFrozen);
     return terms.protectedBy ? { glob: one.glob, except: one.except, terms } : [];
   });
   globs.sort((one, other) => strongestGlobFirst(one.glob, other.glob));
