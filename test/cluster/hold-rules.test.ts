@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { day } from '../../events/duration.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
@@ -229,6 +230,16 @@ describe('loosening needs a word, or notice', () => {
     await sweep(namespace);
     await sweep(namespace, after(29 * day));
     expect([await stateOf(volume), hasDisk(volume)]).toEqual(['Released/Retain', true]);
+  });
+
+  test.concurrent('so a purge that a restore forestalls does not hit the next delete', async () => {
+    const { namespace, volume } = await quarantined({ keep: 'enabled' });
+    await world.annotate(PV, '', volume, { 'undo-window': '0s', keep: 'disabled' });
+    await succeed(['restore', 'data', '-n', namespace]);
+    expect(recordOf(await world.get(PV, '', volume))).toMatchObject({
+      undoWindow: 7 * day,
+      keptBy: 'namespace',
+    });
   });
 
   test.concurrent('but a longer window reaches a quarantined disk at once, and stays', async () => {

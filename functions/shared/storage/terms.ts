@@ -292,6 +292,16 @@ export function isKept(volume: Volume, terms: Terms): boolean {
   return own.terms.keptBy !== undefined || (!own.words.keep && terms.keptBy !== undefined);
 }
 
+/** The volume's own settings that let it go sooner than `terms` would. */
+export function waiversOn(volume: Volume, terms: Terms): TermKey[] {
+  const { words, terms: own } = ownWordsOf(volume);
+  const isWaiver = {
+    keep: !own.keptBy,
+    'undo-window': !isForUnreadableWindow(own) && own.undoWindow < terms.undoWindow,
+  };
+  return (['keep', 'undo-window'] as const).filter((key) => words[key] && isWaiver[key]);
+}
+
 /** When an undo window that began at `since` ends. */
 export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
   const own = ownWordsOf(volume);

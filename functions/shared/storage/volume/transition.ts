@@ -1,13 +1,14 @@
-import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
+import { protectedLabel, quarantineLabel, settingPrefix } from '../../../../events/names.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
 import type { ClaimFacts } from '../facts.ts';
-import type { Terms } from '../terms.ts';
+import { waiversOn, type Terms } from '../terms.ts';
 import {
   claimLabel,
   claimLabelValue,
   copyOfClaim,
   exemptLabel,
+  hasLabel,
   isRetainBorrowed,
   ownPolicyOf,
   policyLabel,
@@ -77,6 +78,14 @@ function withFinalizers(volume: Volume, record: VolumeRecord): VolumeRecord {
   return own?.length && policyOf(volume) !== 'Retain' ? { ...record, finalizers: own } : record;
 }
 
+/** A word that gave up one claim's data is spent once the volume goes to another, whose delete it would make final. */
+function spentWaivers(volume: Volume, target: VolumeTarget): string[] {
+  if (target.state === 'restoring') return waiversOn(volume, target.record);
+  const earlier = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
+  const isRebound = earlier && earlier.claim.uid !== volume.spec?.claimRef?.uid;
+  return isRebound ? waiversOn(volume, earlier) : [];
+}
+
 /** The only writer of a volume's policy, labels and record, which always change in one write. */
 export function transition(volume: Volume, target: VolumeTarget): Write | undefined {
   const record = 'record' in target ? target.record : undefined;
@@ -89,6 +98,10 @@ export function transition(volume: Volume, target: VolumeTarget): Write | undefi
     };
     for (const [key, value] of Object.entries(labelsFor(volume, target)))
       setMetadata(draft, 'labels', key, value);
+    for (const key of spentWaivers(volume, target)) {
+      setMetadata(draft, 'annotations', settingPrefix + key, undefined);
+      setMetadata(draft, 'labels', settingPrefix + key, undefined);
+    }
     volumeRecord.write(
       draft,
       record && policy === 'Retain' ? withFinalizers(volume, record) : record,
