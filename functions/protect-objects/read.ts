@@ -35,7 +35,7 @@ const deletionsIn = ({ deletedAt, deletions }: Header): string[] =>
   deletedAt ? [deletedAt] : deletions;
 
 export function hasAnyExpired(header: Header, { disks }: Facts, { now }: Context): boolean {
-  return deletionsIn(header).some((time) => hasExpired(time, header.undoWindow, disks, now));
+  return deletionsIn(header).some((time) => hasExpired(time, header, disks, now));
 }
 
 function needsDisks(shelf: Shelf, { now }: Context): boolean {

@@ -1,7 +1,6 @@
-import { day } from '../../events/duration.ts';
 import { homeNamespace, quarantineLabel } from '../../events/names.ts';
 import type { Context } from '../shared/chores/chore.ts';
-import type { Summary } from '../shared/copies/copy.ts';
+import { promptly, type Summary } from '../shared/copies/copy.ts';
 import type { KubeObject, Volume } from '../shared/kubernetes/objects.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
 import { isHoldable } from '../shared/storage/hold/list.ts';
@@ -63,19 +62,24 @@ export function isPastWindow(deletedAt: string, undoWindow: number, now: Date): 
   return Date.parse(deletedAt) + undoWindow <= now.getTime();
 }
 
-/** An object's delete may be noticed a sweep later than that of its disk. */
-const slack = day;
+/** The earliest that a delete may have happened. A namespace goes as one, with all that was ever deleted in it. */
+function earliestOf(noticedAt: string, { deletedAt, createdAt, lastSeen }: Summary): number {
+  return (
+    Date.parse(noticedAt === deletedAt ? createdAt : (lastSeen?.[noticedAt] ?? noticedAt)) -
+    promptly
+  );
+}
 
 /** A disk that went with an object, or after it, may need that object's password. */
 export function hasExpired(
   deletedAt: string,
-  undoWindow: number,
+  summary: Summary,
   disks: WaitingDisk[],
   now: Date,
 ): boolean {
-  const time = Date.parse(deletedAt);
+  const [earliest, latest] = [earliestOf(deletedAt, summary), Date.parse(deletedAt)];
   return (
-    isPastWindow(deletedAt, undoWindow, now) &&
-    !disks.some(({ createdAt, goneAt }) => createdAt <= time && goneAt >= time - slack)
+    isPastWindow(deletedAt, summary.undoWindow, now) &&
+    !disks.some(({ createdAt, goneAt }) => createdAt <= latest && goneAt >= earliest)
   );
 }

@@ -60,9 +60,9 @@ async function optionsFor(job: Job, looksBack: boolean): Promise<ReadOptions> {
 
 /** By the stored window, for only that has had the disks read. */
 function expiredIn({ stored, facts, context }: Job): Set<string | undefined> {
-  const { deletions = [], undoWindow = 0 } = stored?.current?.header ?? {};
+  const header = stored?.current?.header;
   return new Set(
-    deletions.filter((time) => hasExpired(time, undoWindow, facts.disks, context.now)),
+    header?.deletions.filter((time) => hasExpired(time, header, facts.disks, context.now)),
   );
 }
 

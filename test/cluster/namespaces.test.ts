@@ -466,6 +466,23 @@ describe('the copy', () => {
     },
   );
 
+  test.concurrent.each([
+    ['Namespace', deleteNamespace],
+    ['Secret', (namespace) => world.remove('Secret', namespace, 'db')],
+  ])("waits for its disk, although the %s's delete is noticed days later", async (_, remove) => {
+    const namespace = await muted();
+    await world.create(secret(namespace, 'db', 'old'));
+    const volume = await createClaim(namespace, 'data', { settings: { keep: 'enabled' } });
+    await claimTools(world).protect(namespace);
+    await copy(namespace);
+    await world.remove(PVC, namespace, 'data');
+    await remove(namespace);
+    await claimTools(world).expectDisk(volume, 'Released/Retain');
+    await copy(namespace, { now: later(3 * day) });
+    await copy(namespace, { now: later(11 * day) });
+    expect(await copied(namespace)).toContainEqual(expect.stringMatching(/^Secret\/db/));
+  });
+
   test.concurrent('ends at once by a word, and after notice if the setting vanishes', async () => {
     const [said, vanished, claimsOnly] = await Promise.all([muted(), muted(), muted({})]);
     await command(`protect ${claimsOnly} --claims-only`);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { day } from '../../../events/duration.ts';
 import { entryOf, savedSchema, type Entry } from './entry.ts';
 import { withoutOldRevisions } from './helm.ts';
 import { isAmong } from './kinds.ts';
@@ -6,6 +7,9 @@ import type { Contents } from './read.ts';
 import { openRoom } from './room.ts';
 
 // The copy of one namespace. Namespaces and objects are told apart by UID, never by name.
+
+/** A delete that is noticed within this time counts as having happened then. */
+export const promptly = day;
 
 /** What is known of a copy without reading its objects. */
 export const summarySchema = z.object({
@@ -23,6 +27,8 @@ export const summarySchema = z.object({
   undoWindow: z.number().min(0),
   /** When the namespace was found deleted. */
   deletedAt: z.iso.datetime().optional(),
+  /** For each time at which objects were found deleted more than `promptly` after the read before: that read's. */
+  lastSeen: z.record(z.string(), z.iso.datetime()).optional(),
   /** It was brought up to the moment before that delete. */
   isExact: z.literal(true).optional(),
   /** The setting has vanished, and living objects are copied until then. */
@@ -65,6 +71,11 @@ function inOrder(entries: Entry[]): Entry[] {
   );
 }
 
+function lastSeenAfter(earlier: Summary | undefined, at: string): Summary['lastSeen'] {
+  const isLate = earlier && Date.parse(at) - Date.parse(earlier.readAt) > promptly;
+  return isLate ? { ...earlier.lastSeen, [at]: earlier.readAt } : earlier?.lastSeen;
+}
+
 /** The copy after a read of its namespace. */
 export function withContents(
   earlier: Copy | undefined,
@@ -85,6 +96,7 @@ export function withContents(
       revision: contents.revision,
       fingerprint: contents.fingerprint,
       undoWindow,
+      lastSeen: lastSeenAfter(earlier?.summary, at),
       unread: contents.unread,
       omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),
     },

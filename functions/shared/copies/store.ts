@@ -203,14 +203,17 @@ export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: s
   const { packed, hash, size } = pack(copy);
   const parts = Math.ceil(packed.length / partSize);
   const { current, unfinished: [begun] = [] } = stored ?? {};
+  const deletions = new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []));
+  const lastSeen = Object.entries(summary.lastSeen ?? {}).filter(([at]) => deletions.has(at));
   const fresh = headerSchema.parse({
     ...summary,
+    lastSeen: lastSeen.length > 0 ? Object.fromEntries(lastSeen) : undefined,
     sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
     parts,
     hash,
     size,
     objects: entries.length,
-    deletions: [...new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []))],
+    deletions: [...deletions],
     askedAt,
   });
   if (current && contentOf(current.header) === contentOf(fresh)) return [];
