@@ -287,7 +287,8 @@ test.concurrent(
     expect(await may(PV, volume, { ...protecting, spec: { claimRef: null } })).toBe(false);
     await world.patch(PV, '', volume, { spec: { persistentVolumeReclaimPolicy: 'Retain' } });
     const spec = { persistentVolumeReclaimPolicy: 'Delete' };
-    expect(await may(PV, volume, { ...protecting, spec })).toBe(false);
+    // The provisioner takes its finalizer off meanwhile.
+    expect(await eventually(() => may(PV, volume, { ...protecting, spec }))).toBe(false);
   },
 );
 
