@@ -34,7 +34,7 @@ describe('a digest that the registry has lost', () => {
     'does not keep the pod of a %s from starting',
     async (kind) => {
       const s = await withLostPin(kind);
-      await s.kubectl('delete', 'pods', '--all');
+      await s.kubectl('delete', 'pods', '--all', '--wait=false');
       await eventually(async () =>
         expect(JSON.stringify(await world.list('Pod', s.ns))).toContain('ImagePullBackOff'),
       );

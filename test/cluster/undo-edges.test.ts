@@ -1,9 +1,11 @@
+import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod } from '../support/manifests.ts';
+import { reasonsOf } from '../support/runs.ts';
 import { sized, staticVolume } from '../support/storage.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -136,6 +138,29 @@ test.concurrent("a namespace's unreadable undo-window holds after it is deleted"
   await collect(namespace, { now: later(8 * day) });
   expect(await phaseOf(volume)).toBe('Released/Retain');
 });
+
+test.concurrent('a volume that is restored in a pause shows its own policy', async () => {
+  const { namespace, volume } = await tools.quarantined(protecting);
+  await world.annotate('Namespace', '', namespace, { paused: 'enabled' });
+  await succeed('restore', 'data', '-n', namespace);
+  expect(await phaseOf(volume)).toBe('Bound/Protected');
+});
+
+test.concurrent(
+  'a configuration that exempts a class ends no protection without notice',
+  async () => {
+    const namespace = await muted(protecting);
+    const seen = await createClaim(namespace, 'seen');
+    await tools.protect(namespace);
+    const config = parseConfig({ claims: { unprotectedClasses: ['standard'] } });
+    const { findings } = await tools.protect(namespace, { config });
+    expect(reasonsOf(findings)).toContain('ProtectionEnding');
+    const unseen = await createClaim(namespace, 'unseen');
+    await world.remove(PVC, namespace, 'seen');
+    await world.remove(PVC, namespace, 'unseen');
+    for (const volume of [seen, unseen]) await expectDisk(volume, 'Released/Retain');
+  },
+);
 
 // Last, for it takes the chores' rights away.
 test('uninstall --purge leaves a claim that is about to go, and a paused volume', async () => {

@@ -181,8 +181,10 @@ export async function passGate(
   }
   const refusals = await pMap(passages, judge, { concurrency: 8 });
   const lastWordOn = await readLastWords(cluster, namespace, view, config);
+  // Protection goes on in a pause.
+  const isProtection = (danger: Danger): boolean => 'hold' in danger || 'restsOnHold' in danger;
   return passages.map(
     ({ write, danger }, index) =>
-      ('hold' in danger ? undefined : lastWordOn(write)) ?? refusals[index],
+      (isProtection(danger) ? undefined : lastWordOn(write)) ?? refusals[index],
   );
 }

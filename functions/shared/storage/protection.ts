@@ -139,7 +139,7 @@ function listStep(
   const subject = namespace ? refOf(namespace) : namespaceRef(scope.namespace);
   const step = holdStep(
     cluster.hold,
-    need === 'none' ? list : withExemptClasses(list, context),
+    need === 'none' ? list : withExemptClasses(list, listOf(cluster.hold), context),
     need,
     subject,
   );

@@ -60,7 +60,10 @@ export function askedOf(facts: ClaimFacts, config: Config): Asked {
   const isScratch = isTemporary(claim)
     ? !asked.isExplicit
     : asked.isBlanket && isOfUnprotectedClass(claim, config) && !isBeingTornDown(facts);
-  return isScratch ? { ...asked, terms: { ...asked.terms, protectedBy: undefined } } : asked;
+  if (!isScratch) return asked;
+  // A class comes from the configuration, which is nobody's word.
+  const words = isTemporary(claim) ? asked.words : { ...asked.words, 'protect-claims': undefined };
+  return { ...asked, words, terms: { ...asked.terms, protectedBy: undefined } };
 }
 
 function isBeingTornDown({ namespace }: ClaimFacts): boolean {

@@ -6,7 +6,7 @@ import { copyOf } from '../../kubernetes/writes.ts';
 import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effective.ts';
 import { mayOverlap } from '../../settings/globs.ts';
 import type { ClusterFacts } from '../facts.ts';
-import { askedBy, nextTerms, strongerOf, termsIn, type Terms } from '../terms.ts';
+import { askedBy, nextTerms, shortestNotice, strongerOf, type Terms, termsIn } from '../terms.ts';
 import {
   coverageOf,
   globCoverageOf,
@@ -150,8 +150,14 @@ export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Co
   return isDeepStrictEqual(copyOf(globs), copyOf(list.globs)) ? list : { ...list, globs };
 }
 
-export function withExemptClasses(list: HoldList, { config, now }: Context): HoldList {
-  const since = now.toISOString().replace(/\.\d+/, '');
+/** Where the list `before` protected anything, a new class is exempt only after notice: the configuration may be the wrong one. */
+export function withExemptClasses(
+  list: HoldList,
+  before: HoldList,
+  { config, now }: Context,
+): HoldList {
+  const notice = before.namespaces.size + before.globs.length > 0 ? shortestNotice : 0;
+  const since = new Date(now.getTime() + notice).toISOString().replace(/\.\d+/, '');
   const known = new Map(Object.entries(list.exemptClasses));
   const exemptClasses = Object.fromEntries(
     config.claims.unprotectedClasses.map((name) => [name, known.get(name) ?? since]),

@@ -30,6 +30,6 @@ export function listWrites({ hold, namespaces, isPaused }: ListView, context: Co
   );
   // A namespace that is listed says for itself that it is not protected.
   const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
-  const next = need === 'none' ? list : withExemptClasses(list, context);
+  const next = need === 'none' ? list : withExemptClasses(list, listOf(hold), context);
   return holdStep(hold, next, need, namespaceRef(homeNamespace)).actions ?? [];
 }

@@ -1,5 +1,5 @@
 import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
-import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
+import { type Action, actionsFor, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableRecord } from '../../chores/findings.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf } from '../blockers.ts';
@@ -7,12 +7,12 @@ import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
 import { termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
-import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
+import { type ClaimFacts, isPausedDisk, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
 import { isInForce, listOf } from '../hold/read.ts';
 import { protectionEnding } from '../hold/steps.ts';
 import { volumeKey } from '../locate.ts';
-import { askedBy, isKept, termsIn, type Terms } from '../terms.ts';
+import { askedBy, isKept, type Terms, termsIn } from '../terms.ts';
 import { unfinishedRestore } from './findings.ts';
 import {
   exemptLabel,
@@ -45,18 +45,13 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
   });
 }
 
-/** The gate proves the hold before a borrowed Retain comes off. */
+/** The gate proves the hold before a borrowed Retain comes off. A restore ends with this, also in a pause. */
 function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
   const { hold, hasOldRelease, isPaused } = facts.cluster;
   const record = recordOf(volume);
-  if (
-    !record ||
-    !isInForce(hold) ||
-    hasOldRelease !== false ||
-    isPaused !== false ||
-    isPausedDisk(facts)
-  )
-    return [];
+  const isRestored = restoredRecord.read(facts.claim).state === 'present';
+  const waits = !isRestored && (isPaused !== false || isPausedDisk(facts));
+  if (!record || !isInForce(hold) || hasOldRelease !== false || waits) return [];
   const target = {
     state: 'protected',
     record: { ...record, finalizers: undefined },
