@@ -44,9 +44,9 @@ export function createPrograms(
   return {
     start(name, flags) {
       // Little is inherited: ETCD_* would override flags, and a proxy has no place on loopback.
-      const { PATH, GOMAXPROCS } = process.env;
+      const { PATH, GOMAXPROCS, GOGC = '200' } = process.env;
       const program = startProcess(tools[name], flags, {
-        environment: { PATH, GOMAXPROCS, HOME: directory, GOGC: '200', ...etcdEnvironment },
+        environment: { PATH, GOMAXPROCS, GOGC, HOME: directory, ...etcdEnvironment },
         logFile: join(directory, `${name}.log`),
         signal,
       });

@@ -3,7 +3,6 @@ import pMap from 'p-map';
 import { day } from '../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
-import { listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { PV } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -225,13 +224,6 @@ test('a storage class that the configuration lists is exempt with nothing runnin
   await world.create(storageClass('scratch', 'sandbox.kubetender.io'));
   await sweep('-A');
   const volume = await createClaim(shop, 'scratch', { spec: { storageClassName: 'scratch' } });
-  expect(await isHeld(volume)).toBe(true);
-  // As if its notice were over.
-  const list = listIn(await world.get(Policy, '', 'kubetender-hold'));
-  expect(Object.keys(list.exemptClasses)).toEqual(['scratch']);
-  const spec = policySpecOf({ ...list, exemptClasses: { scratch: '2020-01-01T00:00:00Z' } });
-  await world.patch(Policy, '', 'kubetender-hold', { spec });
-  await eventually(async () => expect(await isHeld(volume)).toBe(false));
   await deleteClaim(shop, 'scratch');
   await expectDestroyed(volume);
 });

@@ -16,3 +16,5 @@ Object.assign(process.env, {
 
 // Several control planes run at once. With a thread for each core, they would mostly wake each other.
 process.env.GOMAXPROCS ??= '1';
+// A control plane lives for a minute, so memory is cheaper than collecting it.
+process.env.GOGC ??= '500';

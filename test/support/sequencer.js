@@ -1,6 +1,6 @@
 import Sequencer from '@jest/test-sequencer';
 
-const longest = /\/(relabel-invariant|stack|soak|end-to-end)\.test\.ts$/;
+const longest = /\/(enrolment|namespaces|hold-policy|hold|stack|soak|end-to-end)\.test\.ts$/;
 
 /** Starts the longest files first. On a fresh clone jest goes by size, and would end on one of them. */
 export default class extends Sequencer {
