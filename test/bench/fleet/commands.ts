@@ -35,12 +35,12 @@ export function fleetOf(bench, namespaces) {
   return bench.once(`fleet of ${namespaces}`, async () => {
     const fleet = await bench.fleet();
     await fleet.growTo(namespaces);
-    // A copied ledger has the fingerprints of the model's orphans. One sweep puts that right.
+    // A copied ledger has the fingerprints of the model's orphans, and the hold lists no copy. One sweep puts that right.
     const config = join(bench.folder, 'collect-only.json');
     writeFileSync(config, JSON.stringify({ chores: ['collect-claims'] }));
     const { report } = await runCommand(bench, 'sweep', '--config', config);
-    if (report.actions.length > 0)
-      throw new Error(`A copy was not at rest: ${report.actions[0].message}`);
+    const action = report.actions.find(({ reason }) => reason !== 'HoldUpdated');
+    if (action) throw new Error(`A copy was not at rest: ${action.message}`);
     return fleet;
   });
 }
