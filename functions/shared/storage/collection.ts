@@ -3,7 +3,8 @@ import { isKnown } from '../kubernetes/known.ts';
 import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
-import { isAskedToGo } from './claim/state.ts';
+import { markOf } from './claim/records.ts';
+import { graceEndOf, isAskedToGo } from './claim/state.ts';
 import { type Pricing, readPricing } from './cost.ts';
 import type { ClaimFacts } from './facts.ts';
 import { type Memory, parseMemory } from './memory.ts';
@@ -33,6 +34,8 @@ export async function readCollection(
   const view = await readDisks(reader, { ...scope, volumes: [] }, context, {
     revisions: () => false,
     volume: (facts) => isCandidate(facts, context),
+    unlessResting: (facts) =>
+      !context.survey && !!markOf(facts.claim) && (graceEndOf(facts) ?? 0) > context.now,
     users: (disk) => !!disk.claim && isCandidate(disk, context),
   });
   const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));

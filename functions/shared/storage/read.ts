@@ -46,6 +46,8 @@ export interface Needs {
   pause?: boolean;
   revisions?: (facts: ClaimFacts) => boolean;
   volume?: (facts: ClaimFacts) => boolean;
+  /** Of these, a sweep need only know that the volume is at rest, and so has no settings. */
+  unlessResting?: (facts: ClaimFacts) => boolean;
   users?: (disk: Disk) => boolean;
   neighbours?: (volumes: VolumeFacts[]) => VolumeFacts[] | Promise<VolumeFacts[]>;
 }
@@ -66,6 +68,25 @@ export interface Disks {
 
 export type ReadContext = Pick<Context, 'config' | 'now' | 'overview' | 'memory'>;
 
+function listDigested(overview: Reader, namespace: string): Promise<Volume[]> {
+  return overview.list('PersistentVolume', {
+    claimNamespace: namespace,
+    lean: true,
+    reduce: reduceIfResting,
+  });
+}
+
+/** Those of `claims` whose volumes a sweep's one list shows to be at rest. */
+async function withRestingVolume(
+  overview: Reader,
+  namespace: string,
+  claims: ClaimFacts[],
+): Promise<Set<ClaimFacts>> {
+  const listed = claims.length > 0 ? await listDigested(overview, namespace) : [];
+  const uids = new Set(listed.filter(isResting).map(({ spec }) => spec?.claimRef?.uid));
+  return new Set(claims.filter(({ claim }) => uids.has(claim.metadata.uid)));
+}
+
 /** Step 2. In a sweep, its one list says which volumes there are. Those at rest are not read again. */
 async function readFirstVolumes(
   reader: Reader,
@@ -75,8 +96,7 @@ async function readFirstVolumes(
 ): Promise<{ volumes: Volume[]; resting: Resting[] }> {
   if (volumes !== 'all' || !overview)
     return { volumes: await readEach(reader, 'PersistentVolume', namespace, volumes), resting: [] };
-  const query = { claimNamespace: namespace, lean: true, reduce: reduceIfResting };
-  const listed = await overview.list('PersistentVolume', query);
+  const listed = await listDigested(overview, namespace);
   const resting = listed.flatMap((one): Resting[] =>
     isResting(one) && !awake.includes(one.metadata.name) ? [one] : [],
   );
@@ -242,10 +262,14 @@ export async function readDisks(
     const volume = digests.get(facts.claim.spec?.volumeName ?? '');
     return volume !== undefined && asksForNoChange(facts, volume, context.config);
   };
+  const mayRest = claims.filter(
+    (facts) => reader === context.overview && needs.unlessResting?.(facts),
+  );
+  const unneeded = await withRestingVolume(reader, scope.namespace, mayRest);
   await readVolumesOf(
     reader,
     scope.namespace,
-    claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts)),
+    claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts) && !unneeded.has(facts)),
   );
   await readTeardowns(reader, claims);
 

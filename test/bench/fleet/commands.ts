@@ -9,7 +9,11 @@ export async function requestsOf(fleet, work) {
     .filter((line) => line.includes('"userAgent":"kubetender"'))
     .map((line) => JSON.parse(line));
   if (requests.length === 0) throw new Error('The audit log shows no request');
-  const writes = requests.filter(({ verb }) => verb !== 'get' && verb !== 'list');
+  // A sweep proves the hold by a dry run, which stores nothing.
+  const writes = requests.filter(
+    ({ verb, requestURI }) =>
+      verb !== 'get' && verb !== 'list' && !requestURI.includes('dryRun=All'),
+  );
   return { ...result, requests, writes };
 }
 

@@ -18,7 +18,9 @@ export function* sweepFigures({ requests, writes, time, memory }, namespaces) {
   // Only such reads could grow with the number of objects.
   const single = requests.filter(
     ({ verb, objectRef }) =>
-      verb === 'get' && objectRef && !['namespaces', 'configmaps'].includes(objectRef.resource),
+      verb === 'get' &&
+      objectRef &&
+      !/^(namespaces|configmaps|validatingadmission)/.test(objectRef.resource),
   );
   yield bounded('sweep: reads of single workloads, claims, volumes', single.length, 0);
   yield noted(
