@@ -81,7 +81,8 @@ export function beginRun(
       whole.kind === 'Namespace' ? (chore?.sharesMemoryWith ?? chore?.name) : chore?.name,
     ),
     outcome: { actions: [], findings: [] },
-    turn: isWide ? session.turn : Infinity,
+    // Each turn reads the whole namespace again, so a sweep, which no change waits behind, takes only one.
+    turn: isWide && !snapshot ? session.turn : Infinity,
     tries: new Map(),
     blocked: new Map(),
   };
