@@ -55,6 +55,8 @@ export async function* crowded(bench) {
     }
     small = first;
 
+    // This one announces the orphans.
+    await invoke(bench, 'collect-claims', namespace, 1);
     const hour = await invoke(bench, 'collect-claims', namespace, 25, 1);
     yield bounded(`${size}: of 25, left after one invocation`, 25 - hour.quarantines, 0);
     yield bounded(`${size}: requests for each of 25 quarantines`, hour.requests / 25, 30);
