@@ -20,6 +20,6 @@ export const dump = JSON.stringify({
     orphan('shop', 'old', '300Gi', { team: 'payments' }),
     orphan('shop', 'older', '100Gi'),
     orphan('blog', 'uploads', '100Gi', { team: `=1+1,"${hostile}` }),
-    workload('Deployment', 'blog', 'web', { settings: { Grace: hostile, keep: hostile } }),
+    workload('Deployment', 'blog', 'web', { settings: { [hostile]: 'on', keep: hostile } }),
   ],
 });
