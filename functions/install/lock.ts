@@ -8,7 +8,7 @@ import {
 } from '../shared/aws/clients/enrolments.ts';
 
 /** How long one cluster may be worked on. */
-export const workLimit = 3 * minute;
+const workLimit = 3 * minute;
 
 /** Leaves time to give up cluster-admin after the work was ended. */
 const lease = workLimit + minute;

@@ -12,7 +12,7 @@ import type { Stop } from './record.ts';
 type Job = Objects['Job'];
 
 /** A DaemonSet has no replicas. No node has this label, so its controller removes every pod. */
-export const noNodeLabel = `${statePrefix}torn-down`;
+const noNodeLabel = `${statePrefix}torn-down`;
 
 /** On a CronJob's Job that the teardown of the CronJob has suspended. */
 export const suspendedRecord = defineRecord(

@@ -11,7 +11,7 @@ export function releaseOf({ kind, metadata: { labels } }: Saved): string | undef
   return isRevision && labels.version ? labels.name : undefined;
 }
 
-export function revisionOf({ metadata }: Saved): number {
+function revisionOf({ metadata }: Saved): number {
   return Number(metadata.labels?.version);
 }
 

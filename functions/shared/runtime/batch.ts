@@ -75,6 +75,10 @@ export function jobsFor(chore: Chore, keys: Key[], session: Session, sweptAt?: D
   }));
 }
 
+function distinctKeys(keys: Key[]): Key[] {
+  return [...new Map(keys.map((key) => [describe(key), key])).values()];
+}
+
 /** One job for jobs of the same key, or for the claims and volumes of one namespace. */
 function merge(chore: Chore, [first, ...others]: [Job, ...Job[]]): Job {
   if (others.length === 0) return first;
@@ -83,8 +87,8 @@ function merge(chore: Chore, [first, ...others]: [Job, ...Job[]]): Job {
   if (chore.scope !== 'namespace') return { ...first, messages };
   // What was read for a sweep may be older than another message about the namespace.
   const whole = all.find(({ key }) => !isPartKey(chore, key));
-  const parts = new Map(all.map(({ key }) => [describe(key), key]));
-  return { key: whole?.key ?? keyOfParts(first.key.namespace, [...parts.values()]), messages };
+  const parts = distinctKeys(all.map(({ key }) => key));
+  return { key: whole?.key ?? keyOfParts(first.key.namespace, parts), messages };
 }
 
 /** Finds the keys of a batch, a namespace at a time. Messages whose keys cannot be found out are `failed`. */
@@ -112,9 +116,8 @@ export async function planJobs(
     try {
       const [, unreachable] = failed.find(([, error]) => error instanceof UnreachableError) ?? [];
       if (unreachable instanceof UnreachableError) throw unreachable;
-      const keys = await locate(chore, namespace, changes, session);
-      const distinct = new Map(keys.map((key) => [describe(key), key]));
-      for (const job of jobsFor(chore, [...distinct.values()], session))
+      const keys = distinctKeys(await locate(chore, namespace, changes, session));
+      for (const job of jobsFor(chore, keys, session))
         jobs.push({ ...job, messages: messagesBehind(job.key, some, chore) });
     } catch (error) {
       for (const message of some) failed.push([message, error]);

@@ -74,7 +74,7 @@ export function* pagesFor(namespace: string, id: string): Generator<string> {
 }
 
 const field = 'ledger.json';
-const retries = 20;
+const attempts = 20;
 
 /** Throws if the ledger cannot be read: starting afresh would forget the caps and revert counts. */
 export function parseLedger(stored: ConfigMap | undefined): Ledger {
@@ -151,7 +151,7 @@ export function openLedgers(cluster: Cluster): Ledgers {
       copies.set(name, Promise.resolve({ stored: written, ledger: draft }));
     }
     return pRetry(attempt, {
-      retries,
+      retries: attempts - 1,
       minTimeout: 0,
       shouldRetry: ({ error }) => isConflict(error) || isNotFound(error),
     });

@@ -47,7 +47,7 @@ export interface Protection {
   endsAt?: string;
 }
 
-export function protectionOf(facts: ClaimFacts, context: Context): Protection {
+function protectionOf(facts: ClaimFacts, context: Context): Protection {
   const volume = ownVolumeOf(facts);
   const { hold } = facts.cluster;
   const { protectedBy, keptBy, undoWindow, ending } = termsOf(facts, context);

@@ -44,7 +44,7 @@ function isClaimOf(set: StatefulSet, claim: string): boolean {
 }
 
 /** Tells whether an object's pods would mount a claim: by its own spec, or by what it owned. */
-export function usageAmong(all: Gone[]): (object: Saved, claim: string) => boolean {
+function usageAmong(all: Gone[]): (object: Saved, claim: string) => boolean {
   const byOwner = groupBy(
     all.flatMap(({ object }) =>
       (object.metadata.ownerReferences ?? []).map(({ uid }) => ({ uid, object })),
