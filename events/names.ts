@@ -1,5 +1,5 @@
 /** The namespace that holds the configuration, the ledgers and the journals. */
-export const homeNamespace = 'kubetender';
+export const installNamespace = 'kubetender';
 
 /** Annotations that users write. */
 export const settingPrefix = 'kubetender.io/';

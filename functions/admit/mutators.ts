@@ -26,5 +26,5 @@ export function mutatorsOf({ chores }: Config): Entry[] {
 /** Settings, pauses and relabel journals. It writes nothing and reads no Secret. */
 export const admitAccess: Access = {
   cluster: allow(['get'], ['Namespace']),
-  home: allow(['list'], ['ConfigMap']),
+  installNamespace: allow(['list'], ['ConfigMap']),
 };

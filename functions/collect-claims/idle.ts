@@ -1,4 +1,4 @@
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { nothingDue, type Chore, type Context, type Decision } from '../shared/chores/chore.ts';
 import { groupBy } from '../shared/kubernetes/group-by.ts';
 import { is, type Claim, type StatefulSet } from '../shared/kubernetes/objects.ts';
@@ -83,7 +83,7 @@ export const discoverIdle: NonNullable<Chore['discover']> = {
     ...allow(['list'], ['StatefulSet', 'PersistentVolumeClaim']),
   ],
   async keys(cluster, only) {
-    if (!(await cluster.get('Namespace', '', homeNamespace))) return [];
+    if (!(await cluster.get('Namespace', '', installNamespace))) return [];
     if (only) return [idleKey(only)];
     const sets = await cluster.select('StatefulSet', { lean: true }, (set) =>
       is('StatefulSet', set) ? slimSet(set) : undefined,

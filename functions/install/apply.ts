@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { isKind, kinds, type Kind } from '../../events/kinds.ts';
-import { homeNamespace, statePrefix } from '../../events/names.ts';
+import { installNamespace, statePrefix } from '../../events/names.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { isNotFound } from '../shared/kubernetes/errors.ts';
 import { isRecord } from '../shared/kubernetes/json.ts';
@@ -41,7 +41,7 @@ export async function installedObjects(
   const lists = ofKinds.map((kind) =>
     cluster.list(kind, {
       labels,
-      namespace: kinds[kind].namespaced ? homeNamespace : undefined,
+      namespace: kinds[kind].namespaced ? installNamespace : undefined,
     }),
   );
   // If one fails, the others must not go on trying after the function has answered.

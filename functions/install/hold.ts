@@ -1,6 +1,6 @@
 // What enrolling a cluster, and taking it out, do about the hold.
 import { configForCluster } from '../../events/config/config.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { installedConfig } from '../shared/aws/environment.ts';
 import type { Task } from '../shared/chores/chore.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
@@ -26,7 +26,7 @@ export async function beginHold(name: string, cluster: Cluster): Promise<void> {
   const config = configForCluster(installedConfig(), name);
   if (config.dryRun || !config.chores.includes('protect-claims')) return;
   const session = openSession({ name, cluster, config });
-  await runChore(listNamespaces, namespaceRef(homeNamespace), session);
+  await runChore(listNamespaces, namespaceRef(installNamespace), session);
 }
 
 /** Quarantines what is held and removes the policy, unless that is to stay. Says whether it stays. */

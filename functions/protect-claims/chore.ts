@@ -1,6 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import { workloadKinds } from '../../events/kinds.ts';
-import { unheededWishes } from '../shared/chores/check-settings.ts';
+import { settingsWithoutEffect } from '../shared/chores/check-settings.ts';
 import {
   withoutRevisions,
   type Chore,
@@ -65,7 +65,7 @@ async function read(key: Key, reader: Reader, context: Context): Promise<View> {
 function decide(view: View, context: Context): Decision {
   if (view.about === 'cluster') return decideCluster(view, context);
   if (view.about === 'settings')
-    return { actions: [], findings: view.object ? unheededWishes(view.object) : [] };
+    return { actions: [], findings: view.object ? settingsWithoutEffect(view.object) : [] };
   const decision = decideProtection(view, context);
   const objects = [
     ...(view.namespace ? [view.namespace] : []),
@@ -79,7 +79,7 @@ function decide(view: View, context: Context): Decision {
   const { notices, remember } = watchVolumes(view, decision, deletes);
   const findings = [
     ...withDeleters(decision.findings, view, deletes),
-    ...objects.flatMap((object) => unheededWishes(object)),
+    ...objects.flatMap((object) => settingsWithoutEffect(object)),
     ...(context.survey ? notices : []),
   ];
   return { ...decision, findings: distinct(findings), notices: [...news, ...notices], remember };
@@ -127,11 +127,11 @@ export const protectClaims: Chore<View> = {
   ],
   sweepKey(object, _, config) {
     if (misplacedOn.some((kind) => kind === object.kind))
-      return unheededWishes(object).length > 0 ? refOf(object) : undefined;
+      return settingsWithoutEffect(object).length > 0 ? refOf(object) : undefined;
     const { terms, unreadable } = askedBy(ownSourcesOf(object, config));
     const isConcerned =
       terms.protectedBy !== undefined ||
-      unreadable.length + unheededWishes(object).length > 0 ||
+      unreadable.length + settingsWithoutEffect(object).length > 0 ||
       (object.kind === 'PersistentVolumeClaim' && (isTerminating(object) || isMarked(object)));
     return isConcerned ? namespaceRef(namespaceOf(refOf(object))) : undefined;
   },

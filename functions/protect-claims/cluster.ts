@@ -1,4 +1,4 @@
-import { homeNamespace, protectedLabel, quarantineLabel } from '../../events/names.ts';
+import { installNamespace, protectedLabel, quarantineLabel } from '../../events/names.ts';
 import type { Context, Decision, Key, Slot } from '../shared/chores/chore.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { claimNamespaceOf, namespaceRef, type Volume } from '../shared/kubernetes/objects.ts';
@@ -24,7 +24,7 @@ import { volumeStateOf } from '../shared/storage/volume/state.ts';
 
 export const clusterKey: Key = {
   kind: 'ValidatingAdmissionPolicy',
-  namespace: homeNamespace,
+  namespace: installNamespace,
   name: holdName,
 };
 

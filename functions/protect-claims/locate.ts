@@ -1,6 +1,6 @@
 import type { ObjectChanged } from '../../events/bus.ts';
-import { homeNamespace } from '../../events/names.ts';
-import { unheededWishes } from '../shared/chores/check-settings.ts';
+import { installNamespace } from '../../events/names.ts';
+import { settingsWithoutEffect } from '../shared/chores/check-settings.ts';
 import type { Key } from '../shared/chores/chore.ts';
 import { claimNamespaceOf, namespaceRef, refOf } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
@@ -56,13 +56,13 @@ async function locateNamespace(
   if (verb === 'create') {
     // It is empty, but is to be listed before its first volume is made.
     const namespace = await reader.get('Namespace', '', name);
-    return namespace && (hasTermSettings(namespace) || unheededWishes(namespace).length > 0)
+    return namespace && (hasTermSettings(namespace) || settingsWithoutEffect(namespace).length > 0)
       ? [namespaceRef(name)]
       : [];
   }
   return [
     namespaceRef(name),
-    ...(name === homeNamespace ? await namespacesWithQuarantines(reader) : []),
+    ...(name === installNamespace ? await namespacesWithQuarantines(reader) : []),
   ];
 }
 
@@ -79,7 +79,7 @@ async function locateOne(change: ObjectChanged, reader: Reader): Promise<Key[]> 
     name && change.verb !== 'delete'
       ? await readWorkload(reader, { kind, namespace, name })
       : undefined;
-  return workload && unheededWishes(workload).length > 0 ? [refOf(workload)] : [];
+  return workload && settingsWithoutEffect(workload).length > 0 ? [refOf(workload)] : [];
 }
 
 export async function locate(changes: ObjectChanged[], reader: Reader): Promise<Key[]> {

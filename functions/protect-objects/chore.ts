@@ -65,7 +65,7 @@ export const protectObjects: Chore<Awaited<ReturnType<typeof read>>> = {
   subjects: [{ kind: 'Namespace' }],
   rules: () => [{ apiGroups: ['*'], resources: ['*'], verbs: ['list'] }],
   // The policy `kubetender-copies` confines these to copies.
-  homeRules: allow(['create', 'delete'], ['Secret']),
+  installNamespaceRules: allow(['create', 'delete'], ['Secret']),
   sweepKey(namespace, _, config) {
     const { invalid } = effective('protect-objects', sourcesOf(undefined, namespace, config));
     const isConcerned = invalid || asksForCopy(namespace, { config });

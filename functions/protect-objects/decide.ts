@@ -1,5 +1,5 @@
 import { hour, second } from '../../events/duration.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import {
   combine,
   type Action,
@@ -91,7 +91,7 @@ function findingsOn({ namespace: name, uid, unread, omitted, endsAt }: Header): 
 
 function unreadable({ name, problem }: View): Finding[] {
   if (!problem) return [];
-  const message = `${problem}, so it is not kept up to date. Upgrade kubetender, or delete the Secrets in ${homeNamespace} with the label ${copyLabel}=${name}, and with them what they could bring back.`;
+  const message = `${problem}, so it is not kept up to date. Upgrade kubetender, or delete the Secrets in ${installNamespace} with the label ${copyLabel}=${name}, and with them what they could bring back.`;
   return [{ reason: 'UnreadableRecord', object: namespaceRef(name), message }];
 }
 

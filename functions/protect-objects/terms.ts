@@ -1,4 +1,4 @@
-import { homeNamespace, quarantineLabel } from '../../events/names.ts';
+import { installNamespace, quarantineLabel } from '../../events/names.ts';
 import type { Context } from '../shared/chores/chore.ts';
 import { promptly, type Summary } from '../shared/copies/copy.ts';
 import type { KubeObject, Volume } from '../shared/kubernetes/objects.ts';
@@ -17,7 +17,7 @@ export type Terms = Pick<Summary, 'undoWindow' | 'endsAt'> & {
 export function asksForCopy(namespace: KubeObject, { config }: Pick<Context, 'config'>): boolean {
   const { value } = effective('protect-objects', sourcesOf(undefined, namespace, config));
   // A copy of this one would be deleted with it.
-  return value === 'enabled' && namespace.metadata.name !== homeNamespace;
+  return value === 'enabled' && namespace.metadata.name !== installNamespace;
 }
 
 export function termsOf(

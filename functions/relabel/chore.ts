@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { groupOf, kinds } from '../../events/kinds.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import type { Chore, Key } from '../shared/chores/chore.ts';
 import { journalNamespaceLabel } from '../shared/chores/journals.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
@@ -23,7 +23,7 @@ export const relabel: Chore<Look> = {
   subjects: [
     {
       kind: 'ConfigMap',
-      namespace: homeNamespace,
+      namespace: installNamespace,
       labels: { matchExpressions: [{ key: journalNamespaceLabel, operator: 'Exists' }] },
     },
   ],

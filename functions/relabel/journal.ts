@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { objectRefSchema, type ObjectRef } from '../../events/bus.ts';
-import { homeNamespace, journalPrefix } from '../../events/names.ts';
+import { installNamespace, journalPrefix } from '../../events/names.ts';
 import { journalNamespaceLabel, journalWorkloadAnnotation } from '../shared/chores/journals.ts';
 import type { ConfigMap, LabelSelector, Manifest, Metadata } from '../shared/kubernetes/objects.ts';
 import { parseRecord, type Reading } from '../shared/kubernetes/records.ts';
@@ -132,7 +132,7 @@ export function journalKeyOf({ kind, namespace, name }: ObjectRef): ObjectRef {
   const readable = `${namespace}-${name}`.replaceAll('.', '-').slice(0, 100);
   return {
     kind: 'ConfigMap',
-    namespace: homeNamespace,
+    namespace: installNamespace,
     name: `${journalPrefix}${readable}-${hash.slice(0, 10)}`,
   };
 }
@@ -145,7 +145,7 @@ export function journalManifest(plan: Plan, progress: Progress): Manifest {
     kind: 'ConfigMap',
     metadata: {
       name: journalKeyOf({ kind, namespace, name }).name,
-      namespace: homeNamespace,
+      namespace: installNamespace,
       labels: { [journalNamespaceLabel]: namespace },
       annotations: { [journalWorkloadAnnotation]: `${kind}/${name}` },
     },

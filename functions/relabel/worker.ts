@@ -1,4 +1,4 @@
-import { journalPrefix, homeNamespace } from '../../events/names.ts';
+import { journalPrefix, installNamespace } from '../../events/names.ts';
 import { nothingDue, type Context, type Key } from '../shared/chores/chore.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
@@ -21,10 +21,10 @@ export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetc
   // Only administrators can write there. A ConfigMap anywhere else is never taken for a journal.
   const isJournal =
     key.kind === 'ConfigMap' &&
-    key.namespace === homeNamespace &&
+    key.namespace === installNamespace &&
     key.name.startsWith(journalPrefix);
   const journal = parseJournal(
-    isJournal ? await reader.get('ConfigMap', homeNamespace, key.name) : undefined,
+    isJournal ? await reader.get('ConfigMap', installNamespace, key.name) : undefined,
   );
   const view: Look['view'] =
     journal.state === 'present'

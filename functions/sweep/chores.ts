@@ -7,7 +7,7 @@ import { protectClaims } from '../protect-claims/chore.ts';
 import { protectObjects } from '../protect-objects/chore.ts';
 import { reconcileClaims } from '../reconcile-claims/chore.ts';
 import { relabel } from '../relabel/chore.ts';
-import { unheededWishes, type MissingChores } from '../shared/chores/check-settings.ts';
+import { settingsWithoutEffect, type MissingChores } from '../shared/chores/check-settings.ts';
 import type { Chore } from '../shared/chores/chore.ts';
 import { findingEntry } from '../shared/runtime/outcomes.ts';
 import type { Target } from '../shared/runtime/platform.ts';
@@ -47,6 +47,6 @@ export async function unservedWishes(
   const namespaces = only
     ? [await cluster.get('Namespace', '', only)]
     : await cluster.listMetadata('Namespace', { lean: true });
-  const findings = namespaces.flatMap((one) => (one ? unheededWishes(one, missing) : []));
+  const findings = namespaces.flatMap((one) => (one ? settingsWithoutEffect(one, missing) : []));
   return findings.map((finding) => findingEntry({ name, config }, 'sweep', finding));
 }

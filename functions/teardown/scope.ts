@@ -1,10 +1,10 @@
 import type { Config } from '../../events/config/config.ts';
-import { homeNamespace, isSystemNamespace } from '../../events/names.ts';
+import { installNamespace, isSystemNamespace } from '../../events/names.ts';
 import { matchesGlob } from '../shared/settings/globs.ts';
 
 /** Whatever the configuration or the caller says. */
 export function isPermanent(namespace: string): boolean {
-  return namespace === 'default' || namespace === homeNamespace || isSystemNamespace(namespace);
+  return namespace === 'default' || namespace === installNamespace || isSystemNamespace(namespace);
 }
 
 /** Whether the setting is obeyed on the workloads of this namespace. */

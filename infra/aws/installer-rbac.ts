@@ -1,6 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import { kinds } from '../../events/kinds.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { installationLabel, installedKinds } from '../../functions/install/index.ts';
 import { installerUser } from '../../functions/shared/aws/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
@@ -12,18 +12,18 @@ const apiGroup = 'rbac.authorization.k8s.io';
 /** Lets `install` see that a cluster is in order without becoming cluster-admin. */
 export function installerManifests({ name }: Config): Manifest[] {
   return (['ClusterRole', 'Role'] as const).flatMap((kind) => {
-    const isAtHome = kind === 'Role';
+    const isNamespaced = kind === 'Role';
     const common = {
       apiVersion: `${apiGroup}/v1`,
       metadata: {
         name: installerUser,
-        namespace: isAtHome ? homeNamespace : undefined,
+        namespace: isNamespaced ? installNamespace : undefined,
         labels: { [installationLabel]: name },
       },
     };
-    const listed = installedKinds.filter((one) => kinds[one].namespaced === isAtHome);
+    const listed = installedKinds.filter((one) => kinds[one].namespaced === isNamespaced);
     return [
-      { ...common, kind, rules: [...allow(['list'], listed), ...(isAtHome ? [] : holdRules)] },
+      { ...common, kind, rules: [...allow(['list'], listed), ...(isNamespaced ? [] : holdRules)] },
       {
         ...common,
         kind: `${kind}Binding`,

@@ -1,5 +1,5 @@
 import { kinds } from '../../events/kinds.ts';
-import { homeNamespace, userOf } from '../../events/names.ts';
+import { installNamespace, userOf } from '../../events/names.ts';
 import { routes, type ChoreName } from '../../events/routing.ts';
 
 const equals = (field: string, value: string): string => `$.${field} = "${value}"`;
@@ -14,7 +14,7 @@ export function auditPattern(chores: readonly ChoreName[]): string {
   const watched = [...new Set(chores.flatMap((chore) => routes[chore].kinds))].sort();
   const resources = watched.map((kind) => {
     const term = equals('objectRef.resource', kinds[kind].resource);
-    return kind === 'ConfigMap' ? all(term, equals('objectRef.namespace', homeNamespace)) : term;
+    return kind === 'ConfigMap' ? all(term, equals('objectRef.namespace', installNamespace)) : term;
   });
   const write = all(
     any(...['create', 'update', 'patch', 'delete*'].map((verb) => equals('verb', verb))),

@@ -2,7 +2,7 @@
 // functions' users, so their RBAC and the admission policies hold for it as they do on AWS.
 import { parseConfig, type Config } from '../../events/config/config.ts';
 import type { Kind } from '../../events/kinds.ts';
-import { homeNamespace, statePrefix, userOf } from '../../events/names.ts';
+import { installNamespace, statePrefix, userOf } from '../../events/names.ts';
 import { protectClaims } from '../../functions/protect-claims/index.ts';
 import type { Manifest, PolicyRule } from '../../functions/shared/kubernetes/objects.ts';
 import { shortHash } from '../../functions/shared/kubernetes/records.ts';
@@ -31,7 +31,7 @@ export const podKinds = ['Deployment', 'CronJob', 'ServiceAccount'] as const;
 
 export const podName = 'kubetender';
 
-const metadata = { name: podName, namespace: homeNamespace };
+const metadata = { name: podName, namespace: installNamespace };
 const labels = { 'app.kubernetes.io/name': 'kubetender' };
 const metricsPort = 9464;
 
@@ -53,7 +53,7 @@ export function podRights(config: Config, kind: PodKind): Manifest[] {
       { apiGroups: [''], resources: ['users'], verbs: ['impersonate'], resourceNames: users },
       ...watching(false),
     ],
-    home: [
+    installNamespace: [
       ...allow(['get'], ['ConfigMap']).map((rule) => ({
         ...rule,
         resourceNames: [installationName],
@@ -151,8 +151,8 @@ export function podManifests(config: Config, options: PodOptions): Manifest[] {
 
 /** The service account of the chart's pre-delete hook, with the rights of `uninstall --holds-only`. */
 export function endHoldsManifests(): Manifest[] {
-  const account = { name: 'kubetender-end-holds', namespace: homeNamespace };
-  const { cluster, home } = accessOf(protectClaims, parseConfig({}));
+  const account = { name: 'kubetender-end-holds', namespace: installNamespace };
+  const { cluster, installNamespace: own } = accessOf(protectClaims, parseConfig({}));
   const removing = (kind: Kind, resourceNames: string[]): PolicyRule[] =>
     allow(['get', 'delete'], [kind]).map((rule) => ({ ...rule, resourceNames }));
   return [
@@ -166,7 +166,7 @@ export function endHoldsManifests(): Manifest[] {
         // The pod is still serving, and would make the policy again.
         ...removing('ClusterRoleBinding', [userOf(protectClaims.name)]),
       ],
-      home,
+      installNamespace: own,
     }),
   ];
 }

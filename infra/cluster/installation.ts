@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { ConfigError, parseConfig, type Config } from '../../events/config/config.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../functions/shared/kubernetes/reader.ts';
 import { parseRecord } from '../../functions/shared/kubernetes/records.ts';
@@ -30,15 +30,15 @@ export function installationManifest(cluster: string, config: Config): Manifest 
   return {
     apiVersion: 'v1',
     kind: 'ConfigMap',
-    metadata: { name: installationName, namespace: homeNamespace },
+    metadata: { name: installationName, namespace: installNamespace },
     data: { [field]: JSON.stringify({ version: 1, release, cluster, config }, null, 2) },
   };
 }
 
 export async function readInstallation(reader: Reader): Promise<Installation | undefined> {
-  const stored = await reader.get('ConfigMap', homeNamespace, installationName);
+  const stored = await reader.get('ConfigMap', installNamespace, installationName);
   if (!stored) return undefined;
-  const source = `the ConfigMap ${homeNamespace}/${installationName}`;
+  const source = `the ConfigMap ${installNamespace}/${installationName}`;
   const reading = parseRecord(stored.data?.[field] ?? '', installationSchema);
   if (reading.state !== 'present') {
     const problem = reading.state === 'unreadable' ? reading.problem : 'is empty';

@@ -1,5 +1,5 @@
 import type { Config } from '../../events/config/config.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { installationLabel } from '../../functions/install/index.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import {
@@ -31,7 +31,7 @@ export function clusterManifests({ cluster, config, admission, pod }: ManifestOp
     ...(pod ? podManifests(config, pod) : []),
   ];
   return [
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } },
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: installNamespace } },
     // It has no label, so that nothing prunes it: without a binding, every held disk is destroyed.
     bindingManifest(installedBindingName),
     ...owned.map((manifest) => ({

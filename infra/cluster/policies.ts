@@ -1,6 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import {
-  homeNamespace,
+  installNamespace,
   journalPrefix,
   protectedLabel,
   quarantineLabel,
@@ -35,7 +35,7 @@ const isUser = (functionName: string): string =>
 const home: Policy = {
   name: 'kubetender-home',
   resources: { '': ['configmaps'] },
-  namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': homeNamespace } },
+  namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': installNamespace } },
   variables: {
     written: 'object != null ? object : oldObject',
     name: 'variables.written.metadata.name',
@@ -85,7 +85,7 @@ const limits: Policy = {
       'persistentvolumeclaims',
     ),
     'only teardown may delete a pod': deletedOnlyBy('teardown', 'pods'),
-    'no chore may delete what only belongs to a workload': `request.operation != 'DELETE' || request.namespace == '${homeNamespace}' || request.resource.group in ['apps', 'batch'] || request.resource.resource in ['pods', 'persistentvolumeclaims', 'replicationcontrollers']`,
+    'no chore may delete what only belongs to a workload': `request.operation != 'DELETE' || request.namespace == '${installNamespace}' || request.resource.group in ['apps', 'batch'] || request.resource.resource in ['pods', 'persistentvolumeclaims', 'replicationcontrollers']`,
   },
 };
 
@@ -112,7 +112,7 @@ function expiry({ teardown }: Config): Policy {
     resources: { '': ['namespaces'] },
     demands: {
       'teardown may touch only the namespaces that teardown.namespaces lists': only(
-        `request.name.matches('^(${globs.join('|')})$') && !(request.name in ['default', '${homeNamespace}']) && !request.name.startsWith('kube-')`,
+        `request.name.matches('^(${globs.join('|')})$') && !(request.name in ['default', '${installNamespace}']) && !request.name.startsWith('kube-')`,
       ),
       'teardown may change only its own record on a namespace': only(
         `object == null || (${[same('metadata.?labels'), same('metadata.?ownerReferences'), same('metadata.?finalizers'), keeps('object', 'oldObject'), keeps('oldObject', 'object')].join(' && ')})`,

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Config } from '../../events/config/config.ts';
-import { homeNamespace, userOf } from '../../events/names.ts';
+import { installNamespace, userOf } from '../../events/names.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import type { Access } from '../../functions/shared/runtime/rules.ts';
 import { accessByFunction } from './access.ts';
@@ -12,7 +12,11 @@ export function grants(name: string, subjects: object[], access: Access): Manife
   const apiVersion = `${apiGroup}/v1`;
   const roles = [
     { kind: 'ClusterRole', metadata: { name }, rules: access.cluster },
-    { kind: 'Role', metadata: { name, namespace: homeNamespace }, rules: access.home },
+    {
+      kind: 'Role',
+      metadata: { name, namespace: installNamespace },
+      rules: access.installNamespace,
+    },
   ];
   return roles
     .filter(({ rules }) => rules.length > 0)

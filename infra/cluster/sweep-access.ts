@@ -12,6 +12,6 @@ export function sweepAccess(config: Config): Access {
       ...allow(['list'], [...new Set(['Namespace' as const, ...everywhere])]),
       ...choresOf(config).flatMap((chore) => chore.discover?.rules ?? []),
     ],
-    home: allow(['list'], ['ConfigMap']),
+    installNamespace: allow(['list'], ['ConfigMap']),
   };
 }

@@ -1,6 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import type { Kind } from '../../events/kinds.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { routes } from '../../events/routing.ts';
 import type { Subject } from '../../functions/shared/chores/chore.ts';
 import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
@@ -9,7 +9,7 @@ import { revisionLabel } from '../../functions/shared/workloads/workload.ts';
 /** What the audit path drops after it has arrived, a watch need not ask for. */
 const narrowed: Partial<Record<Kind, Omit<Subject, 'kind'>>> = {
   ConfigMap: {
-    namespace: homeNamespace,
+    namespace: installNamespace,
     labels: { matchExpressions: [{ key: journalNamespaceLabel, operator: 'Exists' }] },
   },
   ReplicaSet: { labels: { matchExpressions: [{ key: revisionLabel, operator: 'DoesNotExist' }] } },

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { stringify } from 'yaml';
 import { groupOf, kinds } from '../../events/kinds.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import { routes } from '../../events/routing.ts';
 import { shellWord } from '../../functions/shared/chores/words.ts';
 import { groupBy } from '../../functions/shared/kubernetes/group-by.ts';
@@ -39,7 +39,7 @@ function auditPolicy(): object {
     rules: [
       // A generated name is only in the response, and a delete's dry run only in the request.
       { level: 'RequestResponse', verbs, resources },
-      { level: 'Metadata', verbs, namespaces: [homeNamespace], resources: journals },
+      { level: 'Metadata', verbs, namespaces: [installNamespace], resources: journals },
       { level: 'None' },
     ],
   };

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { ActionTaken, FindingRaised } from '../../events/bus.ts';
-import { homeNamespace } from '../../events/names.ts';
+import { installNamespace } from '../../events/names.ts';
 import type { Chore, Key } from '../../functions/shared/chores/chore.ts';
 import { groupBy } from '../../functions/shared/kubernetes/group-by.ts';
 import { describe, namespaceOf } from '../../functions/shared/kubernetes/objects.ts';
@@ -98,8 +98,8 @@ async function runRound(
 
   const byNamespace = groupBy(pieces, ({ keys: [key] }) => key && namespaceOf(key));
   // What is one for the whole cluster is looked at there, and goes first.
-  await sweepNamespace(byNamespace.get(homeNamespace) ?? []);
-  byNamespace.delete(homeNamespace);
+  await sweepNamespace(byNamespace.get(installNamespace) ?? []);
+  byNamespace.delete(installNamespace);
   await pMap(byNamespace.values(), sweepNamespace, { concurrency: piecesAtOnce });
   return round;
 }

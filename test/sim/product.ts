@@ -6,7 +6,7 @@ import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { relabel } from '../../functions/relabel/chore.ts';
 import { journalManifest } from '../../functions/relabel/journal.ts';
 import { startOf } from '../../functions/relabel/route.ts';
-import { createAtHome } from '../../functions/shared/kubernetes/home.ts';
+import { createInInstallNamespace } from '../../functions/shared/kubernetes/install-namespace.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
 import { jobsFor, planJobs, runJobs } from '../../functions/shared/runtime/batch.ts';
 import { discover } from '../../functions/shared/runtime/discover.ts';
@@ -126,7 +126,7 @@ function refusalOf(error: unknown) {
 }
 
 async function begin(cluster, plan) {
-  await createAtHome(cluster, journalManifest(plan, startOf(plan, cluster.now())));
+  await createInInstallNamespace(cluster, journalManifest(plan, startOf(plan, cluster.now())));
 }
 
 /** Each is a command of the same name, and returns its refusal if it makes one. */

@@ -3,7 +3,7 @@ import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
 import { parseAssignment } from '../../infra/cli/operations/relabel/plan/request.ts';
 import { startOf } from '../../functions/relabel/route.ts';
 import { readJournal, runJournal } from '../../infra/cli/operations/relabel/run.ts';
-import { createAtHome } from '../../functions/shared/kubernetes/home.ts';
+import { createInInstallNamespace } from '../../functions/shared/kubernetes/install-namespace.ts';
 import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts';
 import { valueOf } from '../../functions/shared/kubernetes/records.ts';
 import { eventually } from './eventually.ts';
@@ -73,7 +73,7 @@ export async function relabelScene(world, kind, { mute = true, settings = {}, ..
       const planning = await scene.plan(words, request);
       if (planning.type !== 'planned') throw new Error(JSON.stringify(planning));
       const start = startOf(planning.plan, new Date(), holder);
-      await createAtHome(world.admin, journalManifest(planning.plan, start));
+      await createInInstallNamespace(world.admin, journalManifest(planning.plan, start));
       return planning;
     },
     work: ({ cluster = world.admin, ...more } = {}) =>

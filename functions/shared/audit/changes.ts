@@ -6,7 +6,12 @@ import {
   type ObjectChanged,
 } from '../../../events/bus.ts';
 import { groupOf, kinds, type Kind } from '../../../events/kinds.ts';
-import { homeNamespace, isSystemNamespace, journalPrefix, userOf } from '../../../events/names.ts';
+import {
+  installNamespace,
+  isSystemNamespace,
+  journalPrefix,
+  userOf,
+} from '../../../events/names.ts';
 import {
   choreNames,
   externalWriter,
@@ -52,7 +57,7 @@ export function isIrrelevant(kind: Kind, object: ObjectChanged['object'], body: 
   )
     return true;
   if (kind === 'ConfigMap')
-    return object.namespace !== homeNamespace || !object.name?.startsWith(journalPrefix);
+    return object.namespace !== installNamespace || !object.name?.startsWith(journalPrefix);
   if (kind === 'ReplicaSet')
     return valueAt(body, 'metadata', 'labels', revisionLabel) !== undefined;
   if (kind !== 'Pod' || valueAt(body, 'kind') !== 'Pod') return false;

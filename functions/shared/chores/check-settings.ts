@@ -167,7 +167,7 @@ export function checkSettings(
 const safetyKeys: (string | undefined)[] = [...labelSettings, 'undo-window'];
 
 /** The wishes for a disk's safety on this object that do nothing. What a controller made only repeats its owner's. */
-export function unheededWishes(object: KubeObject, missing: MissingChores = {}): Finding[] {
+export function settingsWithoutEffect(object: KubeObject, missing: MissingChores = {}): Finding[] {
   if (['Pod', 'Job', 'ReplicaSet'].includes(object.kind) && controllerOf(object)) return [];
   return checkSettings(object, missing, (key) => safetyKeys.includes(guessFor(key)));
 }

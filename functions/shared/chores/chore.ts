@@ -158,7 +158,7 @@ export interface Chore<View = unknown> extends Task<View> {
   /** What it needs across the cluster, beyond what the runtime needs for every chore. */
   rules(config: Config): PolicyRule[];
   /** The same in the namespace `kubetender`. */
-  homeRules?: PolicyRule[];
+  installNamespaceRules?: PolicyRule[];
   /** The settings that turn it on. */
   optIns: SettingKey[];
   /**

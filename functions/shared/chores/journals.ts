@@ -1,5 +1,5 @@
 import type { ObjectRef } from '../../../events/bus.ts';
-import { homeNamespace, statePrefix } from '../../../events/names.ts';
+import { installNamespace, statePrefix } from '../../../events/names.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 
 /** A journal's label: the namespace of the workload that is being relabelled. */
@@ -11,7 +11,7 @@ export const journalWorkloadAnnotation = `${statePrefix}relabel-workload`;
 /** The workloads of a namespace that have a relabel journal. Everything else keeps out of them. */
 export async function beingRelabelled(reader: Reader, namespace: string): Promise<ObjectRef[]> {
   const labels = { matchLabels: { [journalNamespaceLabel]: namespace } };
-  const journals = await reader.listMetadata('ConfigMap', { namespace: homeNamespace, labels });
+  const journals = await reader.listMetadata('ConfigMap', { namespace: installNamespace, labels });
   return journals.map(({ metadata }) => {
     const [kind = '', name = ''] =
       metadata.annotations?.[journalWorkloadAnnotation]?.split('/') ?? [];

@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { createGunzip, gzipSync } from 'node:zlib';
 import * as z from 'zod';
 import { kinds } from '../../../events/kinds.ts';
-import { homeNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
+import { installNamespace, settingPrefix, statePrefix } from '../../../events/names.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
 import { valueAt } from '../kubernetes/json.ts';
@@ -98,7 +98,7 @@ export function listParts(cluster: Cluster, namespace?: string): Promise<KubeObj
   const labels: LabelSelector = namespace
     ? { matchLabels: { [copyLabel]: namespace } }
     : { matchExpressions: [{ key: copyLabel, operator: 'Exists' }] };
-  return cluster.listMetadata('Secret', { namespace: homeNamespace, labels, lean: true });
+  return cluster.listMetadata('Secret', { namespace: installNamespace, labels, lean: true });
 }
 
 export function partsOf({ current, unfinished, superseded }: Stored): KubeObject[] {
@@ -150,7 +150,7 @@ export async function unpack(
     return copy;
   } catch {
     throw new DamagedCopy(
-      `The copy of the namespace ${header.namespace} in Secret ${homeNamespace}/${nameOf(header, 0)} is damaged`,
+      `The copy of the namespace ${header.namespace} in Secret ${installNamespace}/${nameOf(header, 0)} is damaged`,
     );
   }
 }
@@ -162,7 +162,7 @@ export async function load(
   except?: Set<string>,
 ): Promise<Copy | undefined> {
   const data = await readList((request) => cluster.request(request), {
-    path: pathOf(kinds.Secret, homeNamespace),
+    path: pathOf(kinds.Secret, installNamespace),
     apiVersion: 'v1',
     labels: { matchLabels: { [generationLabel]: generationOf(header) } },
     pageSize: 4,
@@ -232,7 +232,7 @@ function partOf(header: Header, index: number, bytes: Buffer): Manifest {
   const part: Manifest = {
     apiVersion: 'v1',
     kind: 'Secret',
-    metadata: { name: nameOf(header, index), namespace: homeNamespace, labels },
+    metadata: { name: nameOf(header, index), namespace: installNamespace, labels },
     type: copyType,
     immutable: true,
     data: { part: bytes.toString('base64') },

@@ -1,5 +1,5 @@
 import { second } from '../../../events/duration.ts';
-import { homeNamespace, settingPrefix } from '../../../events/names.ts';
+import { installNamespace, settingPrefix } from '../../../events/names.ts';
 import { earliest, isChore, type Action, type Decision, type Finding } from '../chores/chore.ts';
 import { distinct } from '../chores/findings.ts';
 import { describe } from '../kubernetes/objects.ts';
@@ -91,7 +91,7 @@ export async function rehearse(run: Run, decision: Decision, due: Action[]): Pro
 
 export function paused(run: Run): Outcome {
   const { task, whole, session, outcome } = run;
-  const message = `${task.name} has work to do on ${describe(whole)}, but the whole cluster is paused: the namespace ${homeNamespace} has ${settingPrefix}paused.`;
+  const message = `${task.name} has work to do on ${describe(whole)}, but the whole cluster is paused: the namespace ${installNamespace} has ${settingPrefix}paused.`;
   session.log.info(message);
   outcome.findings.push(...entriesOf(run, [{ reason: 'ClusterPaused', object: whole, message }]));
   return outcome;

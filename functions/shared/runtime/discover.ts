@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { Config } from '../../../events/config/config.ts';
 import { kinds } from '../../../events/kinds.ts';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import { worksIn, type Chore, type Key } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { is, namespaceOf, type KubeObject, type Labels } from '../kubernetes/objects.ts';
@@ -44,11 +44,11 @@ function notedIn(page: Ledger | undefined): Noted[] {
 /** The keys that the ledgers have entries for. */
 async function readLedgers(cluster: Cluster, only?: string): Promise<Noted[]> {
   const first = only
-    ? pageOf(await cluster.get('ConfigMap', homeNamespace, ledgerOf(only)))
+    ? pageOf(await cluster.get('ConfigMap', installNamespace, ledgerOf(only)))
     : undefined;
   if (only && !(first && isFull(first))) return notedIn(first);
   const matchLabels: Labels = only ? { [pageLabel]: only } : { [ledgerLabel]: 'true' };
-  const query = { namespace: homeNamespace, labels: { matchLabels } };
+  const query = { namespace: installNamespace, labels: { matchLabels } };
   const others = await cluster.select('ConfigMap', query, (stored) => notedIn(pageOf(stored)));
   return [notedIn(first), ...others].flat();
 }

@@ -1,7 +1,7 @@
 import pRetry from 'p-retry';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
-import { homeNamespace, statePrefix, userOf } from '../../../events/names.ts';
+import { installNamespace, statePrefix, userOf } from '../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Task } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isConflict } from '../kubernetes/errors.ts';
@@ -187,7 +187,11 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   for (let round = 0; round < rounds; round++) {
     if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName))
       actions.push(...(await quarantineHeld(options)));
-    const removal = await runChore(removeHold, namespaceRef(homeNamespace), openSession(options));
+    const removal = await runChore(
+      removeHold,
+      namespaceRef(installNamespace),
+      openSession(options),
+    );
     actions.push(...removal.actions);
     obstacles = removal.findings.map(({ message }) => message);
     if (!removal.againAt && !removal.unfinished && obstacles.length === 0) return actions;

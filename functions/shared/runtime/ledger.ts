@@ -2,10 +2,10 @@ import pRetry from 'p-retry';
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { objectRefSchema } from '../../../events/bus.ts';
-import { homeNamespace, statePrefix } from '../../../events/names.ts';
+import { installNamespace, statePrefix } from '../../../events/names.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isConflict, isNotFound } from '../kubernetes/errors.ts';
-import { createAtHome } from '../kubernetes/home.ts';
+import { createInInstallNamespace } from '../kubernetes/install-namespace.ts';
 import type { ConfigMap } from '../kubernetes/objects.ts';
 import { parseRecord } from '../kubernetes/records.ts';
 import { copyOf } from '../kubernetes/writes.ts';
@@ -83,7 +83,7 @@ export function parseLedger(stored: ConfigMap | undefined): Ledger {
   if (reading.state === 'present') return reading.value;
   const problem = reading.state === 'absent' ? `has no ${field}` : reading.problem;
   throw new Error(
-    `The ledger ConfigMap ${homeNamespace}/${stored.metadata.name} ${problem}. Upgrade kubetender, or delete it to start afresh.`,
+    `The ledger ConfigMap ${installNamespace}/${stored.metadata.name} ${problem}. Upgrade kubetender, or delete it to start afresh.`,
   );
 }
 
@@ -110,7 +110,7 @@ export function openLedgers(cluster: Cluster): Ledgers {
     const copy =
       copies.get(name) ??
       cluster
-        .get('ConfigMap', homeNamespace, name)
+        .get('ConfigMap', installNamespace, name)
         .then((stored) => ({ stored, ledger: parseLedger(stored) }));
     copies.set(name, copy);
     return copy;
@@ -125,8 +125,8 @@ export function openLedgers(cluster: Cluster): Ledgers {
     if (!stored) {
       const owner = /^[^-]+-(.+)\./.exec(name)?.[1];
       const labels = { [ledgerLabel]: 'true', ...(owner && { [pageLabel]: owner }) };
-      const metadata = { name, namespace: homeNamespace, labels };
-      return (await createAtHome(cluster, {
+      const metadata = { name, namespace: installNamespace, labels };
+      return (await createInInstallNamespace(cluster, {
         apiVersion: 'v1',
         kind: 'ConfigMap',
         metadata,

@@ -7,7 +7,7 @@ import { allow } from '../kubernetes/rules.ts';
 export interface Access {
   cluster: PolicyRule[];
   /** In the namespace `kubetender` only. */
-  home: PolicyRule[];
+  installNamespace: PolicyRule[];
 }
 
 /** A chore's own rules, and what the runner needs for its pause, Events and ledgers. */
@@ -18,9 +18,9 @@ export function accessOf(chore: Chore, config: Config): Access {
       ...allow(['get', 'list'], ['Namespace']),
       ...allow(['create'], ['Event']),
     ],
-    home: [
+    installNamespace: [
       ...allow(['get', 'list', 'create', 'patch', 'delete'], ['ConfigMap']),
-      ...(chore.homeRules ?? []),
+      ...(chore.installNamespaceRules ?? []),
     ],
   };
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import {
   evaluate,
   isChore,
@@ -148,7 +148,7 @@ async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
 /** A sweep asks once which ledgers exist. Most namespaces have none, and nothing to put in one. */
 async function hasLedger(snapshot: Reader, namespace: string): Promise<boolean> {
   const labels = { matchLabels: { [ledgerLabel]: 'true' } };
-  const ledgers = await snapshot.listMetadata('ConfigMap', { namespace: homeNamespace, labels });
+  const ledgers = await snapshot.listMetadata('ConfigMap', { namespace: installNamespace, labels });
   return ledgers.some(({ metadata }) => metadata.name === ledgerOf(namespace));
 }
 

@@ -1,6 +1,6 @@
 import type { Config } from '../../../events/config/config.ts';
 import { hour } from '../../../events/duration.ts';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import type { Finding, Slot } from '../chores/chore.ts';
 import { annotateCommand } from '../chores/findings.ts';
 import { counted } from '../chores/words.ts';
@@ -29,7 +29,7 @@ export function slotToPurge(
 
 /** One finding for the whole cluster. */
 export function capReached({ pool, limit }: Slot, waiting: number, liftsAt: Date): Finding {
-  const object = namespaceRef(homeNamespace);
+  const object = namespaceRef(installNamespace);
   const what =
     pool === 'purge'
       ? `${counted(waiting, 'volume')} to purge, oldest first,`

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import { tryJson } from '../kubernetes/json.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { teardownHoldOf } from './claim/records.ts';
@@ -14,7 +14,7 @@ const installationSchema = z.object({ release: z.string() });
 
 /** Up to 0.2, the installed chore sets Retain again on every volume that it protects. */
 export async function hasOldRelease(reader: Reader): Promise<boolean> {
-  const stored = await reader.get('ConfigMap', homeNamespace, 'installation');
+  const stored = await reader.get('ConfigMap', installNamespace, 'installation');
   if (!stored) return false;
   const { release } =
     installationSchema.safeParse(tryJson(stored.data?.['installation.json'] ?? '')).data ?? {};

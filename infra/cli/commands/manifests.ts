@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { Option, type Command } from 'commander';
 import { stringify } from 'yaml';
 import { configForCluster, type Config } from '../../../events/config/config.ts';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import { everyChore } from '../../../events/routing.ts';
 import { CredentialsError, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { parseReference } from '../../../functions/shared/images/reference.ts';
@@ -114,9 +114,9 @@ function podOf(flags: Flags): PodOptions | undefined {
 }
 
 async function manifests(flags: Flags): Promise<void> {
-  if ((flags.namespace ?? homeNamespace) !== homeNamespace) {
+  if ((flags.namespace ?? installNamespace) !== installNamespace) {
     throw new UsageError(
-      `kubetender is always installed in the namespace ${homeNamespace}, and serves the whole cluster. Leave out -n.`,
+      `kubetender is always installed in the namespace ${installNamespace}, and serves the whole cluster. Leave out -n.`,
     );
   }
   const pod = podOf(flags);

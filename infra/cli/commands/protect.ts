@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
 import type { FindingRaised } from '../../../events/bus.ts';
-import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
+import { installNamespace, isSystemNamespace } from '../../../events/names.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import { ifKnown, isKnown, unlessForbidden } from '../../../functions/shared/kubernetes/known.ts';
@@ -81,7 +81,7 @@ type Protected = Report & { proved: string[]; copied?: number };
 
 /** Why a namespace gets no copy of its objects, if one was asked for. */
 function reasonForNoCopy(name: string): string | undefined {
-  if (name === homeNamespace) return 'it would be deleted with the namespace';
+  if (name === installNamespace) return 'it would be deleted with the namespace';
   return isSystemNamespace(name) ? 'kubetender keeps none of a kube-* namespace' : undefined;
 }
 
@@ -123,7 +123,7 @@ async function protect(target: Connected, names: string[], flags: Flags): Promis
     );
     if (copied !== undefined)
       progress(
-        `A copy of its ${counted(copied, 'object')}, Secrets included, is kept in the namespace ${homeNamespace}.`,
+        `A copy of its ${counted(copied, 'object')}, Secrets included, is kept in the namespace ${installNamespace}.`,
       );
   });
   await warnIfUnattended(

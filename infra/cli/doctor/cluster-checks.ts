@@ -1,4 +1,4 @@
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import { annotateCommand } from '../../../functions/shared/chores/findings.ts';
 import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
@@ -12,7 +12,7 @@ import type { InstalledPod } from './pod-check.ts';
 export function reinstallAdvice({ name }: Target, pod?: InstalledPod): string {
   const helmRelease = pod?.object.metadata.annotations?.['meta.helm.sh/release-name'];
   if (helmRelease)
-    return `helm upgrade ${shellCommand([helmRelease])} CHART -n ${homeNamespace} --reuse-values --force-conflicts`;
+    return `helm upgrade ${shellCommand([helmRelease])} CHART -n ${installNamespace} --reuse-values --force-conflicts`;
   const mode = pod ? ' --in-cluster [the flags that you gave before]' : '';
   return `kubetender manifests${mode} --config FILE --cluster ${shellCommand([name])} | kubectl apply -f -`;
 }
@@ -35,7 +35,7 @@ export function installationCheck(target: Target, installation?: Installation): 
         );
       }
       if (await isClusterPaused(target.cluster)) {
-        const resume = annotateCommand(namespaceRef(homeNamespace), 'paused');
+        const resume = annotateCommand(namespaceRef(installNamespace), 'paused');
         return failed('The whole cluster is paused.', shellCommand(resume));
       }
       const { name, chores, dryRun } = target.config;

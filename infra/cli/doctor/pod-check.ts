@@ -1,4 +1,4 @@
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import type { Cluster } from '../../../functions/shared/kubernetes/cluster.ts';
 import { valueAt } from '../../../functions/shared/kubernetes/json.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
@@ -13,13 +13,13 @@ export interface InstalledPod {
 /** What runs the chores inside the cluster, if anything does. */
 export async function installedPod(cluster: Cluster): Promise<InstalledPod | undefined> {
   for (const kind of ['Deployment', 'CronJob'] as const) {
-    const object = await cluster.get(kind, homeNamespace, podName);
+    const object = await cluster.get(kind, installNamespace, podName);
     if (object) return { kind, object };
   }
   return undefined;
 }
 
-export const readPodLog = `kubectl logs -n ${homeNamespace} -l app.kubernetes.io/name=${podName} --tail=50`;
+export const readPodLog = `kubectl logs -n ${installNamespace} -l app.kubernetes.io/name=${podName} --tail=50`;
 
 function verdictOnCronJob(cronJob: KubeObject): Verdict {
   if (valueAt(cronJob, 'spec', 'suspend'))
@@ -47,7 +47,7 @@ function verdictOnDeployment(deployment: KubeObject): Verdict {
 export function podCheck({ kind, object }: InstalledPod): Check {
   return {
     name: kind,
-    needs: `Use a context that may read the namespace ${homeNamespace}.`,
+    needs: `Use a context that may read the namespace ${installNamespace}.`,
     run: () =>
       Promise.resolve((kind === 'CronJob' ? verdictOnCronJob : verdictOnDeployment)(object)),
   };

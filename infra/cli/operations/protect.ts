@@ -4,7 +4,7 @@ import type { ActionTaken, FindingRaised, ObjectRef } from '../../../events/bus.
 import { second } from '../../../events/duration.ts';
 import { settingPrefix } from '../../../events/names.ts';
 import type { SettingKey } from '../../../events/settings.ts';
-import { unheededWishes } from '../../../functions/shared/chores/check-settings.ts';
+import { settingsWithoutEffect } from '../../../functions/shared/chores/check-settings.ts';
 import {
   actionsFor,
   nothingDue,
@@ -119,7 +119,7 @@ export async function checkNamespace(
   const isListed = termsOfNamespace(name, view.namespace, view.cluster, context) !== undefined;
   const invalid = [view.namespace ?? [], ...[...view.claims.values()].map(({ claim }) => claim)]
     .flat()
-    .flatMap((one) => unheededWishes(one));
+    .flatMap((one) => settingsWithoutEffect(one));
   if (!isListed && claims.length === 0) return { namespace: name, proved: [], findings: invalid };
   const findings = [...invalid];
   if (!isInForce(hold))

@@ -1,5 +1,5 @@
 import { groupOf } from '../../../events/kinds.ts';
-import { homeNamespace } from '../../../events/names.ts';
+import { installNamespace } from '../../../events/names.ts';
 import { valueAt } from '../../../functions/shared/kubernetes/json.ts';
 import type { KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import { builtInKindOf } from '../../../functions/shared/kubernetes/paths.ts';
@@ -25,7 +25,7 @@ export function mayBeRead(text: string): boolean {
 
 function isRead(object: KubeObject): boolean {
   const kind = builtInKindOf(object);
-  if (kind === 'ConfigMap') return object.metadata.namespace === homeNamespace;
+  if (kind === 'ConfigMap') return object.metadata.namespace === installNamespace;
   if (kind === 'Secret') return String(valueAt(object, 'type')).startsWith('kubernetes.io/docker');
 
   return kind !== undefined || readWords.test(JSON.stringify(object));

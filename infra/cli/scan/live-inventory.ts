@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { kinds, type Kind } from '../../../events/kinds.ts';
 import {
-  homeNamespace,
+  installNamespace,
   isSystemNamespace,
   protectedLabel,
   quarantineLabel,
@@ -130,7 +130,7 @@ export function liveInventory(cluster: Cluster, scope: LiveScope): Inventory {
       try {
         if (kind === 'Namespace')
           return await (scope.namespace ? single() : listed().catch(single));
-        const isSingle = readSingly.includes(kind) && namespace !== homeNamespace;
+        const isSingle = readSingly.includes(kind) && namespace !== installNamespace;
         return await (isSingle ? single() : listed());
       } catch (error) {
         noteGap(error, kind, kind === 'Namespace' ? name : namespace);

@@ -1,4 +1,4 @@
-import { homeNamespace, isSystemNamespace } from '../../../events/names.ts';
+import { installNamespace, isSystemNamespace } from '../../../events/names.ts';
 import { ignoreForbidden, messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { is, type Volume } from '../../../functions/shared/kubernetes/objects.ts';
 import { entryStore } from '../../../functions/shared/runtime/entries.ts';
@@ -39,7 +39,7 @@ function noteDisk(volume: Volume, { handles, regions }: KnownDisks): void {
 
 const configNotes: Partial<Record<Connected['configSource'], string>> = {
   none: 'kubetender is not installed here. What opts in is acted on when "kubetender sweep" or "kubetender serve" runs.',
-  forbidden: `The configuration in the namespace ${homeNamespace} may not be read, so the defaults are assumed.`,
+  forbidden: `The configuration in the namespace ${installNamespace} may not be read, so the defaults are assumed.`,
 };
 
 /** A surveyor for a live cluster. What it comes to know about the cluster as a whole goes to `notes`. */
@@ -61,7 +61,7 @@ export async function liveSurveyor(
   });
   const notes = new Set([configNotes[target.configSource] ?? []].flat());
   if (await isClusterPaused(inventory.reader))
-    notes.add(`The namespace ${homeNamespace} is paused, so no chore changes anything.`);
+    notes.add(`The namespace ${installNamespace} is paused, so no chore changes anything.`);
   if (config.dryRun)
     notes.add('The configuration asks for a dry run, so no chore changes anything.');
 
@@ -73,9 +73,9 @@ export async function liveSurveyor(
         ({ memory }) => memory,
         (error: unknown) => void notes.add(messageOf(error)),
       );
-  const hasLedgers = (await inventory.reader.list('ConfigMap', { namespace: homeNamespace })).some(
-    ({ metadata }) => metadata.labels?.[ledgerLabel],
-  );
+  const hasLedgers = (
+    await inventory.reader.list('ConfigMap', { namespace: installNamespace })
+  ).some(({ metadata }) => metadata.labels?.[ledgerLabel]);
   const images = resolve ? resolverFor(config) : undefined;
   return { name, config, inventory, notes, images, memoryOf: hasLedgers ? memoryOf : undefined };
 }

@@ -1,5 +1,5 @@
 // The hold's list for a whole cluster at once, so that thousands of namespaces cost one write.
-import { homeNamespace } from '../../../../events/names.ts';
+import { installNamespace } from '../../../../events/names.ts';
 import type { Action, Context } from '../../chores/chore.ts';
 import { namespaceRef, type KubeObject } from '../../kubernetes/objects.ts';
 import type { Reader } from '../../kubernetes/reader.ts';
@@ -31,5 +31,5 @@ export function listWrites({ hold, namespaces, isPaused }: ListView, context: Co
   // A namespace that is listed says for itself that it is not protected.
   const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
   const next = need === 'none' ? list : withExemptClasses(list, listOf(hold), context);
-  return holdStep(hold, next, need, namespaceRef(homeNamespace)).actions ?? [];
+  return holdStep(hold, next, need, namespaceRef(installNamespace)).actions ?? [];
 }

@@ -17,7 +17,7 @@ import { wishText, type Request } from './plan/request.ts';
 import { planResize, type ResizePlan } from './resize/plan.ts';
 import { sourceFindings } from './resize/source.ts';
 import { isConflict } from '../../../../functions/shared/kubernetes/errors.ts';
-import { createAtHome } from '../../../../functions/shared/kubernetes/home.ts';
+import { createInInstallNamespace } from '../../../../functions/shared/kubernetes/install-namespace.ts';
 import { describe, kubectlTarget } from '../../../../functions/shared/kubernetes/objects.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { readInstallation } from '../../../cluster/installation.ts';
@@ -127,7 +127,7 @@ export async function begin(job: Job, request: Request): Promise<boolean> {
     return false;
   }
   try {
-    await createAtHome(cluster, journalManifest(plan, start));
+    await createInInstallNamespace(cluster, journalManifest(plan, start));
   } catch (error) {
     if (!isConflict(error)) throw error;
     await resume(job, request);

@@ -2,7 +2,7 @@
 import type { ObjectRef } from '../../../../events/bus.ts';
 import { workloadKinds } from '../../../../events/kinds.ts';
 import {
-  homeNamespace,
+  installNamespace,
   journalPrefix,
   protectedLabel,
   settingPrefix,
@@ -182,9 +182,9 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   const livingClaims = new Set<string>();
   const found = [
     [await installation(cluster), await hold(cluster), await copies(cluster)],
-    await cluster.select('ConfigMap', { namespace: homeNamespace, metadataOnly }, atHome),
+    await cluster.select('ConfigMap', { namespace: installNamespace, metadataOnly }, atHome),
     await cluster.select('Namespace', { metadataOnly }, (one): Remnant[] =>
-      one.metadata.name === homeNamespace && !isTerminating(one)
+      one.metadata.name === installNamespace && !isTerminating(one)
         ? [{ part: 'home', object: refOf(one), what: 'its namespace' }]
         : onWorkload(one),
     ),

@@ -4,7 +4,7 @@ import pMap from 'p-map';
 import type { ObjectRef } from '../../../../events/bus.ts';
 import { minute } from '../../../../events/duration.ts';
 import { isKind, kinds, workloadKinds } from '../../../../events/kinds.ts';
-import { homeNamespace } from '../../../../events/names.ts';
+import { installNamespace } from '../../../../events/names.ts';
 import type { Key, Task } from '../../../../functions/shared/chores/chore.ts';
 import { annotateCommand } from '../../../../functions/shared/chores/findings.ts';
 import { isNotFound, messageOf } from '../../../../functions/shared/kubernetes/errors.ts';
@@ -76,7 +76,7 @@ async function remove(target: Target, object: ObjectRef, removal: Removal): Prom
 async function strangerAtHome({ cluster }: Target): Promise<string | undefined> {
   const others = ['PersistentVolumeClaim', 'Secret', 'ConfigMap', 'Service', 'Pod'] as const;
   for (const kind of [...others, ...workloadKinds]) {
-    const found = (await cluster.listMetadata(kind, { namespace: homeNamespace })).find(
+    const found = (await cluster.listMetadata(kind, { namespace: installNamespace })).find(
       (one) =>
         kind === 'PersistentVolumeClaim' ||
         !(controllerOf(one) ?? (isTerminating(one) || one.metadata.name.endsWith('-ca.crt'))),
@@ -92,7 +92,7 @@ async function removeHome(target: Target, own: Remnant[], removal: Removal): Pro
   if (!home) return;
   const stranger = await strangerAtHome(target);
   if (stranger)
-    progress(`The namespace ${homeNamespace} stays, for ${stranger} is not kubetender's.`);
+    progress(`The namespace ${installNamespace} stays, for ${stranger} is not kubetender's.`);
   else await remove(target, home.object, removal);
 }
 
@@ -120,7 +120,7 @@ export async function removeRemnants(
 
   for (const { object } of among(found, 'installation')) await remove(target, object, removal);
   if (await isClusterPaused(target.cluster)) {
-    const resume = shellCommand(annotateCommand(namespaceRef(homeNamespace), 'paused'));
+    const resume = shellCommand(annotateCommand(namespaceRef(installNamespace), 'paused'));
     removal.failures.push(
       `The cluster is paused, so only the installation was removed. Run ${resume}, and then this command again.`,
     );

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { homeNamespace } from '../../../../../events/names.ts';
+import { installNamespace } from '../../../../../events/names.ts';
 import { settings } from '../../../../../events/settings.ts';
 import { withContents, type Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
@@ -136,7 +136,7 @@ async function readShelf(
     throw new RestoreError(
       `${describe(unreadable)} holds a copy of ${name} that this version cannot read. Upgrade kubetender.`,
     );
-  const note = `You may not list the Secrets in ${homeNamespace}, so no stored copy was looked at.`;
+  const note = `You may not list the Secrets in ${installNamespace}, so no stored copy was looked at.`;
   return { shelf, notes: isKnown(parts) ? [] : [note] };
 }
 
