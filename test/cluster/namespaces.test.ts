@@ -58,6 +58,29 @@ const createdByRestore = (namespace) =>
     )
     .map(({ objectRef }) => `${objectRef.resource}/${objectRef.name}`);
 
+/** Returns once the policy, which has the name of the probe's namespace and binds only that, refuses the probe. */
+async function refuseCreates(resource, validation, probe) {
+  const { namespace: name } = probe.metadata;
+  const policy = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name } };
+  const matchConstraints = {
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } },
+    resourceRules: [
+      { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: [resource] },
+    ],
+  };
+  await world.create({
+    ...policy,
+    kind: 'ValidatingAdmissionPolicy',
+    spec: { matchConstraints, validations: [validation] },
+  });
+  await world.create({
+    ...policy,
+    kind: 'ValidatingAdmissionPolicyBinding',
+    spec: { policyName: name, validationActions: ['Deny'] },
+  });
+  await eventually(() => expect(world.admitted(probe)).rejects.toThrow('denied request'));
+}
+
 beforeAll(() => Promise.all(['Database', 'PipelineRun'].map(define)));
 
 test.concurrent('a protected namespace comes back whole, and its tools go on working', async () => {
@@ -316,12 +339,62 @@ test.concurrent('a restore that is killed after every write ends the same', asyn
   expect(await names('RoleBinding', namespace)).toEqual([]);
 });
 
+test.concurrent.each(['Kubernetes', 'the restore'])(
+  'the default account ends the same when %s is the first to make it',
+  async (first) => {
+    const namespace = await muted();
+    const fields = {
+      imagePullSecrets: [{ name: 'pull' }],
+      secrets: [{ name: 'mountable' }],
+      automountServiceAccountToken: false,
+    };
+    const metadata = { labels: { team: 'shop' }, annotations: { role: 'reader' } };
+    const account = { apiVersion: 'v1', kind: 'ServiceAccount' };
+    await applyServerSide({
+      ...account,
+      metadata: { name: 'default', namespace, ...metadata },
+      ...fields,
+    });
+    if (first === 'the restore') {
+      const expression = "request.userInfo.username == 'admin' && !request.dryRun";
+      const probe = { ...account, metadata: { name: 'probe', namespace } };
+      await refuseCreates('serviceaccounts', { expression }, probe);
+    }
+    await deleteNamespace(namespace);
+
+    const live = () => world.get('ServiceAccount', namespace, 'default');
+    async function request(one) {
+      if (first === 'Kubernetes' && one.body?.kind === 'ServiceAccount')
+        await eventually(async () => expect(await live()).toBeDefined());
+      return world.admin.request(one);
+    }
+    const options = { name: 'sandbox', config: world.config, cluster: { ...world.admin, request } };
+    const plan = await prepareRestore(options, { name: namespace, timeout: 60_000 });
+
+    expect(await carryOutRestore(options, plan, 60_000)).toMatchObject({
+      objects: 1,
+      failures: [],
+      actions: [
+        { reason: 'NamespaceRecreated' },
+        { message: `ServiceAccount ${namespace}/default is made again.` },
+      ],
+    });
+    expect(await live()).toMatchObject({
+      ...fields,
+      metadata: { ...metadata, managedFields: [{ manager: 'kubectl', operation: 'Apply' }] },
+    });
+  },
+);
+
 test.concurrent(
   'a restore goes past what is refused, quotes no value, and obeys no forged copy',
   async () => {
     const namespace = await muted();
     const database = await world.create(custom('Database', namespace, 'orders'));
     await world.create(secret(namespace, 'refused', 'hunter22', ownedBy(database)));
+    const probe = secret(namespace, 'probe', 'x');
+    const messageExpression = "'weak: ' + string(object.data.password)";
+    await refuseCreates('secrets', { expression: 'false', messageExpression }, probe);
     await copy(namespace);
     await deleteNamespace(namespace);
     await copy(namespace);
@@ -341,33 +414,6 @@ test.concurrent(
       ),
     );
 
-    const policy = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'quoting' } };
-    const resourceRules = [
-      {
-        apiGroups: [''],
-        apiVersions: ['v1'],
-        operations: ['CREATE'],
-        resources: ['secrets'],
-        resourceNames: ['refused'],
-      },
-    ];
-    const validations = [
-      { expression: 'false', messageExpression: "'weak: ' + string(object.data.password)" },
-    ];
-    await world.create({
-      ...policy,
-      kind: 'ValidatingAdmissionPolicy',
-      spec: { matchConstraints: { resourceRules }, validations },
-    });
-    await world.create({
-      ...policy,
-      kind: 'ValidatingAdmissionPolicyBinding',
-      spec: { policyName: 'quoting', validationActions: ['Deny'] },
-    });
-    await eventually(() =>
-      expect(world.admitted(secret('default', 'refused', 'x'))).rejects.toThrow('weak'),
-    );
-
     const said = await command(`restore ns/${namespace} --yes`, 1);
     expect(said).toMatch(
       /orders is left out until Secret[^]*refused is not restored.*weak: \(hidden\)/,
@@ -378,8 +424,8 @@ test.concurrent(
       await world.get('ClusterRole', '', 'stray'),
     ]).toEqual([['stray'], undefined, undefined]);
 
-    await world.remove('ValidatingAdmissionPolicyBinding', '', 'quoting');
-    await eventually(() => world.admitted(secret('default', 'refused', 'x')));
+    await world.remove('ValidatingAdmissionPolicyBinding', '', namespace);
+    await eventually(() => world.admitted(probe));
     await command(`restore ns/${namespace} --yes`);
     expect(await password(namespace, 'refused')).toBe('hunter22');
     expect(await customs('Database', namespace)).toHaveLength(1);

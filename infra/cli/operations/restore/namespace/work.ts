@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../../../events/bus.ts';
 import type { Reason } from '../../../../../events/reasons/reasons.ts';
@@ -8,15 +9,16 @@ import {
   describe,
   is,
   isTerminating,
+  type Manifest,
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
-import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
+import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
-import { haveSameValue, isFresh } from './objects.ts';
+import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
@@ -81,29 +83,43 @@ export async function forEach(
   await pMap(objects, take, { concurrency: writesAtOnce });
 }
 
-/** Kubernetes makes it in every new namespace, without the pull secrets or the cloud role that it had. */
-async function completeAccount(
-  { writes, options, plan }: Work,
-  saved: Saved,
-  live: Saved,
-): Promise<void> {
-  const { metadata, secrets, ...fields } = manifestOf(
-    saved,
-    plan.source.name,
-    options.cluster.now(),
-  );
-  const { labels, annotations } = metadata;
-  const complete = (draft: Saved): void => {
-    Object.assign(draft, { ...fields, ...draft });
-    if (labels) draft.metadata.labels = { ...labels, ...draft.metadata.labels };
-    if (annotations) draft.metadata.annotations = { ...annotations, ...draft.metadata.annotations };
-  };
-  await writes.patch(live, (current) => edit(current, complete)?.patch);
+function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void {
+  for (const [field, old] of Object.entries<unknown>(fields)) {
+    const present: unknown = draft[field];
+    // A controller may have added a pull secret of its own.
+    draft[field] =
+      Array.isArray(old) && Array.isArray(present)
+        ? [
+            ...(old as unknown[]),
+            ...(present as unknown[]).filter(
+              (one) => !old.some((it) => isDeepStrictEqual(it, one)),
+            ),
+          ]
+        : (present ?? old);
+  }
+  for (const field of ['labels', 'annotations'] as const) {
+    if (metadata[field]) draft.metadata[field] = { ...metadata[field], ...draft.metadata[field] };
+  }
+}
+
+/**
+ * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
+ * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
+ */
+async function make({ writes, options, plan }: Work, saved: Saved): Promise<Saved | undefined> {
+  const manifest = manifestOf(saved, plan.source.name, options.cluster.now());
+  const made = await writes.create(manifest);
+  if (made ?? !isDefaultAccount(saved)) return made;
+  const bare = await writes.get(saved);
+  if (!bare || isTerminating(bare)) return undefined;
+  const patchFor = (live: Saved): MergePatch | undefined =>
+    edit(live, (draft) => completeAccount(draft, manifest))?.patch;
+  return writes.patch(bare, patchFor, true);
 }
 
 export async function create(work: Work, saved: Saved): Promise<void> {
-  const { writes, options, plan, result } = work;
-  const made = await writes.create(manifestOf(saved, plan.source.name, options.cluster.now()));
+  const { writes, result } = work;
+  const made = await make(work, saved);
   if (!made) {
     const live = await writes.get(saved);
     if (!live || isTerminating(live))
@@ -113,7 +129,6 @@ export async function create(work: Work, saved: Saved): Promise<void> {
         'something has just made one with another value. Run this again with --replace.',
       );
     work.made.set(keyOfObject(saved), live);
-    if (isDefaultAccount(saved) && isFresh(plan.source)) await completeAccount(work, saved, live);
     return;
   }
   work.made.set(keyOfObject(saved), made);

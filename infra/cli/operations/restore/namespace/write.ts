@@ -45,6 +45,13 @@ export function isUnfinished(object: KubeObject): boolean {
   return object.metadata.managedFields?.some((writer) => isCreator(writer, object)) ?? false;
 }
 
+/** The API server records no writer for a change to an object that has none, so the first is named. */
+function firstWriterFor({ apiVersion, metadata }: KubeObject): { managedFields?: Writer[] } {
+  const fieldsV1 = { 'f:metadata': { 'f:labels': {} } };
+  const writer = { manager: creator, operation: 'Update', fieldsType: 'FieldsV1', fieldsV1 };
+  return metadata.managedFields ? {} : { managedFields: [{ ...writer, apiVersion }] };
+}
+
 /** Whoever has written since keeps their fields. */
 function writersFor(live: KubeObject, earlier: KubeObject): Writer[] {
   const idOf = ({ manager, operation, subresource }: Writer): string =>
@@ -146,6 +153,7 @@ export function writesIn(cluster: Cluster, { byId }: Served, namespace: string):
       if (!changes) return live;
       const { uid, resourceVersion, name } = live.metadata;
       const metadata = {
+        ...(isLeftUnfinished && firstWriterFor(live)),
         ...(isRecord(changes.metadata) && changes.metadata),
         uid,
         resourceVersion,
