@@ -36,6 +36,8 @@ test('once history is gone, only a copy brings a namespace back, and uninstall r
 
   // The sweep finds an empty namespace and no history, and must keep what it has.
   expect((await command('sweep')).match(/NamespaceDeleted/g)).toHaveLength(1);
+  // Its disk is in quarantine, and only the copy has the password.
+  expect(await command('uninstall --yes')).toContain('may need its passwords');
   expect(await command('restore ns/shop --yes')).toMatch(
     /written \w+ ago. It may lack later changes/,
   );

@@ -47,7 +47,9 @@ function planFor(remnant: Remnant, flags: Flags): string {
       : 'stays, and can be restored; --purge ends that',
     purging: 'its provisioner deletes it',
     foreign: 'stays: the record is a copy, or cannot be read',
-    copy: 'delete, with its passwords; restore the namespace first if it is gone',
+    copy: goes
+      ? 'delete, with its passwords; restore the namespace first if it is gone'
+      : 'stays: a volume in quarantine may need its passwords',
     home: 'delete last, if no volume is left in quarantine',
     setting: 'stays: it is yours',
   };

@@ -14,8 +14,6 @@ import {
   journalNamespaceLabel,
   journalWorkloadAnnotation,
 } from '../../../../functions/shared/chores/journals.ts';
-import { copyLabel } from '../../../../functions/shared/copies/entry.ts';
-import { listParts } from '../../../../functions/shared/copies/store.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import {
   claimNamespaceOf,
@@ -39,6 +37,7 @@ import {
 import { isRevision } from '../../../../functions/shared/workloads/workload.ts';
 import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/index.ts';
 import { podKinds } from '../../../cluster/in-cluster.ts';
+import { findCopies } from './copies.ts';
 
 /** In the order in which they are dealt with. */
 const parts = [
@@ -65,6 +64,8 @@ export interface Remnant {
   claimNamespace?: string;
   /** Taking it off changes a pod template. */
   restarts?: boolean;
+  /** Of a copy: a volume in quarantine may not open without it. */
+  isNeeded?: boolean;
   /** A stack has applied it, and would put it back. */
   isStacks?: boolean;
 }
@@ -105,18 +106,21 @@ function onClaim(claim: KubeObject): Remnant[] {
   return [...(what && !isTerminating(claim) ? [own] : []), ...settingsOn(claim)];
 }
 
+function onVolumeWithoutRecord(volume: Volume, livingClaims: Set<string>): Remnant[] {
+  const object = refOf(volume);
+  const what = keysOf(volume, statePrefix).join(', ');
+  const isLabelled =
+    hasLabel(volume, protectedLabel, exemptLabel) &&
+    livingClaims.has(volume.spec?.claimRef?.uid ?? '');
+  if (isLabelled)
+    return [{ part: 'protected', object, what, claimNamespace: claimNamespaceOf(volume) }];
+  return what ? [{ part: 'foreign', object, what }] : [];
+}
+
 function onVolume(volume: Volume, livingClaims: Set<string>): Remnant[] {
   const object = refOf(volume);
   const record = recordOf(volume);
-  if (!record) {
-    const what = keysOf(volume, statePrefix).join(', ');
-    const isLabelled =
-      hasLabel(volume, protectedLabel, exemptLabel) &&
-      livingClaims.has(volume.spec?.claimRef?.uid ?? '');
-    if (isLabelled)
-      return [{ part: 'protected', object, what, claimNamespace: claimNamespaceOf(volume) }];
-    return what ? [{ part: 'foreign', object, what }] : [];
-  }
+  if (!record) return onVolumeWithoutRecord(volume, livingClaims);
   const { namespace, name, uid } = record.claim;
   const about = { object, claimNamespace: namespace, what: `the disk of ${namespace}/${name}` };
   if (record.restore)
@@ -137,25 +141,22 @@ async function hold(cluster: Cluster): Promise<Remnant[]> {
   const held = objects.length > 0 ? await findHeld(cluster) : [];
   return [
     ...objects.map((one): Remnant => ({ part: 'hold', object: refOf(one), what: 'the hold' })),
-    ...held.map((one): Remnant => ({ part: 'hold', object: refOf(one), what: 'a held volume' })),
+    ...held.map((one): Remnant => ({
+      part: 'hold',
+      object: refOf(one),
+      what: 'a held volume',
+      claimNamespace: claimNamespaceOf(one),
+    })),
   ];
 }
 
-function atHome(stored: KubeObject): Remnant[] {
+function inInstallNamespace(stored: KubeObject): Remnant[] {
   const { name, labels = {}, annotations = {} } = stored.metadata;
   const object = refOf(stored);
   if (ledgerLabel in labels) return [{ part: 'home', object, what: 'a ledger' }];
   if (!name.startsWith(journalPrefix)) return [];
   const subject = `${annotations[journalWorkloadAnnotation] ?? ''} in ${labels[journalNamespaceLabel] ?? ''}`;
   return [{ part: 'unfinished', object, what: `a change of ${subject} is under way` }];
-}
-
-async function copies(cluster: Cluster): Promise<Remnant[]> {
-  return (await listParts(cluster)).map((one) => ({
-    part: 'copy',
-    object: refOf(one),
-    what: `the objects of ${one.metadata.labels?.[copyLabel] ?? ''}`,
-  }));
 }
 
 async function installation(cluster: Cluster): Promise<Remnant[]> {
@@ -181,8 +182,12 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   const metadataOnly = true;
   const livingClaims = new Set<string>();
   const found = [
-    [await installation(cluster), await hold(cluster), await copies(cluster)],
-    await cluster.select('ConfigMap', { namespace: installNamespace, metadataOnly }, atHome),
+    [await installation(cluster), await hold(cluster)],
+    await cluster.select(
+      'ConfigMap',
+      { namespace: installNamespace, metadataOnly },
+      inInstallNamespace,
+    ),
     await cluster.select('Namespace', { metadataOnly }, (one): Remnant[] =>
       one.metadata.name === installNamespace && !isTerminating(one)
         ? [{ part: 'home', object: refOf(one), what: 'its namespace' }]
@@ -198,5 +203,10 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   ];
   for (const kind of workloadKinds)
     found.push(await cluster.select(kind, { metadataOnly }, onWorkload));
-  return found.flat(2).sort((one, other) => parts.indexOf(one.part) - parts.indexOf(other.part));
+  const remnants = found.flat(2);
+  const quarantined = remnants.filter(({ part }) => part === 'quarantined' || part === 'hold');
+  const copies = await findCopies(cluster, new Set(quarantined.map((one) => one.claimNamespace)));
+  return [...remnants, ...copies].sort(
+    (one, other) => parts.indexOf(one.part) - parts.indexOf(other.part),
+  );
 }

@@ -40,9 +40,9 @@ export interface Removal extends Report {
 }
 
 /** Whether it is meant to come off with these choices. */
-export function isToGo({ part, restarts }: Remnant, choices: Choices): boolean {
+export function isToGo({ part, restarts, isNeeded }: Remnant, choices: Choices): boolean {
   if (part === 'workload') return choices.restarts || !restarts;
-  if (part === 'quarantined') return choices.purge === true;
+  if (part === 'quarantined' || isNeeded) return choices.purge === true;
   return ['unfinished', 'installation', 'hold', 'claim', 'protected', 'copy'].includes(part);
 }
 
@@ -73,7 +73,7 @@ async function remove(target: Target, object: ObjectRef, removal: Removal): Prom
 }
 
 /** Deleting the namespace would take along whatever someone else has put there. */
-async function strangerAtHome({ cluster }: Target): Promise<string | undefined> {
+async function findOthersObject({ cluster }: Target): Promise<string | undefined> {
   const others = ['PersistentVolumeClaim', 'Secret', 'ConfigMap', 'Service', 'Pod'] as const;
   for (const kind of [...others, ...workloadKinds]) {
     const found = (await cluster.listMetadata(kind, { namespace: installNamespace })).find(
@@ -86,14 +86,28 @@ async function strangerAtHome({ cluster }: Target): Promise<string | undefined> 
   return undefined;
 }
 
-async function removeHome(target: Target, own: Remnant[], removal: Removal): Promise<void> {
-  const home = own.find(({ object }) => object.kind === 'Namespace');
-  for (const { object } of own.filter((one) => one !== home)) await remove(target, object, removal);
-  if (!home) return;
-  const stranger = await strangerAtHome(target);
-  if (stranger)
-    progress(`The namespace ${installNamespace} stays, for ${stranger} is not kubetender's.`);
-  else await remove(target, home.object, removal);
+async function removeInstallNamespace(
+  target: Target,
+  own: Remnant[],
+  removal: Removal,
+): Promise<void> {
+  const namespace = own.find(({ object }) => object.kind === 'Namespace');
+  for (const { object } of own.filter((one) => one !== namespace))
+    await remove(target, object, removal);
+  if (!namespace) return;
+  const other = await findOthersObject(target);
+  if (other) progress(`The namespace ${installNamespace} stays, for ${other} is not kubetender's.`);
+  else await remove(target, namespace.object, removal);
+}
+
+/** The copies and the ledgers, unless a volume in quarantine or another run of the command needs them. */
+async function removeState(target: Target, choices: Choices, removal: Removal): Promise<void> {
+  const left = await findRemnants(target.cluster);
+  const unneeded = among(left, 'copy').filter(({ isNeeded }) => !isNeeded);
+  for (const { object } of unneeded) await remove(target, object, removal);
+  const needsLedgers = (one: Remnant): boolean =>
+    one.part === 'quarantined' || (isToGo(one, choices) && !unneeded.includes(one));
+  if (!left.some(needsLedgers)) await removeInstallNamespace(target, among(left, 'home'), removal);
 }
 
 /** Fills `removal` as it goes, so that what was done can be told even if a step throws. */
@@ -164,8 +178,5 @@ export async function removeRemnants(
     );
 
   signal.throwIfAborted();
-  for (const { object } of among(stopped, 'copy')) await remove(target, object, removal);
-  const left = await findRemnants(target.cluster);
-  const needsHome = (one: Remnant): boolean => one.part === 'quarantined' || isToGo(one, choices);
-  if (!left.some(needsHome)) await removeHome(target, among(left, 'home'), removal);
+  await removeState(target, choices, removal);
 }
