@@ -7,7 +7,7 @@ import {
   type Decision,
 } from '../shared/chores/chore.ts';
 import { describe, refOf } from '../shared/kubernetes/objects.ts';
-import { blockerOf } from '../shared/storage/blockers.ts';
+import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
 import { commandTime, marking, quarantining } from '../shared/storage/claim/quarantine.ts';
 import { markOf } from '../shared/storage/claim/records.ts';
 import { settleClaim } from '../shared/storage/claim/settle.ts';
@@ -17,6 +17,7 @@ import {
   markFor,
   stateOf,
   type ClaimState,
+  type Evidence,
 } from '../shared/storage/claim/state.ts';
 import type { CollectionView } from '../shared/storage/collection.ts';
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
@@ -36,8 +37,15 @@ function quarantineWhenDue(facts: ClaimFacts, context: Context): Partial<Decisio
   return { findings: [{ reason: 'QuarantineBlocked', object: refOf(claim), message }], againAt };
 }
 
-function unmark(facts: ClaimFacts, why: string, now: Date): Partial<Decision> {
+function isCollected(
+  state: ClaimState,
+): state is ClaimState & { evidence: Evidence; isCollected: true } {
+  return 'evidence' in state && state.isCollected;
+}
+
+function unmark(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
   const { claim, fate } = facts;
+  const why = reason?.why ?? 'its settings keep it';
   const message = `${describe(claim)} is no longer to be collected: ${why}.`;
   // The garbage collector's work on the revisions is no event.
   const isSoon = fate === 'being-deleted' && isAskedToGo(facts);
@@ -66,8 +74,7 @@ function stepFor(
   if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
   const commandEnd = commandEndOf(facts);
   if (commandEnd && commandEnd > now) return { againAt: commandEnd };
-  if (!('evidence' in state && state.isCollected))
-    return unmark(facts, state.reason?.why ?? 'its settings keep it', now);
+  if (!isCollected(state)) return unmark(facts, state.reason, now);
   if (markFor(facts) && !isMarkStale) return quarantineWhenDue(facts, context);
   return { actions: marking(facts, state.evidence, `as orphaned: ${state.evidence.why}`, now) };
 }
@@ -90,8 +97,7 @@ export function decide(view: CollectionView, context: Context): Decision {
       const state = stateOf(facts, context);
       const cannotBeUnmarked = isPausedDisk(facts) && markOf(facts.claim) !== undefined;
       const isMarkStale =
-        staleMarks.has(markKey(facts)) ||
-        (cannotBeUnmarked && !('evidence' in state && state.isCollected));
+        staleMarks.has(markKey(facts)) || (cannotBeUnmarked && !isCollected(state));
       if (isMarkStale) next.marks.push(markKey(facts));
       if (facts.isOriginStale) next.origins.push(originKey(facts));
       const step = stepFor(facts, state, isMarkStale, context);

@@ -76,7 +76,7 @@ function slimSet(set: StatefulSet): StatefulSet {
   };
 }
 
-/** The namespaces with a claim that no set accounts for. The memory is not worth making a home for. */
+/** The namespaces with a claim that no set accounts for. Without an installation there is no ledger to note it in. */
 export const discoverIdle: NonNullable<Chore['discover']> = {
   rules: [
     ...allow(['get'], ['Namespace']),

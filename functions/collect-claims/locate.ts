@@ -26,6 +26,10 @@ async function claimsOfUser(
   return [...freed, ...marked.map(({ metadata }) => metadata.name)];
 }
 
+function endsUse({ object, verb, claims = [] }: ObjectChanged): boolean {
+  return object.kind === 'Pod' && verb === 'delete' && claims.length > 0;
+}
+
 export async function locate(change: ObjectChanged, reader: Reader): Promise<Key[]> {
   const { kind, namespace, name } = change.object;
   if (kind === 'PersistentVolume') {
@@ -35,10 +39,9 @@ export async function locate(change: ObjectChanged, reader: Reader): Promise<Key
   if (kind === 'Namespace' || kind === 'PersistentVolumeClaim' || !name)
     return locateClaims(change, reader);
   const own = kind === 'StatefulSet' ? await locateClaims(change, reader) : [];
-  const endsUse = kind === 'Pod' && change.verb === 'delete' && !!change.claims?.length;
   return [
     ...own,
-    ...(endsUse ? [idleKey(namespace)] : []),
+    ...(endsUse(change) ? [idleKey(namespace)] : []),
     ...(await claimsOfUser(change, reader)).map((claim) => claimKey(namespace, claim)),
   ];
 }

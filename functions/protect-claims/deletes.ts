@@ -1,7 +1,7 @@
 import { day, second } from '../../events/duration.ts';
 import { userOf } from '../../events/names.ts';
 import type { Context, Finding } from '../shared/chores/chore.ts';
-import { namespaceRef } from '../shared/kubernetes/objects.ts';
+import { isTerminating, namespaceRef } from '../shared/kubernetes/objects.ts';
 import { annotationsOf, defaultsFor, effective, isTornDown } from '../shared/settings/effective.ts';
 import { termsOf } from '../shared/storage/claim/terms.ts';
 import { coverageOf } from '../shared/storage/hold/list.ts';
@@ -55,6 +55,22 @@ function hasJustGone(
   );
 }
 
+/** The delete that the Namespace shows, or else the one that an event has told of. */
+function shownDelete({ namespace }: ProtectionView, heard: Delete | undefined): Delete | undefined {
+  const at = namespace?.metadata.deletionTimestamp;
+  return at ? { at, user: heard?.user } : heard && { at: heard.at, user: heard.user };
+}
+
+/** A namespace that went unseen counts as deleted now. */
+function unseenDelete(
+  view: ProtectionView,
+  known: Delete | undefined,
+  context: Context,
+): Delete | undefined {
+  const isNew = !view.namespace && (!known || known.isOver) && hasJustGone(view, context);
+  return isNew ? { at: context.now.toISOString() } : undefined;
+}
+
 /** The delete of the namespace, if it is another than the one that is `known`. */
 function newDelete(
   view: ProtectionView,
@@ -64,11 +80,9 @@ function newDelete(
 ): Delete | undefined {
   // Another event may get here first. The one that names the person follows, or else a sweep.
   if (context.deletes?.every(({ object }) => object.kind !== 'Namespace')) return undefined;
-  const at = view.namespace?.metadata.deletionTimestamp ?? heard?.at;
-  if (at)
-    return known && timeOf({ at }) <= timeOf(known) + slack ? undefined : { at, user: heard?.user };
-  const isNew = !view.namespace && (!known || known.isOver) && hasJustGone(view, context);
-  return isNew ? { at: context.now.toISOString() } : undefined;
+  const shown = shownDelete(view, heard);
+  if (!shown) return unseenDelete(view, known, context);
+  return known && timeOf(shown) <= timeOf(known) + slack ? undefined : shown;
 }
 
 function namespaceDeleted(name: string, done: Delete): Finding {
@@ -81,24 +95,36 @@ function namespaceDeleted(name: string, done: Delete): Finding {
   };
 }
 
-function ofNamespace(view: ProtectionView, context: Context): { entry?: Delete; news: Finding[] } {
-  const { namespace, scope, memory } = view;
-  const known = memory.deletes?.[`Namespace/${scope.namespace}`];
-  const heard = context.deletes?.find(
-    ({ object, deletedBy }) => object.kind === 'Namespace' && deletedBy,
-  )?.deletedBy;
-  const isAlive = !!namespace && !namespace.metadata.deletionTimestamp;
+/** A delete is remembered for a day, and for as long as it could be taken for a new one. */
+function remembered(entry: Delete, view: ProtectionView, context: Context): Delete | undefined {
+  const { namespace } = view;
+  const isRecent = timeOf(entry) > context.now.getTime() - day;
+  if (namespace && !isTerminating(namespace))
+    return isRecent ? { ...entry, isOver: true } : undefined;
+  return isRecent || namespace || hasJustGone(view, context) ? entry : undefined;
+}
+
+function heardOfNamespace({ deletes = [] }: Context): Delete | undefined {
+  return deletes.find(({ object, deletedBy }) => object.kind === 'Namespace' && deletedBy)
+    ?.deletedBy;
+}
+
+function ofNamespace(
+  view: ProtectionView,
+  known: Delete | undefined,
+  context: Context,
+): { entry?: Delete; news: Finding[] } {
+  const heard = heardOfNamespace(context);
   const fresh = newDelete(view, known, heard, context);
-  const isNews = fresh !== undefined && isProtected(view, heard, context);
-  const entry = fresh ?? (known && { ...known, user: known.user ?? heard?.user });
-  const isRecent =
-    entry &&
-    (timeOf(entry) > context.now.getTime() - day ||
-      (!isAlive && (!!namespace || hasJustGone(view, context))));
+  if (!fresh) {
+    const entry = known && remembered({ ...known, user: known.user ?? heard?.user }, view, context);
+    return { entry, news: [] };
+  }
+  const isNews = isProtected(view, heard, context);
   const matters = isNews || !!known || hasDisksAtStake(view, context);
   return {
-    entry: isRecent && matters ? { ...entry, isOver: isAlive ? true : entry.isOver } : undefined,
-    news: isNews ? [namespaceDeleted(scope.namespace, fresh)] : [],
+    entry: matters ? remembered(fresh, view, context) : undefined,
+    news: isNews ? [namespaceDeleted(view.scope.namespace, fresh)] : [],
   };
 }
 
@@ -125,14 +151,9 @@ export function watchDeletes(
       ([key, one]) => !key.startsWith('Namespace/') && timeOf(one) > context.now.getTime() - day,
     )
     .sort(([, one], [, other]) => timeOf(one) - timeOf(other));
-  const { entry, news } = ofNamespace(view, context);
-  return {
-    deletes: {
-      ...Object.fromEntries(others),
-      ...(entry && { [`Namespace/${view.scope.namespace}`]: entry }),
-    },
-    news,
-  };
+  const own = `Namespace/${view.scope.namespace}`;
+  const { entry, news } = ofNamespace(view, view.memory.deletes?.[own], context);
+  return { deletes: { ...Object.fromEntries(others), ...(entry && { [own]: entry }) }, news };
 }
 
 /** Gives each `ClaimDeleted` the last delete before its quarantine: of the claim, its set or its namespace. */

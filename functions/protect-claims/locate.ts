@@ -66,8 +66,15 @@ async function locateNamespace(
   ];
 }
 
+/** Only to say that a setting on it has no effect. */
+async function locateWorkload({ object, verb }: ObjectChanged, reader: Reader): Promise<Key[]> {
+  if (!object.name || verb === 'delete') return [];
+  const workload = await readWorkload(reader, { ...object, name: object.name });
+  return workload && settingsWithoutEffect(workload).length > 0 ? [refOf(workload)] : [];
+}
+
 async function locateOne(change: ObjectChanged, reader: Reader): Promise<Key[]> {
-  const { kind, namespace, name } = change.object;
+  const { kind, name } = change.object;
   if (kind === 'Namespace') return locateNamespace(change, reader);
   if (kind === 'PersistentVolume') {
     const claim = await claimOfChangedVolume(change, reader);
@@ -75,11 +82,7 @@ async function locateOne(change: ObjectChanged, reader: Reader): Promise<Key[]> 
   }
   if (kind === 'PersistentVolumeClaim' || kind === 'StatefulSet')
     return locateClaims(change, reader);
-  const workload =
-    name && change.verb !== 'delete'
-      ? await readWorkload(reader, { kind, namespace, name })
-      : undefined;
-  return workload && settingsWithoutEffect(workload).length > 0 ? [refOf(workload)] : [];
+  return locateWorkload(change, reader);
 }
 
 export async function locate(changes: ObjectChanged[], reader: Reader): Promise<Key[]> {

@@ -25,25 +25,35 @@ import { endOfGuard, findingsAbout } from './findings.ts';
 
 type Words = Pick<Action, 'reason' | 'message' | 'quiet'>;
 
-function wordsFor({ claim, origin }: ClaimFacts, { set }: Membership, needs: ClaimNeeds): Words {
-  const subject = describe(claim);
-  const owners = (needs.disown ?? []).map(({ kind, name }) => `${kind} ${name}`).join(' and ');
-  if (owners) {
-    const message = `${subject} is no longer owned by ${owners}: the set's policy keeps it.`;
-    return { reason: 'OwnerRemoved', message };
-  }
-  if (origin?.ownedAt) {
-    const message = `${subject} is no longer owned by ${describe(set)}, which would delete it without an undo.`;
-    return { reason: 'OwnerRemoved', message };
-  }
-  const needsGuard = needs.guard?.['reconcile-claims'];
+function wordsForOwners(
+  { claim, origin }: ClaimFacts,
+  { set }: Membership,
+  { disown = [] }: ClaimNeeds,
+): Words | undefined {
+  const owners = disown.map(({ kind, name }) => `${kind} ${name}`).join(' and ');
+  if (!owners && !origin?.ownedAt) return undefined;
+  const whom = owners
+    ? `${owners}: the set's policy keeps it`
+    : `${describe(set)}, which would delete it without an undo`;
+  return { reason: 'OwnerRemoved', message: `${describe(claim)} is no longer owned by ${whom}.` };
+}
+
+function wordsForGuard({ claim }: ClaimFacts, { guard }: ClaimNeeds): Words | undefined {
+  const needsGuard = guard?.['reconcile-claims'];
   const hasGuard = isGuarded(claim) && guardHolders(claim).includes('reconcile-claims');
-  if (needsGuard && !hasGuard) {
-    const message = `${subject} is guarded: Kubernetes will not delete it with its set or its pod.`;
-    return { reason: 'GuardAdded', message };
-  }
-  if (needsGuard === false && hasGuard)
-    return { reason: 'GuardRemoved', message: `${subject} is no longer guarded.` };
+  if (needsGuard === undefined || needsGuard === hasGuard) return undefined;
+  if (hasGuard)
+    return { reason: 'GuardRemoved', message: `${describe(claim)} is no longer guarded.` };
+  const message = `${describe(claim)} is guarded: Kubernetes will not delete it with its set or its pod.`;
+  return { reason: 'GuardAdded', message };
+}
+
+function wordsForOrigin(
+  { claim, origin }: ClaimFacts,
+  { set }: Membership,
+  needs: ClaimNeeds,
+): Words {
+  const subject = describe(claim);
   if (!needs.origin) {
     const message = `${subject} has opted out, so its origin is not kept for collection.`;
     return { reason: 'ClaimReleased', message, quiet: true };
@@ -57,6 +67,15 @@ function wordsFor({ claim, origin }: ClaimFacts, { set }: Membership, needs: Cla
     message: `${subject} belongs to ${describe(set)}.`,
     quiet: true,
   };
+}
+
+/** One write may change several things. It is named after the weightiest. */
+function wordsFor(facts: ClaimFacts, membership: Membership, needs: ClaimNeeds): Words {
+  return (
+    wordsForOwners(facts, membership, needs) ??
+    wordsForGuard(facts, needs) ??
+    wordsForOrigin(facts, membership, needs)
+  );
 }
 
 function whileSetExists(

@@ -53,6 +53,21 @@ describe("a user's field is never borrowed", () => {
     expect([await stateOf(volume), hasDisk(volume)]).toEqual(['Released/Retain', true]);
   });
 
+  test.concurrent(
+    'so a Retain that takes back a Delete stays, though nothing saw either',
+    async () => {
+      const { namespace, volume } = await quarantined();
+      await world.kubectl(['annotate', 'pv', volume, 'sandbox.kubetender.io/fail-delete=busy']);
+      await patchVolume(volume, reclaimBy('Delete'));
+      await patchVolume(volume, reclaimBy('Retain'));
+
+      await sweep(namespace, after(8 * day));
+      const live = await world.get(PV, '', volume);
+      expect(live.spec.persistentVolumeReclaimPolicy).toBe('Retain');
+      expect(recordOf(live).reclaimPolicy).toBe('Retain');
+    },
+  );
+
   test.concurrent('so an opt-out and a release leave Retain alone, and end the hold', async () => {
     const { namespace, volume } = await protectedClaim();
     const other = await createClaim(namespace, 'other');
@@ -289,6 +304,15 @@ describe('a wish for safety', () => {
     ]);
     await Promise.all([sweep(namespace), sweep(monitoring)]);
     expect(await Promise.all(volumes.map(isHeld))).toEqual([true, true, false, true]);
+  });
+
+  test.concurrent("on a PVC outweighs its volume's keep=disabled", async () => {
+    const namespace = await world.namespace();
+    const volume = await createClaim(namespace, 'data');
+    await world.annotate(PV, '', volume, { keep: 'disabled' });
+    await world.annotate(PVC, namespace, 'data', { keep: 'enabled' });
+    await sweep(namespace);
+    await eventually(async () => expect(await isHeld(volume)).toBe(true));
   });
 
   test.concurrent('is loudly refused where it does nothing', async () => {

@@ -37,6 +37,10 @@ export const isLive = (object) => object !== undefined && !isGoing(object);
 const keyOf = (namespace, name) => `${namespace ?? ''}/${name}`;
 const none = [];
 
+/** The one field whose manager the model knows. */
+const policyField = { 'f:spec': { 'f:persistentVolumeReclaimPolicy': {} } };
+const policyOf = ({ spec }) => spec?.persistentVolumeReclaimPolicy;
+
 /** The API server and etcd. Stored objects never change, so readers and copies share them. */
 export class Api {
   kinds = new Map<string, Map<string, object>>();
@@ -162,6 +166,8 @@ export class Api {
     if (isGoing(before) && metadata.finalizers?.some((name) => !had.includes(name)))
       throw new ApiError(422, 'Invalid', 'no new finalizers can be added while being deleted');
     if (metadata.generation && after.spec !== before.spec) metadata.generation++;
+    if (policyOf(after) !== policyOf(before))
+      metadata.managedFields = [{ manager: call.fieldManager, fieldsV1: policyField }];
     if (after.kind === PV && after.status.phase !== before.status.phase)
       after.status = { ...after.status, lastPhaseTransitionTime: this.timestamp() };
     if (call.dryRun) return after;

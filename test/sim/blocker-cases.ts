@@ -45,10 +45,10 @@ export const blockerCases: Record<string, History> = {
     ['delete pod', { ordinal: 0 }],
   ]),
   staleOrigin: script([
-    createSet(1),
-    collect,
+    createSet(1, { whenDeleted: 'Delete' }),
+    set('reconcile-claims', 'guarded'),
     set('paused', 'enabled', 'claim', 0),
-    set('keep', 'enabled', 'set'),
+    ['switch policy', { of: 'whenDeleted' }],
     deleteSet,
     ['end all pauses'],
   ]),

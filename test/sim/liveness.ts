@@ -45,6 +45,7 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
     // So looks one that was restored from a volume without a record: it has no labels.
     Object.keys(claim.metadata.labels ?? {}).length > 0 &&
     !hasPod(now, claim) &&
+    wishes.own(claim, 'keep') !== 'enabled' &&
     wishes.consentsFor(now, claim).every(Boolean) &&
     [...wishes.needsFor(now, claim), ...wishes.ordersFor(now, claim, volume)].length === 0
   );

@@ -131,6 +131,26 @@ export const regressions: Record<string, History> = {
     set('paused', 'enabled', 'cluster'),
     ['restore', { ordinal: 1, how: 'replace' }],
   ]),
+  'a quarantined volume is set to Delete and back to Retain, unseen': script([
+    createSet(2),
+    set('protect-claims', 'enabled'),
+    ['delete namespace'],
+    ['give up volume', { ordinal: 1 }, { writes: 0, turns: 0, then: 'killed' }],
+    ['retain volume', { ordinal: 1 }],
+  ]),
+  'a set is marked keep and deleted before its claims have recorded that': script([
+    createSet(3, { whenScaled: 'Delete' }),
+    set('reconcile-claims', 'guarded'),
+    ['switch policy', { of: 'whenDeleted' }, 'swept', 932],
+    ['add user', { kind: 'Pod', ordinal: 0 }],
+    [
+      'keep',
+      { on: 'set', value: 'enabled' },
+      { writes: 2, turns: 0, lagging: 'garbageCollector' },
+      746,
+    ],
+    ['delete set', { cascade: 'Foreground' }, 'swept', 457],
+  ]),
 };
 
 const protect = set('protect-claims', 'enabled');

@@ -44,36 +44,44 @@ function guessFor(key: string): string | undefined {
   return distance(name, nearest) <= Math.max(2, nearest.length / 3) ? nearest : undefined;
 }
 
-function misplaced(
+type Place = 'annotation' | 'label' | 'template';
+
+/** The command that moves a misplaced key to the setting that it stands for, or else takes it off. */
+function fixForMisplaced(
   object: KubeObject,
-  where: 'annotation' | 'label' | 'template',
+  where: Place,
   key: string,
   value: string,
-): Finding {
+): string[] | undefined {
   const guess = guessFor(key);
-  const isLabel = guess === admissionKey;
-  const verb = isLabel ? 'label' : 'annotate';
-  const ref = refOf(object);
-  const home = isLabel ? 'a label on the namespace' : 'an annotation on the object itself';
+  const right = guess === admissionKey ? 'label' : 'annotation';
+  const command = (place: Place, ...rest: string[]): string[] => [
+    'kubectl',
+    place === 'label' ? 'label' : 'annotate',
+    ...kubectlTarget(refOf(object)),
+    ...rest,
+  ];
+  if (guess && !isSafeToSet(guess, value)) return undefined;
+  if (!guess || (right === 'label' && object.kind !== 'Namespace'))
+    return where === 'template' ? undefined : command(where, '--', `${key}-`);
+  const removal = where === right ? [`${key}-`] : [];
+  return command(right, '--overwrite', '--', `${settingPrefix}${guess}=${value}`, ...removal);
+}
+
+function misplaced(object: KubeObject, where: Place, key: string, value: string): Finding {
+  const guess = guessFor(key);
+  const place =
+    guess === admissionKey ? 'a label on the namespace' : 'an annotation on the object itself';
   const advice = guess
-    ? `Write ${settingPrefix}${guess}, as ${home}.`
+    ? `Write ${settingPrefix}${guess}, as ${place}.`
     : `The settings are ${settingKeys.join(', ')}.`;
   const what = where === 'template' ? `${key} in its pod template` : `the ${where} ${key}`;
-
-  const isSameMap = where === (isLabel ? 'label' : 'annotation');
-  const removal = ['kubectl', where === 'label' ? 'label' : 'annotate', ...kubectlTarget(ref)];
-  const addition = ['kubectl', verb, ...kubectlTarget(ref), '--overwrite'];
-  let fix = where === 'template' ? undefined : [...removal, '--', `${key}-`];
-  if (guess && (!isLabel || object.kind === 'Namespace'))
-    fix = [
-      ...addition,
-      '--',
-      `${settingPrefix}${guess}=${value}`,
-      ...(isSameMap ? [`${key}-`] : []),
-    ];
-  if (guess && !isSafeToSet(guess, value)) fix = undefined;
-  const message = `${describe(object)} has ${what}, which kubetender does not read. ${advice}`;
-  return { reason: 'InvalidSetting', object: ref, message, fix };
+  return {
+    reason: 'InvalidSetting',
+    object: refOf(object),
+    message: `${describe(object)} has ${what}, which kubetender does not read. ${advice}`,
+    fix: fixForMisplaced(object, where, key, value),
+  };
 }
 
 /** The settings that some chore reads on an object of this kind. */

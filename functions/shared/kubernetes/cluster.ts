@@ -60,14 +60,23 @@ function isAskedFor(object: KubeObject, { claimNamespace }: Query): boolean {
   return claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace;
 }
 
+function queryOf({ fieldManager: manager = fieldManager, dryRun }: WriteOptions): string {
+  return `?fieldManager=${manager}${dryRun ? '&dryRun=All' : ''}`;
+}
+
+function guardOf({ metadata }: KubeObject): { uid: string; resourceVersion: string } {
+  const { uid, resourceVersion, name } = metadata;
+  if (!uid || !resourceVersion) throw new Error(`Refusing an unguarded write to ${name}`);
+  return { uid, resourceVersion };
+}
+
 function requestFor(
   write: Write,
   collection: string,
   own: string,
   options: WriteOptions,
 ): ApiRequest {
-  const dryRun = options.dryRun ? ['All'] : undefined;
-  const query = `?fieldManager=${options.fieldManager ?? fieldManager}${dryRun ? '&dryRun=All' : ''}`;
+  const query = queryOf(options);
   if (write.verb === 'create' && write.byApply) {
     const contentType = 'application/apply-patch+yaml';
     return { method: 'PATCH', path: own + query, contentType, body: write.object };
@@ -75,17 +84,15 @@ function requestFor(
   if (write.verb === 'create')
     return { method: 'POST', path: collection + query, body: write.object };
 
-  const { uid, resourceVersion, name } = write.object.metadata;
-  if (!uid || !resourceVersion) throw new Error(`Refusing an unguarded write to ${name}`);
+  const preconditions = guardOf(write.object);
   if (write.verb === 'delete') {
     const propagationPolicy = write.propagation ?? 'Background';
-    const body = { preconditions: { uid, resourceVersion }, propagationPolicy, dryRun };
-    return { method: 'DELETE', path: own, body };
+    const dryRun = options.dryRun ? ['All'] : undefined;
+    return { method: 'DELETE', path: own, body: { preconditions, propagationPolicy, dryRun } };
   }
   const metadata = {
     ...(isRecord(write.patch.metadata) && write.patch.metadata),
-    uid,
-    resourceVersion,
+    ...preconditions,
   };
   return {
     method: 'PATCH',

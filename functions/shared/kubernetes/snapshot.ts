@@ -36,6 +36,9 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapsho
 
   const isShared = (kind: Kind): boolean => kinds[kind].namespaced && !readSingly.includes(kind);
 
+  const isLean = (kind: Kind, { lean }: Query): boolean | undefined =>
+    kind === 'Pod' || (kind === 'PersistentVolumeClaim' && lean);
+
   async function narrow<Item extends KubeObject>(
     method: string,
     kind: Kind,
@@ -60,7 +63,7 @@ export function snapshotOf(live: Cluster, since: Date, isSweep = false): Snapsho
     }
     if (!isShared(kind)) return once([method, kind, query], () => read(query));
     const { reduce, largePages } = query;
-    const lean = kind === 'Pod' || (kind === 'PersistentVolumeClaim' && query.lean);
+    const lean = isLean(kind, query);
     const question = [method, kind, namespace, lean, reduce?.name];
     return matching(await once(question, () => read({ namespace, lean, reduce, largePages })));
   }

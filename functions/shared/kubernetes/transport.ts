@@ -35,6 +35,12 @@ const connectTimeout = 5000;
 /** A request that is asked to wait longer than this fails, and says so. */
 const longestWait = 5 * minute;
 
+function bodyOf({ body }: ApiRequest): Buffer | undefined {
+  // Controllers compare a revision's `data` byte by byte with what Go would write.
+  const serialize = valueAt(body, 'kind') === 'ControllerRevision' ? goJson : JSON.stringify;
+  return body === undefined ? undefined : Buffer.from(serialize(body));
+}
+
 async function open(
   connection: Connection,
   request: ApiRequest,
@@ -42,10 +48,7 @@ async function open(
   { renew = false, compress = true },
 ): Promise<IncomingMessage> {
   const credentials = await connection.credentials(renew);
-  // Controllers compare a revision's `data` byte by byte with what Go would write.
-  const serialize =
-    valueAt(request.body, 'kind') === 'ControllerRevision' ? goJson : JSON.stringify;
-  const body = request.body === undefined ? undefined : Buffer.from(serialize(request.body));
+  const body = bodyOf(request);
   const headers = {
     ...credentials.headers,
     'user-agent': 'kubetender',

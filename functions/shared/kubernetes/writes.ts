@@ -57,7 +57,10 @@ function isUnchanged(before: unknown, after: unknown): boolean {
   if (before === after) return true;
   if (Array.isArray(before) && Array.isArray(after))
     return before.length === after.length && before.every((one, at) => isUnchanged(one, after[at]));
-  if (!isPlain(before) || !isPlain(after)) return false;
+  return isPlain(before) && isPlain(after) && haveSameFields(before, after);
+}
+
+function haveSameFields(before: Record<string, unknown>, after: Record<string, unknown>): boolean {
   for (const field in before) if (!isUnchanged(before[field], after[field])) return false;
   for (const field in after) if (!Object.hasOwn(before, field)) return false;
   return true;

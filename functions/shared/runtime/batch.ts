@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { ObjectChanged, WorkEvent } from '../../../events/bus.ts';
-import { worksIn, type Chore, type Key } from '../chores/chore.ts';
+import { apartKind, worksIn, type Chore, type Key } from '../chores/chore.ts';
 import { UnreachableError } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
 import { describe, namespaceOf, namespaceRef } from '../kubernetes/objects.ts';
@@ -67,7 +67,7 @@ export function jobsFor(chore: Chore, keys: Key[], session: Session, sweptAt?: D
   const isWide = chore.scope === 'namespace';
   const snapshot = snapshotOf(session.cluster, sweptAt ?? new Date(), sweptAt !== undefined);
   const isWorthIt = (key: Key): boolean =>
-    isWide ? !!sweptAt && key.kind === 'Namespace' : keys.length >= snapshotFrom;
+    isWide ? !!sweptAt && ['Namespace', apartKind].includes(key.kind) : keys.length >= snapshotFrom;
   return keys.map((key) => ({
     key,
     messages: [],

@@ -102,21 +102,19 @@ function nextGroup(run: Run, rest: Action[]): Action[] | Dangerous[] {
 const areDangerous = (group: Action[] | Dangerous[]): group is Dangerous[] =>
   group.some((one) => 'danger' in one);
 
-/** Returns whether the decision can still be trusted for the writes that follow. */
-async function performGroup(
-  run: Run,
-  group: Action[] | Dangerous[],
-  isFirst: boolean,
-): Promise<boolean> {
-  const { task, key } = run;
-  if (!areDangerous(group)) {
-    await writeAll(run, group, task.followsJournal ? 1 : writesAtOnce);
-    // To read a whole namespace again after every few writes would make its cost quadratic.
-    const goesOn =
-      group.length < writesPerCheck || (key.kind === 'Namespace' && !(await isPausedNow(run)));
-    return goesOn && !group.some(({ write }) => write.verb === 'delete');
-  }
-  // A dangerous write rests on a read made just before it: the decision's own, or one of its focus.
+// Both of these return whether the decision can still be trusted for the writes that follow.
+
+async function performSafe(run: Run, group: Action[]): Promise<boolean> {
+  await writeAll(run, group, run.task.followsJournal ? 1 : writesAtOnce);
+  // To read a whole namespace again after every few writes would make its cost quadratic.
+  const goesOn =
+    group.length < writesPerCheck || (run.key.kind === 'Namespace' && !(await isPausedNow(run)));
+  return goesOn && !group.some(({ write }) => write.verb === 'delete');
+}
+
+/** A dangerous write rests on a read made just before it: the decision's own, or one of its focus. */
+async function performDangerous(run: Run, group: Dangerous[], isFirst: boolean): Promise<boolean> {
+  const { key } = run;
   const hasFocus = group.every(({ action }) => action.focus);
   if (!hasFocus && !isFirst) return false;
   const isWhole = key.kind === 'Namespace' && !key.parts;
@@ -126,7 +124,10 @@ async function performGroup(
 export async function perform(run: Run, actions: Action[]): Promise<void> {
   for (let done = 0; done < actions.length && !mustHandBack(run);) {
     const group = nextGroup(run, actions.slice(done, done + writesPerCheck));
-    if (!(await performGroup(run, group, done === 0))) return;
+    const goesOn = areDangerous(group)
+      ? await performDangerous(run, group, done === 0)
+      : await performSafe(run, group);
+    if (!goesOn) return;
     done += group.length;
   }
 }

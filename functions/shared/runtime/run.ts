@@ -59,27 +59,31 @@ export function isPartKey(task: Task, { kind }: Key): boolean {
   );
 }
 
+/** Only a chore has entries in the ledger. */
+function storesOf(task: Task, whole: Key, { ledgers }: Session): Pick<Run, 'announced' | 'memory'> {
+  if (!isChore(task)) return { announced: noEntry, memory: noEntry };
+  const { name, sharesMemoryWith = name } = task;
+  return {
+    announced: entryStore(ledgers, name, whole),
+    memory: entryStore(ledgers, whole.kind === 'Namespace' ? sharesMemoryWith : name, whole),
+  };
+}
+
 export function beginRun(
   task: Task,
   key: Key,
   session: Session,
   { snapshot, askedAt = session.now(), isNamespaceEdit, deletes }: RunOptions,
 ): Run {
-  const chore = isChore(task) ? task : undefined;
   const whole = key.parts || isPartKey(task, key) ? namespaceRef(namespaceOf(key)) : key;
-  const storeOf = (name: string | undefined): EntryStore =>
-    name ? entryStore(session.ledgers, name, whole) : noEntry;
-  const isWide = chore?.scope === 'namespace';
+  const isWide = isChore(task) && task.scope === 'namespace';
   return {
     task,
     key,
     whole,
     session,
     options: { askedAt, isNamespaceEdit, deletes, overview: isWide ? snapshot : undefined },
-    announced: storeOf(chore?.name),
-    memory: storeOf(
-      whole.kind === 'Namespace' ? (chore?.sharesMemoryWith ?? chore?.name) : chore?.name,
-    ),
+    ...storesOf(task, whole, session),
     outcome: { actions: [], findings: [] },
     // Each turn reads the whole namespace again, so a sweep, which no change waits behind, takes only one.
     turn: isWide && !snapshot ? session.turn : Infinity,

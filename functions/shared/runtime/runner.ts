@@ -105,13 +105,16 @@ async function saveLedgers(run: Run, seen: Look): Promise<void> {
     await run.session.ledgers.update(clusterLedger, (ledger) => editSlots(ledger, run, decision));
 }
 
+async function changesLedgers(run: Run, seen: Look): Promise<boolean> {
+  return changesMemory(seen) || changesSlots(run, seen.decision);
+}
+
 /** The actions that neither a pause of the cluster nor a relabel stands against. Only chores wait for those. */
-async function clearToGo(
-  run: Run,
-  open: Action[],
-): Promise<{ isPaused: boolean; clear: Action[] }> {
+async function clearToGo(run: Run, seen: Look): Promise<{ isPaused: boolean; clear: Action[] }> {
   const { task, whole, session } = run;
-  if (!isChore(task)) return { isPaused: false, clear: open };
+  const { open } = seen;
+  const isIdle = open.length === 0 && !(await changesLedgers(run, seen));
+  if (isIdle || !isChore(task)) return { isPaused: false, clear: open };
   const [isPaused, clear] = await Promise.all([
     isClusterPaused(session.cluster),
     clearOfRelabels(session.cluster, task, whole, open),
@@ -119,22 +122,12 @@ async function clearToGo(
   return { isPaused, clear: isPaused ? [] : clear };
 }
 
-/** Acts on one look. Returns the outcome once nothing more is due. */
-async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
-  const { decision, open, failure } = seen;
-  const { dryRun } = run.session.config;
-  // What protects a disk comes first, so that neither a pause nor trouble with the ledger stands in its way.
-  const urgent = dryRun ? [] : protectiveIn({ actions: open });
-  if (urgent.length > 0) {
-    await protect(run, urgent);
-    return undefined;
-  }
-  if (failure) throw failure.error;
-
-  const isIdle = open.length === 0 && !changesMemory(seen) && !(await changesSlots(run, decision));
-  const { isPaused, clear } = isIdle ? { isPaused: false, clear: [] } : await clearToGo(run, open);
+/** Makes the writes that are clear to go and get their slots. With none, the run ends. */
+async function performOrConclude(run: Run, seen: Look): Promise<Outcome | undefined> {
+  const { decision, open } = seen;
+  const { isPaused, clear } = await clearToGo(run, seen);
   if (isPaused && !speaksInPause(run)) return paused(run);
-  if (dryRun) return rehearse(run, decision, clear);
+  if (run.session.config.dryRun) return rehearse(run, decision, clear);
   await saveLedgers(run, seen);
   const granted = await reserveSlots(run, clear);
   if (granted.length > 0) {
@@ -145,6 +138,18 @@ async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
   return conclude(run, decision, !isPaused && open.length > clear.length);
 }
 
+/** Acts on one look. Returns the outcome once nothing more is due. */
+async function actOn(run: Run, seen: Look): Promise<Outcome | undefined> {
+  // What protects a disk comes first, so that neither a pause nor trouble with the ledger stands in its way.
+  const urgent = run.session.config.dryRun ? [] : protectiveIn({ actions: seen.open });
+  if (urgent.length > 0) {
+    await protect(run, urgent);
+    return undefined;
+  }
+  if (seen.failure) throw seen.failure.error;
+  return performOrConclude(run, seen);
+}
+
 /** A sweep asks once which ledgers exist. Most namespaces have none, and nothing to put in one. */
 async function hasLedger(snapshot: Reader, namespace: string): Promise<boolean> {
   const labels = { matchLabels: { [ledgerLabel]: 'true' } };
@@ -152,21 +157,27 @@ async function hasLedger(snapshot: Reader, namespace: string): Promise<boolean> 
   return ledgers.some(({ metadata }) => metadata.name === ledgerOf(namespace));
 }
 
+/** Whether there is no write to make now: none is due, or only purges that the cap holds back. */
+async function hasNoWrite(run: Run, { open }: Look): Promise<boolean> {
+  const slots = open.flatMap(({ slot }) => (slot?.pool === 'purge' ? slot : []));
+  return slots.length === open.length && (slots.length === 0 || !(await hasRoomFor(run, slots)));
+}
+
+function outcomeIfSilent(run: Run, { open, decision }: Look): Outcome | undefined {
+  const isSilent = open.length + decision.findings.length === 0;
+  return isSilent ? { ...run.outcome, againAt: decision.againAt } : undefined;
+}
+
 /** Settles a key from a snapshot, unless that shows a write to make. No write ever rests on one. */
 async function firstLook(run: Run, snapshot: Reader): Promise<Outcome | undefined> {
   const { key, session } = run;
   const isBlank = key.kind === 'Namespace' && !(await hasLedger(snapshot, key.name));
   const seen = await look(run, snapshot, isBlank ? noEntry : run.memory);
-  const { decision, open } = seen;
-  if (seen.failure ?? decision.needsLiveLook) return undefined;
+  if (seen.failure ?? seen.decision.needsLiveLook) return undefined;
   if (session.config.dryRun) return actOn(run, seen);
-  if (changesMemory(seen) || (await changesSlots(run, decision))) return undefined;
-  if (isBlank && open.length + decision.findings.length === 0)
-    return { ...run.outcome, againAt: decision.againAt };
-  const slots = open.flatMap(({ slot }) => (slot?.pool === 'purge' ? slot : []));
-  if (isBlank || slots.length < open.length || (slots.length > 0 && (await hasRoomFor(run, slots))))
-    return undefined;
-  return actOn(run, seen);
+  if (await changesLedgers(run, seen)) return undefined;
+  if (isBlank) return outcomeIfSilent(run, seen);
+  return (await hasNoWrite(run, seen)) ? actOn(run, seen) : undefined;
 }
 
 /** Reads, decides and writes until nothing more is due for one key. Chores and commands alike run by this. */

@@ -112,28 +112,38 @@ function parametersIn(map: unknown, prefix = ''): [string, string][] {
     ]);
 }
 
-/** The EBS volume behind an object, as its class made it and as it has been modified since. */
-function ebsDiskOf(object: Claim | Volume, bytes: number, pricing: Pricing): EbsDisk | undefined {
+/** An EBS volume's parameters, as its class made it and as it has been modified since. */
+function ebsParametersOf(
+  object: Claim | Volume,
+  pricing: Pricing,
+): Map<string, string> | undefined {
   const { storageClassName, volumeAttributesClassName: modifier } = object.spec ?? {};
   const made = pricing.storageClasses.find(({ metadata }) => metadata.name === storageClassName);
   const modified = pricing.attributesClasses?.find(({ metadata }) => metadata.name === modifier);
-  const volume = object.kind === 'PersistentVolume' ? object : undefined;
-  if (!made || !ebsDrivers.includes(made.provisioner) || (volume && !isOnEbs(volume)))
-    return undefined;
-  if (modifier && !modified) return undefined;
-
-  const parameters = new Map([
+  if (!made || !ebsDrivers.includes(made.provisioner) || (modifier && !modified)) return undefined;
+  return new Map([
+    ['type', made.provisioner === inTreeDriver ? 'gp2' : 'gp3'],
     ...parametersIn(made.parameters),
     ...parametersIn(valueAt(modified, 'parameters')),
     ...parametersIn(object.metadata.annotations, 'ebs.csi.aws.com/'),
   ]);
+}
+
+function regionOfDisk(object: Claim | Volume, pricing: Pricing): EbsDisk['region'] {
+  const own = object.kind === 'PersistentVolume' ? regionOf(object) : undefined;
+  return own ?? pricing.region ?? pricing.config.claims.region;
+}
+
+function ebsDiskOf(object: Claim | Volume, bytes: number, pricing: Pricing): EbsDisk | undefined {
+  const parameters = ebsParametersOf(object, pricing);
+  if (!parameters || (object.kind === 'PersistentVolume' && !isOnEbs(object))) return undefined;
   const amount = (key: string, times = 1): number | undefined =>
     Number(parameters.get(key)) * times || undefined;
   const gib = Math.ceil(bytes / gibibyte);
-  const type = parameters.get('type') ?? (made.provisioner === inTreeDriver ? 'gp2' : 'gp3');
+  const type = parameters.get('type') ?? '';
   const perGib = amount('iopspergb', gib);
   return {
-    region: (volume && regionOf(volume)) ?? pricing.region ?? pricing.config.claims.region,
+    region: regionOfDisk(object, pricing),
     type,
     gib,
     iops: amount('iops') ?? (perGib && iopsWithinLimits(type, gib, perGib)),

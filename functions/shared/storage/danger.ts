@@ -49,16 +49,19 @@ function dangerToVolume(volume: Volume, patch: MergePatch): Danger | undefined {
   const policy = valueAt(patch, 'spec', 'persistentVolumeReclaimPolicy');
   if ((policy ?? policyOf(volume)) === 'Retain') return undefined;
   const change = (label: string): unknown => valueAt(patch, 'metadata', 'labels', label);
-  const has = (label: string): boolean =>
+  const willHave = (label: string): boolean =>
     change(label) === undefined ? hasLabel(volume, label) : change(label) !== null;
   const stake = { claims: [], volume: volume.metadata.name };
-  if (isReleased(volume) || (policy && has(quarantineLabel)))
-    return policy ? { operation: 'purge', ...stake } : undefined;
-  if (has(protectedLabel) || has(quarantineLabel))
-    return policy ? { restsOnHold: volume } : undefined;
-  const loosens =
-    policy ?? (hasLabel(volume, protectedLabel, quarantineLabel) || change(exemptLabel));
-  return loosens ? { operation: 'release', ...stake } : undefined;
+  if (policy) {
+    if (isReleased(volume) || willHave(quarantineLabel)) return { operation: 'purge', ...stake };
+    return willHave(protectedLabel) ? { restsOnHold: volume } : { operation: 'release', ...stake };
+  }
+  const holding = [protectedLabel, quarantineLabel];
+  const leavesHold = (): boolean =>
+    !isReleased(volume) &&
+    !holding.some(willHave) &&
+    (hasLabel(volume, ...holding) || Boolean(change(exemptLabel)));
+  return leavesHold() ? { operation: 'release', ...stake } : undefined;
 }
 
 function dangerToHold(policy: Policy, patch: MergePatch): Danger | undefined {
@@ -85,11 +88,7 @@ function dangerOfDelete({ object, propagation }: Write & { verb: 'delete' }): Da
   return undefined;
 }
 
-export function dangerOf({ write, stake }: Pick<Action, 'write' | 'stake'>): Danger | undefined {
-  if (stake) return stake;
-  if (write.verb === 'create') return undefined;
-  if (write.verb === 'delete') return dangerOfDelete(write);
-  const { object, patch } = write;
+function dangerOfPatch({ object, patch }: Write & { verb: 'patch' }): Danger | undefined {
   if (is('PersistentVolume', object)) return dangerToVolume(object, patch);
   if (is('ValidatingAdmissionPolicy', object)) return dangerToHold(object, patch);
   if (is('PersistentVolumeClaim', object))
@@ -98,6 +97,12 @@ export function dangerOf({ write, stake }: Pick<Action, 'write' | 'stake'>): Dan
       : undefined;
   const changesPods = valueAt(patch, 'spec', 'template') ?? valueAt(patch, 'spec', 'jobTemplate');
   return isWorkload(object) && changesPods ? { restarts: object } : undefined;
+}
+
+export function dangerOf({ write, stake }: Pick<Action, 'write' | 'stake'>): Danger | undefined {
+  if (stake) return stake;
+  if (write.verb === 'create') return undefined;
+  return write.verb === 'delete' ? dangerOfDelete(write) : dangerOfPatch(write);
 }
 
 /** The actions that only make disks safer, by their own word and by their writes. */

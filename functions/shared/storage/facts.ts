@@ -94,6 +94,35 @@ function unreadableOn(claim: Claim): Finding | undefined {
   return undefined;
 }
 
+/** The names of the sets that could own a claim, if there are several. One that is gone counts too: its claim must not fall to a namesake's policy. */
+function rivalSetsOf(memberships: Membership[], origin: Origin | undefined): string[] | undefined {
+  const names = memberships.map(({ set }) => set.metadata.name);
+  if (origin && !names.includes(origin.set.name)) names.push(origin.set.name);
+  return names.length > 1 ? names.sort() : undefined;
+}
+
+/** Of the settings that each possible set gives a claim, those that look after it most. */
+function safestOf(candidates: ClaimSettings[]): ClaimSettings | undefined {
+  return (
+    candidates.find((one) => askedBy(one.sources).terms.protectedBy) ??
+    candidates.find((one) => modeOf(one) !== 'disabled') ??
+    candidates[0]
+  );
+}
+
+function operatorOfClaim(membership?: Membership, origin?: Origin): string | undefined {
+  return membership ? operatorOf(membership.set) : origin?.operator;
+}
+
+/** Whether the claim itself, or the configuration, lets it be collected although an operator owns its set. */
+function overrulesOperator(operator: string, settings: ClaimSettings, config: Config): boolean {
+  const { source, value } = settings['collect-claims'];
+  return (
+    (source?.level === 'object' && value.length > 0) ||
+    config.claims.ownerKinds.some((kind) => operator === kind || operator.split('.')[0] === kind)
+  );
+}
+
 /** What the claims, their sets and their namespace show by themselves. */
 export function factsOf(
   claims: Claim[],
@@ -107,26 +136,11 @@ export function factsOf(
   return claims.map((claim) => {
     const origin = originOf(claim);
     const memberships = membershipsOf(claim.metadata.name);
-    const names = memberships.map(({ set }) => set.metadata.name);
-    // A set that is gone counts too: its claim must not fall to a namesake's policy.
-    if (origin && !names.includes(origin.set.name)) names.push(origin.set.name);
-    const setsMatchingName = names.length > 1 ? names.sort() : undefined;
+    const setsMatchingName = rivalSetsOf(memberships, origin);
     const membership = setsMatchingName ? undefined : memberships[0];
-
-    const candidates = memberships.map(({ set }) => settingsOf(claim, set));
     const settings =
-      candidates.find((one) => askedBy(one.sources).terms.protectedBy) ??
-      candidates.find((one) => modeOf(one) !== 'disabled') ??
-      candidates[0] ??
-      settingsOf(claim);
-
-    const operator = membership ? operatorOf(membership.set) : origin?.operator;
-    const collect = settings['collect-claims'];
-    const mayGo =
-      (collect.source?.level === 'object' && collect.value.length > 0) ||
-      config.claims.ownerKinds.some(
-        (kind) => operator === kind || operator?.split('.')[0] === kind,
-      );
+      safestOf(memberships.map(({ set }) => settingsOf(claim, set))) ?? settingsOf(claim);
+    const operator = operatorOfClaim(membership, origin);
     return {
       claim,
       namespace,
@@ -138,11 +152,16 @@ export function factsOf(
       membership,
       setsMatchingName,
       origin,
-      operator: mayGo ? undefined : operator,
+      operator: operator && overrulesOperator(operator, settings, config) ? undefined : operator,
       owner: inheritedOwner(membership?.set.metadata, namespace?.metadata, config),
       unreadable: unreadableOn(claim),
     };
   });
+}
+
+/** The name of the set that the claim belongs to, or did. */
+export function setNameOf({ membership, origin }: ClaimFacts): string | undefined {
+  return membership?.set.metadata.name ?? origin?.set.name;
 }
 
 export function isPausedClaim({ settings }: ClaimFacts): boolean {

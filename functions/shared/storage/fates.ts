@@ -13,7 +13,8 @@ import { recordOf } from './volume/record.ts';
 // What has become of the workloads that claims belonged to. These are steps of `read.ts`.
 
 /** A claim that its set owned has outlived the set. */
-function showsPolicyChanged(witness: Claim, { set }: Origin): boolean {
+function showsPolicyChanged(witness: Claim | undefined, { set }: Origin): boolean {
+  if (!witness) return false;
   const origin = originOf(witness);
   return (
     origin?.set.uid === set.uid &&
@@ -21,6 +22,10 @@ function showsPolicyChanged(witness: Claim, { set }: Origin): boolean {
     !isTerminating(witness) &&
     ownersOf(witness).length === 0
   );
+}
+
+function hasLostSet(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
+  return facts.origin !== undefined && !facts.membership;
 }
 
 /** How the sets that are gone were deleted, and the revisions of those claims that `needs` them. */
@@ -31,21 +36,19 @@ export async function readFates(
 ): Promise<void> {
   const { namespace } = view.scope;
   const all = [...view.claims.values()];
-  const withoutSet = all.filter(({ origin, membership }) => origin && !membership);
+  const withoutSet = all.filter(hasLostSet);
   if (withoutSet.length === 0 && !all.some(needs)) return;
   const revisions = await reader.listMetadata('ControllerRevision', { namespace, lean: true });
   for (const facts of all) facts.revisions = revisions;
   const unread = withoutSet
-    .flatMap(({ origin }) => origin?.witness ?? [])
+    .flatMap(({ origin }) => origin.witness ?? [])
     .filter((name) => view.scope.claims !== 'all' && !view.claims.has(name));
   const others = await readEach(reader, 'PersistentVolumeClaim', namespace, unread);
+  const witnessOf = ({ witness = '' }: Origin): Claim | undefined =>
+    view.claims.get(witness)?.claim ?? others.find(({ metadata }) => metadata.name === witness);
   for (const facts of withoutSet) {
-    const { origin } = facts;
-    const name = origin?.witness ?? '';
-    const witness =
-      view.claims.get(name)?.claim ?? others.find(({ metadata }) => metadata.name === name);
-    facts.fate = origin && fateOf(origin, revisions);
-    facts.hadPolicyChanged = origin && witness && showsPolicyChanged(witness, origin);
+    facts.fate = fateOf(facts.origin, revisions);
+    facts.hadPolicyChanged = showsPolicyChanged(witnessOf(facts.origin), facts.origin);
   }
 }
 

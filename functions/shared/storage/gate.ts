@@ -40,10 +40,13 @@ export interface Passage {
 
 const unproved: Refusal = { why: 'the API server does not yet hold its volume', passes: true };
 
+const restsOnHold = (operation: Operation): boolean =>
+  operation === 'teardown' || operation === 'replace';
+
 function needsOf(operations: Set<Operation>): Needs {
   const [collects, purges] = [operations.has('collect'), operations.has('purge')];
   return {
-    hold: operations.has('teardown') || operations.has('replace'),
+    hold: [...operations].some(restsOnHold),
     revisions: collects ? () => false : undefined,
     volume: () => true,
     users: (disk) =>
@@ -88,6 +91,20 @@ function disksAtStake({ claims, volume }: Stake, view: Disks): Disk[] {
     : all.filter((facts) => ownVolumeOf(facts)?.metadata.name === volume);
 }
 
+/** A teardown and a replacement leave volumes to the hold, so the API server is asked whether it would hold each. */
+async function areHeld(cluster: Cluster, disks: Disk[]): Promise<boolean> {
+  const volumes = disks
+    .flatMap((disk) => (disk.claim && !isTemporary(disk.claim) ? (ownVolumeOf(disk) ?? []) : []))
+    .filter(isHoldable);
+  const proofs = await pMap(volumes, (volume) => proveVolume(cluster, volume), { concurrency: 8 });
+  return proofs.every(Boolean);
+}
+
+/** The volume at stake is gone, or is to be purged and has a claim again. */
+function hasVolumeChanged({ volume, operation }: Stake, [disk]: Disk[]): boolean {
+  return volume !== undefined && (!disk || (operation === 'purge' && disk.claim !== undefined));
+}
+
 async function judgeStake(
   cluster: Cluster,
   { onRequest }: Passage,
@@ -96,21 +113,12 @@ async function judgeStake(
   context: Situation,
 ): Promise<Refusal | undefined> {
   const disks = disksAtStake(stake, view);
-  if (
-    stake.volume !== undefined &&
-    (disks.length === 0 || (stake.operation === 'purge' && disks[0]?.claim))
-  )
-    return { why: 'its volume is no longer as it was' };
+  if (hasVolumeChanged(stake, disks)) return { why: 'its volume is no longer as it was' };
   for (const disk of disks) {
     const found = blockerOf(stake.operation, disk, context, onRequest ? ['unproven'] : []);
     if (found) return { why: `${describe(disk.claim ?? disk.volume)} stays: ${wordsFor(found)}` };
   }
-  if (stake.operation !== 'teardown' && stake.operation !== 'replace') return undefined;
-  const held = disks
-    .flatMap((disk) => (disk.claim && !isTemporary(disk.claim) ? (ownVolumeOf(disk) ?? []) : []))
-    .filter(isHoldable);
-  const proofs = await pMap(held, (volume) => proveVolume(cluster, volume), { concurrency: 8 });
-  return proofs.every(Boolean) ? undefined : unproved;
+  return restsOnHold(stake.operation) && !(await areHeld(cluster, disks)) ? unproved : undefined;
 }
 
 /** No change to the hold may let go of a disk whose claim is gone or going. */

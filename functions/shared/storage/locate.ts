@@ -92,17 +92,11 @@ async function claimNamesOfSet(reader: Reader, set: StatefulSet): Promise<string
   return [...names];
 }
 
-/** The keys for a change to a Namespace, a StatefulSet or a claim. */
-export async function locateClaims(
-  { object, verb }: ObjectChanged,
+async function locateSet(
+  { object: { namespace }, verb }: ObjectChanged,
+  name: string,
   reader: Reader,
 ): Promise<Key[]> {
-  const { kind, namespace, name } = object;
-  // A new namespace is empty, and each claim that is then made is an event of its own.
-  if (kind === 'Namespace') return name && verb !== 'create' ? [namespaceRef(name)] : [];
-  if (!name) return namespace ? [namespaceRef(namespace)] : [];
-  if (kind !== 'StatefulSet') return [claimKey(namespace, name)];
-
   const set = await reader.get('StatefulSet', namespace, name);
   if (set && templatesOf(set).length === 0) return [];
   // A set that comes or goes changes what every claim of a fitting name is, whatever its labels.
@@ -114,6 +108,15 @@ export async function locateClaims(
         .map(({ metadata }) => metadata.name)
         .filter((claim) => setNamesFor(claim).includes(name));
   return names.map((claim) => claimKey(namespace, claim));
+}
+
+/** The keys for a change to a Namespace, a StatefulSet or a claim. */
+export async function locateClaims(change: ObjectChanged, reader: Reader): Promise<Key[]> {
+  const { kind, namespace, name } = change.object;
+  // A new namespace is empty, and each claim that is then made is an event of its own.
+  if (kind === 'Namespace') return name && change.verb !== 'create' ? [namespaceRef(name)] : [];
+  if (!name) return namespace ? [namespaceRef(namespace)] : [];
+  return kind === 'StatefulSet' ? locateSet(change, name, reader) : [claimKey(namespace, name)];
 }
 
 /** The namespace to sweep for a claim or a set that has opted in to one of these, or has a record. */

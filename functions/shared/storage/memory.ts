@@ -61,21 +61,35 @@ export function markKey({ claim }: ClaimFacts): string {
   return `${claim.metadata.uid} ${markOf(claim)?.since ?? ''}`;
 }
 
-export function isOriginStale(facts: ClaimFacts, wasStale: boolean, config: Config): boolean {
-  const { claim, membership, origin, setsMatchingName, fate } = facts;
-  // Nothing else takes a teardown's word back when the set is made again.
-  const isOvertaken = origin?.leftover === 'teardown' && membership !== undefined;
-  if (!wasStale && !setsMatchingName && !isPausedClaim(facts) && !isOvertaken) return false;
-  // Only `when-unused` collects a claim that has no origin.
-  if (!wasStale && !origin && !collectsUnused(facts.namespace, config)) return false;
+/** Whether nothing brings its origin up to date. Nothing takes a teardown's word back when the set is made again. */
+function isOriginFrozen(facts: ClaimFacts): boolean {
+  const isOvertaken = facts.origin?.leftover === 'teardown' && facts.membership !== undefined;
+  return facts.setsMatchingName !== undefined || isPausedClaim(facts) || isOvertaken;
+}
+
+function differsFromSet({
+  claim,
+  membership,
+  origin,
+  fate,
+  setsMatchingName,
+}: ClaimFacts): boolean {
   if (setsMatchingName) return true;
-  if (!membership) return wasStale || (fate === 'orphan-deleted' && !origin?.orphanDeleted);
+  if (!membership) return fate === 'orphan-deleted' && !origin?.orphanDeleted;
   const current = originFrom(claim, membership);
   if (!origin) return Object.keys(current.settings).length > 0;
   return !isDeepStrictEqual(
     [current.set.uid, current.whenDeleted, current.settings, current.operator],
     [origin.set.uid, origin.whenDeleted, origin.settings, origin.operator],
   );
+}
+
+export function isOriginStale(facts: ClaimFacts, wasStale: boolean, config: Config): boolean {
+  if (wasStale) return !facts.membership || differsFromSet(facts);
+  if (!isOriginFrozen(facts)) return false;
+  // Only `when-unused` collects a claim that has no origin.
+  const matters = facts.origin !== undefined || collectsUnused(facts.namespace, config);
+  return matters && differsFromSet(facts);
 }
 
 function moved<Value>(

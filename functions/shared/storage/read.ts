@@ -4,6 +4,7 @@ import { isLive } from '../kubernetes/cluster.ts';
 import { ifKnown, isKnown, notRead, unlessForbidden } from '../kubernetes/known.ts';
 import {
   claimNamespaceOf,
+  type Claim,
   type KubeObject,
   type StatefulSet,
   type Volume,
@@ -113,25 +114,16 @@ function claimNamesOfVolume(volume: Volume): string[] {
   return [volume.spec?.claimRef?.name ?? [], recordOf(volume)?.claim.name ?? []].flat();
 }
 
-/** Gives each claim its volume, and makes facts of the volumes that are left. */
-function sortVolumes(view: Disks, volumes: Volume[], { config, now, memory }: ReadContext): void {
-  const { scope, namespace, cluster, claims } = view;
-  const asking = new Map(
-    [...claims.values()].map((facts) => [facts.claim.spec?.volumeName, facts]),
-  );
-  const membershipsOf = membershipsAmong(view.sets);
+/** Makes the facts of a volume that has no claim. `asking` is a claim that names it all the same. */
+function volumeFactsIn(
+  { scope, namespace, cluster, claims, sets }: Disks,
+  { config, now, memory }: ReadContext,
+): (volume: Volume, asking: Claim | undefined) => VolumeFacts {
+  const membershipsOf = membershipsAmong(sets);
   const remembered = parseMemory(memory, scope.namespace);
-  for (const volume of volumes.filter(
-    (one) => (claimNamespaceOf(one) ?? scope.namespace) === scope.namespace,
-  )) {
-    const { name } = volume.metadata;
-    const named = claims.get(volume.spec?.claimRef?.name ?? '');
-    const owner = named && isVolumeOf(volume, named.claim) ? named : undefined;
-    const user = owner ?? asking.get(name);
-    if (user) user.volume = volume;
-    if (owner) continue;
-    const claimName = (recordOf(volume)?.claim ?? claimFor(volume, scope.namespace)).name;
-    const memberships = membershipsOf(claimName);
+  return (volume, asking) => {
+    const { name } = recordOf(volume)?.claim ?? claimFor(volume, scope.namespace);
+    const memberships = membershipsOf(name);
     const sources = [
       ...memberships.map(({ set }) => annotationsOf(set, 'set')),
       ...(namespace ? [annotationsOf(namespace, 'namespace')] : []),
@@ -139,15 +131,28 @@ function sortVolumes(view: Disks, volumes: Volume[], { config, now, memory }: Re
     ];
     const known = { volume, state: volumeStateOf(volume, listOf(cluster.hold)), sources, cluster };
     const record = withTermsFromLedger(dueRecordOf(known, scope.namespace, now), remembered);
-    const around = { successor: claims.get(claimName)?.claim, asking: user?.claim, memberships };
-    view.volumes.set(name, {
-      ...known,
-      ...around,
-      namespace,
-      record,
-      users: notRead,
-      neighbours: notRead,
-    });
+    const around = { namespace, successor: claims.get(name)?.claim, asking, memberships };
+    return { ...known, ...around, record, users: notRead, neighbours: notRead };
+  };
+}
+
+function claimOfVolume({ claims }: Disks, volume: Volume): ClaimFacts | undefined {
+  const named = claims.get(volume.spec?.claimRef?.name ?? '');
+  return named && isVolumeOf(volume, named.claim) ? named : undefined;
+}
+
+/** Gives each claim its volume, and makes facts of the volumes that are left. */
+function sortVolumes(view: Disks, volumes: Volume[], context: ReadContext): void {
+  const { namespace } = view.scope;
+  const asking = new Map([...view.claims.values()].map((one) => [one.claim.spec?.volumeName, one]));
+  const factsOfVolume = volumeFactsIn(view, context);
+  for (const volume of volumes) {
+    if ((claimNamespaceOf(volume) ?? namespace) !== namespace) continue;
+    const { name } = volume.metadata;
+    const owner = claimOfVolume(view, volume);
+    const user = owner ?? asking.get(name);
+    if (user) user.volume = volume;
+    if (!owner) view.volumes.set(name, factsOfVolume(volume, user?.claim));
   }
 }
 

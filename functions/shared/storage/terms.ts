@@ -69,9 +69,19 @@ function wordOf(key: TermKey, source: Source | undefined): string | undefined {
   return text === undefined ? undefined : `${source?.object?.kind ?? ''} ${key}=${text}`;
 }
 
+/** A volume's `keep=disabled` is about its purge. It takes no `keep` from a claim that lives. */
+function keepAmong(sources: Source[]): Effective<'keep'> {
+  const ofClaim = effective(
+    'keep',
+    sources.filter(({ level }) => level !== 'volume'),
+  );
+  const keep = effective('keep', sources);
+  return keep.value === 'disabled' && ofClaim.value === 'enabled' ? ofClaim : keep;
+}
+
 function resolve(sources: Source[]): Asked {
   const protect = effective('protect-claims', sources);
-  const keep = effective('keep', sources);
+  const keep = keepAmong(sources);
   const window = effective('undo-window', sources);
   const protector = [protect, keep].find(({ value }) => value === 'enabled');
   const isKept = keep.value === 'enabled';
@@ -136,17 +146,33 @@ export function termsIn({
   return { undoWindow, keptBy, protectedBy, windowBy, paused, notBefore, overruled, ending };
 }
 
-/** The settings that gave these terms, as far as they stood at `level`. */
-export function settingsBehind(terms: Terms, level: Level): Partial<Record<TermKey, string>> {
+type Said = Partial<Record<SettingKey, string>>;
+
+/**
+ * What a deleted set said last. Its claim's origin has that as `said`, and the volume as `recorded`.
+ * They are written one after the other, so either may be behind, and the stronger counts.
+ */
+export function lastSettingsOfSet(said: Said, recorded: Terms): Said {
+  const stands = (key: TermKey, level: string | undefined): boolean =>
+    level === 'set' && !recorded.ending?.what.some((what) => what.startsWith(key));
+  const window = effective('undo-window', [{ level: 'recorded', textOf: (key) => said[key] }]);
+  const isLonger = !window.source || (!window.invalid && recorded.undoWindow > window.value);
   return {
-    ...(terms.protectedBy === level && { 'protect-claims': 'enabled' }),
-    ...(terms.keptBy === level && { keep: 'enabled' }),
-    ...(terms.windowBy === level && { 'undo-window': formatDuration(terms.undoWindow) }),
+    ...said,
+    ...(stands('protect-claims', recorded.protectedBy) && { 'protect-claims': 'enabled' }),
+    ...(stands('keep', recorded.keptBy) && { keep: 'enabled' }),
+    ...(stands('undo-window', recorded.windowBy) &&
+      isLonger && { 'undo-window': formatDuration(recorded.undoWindow) }),
   };
 }
 
 export function isForUnreadableWindow({ keptBy }: Terms): boolean {
   return keptBy?.startsWith(unreadableWindowOn()) ?? false;
+}
+
+/** Whether they are for good because of `keep`, and not of a window that cannot be read. */
+export function saysKeep(terms: Terms): boolean {
+  return terms.keptBy !== undefined && !isForUnreadableWindow(terms);
 }
 
 export const shortestNotice = 7 * day;

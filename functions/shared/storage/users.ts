@@ -112,29 +112,39 @@ export interface UserSearch {
   config: Config;
 }
 
-export async function readUsers(cluster: Reader, search: UserSearch): Promise<Users> {
-  const { namespace, names, hasSet, config } = search;
-  const query = { namespace, lean: true };
+/** Of the stopped ones the last is kept, so that a Deployment is named and not its ReplicaSet. */
+function note({ byClaim }: Users, user: KubeObject, claimNames: string[], isStopped = false): void {
+  for (const name of claimNames) {
+    if (byClaim.get(name)?.isStopped ?? true) byClaim.set(name, { name: nameOf(user), isStopped });
+  }
+}
+
+function usersAmong(pods: Pod[]): Users {
   const users: Users = {
     byClaim: new Map(),
     holders: new Map(),
-    pods: new Set(),
+    pods: new Set(pods.map(({ metadata }) => metadata.name)),
     waiting: new Map(),
     autoscalers: new Map(),
   };
-  function note(user: KubeObject, claimNames: string[], isStopped = false): void {
-    for (const name of claimNames) {
-      if (users.byClaim.get(name)?.isStopped ?? true)
-        users.byClaim.set(name, { name: nameOf(user), isStopped });
-    }
-  }
-
-  for (const pod of await cluster.list('Pod', { ...query, reduce: withVolumesOnly })) {
-    users.pods.add(pod.metadata.name);
-    note(pod, claimNamesOf(pod));
+  for (const pod of pods) {
+    note(users, pod, claimNamesOf(pod));
     for (const name of pod.spec?.nodeName ? claimNamesOf(pod) : [])
       users.holders.set(name, [...(users.holders.get(name) ?? []), pod]);
   }
+  return users;
+}
+
+function noteClaim(users: Users, claim: Claim): void {
+  note(users, claim, cloneSourcesOf(claim));
+  if (claim.spec?.volumeName && claim.status?.phase !== 'Bound')
+    users.waiting.set(claim.spec.volumeName, claim);
+}
+
+export async function readUsers(cluster: Reader, search: UserSearch): Promise<Users> {
+  const { namespace, names, hasSet, config } = search;
+  const query = { namespace, lean: true };
+  const users = usersAmong(await cluster.list('Pod', { ...query, reduce: withVolumesOnly }));
   if (names.every((name) => users.byClaim.has(name))) return users;
 
   const [workloads, custom, snapshotList, autoscalers, keda, claims] = await Promise.all([
@@ -147,16 +157,11 @@ export async function readUsers(cluster: Reader, search: UserSearch): Promise<Us
     hasSet ? cluster.listCustom(scaledObjects, namespace) : [],
     search.claims ?? cluster.list('PersistentVolumeClaim', { ...query, largePages: true }),
   ]);
-  // Of the stopped ones the last is kept, so that a Deployment is named and not its ReplicaSet.
   for (const workload of workloads.flat())
-    note(workload, claimNamesIn(templateOf(workload)?.spec), replicasOf(workload) === 0);
-  for (const one of custom.flat()) note(one, claimNamesAnywhereIn(one.spec));
-  for (const snapshot of snapshotList) note(snapshot, snapshotSourcesOf(snapshot));
-  for (const claim of claims) {
-    note(claim, cloneSourcesOf(claim));
-    if (claim.spec?.volumeName && claim.status?.phase !== 'Bound')
-      users.waiting.set(claim.spec.volumeName, claim);
-  }
+    note(users, workload, claimNamesIn(templateOf(workload)?.spec), replicasOf(workload) === 0);
+  for (const one of custom.flat()) note(users, one, claimNamesAnywhereIn(one.spec));
+  for (const snapshot of snapshotList) note(users, snapshot, snapshotSourcesOf(snapshot));
+  for (const claim of claims) noteClaim(users, claim);
   return { ...users, autoscalers: autoscalersAmong([...autoscalers, ...keda]) };
 }
 

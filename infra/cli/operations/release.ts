@@ -35,18 +35,14 @@ import type { Needs } from '../../../functions/shared/storage/read.ts';
 import { askedBy } from '../../../functions/shared/storage/terms.ts';
 import { protectionStep, unprotecting } from '../../../functions/shared/storage/volume/protect.ts';
 import { quarantineStep } from '../../../functions/shared/storage/volume/quarantine.ts';
-import {
-  exemptLabel,
-  hasLabel,
-  recordOf,
-  volumeRecord,
-} from '../../../functions/shared/storage/volume/record.ts';
+import { recordOf, volumeRecord } from '../../../functions/shared/storage/volume/record.ts';
 
 type View = ProtectionView & { relabelled?: ObjectRef };
 
 /** The volume follows only once the claim has lost its mark, which fails a delete that is under way. */
 function releasing(facts: ClaimFacts, isListed: boolean): Action[] {
   const { claim } = facts;
+  if (isTerminating(claim)) return [];
   const { name, namespace = '' } = claim.metadata;
   const guard = Object.fromEntries(guardHolders(claim).map((holder) => [holder, false]));
   const write = settleClaim(facts, {
@@ -62,9 +58,7 @@ function releasing(facts: ClaimFacts, isListed: boolean): Action[] {
   const volume = ownVolumeOf(facts);
   if (!volume || volumeRecord.read(volume).state === 'unreadable' || recordOf(volume)?.restore)
     return [];
-  const hasTrace =
-    isListed || recordOf(volume) !== undefined || hasLabel(volume, protectedLabel, exemptLabel);
-  return hasTrace ? unprotecting(facts, volume, isListed, 'is released') : [];
+  return unprotecting(facts, volume, isListed, 'is released');
 }
 
 function release(
@@ -76,7 +70,7 @@ function release(
   const { claim, unreadable } = facts;
   if (unreadable) return { findings: [unreadable] };
   const blocker = blockerOf('release', facts, context);
-  const actions = isTerminating(claim) ? [] : releasing(facts, isListed);
+  const actions = releasing(facts, isListed);
   const why =
     blocker?.why ?? (relabelled && `${describe(relabelled)} is being relabelled or resized`);
   if (!why) return { actions };

@@ -1,7 +1,14 @@
 import type { Context, Finding } from '../../chores/chore.ts';
 import { invalidSettings } from '../../chores/findings.ts';
 import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
-import { describe, isTerminating, refOf, type Pod } from '../../kubernetes/objects.ts';
+import {
+  describe,
+  isTerminating,
+  refOf,
+  type Claim,
+  type Pod,
+  type Volume,
+} from '../../kubernetes/objects.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { outlastsClaim } from '../hold/read.ts';
 import { protectionMissing } from '../hold/steps.ts';
@@ -20,77 +27,91 @@ function isMeantToGo(
   return !membership && ownersOf(claim).some((owner) => isFromSet(claim, owner));
 }
 
-function heldByFinalizer({ claim }: ClaimFacts, isSafe: boolean): Finding[] {
+function outlasts({ volume, cluster }: ClaimFacts): boolean {
+  return isKnown(volume) && volume !== undefined && outlastsClaim(volume, cluster.hold);
+}
+
+function restoreCommand({ metadata: { name, namespace = '' } }: Claim): string[] {
+  return ['kubetender', 'restore', name, '-n', namespace, '--replace'];
+}
+
+function heldByFinalizer(facts: ClaimFacts): Finding[] {
+  const { claim } = facts;
   const finalizer = claim.metadata.finalizers?.find(
     (one) => one !== 'kubernetes.io/pvc-protection',
   );
   if (!finalizer) return [];
-  const message = `${describe(claim)} has been deleted, and only the finalizer ${finalizer} still holds it. Its disk ${isSafe ? 'stays' : 'goes with it'}.`;
+  const message = `${describe(claim)} has been deleted, and only the finalizer ${finalizer} still holds it. Its disk ${outlasts(facts) ? 'stays' : 'goes with it'}.`;
   return [{ reason: 'ClaimTerminating', object: refOf(claim), message }];
 }
 
-function heldByPod(
-  { claim, membership }: ClaimFacts,
-  pod: Pod,
-  isSafe: boolean,
-  restore: string[],
-): Finding {
+function heldByPod(facts: ClaimFacts, pod: Pod): Finding {
+  const { claim, membership } = facts;
+  const restore = restoreCommand(claim);
   const at = { reason: 'ClaimTerminating' as const, object: refOf(claim) };
   const next = membership && isInRange(membership) ? 'starts on a new, empty disk' : 'cannot start';
   const opening = `${describe(claim)} has been deleted, and only Pod ${pod.metadata.name} still holds it. At its next restart the claim goes, and the pod ${next}.`;
   const command = `"${restore.join(' ')}" gives the claim back, and restarts the pod`;
-  if (isSafe) return { ...at, message: `${opening} The disk is safe: ${command}.`, fix: restore };
+  if (outlasts(facts))
+    return { ...at, message: `${opening} The disk is safe: ${command}.`, fix: restore };
   const volumeName = claim.spec?.volumeName ?? '';
   const retain = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}';
   const message = `${opening} The disk goes with the claim, unless PersistentVolume ${volumeName} is set to Retain first. After that, ${command}.`;
   return { ...at, message, fix: ['kubectl', 'patch', `pv/${volumeName}`, '-p', retain] };
 }
 
+function quarantinedInUse(claim: Claim, volume: Volume, pod: Pod): Finding {
+  return {
+    reason: 'QuarantinedClaimInUse',
+    object: refOf(claim),
+    message: `${describe(claim)} was quarantined just as Pod ${pod.metadata.name} took it, and goes when that pod does. ${describe(volume)} is safe. Restore the claim now, which restarts the pod.`,
+    fix: [...restoreCommand(claim), '--volume', volume.metadata.name],
+  };
+}
+
+function podHolding({ claim, users }: ClaimFacts): Pod | undefined {
+  const pods = ifKnown(users)?.holders.get(claim.metadata.name);
+  return pods?.find((one) => !isTerminating(one));
+}
+
 /** A deleted claim that a pod still holds looks healthy until that pod's next restart. */
 export function terminatingFindings(facts: ClaimFacts, isSurvey = false): Finding[] {
-  const { claim, users, cluster } = facts;
-  const { name, namespace = '' } = claim.metadata;
+  const pod = podHolding(facts);
+  if (!pod) return isSurvey ? heldByFinalizer(facts) : [];
   const volume = ifKnown(facts.volume);
   const record = volume && recordOf(volume);
-  const isSafe = volume !== undefined && outlastsClaim(volume, cluster.hold);
-  const pod = ifKnown(users)
-    ?.holders.get(name)
-    ?.find((one) => !isTerminating(one));
-  if (!pod) return isSurvey ? heldByFinalizer(facts, isSafe) : [];
   if (isMeantToGo(facts, record)) return [];
-  const restore = ['kubetender', 'restore', name, '-n', namespace, '--replace'];
-  if (!record?.markedAt || !volume) return [heldByPod(facts, pod, isSafe, restore)];
-  const message = `${describe(claim)} was quarantined just as Pod ${pod.metadata.name} took it, and goes when that pod does. ${describe(volume)} is safe. Restore the claim now, which restarts the pod.`;
   return [
-    {
-      reason: 'QuarantinedClaimInUse',
-      object: refOf(claim),
-      message,
-      fix: [...restore, '--volume', volume.metadata.name],
-    },
+    volume && record?.markedAt ? quarantinedInUse(facts.claim, volume, pod) : heldByPod(facts, pod),
   ];
+}
+
+function volumeDeleted(claim: Claim, volume: Volume): Finding {
+  const fate =
+    policyOf(volume) === 'Retain'
+      ? 'Its disk stays after that, but "kubetender restore" cannot bring it back'
+      : 'After that it is held until the claim is restored, and never purged';
+  const message = `${describe(volume)} has been deleted, and lasts only as long as ${describe(claim)}. ${fate}.`;
+  return { reason: 'ClaimAtRisk', object: refOf(claim), message };
+}
+
+function gapsInProtection(facts: ClaimFacts, { survey }: Context): Finding[] {
+  const { claim, volume, cluster } = facts;
+  if (volume === notRead || !volume) return [];
+  if (!isKnown(volume)) return [protectionMissing(refOf(claim), volume.why)];
+  const findings = isTerminating(volume) ? [volumeDeleted(claim, volume)] : [];
+  // The chore mends this at once, or says why it cannot.
+  const why = 'it has opted in, but no admission policy holds its volume';
+  const isMissing = survey && isKnown(cluster.hold) && !outlasts(facts);
+  return isMissing ? [...findings, protectionMissing(refOf(claim), why)] : findings;
 }
 
 /** What stands between a claim and the protection that it has asked for. */
 export function protectionFindings(facts: ClaimFacts, context: Context): Finding[] {
-  const { claim, volume, cluster } = facts;
+  const { claim } = facts;
   const { terms, unreadable } = askedOf(facts, context.config);
-  const findings = invalidSettings(unreadable);
-  if (isTerminating(claim)) return [...findings, ...terminatingFindings(facts, context.survey)];
-  if (!terms.protectedBy || !claim.metadata.uid || volume === notRead || !volume) return findings;
-  if (!isKnown(volume)) return [...findings, protectionMissing(refOf(claim), volume.why)];
-  if (isTerminating(volume)) {
-    const fate =
-      policyOf(volume) === 'Retain'
-        ? 'Its disk stays after that, but "kubetender restore" cannot bring it back'
-        : 'After that it is held until the claim is restored, and never purged';
-    const message = `${describe(volume)} has been deleted, and lasts only as long as ${describe(claim)}. ${fate}.`;
-    findings.push({ reason: 'ClaimAtRisk', object: refOf(claim), message });
-  }
-  // The chore mends this at once, or says why it cannot.
-  if (context.survey && isKnown(cluster.hold) && !outlastsClaim(volume, cluster.hold))
-    findings.push(
-      protectionMissing(refOf(claim), 'it has opted in, but no admission policy holds its volume'),
-    );
-  return findings;
+  const invalid = invalidSettings(unreadable);
+  if (isTerminating(claim)) return [...invalid, ...terminatingFindings(facts, context.survey)];
+  const isAsked = terms.protectedBy && claim.metadata.uid;
+  return isAsked ? [...invalid, ...gapsInProtection(facts, context)] : invalid;
 }

@@ -90,43 +90,75 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
   return looksMade ? 'set' : 'hand';
 }
 
-/** What a claim should record while its set exists. Without `revisions`, it keeps those it has. */
-export function originFrom(claim: Claim, membership: Membership, revisions?: KubeObject[]): Origin {
-  const { set } = membership;
-  const { name, uid, creationTimestamp = '', finalizers = [] } = set.metadata;
-  const recorded = originOf(claim);
-  const earlier = recorded?.set.uid === uid ? recorded : undefined;
-  const owned = (revisions ?? [])
-    .filter((revision) => isOwnedBy(revision, set))
-    .map(({ metadata }) => metadata.uid);
+function revisionsToRecord(set: StatefulSet, revisions: KubeObject[], earlier: string[]): string[] {
+  const owned = revisions.filter((one) => isOwnedBy(one, set)).map(({ metadata }) => metadata.uid);
   // A set that is being deleted is losing its revisions, or their references to it.
-  const known = isTerminating(set) || owned.length === 0 ? (earlier?.revisions ?? []) : [];
-  // The finalizer goes before the set does, if another one holds it. Revisions are the witnesses then.
-  const isOrphaning =
-    isTerminating(set) &&
-    (finalizers.includes('orphan') ||
-      (revisions ?? []).some((one) => known.includes(one.metadata.uid) && !isOwnedBy(one, set)));
-  const own = annotationsOf(set, 'set');
-  const settings = claimSettingKeys.flatMap((key) => {
-    const text = own.textOf(key);
-    return text === undefined ? [] : [[key, text] as const];
-  });
-  const { whenDeleted } = retentionOf(set);
-  const isLeftover = whenDeleted === 'Delete' && !isInRange(membership) && !isOwnedBy(claim, set);
+  const kept = isTerminating(set) || owned.length === 0 ? earlier : [];
+  return [...new Set([...kept, ...owned])].sort();
+}
+
+/** The finalizer goes before the set does, if another one holds it. Revisions are the witnesses then. */
+function isOrphaning(set: StatefulSet, revisions: KubeObject[], earlier: string[]): boolean {
+  const { finalizers = [] } = set.metadata;
+  const isDisowned = (one: KubeObject): boolean =>
+    earlier.includes(one.metadata.uid) && !isOwnedBy(one, set);
+  return isTerminating(set) && (finalizers.includes('orphan') || revisions.some(isDisowned));
+}
+
+/** What shows later how the set was deleted. */
+function witnessesOf(
+  set: StatefulSet,
+  revisions: KubeObject[] | undefined,
+  { revisions: earlier = [], revision, orphanDeleted }: Partial<Origin>,
+): Pick<Origin, 'revisions' | 'revision' | 'orphanDeleted'> {
+  return {
+    revisions: revisionsToRecord(set, revisions ?? [], earlier),
+    revision: revisions ? set.status?.updateRevision : revision,
+    orphanDeleted: isOrphaning(set, revisions ?? [], earlier) ? true : orphanDeleted,
+  };
+}
+
+function leftoverOf(
+  claim: Claim,
+  membership: Membership,
+  { leftover = 'reconcile-claims' }: Partial<Origin>,
+): Pick<Origin, 'leftover' | 'witness'> {
+  const { set } = membership;
+  if (retentionOf(set).whenDeleted !== 'Delete' || isInRange(membership) || isOwnedBy(claim, set))
+    return {};
   const first = { ...membership, ordinal: firstOrdinalOf(set) };
+  return { leftover, witness: isInRange(first) ? claimNameOf(first) : undefined };
+}
+
+function claimSettingsOn(set: StatefulSet): Origin['settings'] {
+  const own = annotationsOf(set, 'set');
+  return Object.fromEntries(
+    claimSettingKeys.flatMap((key) => {
+      const text = own.textOf(key);
+      return text === undefined ? [] : [[key, text]];
+    }),
+  );
+}
+
+/** What a claim should record while its set exists. Without `seen`, it keeps the revisions that it has. */
+export function originFrom(claim: Claim, membership: Membership, seen?: KubeObject[]): Origin {
+  const { set } = membership;
+  const { name, uid, creationTimestamp = '' } = set.metadata;
+  const recorded = originOf(claim);
+  const earlier = recorded?.set.uid === uid ? recorded : {};
+  const { revisions, revision, orphanDeleted } = witnessesOf(set, seen, earlier);
   return {
     version: 1,
     uid: claim.metadata.uid,
     set: { name, uid, createdAt: creationTimestamp },
-    whenDeleted,
-    settings: Object.fromEntries(settings),
-    revisions: [...new Set([...known, ...owned])].sort(),
-    revision: revisions ? set.status?.updateRevision : earlier?.revision,
+    whenDeleted: retentionOf(set).whenDeleted,
+    settings: claimSettingsOn(set),
+    revisions,
+    revision,
     operator: operatorOf(set),
-    orphanDeleted: isOrphaning ? true : earlier?.orphanDeleted,
+    orphanDeleted,
     madeBy: makerOf(claim, membership),
-    leftover: isLeftover ? (earlier?.leftover ?? 'reconcile-claims') : undefined,
-    witness: isLeftover && isInRange(first) ? claimNameOf(first) : undefined,
+    ...leftoverOf(claim, membership, earlier),
   };
 }
 

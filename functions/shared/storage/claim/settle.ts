@@ -5,7 +5,7 @@ import { isTerminating, type Claim, type OwnerReference } from '../../kubernetes
 import { edit, setOwners, type Write } from '../../kubernetes/writes.ts';
 import { ownerFromFirstRelease } from '../earlier-releases.ts';
 import type { ClaimFacts } from '../facts.ts';
-import { askedBy, isForUnreadableWindow, shortestNotice } from '../terms.ts';
+import { askedBy, saysKeep, shortestNotice } from '../terms.ts';
 import {
   addGuard,
   guardBasisOf,
@@ -68,8 +68,18 @@ function dropOwners(draft: Claim, isDropped: (owner: OwnerReference) => boolean)
 const hasNamespaceOwner = (claim: Claim): boolean =>
   ownersOf(claim).some(({ kind }) => kind === 'Namespace');
 
+function settleGuard(draft: Claim, { namespace }: ClaimFacts, needs: ClaimNeeds): void {
+  const { guard = {}, guardBasis } = needs;
+  for (const holder of ['reconcile-claims', 'teardown', 'relabel'] as const) {
+    if (guard[holder] && namespace) addGuard(draft, namespace, holder, guardBasis);
+  }
+  for (const [holder, isNeeded] of Object.entries(guard)) {
+    if (!isNeeded) removeGuard(draft, holder);
+  }
+}
+
 function settleOwners(draft: Claim, facts: ClaimFacts, needs: ClaimNeeds): void {
-  const { claim, namespace } = facts;
+  const { claim } = facts;
   const stale =
     needs.origin === undefined && needs.hold === undefined
       ? undefined
@@ -79,12 +89,7 @@ function settleOwners(draft: Claim, facts: ClaimFacts, needs: ClaimNeeds): void 
     ({ uid }) => uid === stale || (needs.disown ?? []).some((owner) => owner.uid === uid),
   );
   if (needs.formerOwner) setOwners(draft, [...ownersOf(draft), needs.formerOwner]);
-  for (const holder of ['reconcile-claims', 'teardown', 'relabel'] as const) {
-    if (needs.guard?.[holder] && namespace) addGuard(draft, namespace, holder, needs.guardBasis);
-  }
-  for (const [holder, isNeeded] of Object.entries(needs.guard ?? {})) {
-    if (!isNeeded) removeGuard(draft, holder);
-  }
+  settleGuard(draft, facts, needs);
   // Behind the guard a reference may have died, or come to contradict the policy. Alone, it is a delete.
   if (hasNamespaceOwner(claim) && !hasNamespaceOwner(draft))
     dropOwners(draft, (owner) => isFromSet(claim, owner) && !isSound(owner, facts, needs));
@@ -117,8 +122,7 @@ export function settleClaim(facts: ClaimFacts, needs: ClaimNeeds): Write | undef
 /** What the guard of reconcile-claims rests on, if the settings ask for one. */
 function basisOfGuard({ mode, settings }: ClaimFacts): GuardBasis | undefined {
   const { terms } = askedBy(settings.sources);
-  const isKept = terms.keptBy !== undefined && !isForUnreadableWindow(terms);
-  if (mode === 'disabled' || (mode !== 'guarded' && !isKept)) return undefined;
+  if (mode === 'disabled' || (mode !== 'guarded' && !saysKeep(terms))) return undefined;
   const optIns =
     mode === 'guarded'
       ? (['reconcile-claims'] as const)

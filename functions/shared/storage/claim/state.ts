@@ -70,22 +70,21 @@ export function isAskedToGo(facts: ClaimFacts): boolean {
   return isPolicyDelete && !(triggers.length === 0 && source?.object !== undefined);
 }
 
+function stateOfUnwanted(facts: ClaimFacts, reason: Blocker | undefined): ClaimState {
+  const evidence = evidenceOf(facts);
+  const isCollected = !reason && isAskedToGo(facts);
+  const isProven = evidence.cause !== 'unused' && (!reason || facts.operator !== undefined);
+  return { state: isCollected || isProven ? 'orphaned' : 'idle', evidence, isCollected, reason };
+}
+
 export function stateOf(facts: ClaimFacts, context: Pick<Context, 'config' | 'now'>): ClaimState {
   if (isTerminating(facts.claim)) return { state: 'terminating' };
   const reason = reasonToKeep(facts, context);
   if (reason?.kind === 'wanted' || reason?.kind === 'stopped')
     return { state: reason.kind, reason };
   // Unknown is not empty.
-  if (!isKnown(facts.users))
-    return {
-      state: 'wanted',
-      reason: { kind: 'wanted', why: reason?.why ?? 'it has not opted in' },
-    };
-
-  const evidence = evidenceOf(facts);
-  const isCollected = !reason && isAskedToGo(facts);
-  const isProven = evidence.cause !== 'unused' && (!reason || facts.operator !== undefined);
-  return { state: isCollected || isProven ? 'orphaned' : 'idle', evidence, isCollected, reason };
+  if (isKnown(facts.users)) return stateOfUnwanted(facts, reason);
+  return { state: 'wanted', reason: { kind: 'wanted', why: reason?.why ?? 'it has not opted in' } };
 }
 
 /** The claim's mark, if it is for the same cause as now. */

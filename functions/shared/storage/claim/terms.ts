@@ -2,16 +2,16 @@ import type { Config } from '../../../../events/config/config.ts';
 import { protectedLabel } from '../../../../events/names.ts';
 import type { Context } from '../../chores/chore.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
-import type { Claim } from '../../kubernetes/objects.ts';
+import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { annotationsOf, hasSettings, isTornDown, type Source } from '../../settings/effective.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import {
   askedBy,
-  isForUnreadableWindow,
+  lastSettingsOfSet,
   nextTerms,
-  settingsBehind,
+  saysKeep,
   termsIn,
   type Asked,
   type Terms,
@@ -38,19 +38,22 @@ function isOwnedOrUsed({ claim, membership, users }: ClaimFacts): boolean {
   );
 }
 
-/** A set's settings outlive it: in the claim's origin, or else in the terms on its volume. */
-function sourcesOfDisk(facts: ClaimFacts): Source[] {
+/** A set's settings outlive it: in the claim's origin, and in the terms on its volume. */
+function sourcesOfClaim(facts: ClaimFacts, volume: Volume): Source[] {
   const { settings, membership, origin, namespace } = facts;
+  const record = membership ? undefined : recordOf(volume);
+  if (!record?.set) return settings.sources;
+  const others = settings.sources.filter(({ level }) => level !== 'recorded');
+  const said = origin && others.length < settings.sources.length ? origin.settings : {};
+  const set = sourceOfDeletedSet(record.set, lastSettingsOfSet(said, record), namespace);
+  return others.toSpliced(1, 0, set);
+}
+
+function sourcesOfDisk(facts: ClaimFacts): Source[] {
   const volume = ownVolumeOf(facts);
-  const record = volume && !membership && !origin ? recordOf(volume) : undefined;
-  const sources = record?.set
-    ? settings.sources.toSpliced(
-        1,
-        0,
-        sourceOfDeletedSet(record.set, settingsBehind(record, 'set'), namespace),
-      )
-    : settings.sources;
-  return volume && hasSettings(volume) ? [annotationsOf(volume, 'volume'), ...sources] : sources;
+  if (!volume) return facts.settings.sources;
+  const sources = sourcesOfClaim(facts, volume);
+  return hasSettings(volume) ? [annotationsOf(volume, 'volume'), ...sources] : sources;
 }
 
 /** What the settings ask for a claim. Scratch disks are left out, unless they ask themselves. */
@@ -83,6 +86,16 @@ function recordedOf(facts: ClaimFacts): Terms | undefined {
     : undefined;
 }
 
+/** Whether nothing may become weaker now. A set that is being made again is away, with its settings. */
+function isFrozen(facts: ClaimFacts): boolean {
+  return (
+    facts.cluster.isPaused === true ||
+    isPausedDisk(facts) ||
+    isDoomed(facts) ||
+    isBeingRecreated(facts.claim)
+  );
+}
+
 /** The terms on which its volume is kept if the claim is deleted now. */
 export function termsOf(
   facts: ClaimFacts,
@@ -93,23 +106,15 @@ export function termsOf(
   const awaitsUse =
     recorded?.protectedBy === 'restore' && !asked.words['protect-claims'] && !isOwnedOrUsed(facts);
   const protectedBy = asked.terms.protectedBy ?? (awaitsUse ? 'restore' : facts.takenWith && 'set');
-  // A set that is being made again is away, with its settings.
-  const isFrozen =
-    facts.cluster.isPaused === true ||
-    isPausedDisk(facts) ||
-    isDoomed(facts) ||
-    isBeingRecreated(facts.claim);
   return nextTerms(
     recorded && termsIn(recorded),
     { ...asked, terms: { ...asked.terms, protectedBy } },
     now,
-    isFrozen,
+    isFrozen(facts),
   );
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */
 export function isMarkedKeep(facts: ClaimFacts, context: Pick<Context, 'config' | 'now'>): boolean {
-  const own = askedBy(facts.settings.sources).terms;
-  const all = ownVolumeOf(facts) ? [own, termsOf(facts, context)] : [own];
-  return all.some((terms) => terms.keptBy !== undefined && !isForUnreadableWindow(terms));
+  return saysKeep(termsOf(facts, context));
 }

@@ -46,6 +46,10 @@ export function termsOfNamespace(
   return terms.protectedBy ? terms : undefined;
 }
 
+function hasEnded({ ending }: Terms, now: Date): boolean {
+  return !!ending && ending.what.includes('protect-claims') && new Date(ending.at) <= now;
+}
+
 /**
  * An entry is dropped in two writes, with a fresh look between them. Whoever opts the namespace in
  * again meanwhile must take the first back, and so makes the second fail.
@@ -59,13 +63,9 @@ function withoutCoverage(
 ): Entry {
   const covering = coverageOf(list, name);
   const wanted = exists && globCoverageOf(list, name) ? 'opted-out' : undefined;
-  if (!covering || (!exists && !list.namespaces.has(name))) return wanted;
-  const { ending } = covering;
-  const isOver =
-    list.namespaces.has(name) &&
-    ending?.what.includes('protect-claims') &&
-    new Date(ending.at) <= now;
-  if (isOver) return mayDrop ? wanted : covering;
+  const isNamed = list.namespaces.has(name);
+  if (!covering || (!exists && !isNamed)) return wanted;
+  if (isNamed && hasEnded(covering, now)) return mayDrop ? wanted : covering;
   return { ...covering, ending: { at: now.toISOString(), what: ['protect-claims'] } };
 }
 

@@ -75,13 +75,15 @@ export function unprotecting(
 ): Action[] {
   const { claim, cluster } = facts;
   const record = recordOf(volume);
+  if (!isListed && !record && !hasLabel(volume, protectedLabel, exemptLabel)) return [];
   const state = isListed && !isOfExemptClass(volume, listOf(cluster.hold)) ? 'exempt' : 'unmanaged';
   // Only `claims --release` gets here with a volume that says `keep`, which a borrowed Retain may stand for.
   const reclaimPolicy = isKept(volume, askedBy([]).terms) ? policyOf(volume) : ownPolicyOf(volume);
+  const wasMarked = record?.markedAt !== undefined;
   return actionsFor(transition(volume, { state, reclaimPolicy }), {
-    reason: record?.markedAt ? 'QuarantineCancelled' : 'VolumeUnprotected',
-    message: `${describe(volume)} is ${reclaimPolicy}, and not protected: ${describe(claim)} ${record?.markedAt ? 'stays' : why}.`,
-    focus: volumeKey(claim.metadata.namespace ?? '', volume.metadata.name),
+    reason: wasMarked ? 'QuarantineCancelled' : 'VolumeUnprotected',
+    message: `${describe(volume)} is ${reclaimPolicy}, and not protected: ${describe(claim)} ${wasMarked ? 'stays' : why}.`,
+    focus: volumeKey(refOf(claim).namespace, volume.metadata.name),
     quiet: !record,
     ...aboutClaim(facts, volume),
   });
@@ -154,6 +156,22 @@ function isBeingQuarantined(
   return !!markedAt && (!!unreadable || isTerminating(claim) || markOf(claim)?.since === markedAt);
 }
 
+function duringNotice(
+  { claim }: ClaimFacts,
+  terms: Terms,
+  listed: Terms | undefined,
+  now: Date,
+): Partial<Decision> {
+  if (!terms.ending) return {};
+  // The namespace's own finding speaks for what ends with its terms.
+  const isSaid = terms.ending.what.every((what) => listed?.ending?.what.includes(what));
+  const end = new Date(terms.ending.at);
+  return {
+    findings: isSaid ? [] : protectionEnding(refOf(claim), terms, now),
+    againAt: end > now ? end : undefined,
+  };
+}
+
 function byTerms(
   facts: ClaimFacts,
   volume: Volume,
@@ -163,28 +181,21 @@ function byTerms(
   const terms = termsOf(facts, context);
   if (!terms.protectedBy) {
     const why = isTemporary(facts.claim) ? 'is temporary' : 'has opted out';
-    const hasTrace =
-      listed !== undefined ||
-      recordOf(volume) !== undefined ||
-      hasLabel(volume, protectedLabel, exemptLabel);
-    return {
-      actions:
-        hasTrace && !blockerOf('release', facts, context)
-          ? unprotecting(facts, volume, !!listed, why)
-          : [],
-    };
+    const actions = unprotecting(facts, volume, !!listed, why);
+    return actions.length > 0 && blockerOf('release', facts, context) ? {} : { actions };
   }
   const noting = protecting(facts, volume, terms, context.now);
-  // The namespace's own finding speaks for what ends with its terms.
-  const isSaid = terms.ending?.what.every((what) => listed?.ending?.what.includes(what));
-  return {
-    actions: noting.length > 0 ? noting : givingBack(facts, volume),
-    findings: isSaid ? [] : protectionEnding(refOf(facts.claim), terms, context.now),
-    againAt:
-      terms.ending && new Date(terms.ending.at) > context.now
-        ? new Date(terms.ending.at)
-        : undefined,
-  };
+  const actions = noting.length > 0 ? noting : givingBack(facts, volume);
+  return { actions, ...duringNotice(facts, terms, listed, context.now) };
+}
+
+/** Whether someone has bound it to another claim while it showed kubetender's Retain. */
+function isRebound({ claim }: ClaimFacts, volume: Volume, record: VolumeRecord): boolean {
+  return (
+    record.claim.uid !== claim.metadata.uid &&
+    hasLabel(volume, quarantineLabel, policyLabel) &&
+    policyOf(volume) === 'Retain'
+  );
 }
 
 /** The next write to the volume of a claim. `listed` are the terms of its namespace, if that is protected. */
@@ -199,12 +210,8 @@ export function protectionStep(
   if (reading.state === 'unreadable')
     return { findings: [unreadableRecord(volume, volumeRecord.annotation, reading.problem)] };
   const record = recordOf(volume);
-  if (record?.restore) return whileRestoring(facts, volume, record, context);
-  const isRebound =
-    record &&
-    record.claim.uid !== facts.claim.metadata.uid &&
-    hasLabel(volume, quarantineLabel, policyLabel);
-  if (isRebound && policyOf(volume) === 'Retain')
-    return { actions: endingQuarantine(volume, record) };
-  return record && isBeingQuarantined(facts, record) ? {} : byTerms(facts, volume, listed, context);
+  if (!record) return byTerms(facts, volume, listed, context);
+  if (record.restore) return whileRestoring(facts, volume, record, context);
+  if (isRebound(facts, volume, record)) return { actions: endingQuarantine(volume, record) };
+  return isBeingQuarantined(facts, record) ? {} : byTerms(facts, volume, listed, context);
 }

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { objectRefSchema } from '../../../../events/bus.ts';
 import { quarantineLabel, statePrefix } from '../../../../events/names.ts';
 import type { Subject } from '../../chores/chore.ts';
+import { fieldManager } from '../../kubernetes/cluster.ts';
 import {
   isTerminating,
   type Claim,
@@ -9,6 +10,7 @@ import {
   type Volume,
 } from '../../kubernetes/objects.ts';
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
+import { owns, writersOf } from '../../kubernetes/writers.ts';
 import { isKept, termsSchema, windowEndOf } from '../terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
@@ -115,13 +117,24 @@ export function purgePolicyOf({ purgeRetained, reclaimPolicy }: VolumeRecord): s
   return purgeRetained ? 'Delete' : reclaimPolicy;
 }
 
+/** Whether someone else changed its policy last. Whoever also wrote kubetender's labels only put back what was there. */
+function isPolicySetByUser(volume: Volume): boolean {
+  return writersOf(volume, 'spec', 'persistentVolumeReclaimPolicy').some(
+    (writer) =>
+      writer.manager !== fieldManager &&
+      ![claimLabel, policyLabel, quarantineLabel].some((key) =>
+        owns(writer, 'metadata', 'labels', key),
+      ),
+  );
+}
+
 /**
  * Whether the Retain that it shows is kubetender's: in quarantine, after a restore until its hold is
- * proved, and on what release 0.2 protected. One that someone sets during a purge is theirs.
+ * proved, and on what release 0.2 protected. One that someone has set since is theirs.
  */
 export function isRetainBorrowed(volume: Volume, record = recordOf(volume)): boolean {
-  const isMarked = hasLabel(volume, policyLabel, quarantineLabel);
-  return isMarked && policyOf(volume) === 'Retain' && record !== undefined && !record.purgedAt;
+  if (!record || record.purgedAt || policyOf(volume) !== 'Retain') return false;
+  return hasLabel(volume, policyLabel, quarantineLabel) && !isPolicySetByUser(volume);
 }
 
 /** The policy that a volume would have without kubetender. */

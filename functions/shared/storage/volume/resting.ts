@@ -4,7 +4,7 @@ import { is, isTerminating, type KubeObject, type Volume } from '../../kubernete
 import { shortHash } from '../../kubernetes/records.ts';
 import { hasSettings } from '../../settings/effective.ts';
 import { askedOf, isOfUnprotectedClass } from '../claim/terms.ts';
-import type { ClaimFacts } from '../facts.ts';
+import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import { termsIn, type Terms } from '../terms.ts';
@@ -35,19 +35,22 @@ function digestOf(
   return shortHash(JSON.stringify([claim, set, owner, termsIn(terms)]));
 }
 
+function digestOfUnprotected(volume: Volume): string | undefined {
+  const exempt = volume.metadata.labels?.[exemptLabel] ?? '';
+  return volumeRecord.read(volume).state === 'absent' ? `unprotected ${exempt}` : undefined;
+}
+
+function digestOfProtected(volume: Volume): string | undefined {
+  const record = recordOf(volume);
+  if (!record || record.takenWith || record.reclaimPolicy !== policyOf(volume)) return undefined;
+  return record.claim.uid === volume.spec?.claimRef?.uid ? digestOf(record, record) : undefined;
+}
+
 function restingDigestOf(volume: Volume): string | undefined {
-  const uid = volume.spec?.claimRef?.uid;
   if (volume.status?.phase !== 'Bound' || isTerminating(volume) || hasSettings(volume))
     return undefined;
   if (hasLabel(volume, policyLabel, quarantineLabel)) return undefined;
-  if (!hasLabel(volume, protectedLabel)) {
-    const exempt = volume.metadata.labels?.[exemptLabel];
-    return volumeRecord.read(volume).state === 'absent' ? `unprotected ${exempt ?? ''}` : undefined;
-  }
-  const record = recordOf(volume);
-  const isSettled =
-    record?.claim.uid === uid && record?.reclaimPolicy === policyOf(volume) && !record.takenWith;
-  return isSettled ? digestOf(record, record) : undefined;
+  return hasLabel(volume, protectedLabel) ? digestOfProtected(volume) : digestOfUnprotected(volume);
 }
 
 export function reduceIfResting(volume: KubeObject): KubeObject | Resting {
@@ -70,12 +73,11 @@ export function isResting(volume: KubeObject): volume is Resting {
 
 /** Whether a claim asks for nothing but what its volume has already. */
 export function asksForNoChange(facts: ClaimFacts, { digest }: Resting, config: Config): boolean {
-  const { claim, membership, origin, owner, cluster } = facts;
+  const { claim, owner, cluster } = facts;
   if (isTerminating(claim)) return false;
   const { terms } = askedOf(facts, config);
-  const set = membership?.set.metadata.name ?? origin?.set.name;
   if (terms.protectedBy)
-    return digest === digestOf({ claim: copyOfClaim(claim), set, owner }, terms);
+    return digest === digestOf({ claim: copyOfClaim(claim), set: setNameOf(facts), owner }, terms);
   const isListed = coverageOf(listOf(cluster.hold), claim.metadata.namespace ?? '') !== undefined;
   const needsLabel = isListed && !isOfUnprotectedClass(claim, config);
   return digest === `unprotected ${needsLabel ? claim.metadata.uid : ''}`;

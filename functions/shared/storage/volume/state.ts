@@ -45,14 +45,15 @@ function afterRebinding(volume: Volume, record: VolumeRecord): VolumeState {
   return record.purgedAt ? 'rebound' : 'rebinding';
 }
 
-function stateByRecord(volume: Volume, record: VolumeRecord): VolumeState {
+function duringRestore(volume: Volume, { restore, claim }: VolumeRecord): VolumeState {
   const { uid, name, namespace } = volume.spec?.claimRef ?? {};
-  if (record.restore) {
-    const isAnothers =
-      uid && (name !== record.restore.name || namespace !== record.claim.namespace);
-    return isAnothers ? 'rebound' : 'restoring';
-  }
-  if (uid !== record.claim.uid) return afterRebinding(volume, record);
+  const isAnothers = uid && (name !== restore?.name || namespace !== claim.namespace);
+  return isAnothers ? 'rebound' : 'restoring';
+}
+
+function stateByRecord(volume: Volume, record: VolumeRecord): VolumeState {
+  if (record.restore) return duringRestore(volume, record);
+  if (volume.spec?.claimRef?.uid !== record.claim.uid) return afterRebinding(volume, record);
   if (!hasLabel(volume, quarantineLabel)) return 'held';
   if (policyOf(volume) !== 'Retain') return isReleased(volume) ? 'purging' : 'held';
   return record.markedAt && !isReleased(volume) ? 'releasing' : 'quarantined';

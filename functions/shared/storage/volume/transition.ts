@@ -1,7 +1,7 @@
 import { protectedLabel, quarantineLabel, settingPrefix } from '../../../../events/names.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
-import type { ClaimFacts } from '../facts.ts';
+import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { waiversOn, type Terms } from '../terms.ts';
 import {
   claimLabel,
@@ -60,16 +60,23 @@ function claimRefFor(
   );
 }
 
+const noLabels = Object.fromEntries(
+  [protectedLabel, quarantineLabel, exemptLabel, claimLabel, policyLabel].map((key) => [
+    key,
+    undefined,
+  ]),
+);
+
 function labelsFor(volume: Volume, target: VolumeTarget): Record<string, string | undefined> {
-  const record = 'record' in target ? target.record : undefined;
+  if (!('record' in target))
+    return target.state === 'exempt' ? { [exemptLabel]: volume.spec?.claimRef?.uid } : {};
+  const { claim, reclaimPolicy } = target.record;
   const isProtected = target.state === 'protected';
-  const showsOwn = isProtected && policyFor(volume, target) === record?.reclaimPolicy;
+  const showsOwn = isProtected && policyFor(volume, target) === reclaimPolicy;
   return {
-    [protectedLabel]: isProtected ? record?.claim.namespace : undefined,
-    [quarantineLabel]: isProtected ? undefined : record?.claim.namespace,
-    [exemptLabel]: target.state === 'exempt' ? volume.spec?.claimRef?.uid : undefined,
-    [claimLabel]: record && claimLabelValue(record.claim.namespace, record.claim.name),
-    [policyLabel]: showsOwn ? undefined : record?.reclaimPolicy,
+    [isProtected ? protectedLabel : quarantineLabel]: claim.namespace,
+    [claimLabel]: claimLabelValue(claim.namespace, claim.name),
+    [policyLabel]: showsOwn ? undefined : reclaimPolicy,
   };
 }
 
@@ -96,7 +103,7 @@ export function transition(volume: Volume, target: VolumeTarget): Write | undefi
       persistentVolumeReclaimPolicy: policy,
       claimRef: claimRefFor(volume, target),
     };
-    for (const [key, value] of Object.entries(labelsFor(volume, target)))
+    for (const [key, value] of Object.entries({ ...noLabels, ...labelsFor(volume, target) }))
       setMetadata(draft, 'labels', key, value);
     for (const key of spentWaivers(volume, target)) {
       setMetadata(draft, 'annotations', settingPrefix + key, undefined);
@@ -114,26 +121,35 @@ export function transition(volume: Volume, target: VolumeTarget): Write | undefi
   });
 }
 
+/** A set that is gone can no longer say whose the claim is. */
+function ownerFor(
+  { membership, owner }: ClaimFacts,
+  earlier?: VolumeRecord,
+): VolumeRecord['owner'] {
+  return !membership && earlier?.set ? (earlier.owner ?? owner) : owner;
+}
+
 /** The record that saves a claim on its volume. It is the one already there while nothing has changed. */
 export function recordFor(
   volume: Volume,
-  { claim, membership, origin, owner }: ClaimFacts,
+  facts: ClaimFacts,
   more: Terms & Partial<Pick<VolumeRecord, 'cause' | 'markedAt' | 'takenWith'>>,
   now: Date,
 ): VolumeRecord {
-  const earlier = recordOf(volume);
-  const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === more.markedAt;
-  const hasLostSet = !membership && earlier?.claim.uid === claim.metadata.uid && !!earlier.set;
+  const stored = recordOf(volume);
+  const earlier = stored?.claim.uid === facts.claim.metadata.uid ? stored : undefined;
+  const ongoing: Partial<VolumeRecord> =
+    earlier && earlier.markedAt === more.markedAt ? earlier : {};
   return {
     version: 1,
     uid: volume.metadata.uid,
-    claim: copyOfClaim(claim),
-    set: membership?.set.metadata.name ?? origin?.set.name ?? (goesOn ? earlier.set : undefined),
-    owner: (hasLostSet ? earlier.owner : undefined) ?? owner,
-    reclaimPolicy: ownPolicyOf(volume, earlier),
+    claim: copyOfClaim(facts.claim),
+    set: setNameOf(facts) ?? ongoing.set,
+    owner: ownerFor(facts, earlier),
+    reclaimPolicy: ownPolicyOf(volume, stored),
     cause: 'deleted',
-    at: goesOn ? earlier.at : now.toISOString(),
-    finalizers: isRetainBorrowed(volume, earlier) ? earlier?.finalizers : undefined,
+    at: ongoing.at ?? now.toISOString(),
+    finalizers: isRetainBorrowed(volume, stored) ? stored?.finalizers : undefined,
     ...more,
   };
 }
