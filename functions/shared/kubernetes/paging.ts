@@ -5,7 +5,7 @@ import type { KubeObject } from './objects.ts';
 import type { Query } from './reader.ts';
 import { selectorText } from './selectors.ts';
 import type { ApiRequest } from './transport.ts';
-import { dropWriters } from './writers.ts';
+import { needsWriters } from './writers.ts';
 
 export interface Listing<Item> extends Query {
   path: string;
@@ -45,7 +45,7 @@ function* itemsOf<Item>(page: unknown, listing: Listing<Item>): Generator<Item> 
   for (const object of (items ?? []) as KubeObject[]) {
     object.apiVersion = listing.apiVersion;
     object.kind = listing.kind ?? object.kind;
-    if (listing.lean) dropWriters(object);
+    if (listing.lean && !needsWriters(object)) object.metadata.managedFields = undefined;
     const item = listing.pick(object);
     if (item !== undefined) yield item;
   }

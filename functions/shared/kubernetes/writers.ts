@@ -1,4 +1,4 @@
-import { statePrefix } from '../../../events/names.ts';
+import { protectedLabel, quarantineLabel } from '../../../events/names.ts';
 import { valueAt } from './json.ts';
 import type { KubeObject, Metadata } from './objects.ts';
 
@@ -16,14 +16,12 @@ export function writersOf(object: KubeObject, ...path: string[]): Writer[] {
   return (object.metadata.managedFields ?? []).filter((writer) => owns(writer, ...path));
 }
 
-/** Drops `managedFields`, except where they tell whose Retain a volume shows: see `isRetainBorrowed`. */
-export function dropWriters(object: KubeObject): void {
-  const { kind, metadata } = object;
-  const areNeeded =
-    kind === 'PersistentVolume' &&
-    valueAt(object, 'spec', 'persistentVolumeReclaimPolicy') === 'Retain' &&
-    Object.keys(metadata.labels ?? {}).some((key) => key.startsWith(statePrefix));
-  if (!areNeeded) metadata.managedFields = undefined;
+/** Whether it is a volume whose writers tell if its policy is kubetender's. No reader may drop those. */
+export function needsWriters(object: KubeObject): boolean {
+  if (object.kind !== 'PersistentVolume') return false;
+  const { labels = {} } = object.metadata;
+  const isRetain = valueAt(object, 'spec', 'persistentVolumeReclaimPolicy') === 'Retain';
+  return quarantineLabel in labels || (isRetain && protectedLabel in labels);
 }
 
 /** The API server takes an empty list for "no change", and one empty entry for "none". */

@@ -10,9 +10,9 @@ import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
-import { isTemporary, ownersOf } from './claim/owners.ts';
+import { ownersOf } from './claim/owners.ts';
 import { restoredRecord } from './claim/records.ts';
-import { askedOf, isMarkedKeep } from './claim/terms.ts';
+import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow, isKept } from './terms.ts';
@@ -325,7 +325,7 @@ export const rows: Record<string, Row> = {
     meaning: 'The PVC is about to be deleted',
     stops: ['release'],
     claim: (facts) =>
-      !isTemporary(facts.claim) &&
+      !isScratch(facts) &&
       isDoomed(facts) &&
       obstacle('it is about to be deleted, and would have no undo'),
     volume: () => obstacle('its claim is gone, and would have no undo'),

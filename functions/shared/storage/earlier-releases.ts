@@ -5,7 +5,7 @@ import type { Reader } from '../kubernetes/reader.ts';
 import { teardownHoldOf } from './claim/records.ts';
 import type { ClaimFacts } from './facts.ts';
 import type { Memory } from './memory.ts';
-import { strongerOf, termsIn } from './terms.ts';
+import { strongerOf, termsIn, type Terms } from './terms.ts';
 import type { VolumeRecord } from './volume/record.ts';
 
 // What earlier releases left in a cluster, and what it takes to carry on from it.
@@ -27,6 +27,16 @@ export function ownerFromFirstRelease({ claim, origin }: ClaimFacts): string | u
   return origin?.ownedAt !== undefined || hold?.given
     ? (hold?.setUid ?? origin?.set.uid)
     : undefined;
+}
+
+/** 0.2 did not say where terms came from. What goes beyond the `others` is taken for the deleted set's. */
+export function withLevelsOfDeletedSet(record: VolumeRecord, others: Terms): Terms {
+  if (record.windowBy) return record;
+  return {
+    ...record,
+    windowBy: record.undoWindow > others.undoWindow ? 'set' : undefined,
+    keptBy: record.keptBy === record.claim.uid && !others.keptBy ? 'set' : record.keptBy,
+  };
 }
 
 /** In a pause 0.2 wrote nothing to a volume, and noted its namespace's terms in the ledger. */

@@ -11,7 +11,7 @@ import { whyClaimHinders } from '../rollouts/harm.ts';
 import { annotationsOf, isPaused, sourcesOf } from '../settings/effective.ts';
 import { blockerOf, type Situation, wordsFor } from './blockers.ts';
 import { isScaledAway } from './claim/membership.ts';
-import { isTemporary } from './claim/owners.ts';
+import { isScratch } from './claim/terms.ts';
 import type { Danger, HoldChange, Stake } from './danger.ts';
 import { type Disk, ownVolumeOf } from './facts.ts';
 import { emptyList, isCovered, isHoldable } from './hold/list.ts';
@@ -94,7 +94,7 @@ function disksAtStake({ claims, volume }: Stake, view: Disks): Disk[] {
 /** A teardown and a replacement leave volumes to the hold, so the API server is asked whether it would hold each. */
 async function areHeld(cluster: Cluster, disks: Disk[]): Promise<boolean> {
   const volumes = disks
-    .flatMap((disk) => (disk.claim && !isTemporary(disk.claim) ? (ownVolumeOf(disk) ?? []) : []))
+    .flatMap((disk) => (disk.claim && !isScratch(disk) ? (ownVolumeOf(disk) ?? []) : []))
     .filter(isHoldable);
   const proofs = await pMap(volumes, (volume) => proveVolume(cluster, volume), { concurrency: 8 });
   return proofs.every(Boolean);

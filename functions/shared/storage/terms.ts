@@ -79,6 +79,13 @@ function keepAmong(sources: Source[]): Effective<'keep'> {
   return keep.value === 'disabled' && ofClaim.value === 'enabled' ? ofClaim : keep;
 }
 
+function asksItself(sources: Source[]): boolean {
+  const own = sources.filter(({ level }) => levels[level] === 'claim');
+  return [effective('protect-claims', own), keepAmong(own)].some(
+    ({ value }) => value === 'enabled',
+  );
+}
+
 function resolve(sources: Source[]): Asked {
   const protect = effective('protect-claims', sources);
   const keep = keepAmong(sources);
@@ -111,7 +118,7 @@ function resolve(sources: Source[]): Asked {
       'undo-window': wordOf('undo-window', window.source),
     },
     isBlanket: !isKept && ['namespace', 'defaults'].includes(levelOf(protect.source)),
-    isExplicit: protector !== undefined && levelOf(protector.source) === 'claim',
+    isExplicit: asksItself(sources),
     unreadable: [protect, keep, window].filter(({ invalid }) => invalid),
   };
 }
@@ -237,14 +244,25 @@ export function nextTerms(
   if (isFrozen || asked.terms.paused || asked.unreadable.length > 0)
     return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
 
-  const unsaid = weaker.filter((key) => {
-    const word = asked.words[key];
-    return word === undefined || recorded.overruled?.includes(word);
-  });
+  const unsaid = weaker.filter((key) => !freshWordOn(key, asked, recorded));
   const ending = noticeOf(unsaid, recorded, asked, now);
   if (!ending || new Date(ending.at) <= now) return asked.terms;
   const terms = holding(unsaid, recorded, asked.terms);
   return terms.protectedBy ? { ...terms, ending } : asked.terms;
+}
+
+/** Protection that a restore or a teardown gives. It overrules an opt-out, which then takes notice. */
+export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy']): Asked {
+  if (asked.terms.protectedBy ?? !protectedBy) return asked;
+  const word = asked.words['protect-claims'];
+  const overruled = word ? [...(asked.terms.overruled ?? []), word] : asked.terms.overruled;
+  return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
+}
+
+/** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */
+export function freshWordOn(key: TermKey, asked: Asked, recorded: Terms): string | undefined {
+  const word = asked.words[key];
+  return word !== undefined && recorded.overruled?.includes(word) ? undefined : word;
 }
 
 /** The longer window and any `keep` of the two. */
@@ -332,7 +350,7 @@ export function waiversOn(volume: Volume, terms: Terms): TermKey[] {
 export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
   const own = ownWordsOf(volume);
   const word = own.words['undo-window'];
-  const isWaived = word !== undefined && !terms.overruled?.includes(word);
+  const isWaived = freshWordOn('undo-window', own, terms) !== undefined;
   const notBefore = terms.notBefore && !isWaived ? Date.parse(terms.notBefore) : 0;
   return new Date(Math.max(since + (word ? own.terms : terms).undoWindow, notBefore));
 }

@@ -4,13 +4,16 @@ import type { Context } from '../../chores/chore.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { annotationsOf, hasSettings, isTornDown, type Source } from '../../settings/effective.ts';
+import { withLevelsOfDeletedSet } from '../earlier-releases.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import {
   askedBy,
+  freshWordOn,
   lastSettingsOfSet,
   nextTerms,
+  protectedAnyway,
   saysKeep,
   termsIn,
   type Asked,
@@ -40,12 +43,13 @@ function isOwnedOrUsed({ claim, membership, users }: ClaimFacts): boolean {
 
 /** A set's settings outlive it: in the claim's origin, and in the terms on its volume. */
 function sourcesOfClaim(facts: ClaimFacts, volume: Volume): Source[] {
-  const { settings, membership, origin, namespace } = facts;
+  const { claim, settings, membership, origin, namespace } = facts;
   const record = membership ? undefined : recordOf(volume);
-  if (!record?.set) return settings.sources;
+  if (!record?.set || record.claim.name !== claim.metadata.name) return settings.sources;
   const others = settings.sources.filter(({ level }) => level !== 'recorded');
   const said = origin && others.length < settings.sources.length ? origin.settings : {};
-  const set = sourceOfDeletedSet(record.set, lastSettingsOfSet(said, record), namespace);
+  const recorded = withLevelsOfDeletedSet(record, askedBy(settings.sources).terms);
+  const set = sourceOfDeletedSet(record.set, lastSettingsOfSet(said, recorded), namespace);
   return others.toSpliced(1, 0, set);
 }
 
@@ -56,16 +60,19 @@ function sourcesOfDisk(facts: ClaimFacts): Source[] {
   return hasSettings(volume) ? [annotationsOf(volume, 'volume'), ...sources] : sources;
 }
 
-/** What the settings ask for a claim. Scratch disks are left out, unless they ask themselves. */
+/** A temporary claim needs no undo, unless it or its volume asks for one. */
+export function isScratch(facts: ClaimFacts): boolean {
+  return isTemporary(facts.claim) && !askedBy(sourcesOfDisk(facts)).isExplicit;
+}
+
+/** What the settings ask for a claim. That its kind or its class exempts it is nobody's word. */
 export function askedOf(facts: ClaimFacts, config: Config): Asked {
-  const { claim } = facts;
   const asked = askedBy(sourcesOfDisk(facts));
-  const isScratch = isTemporary(claim)
-    ? !asked.isExplicit
-    : asked.isBlanket && isOfUnprotectedClass(claim, config) && !isBeingTornDown(facts);
-  if (!isScratch) return asked;
-  // A class comes from the configuration, which is nobody's word.
-  const words = isTemporary(claim) ? asked.words : { ...asked.words, 'protect-claims': undefined };
+  if (!asked.terms.protectedBy) return asked;
+  const isOfExemptClass =
+    asked.isBlanket && isOfUnprotectedClass(facts.claim, config) && !isBeingTornDown(facts);
+  if (!isOfExemptClass && !isScratch(facts)) return asked;
+  const words = { ...asked.words, 'protect-claims': undefined };
   return { ...asked, words, terms: { ...asked.terms, protectedBy: undefined } };
 }
 
@@ -104,14 +111,11 @@ export function termsOf(
 ): Terms {
   const asked = askedOf(facts, config);
   const awaitsUse =
-    recorded?.protectedBy === 'restore' && !asked.words['protect-claims'] && !isOwnedOrUsed(facts);
-  const protectedBy = asked.terms.protectedBy ?? (awaitsUse ? 'restore' : facts.takenWith && 'set');
-  return nextTerms(
-    recorded && termsIn(recorded),
-    { ...asked, terms: { ...asked.terms, protectedBy } },
-    now,
-    isFrozen(facts),
-  );
+    recorded?.protectedBy === 'restore' &&
+    !freshWordOn('protect-claims', asked, recorded) &&
+    !isOwnedOrUsed(facts);
+  const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
+  return nextTerms(recorded && termsIn(recorded), due, now, isFrozen(facts));
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */

@@ -1,14 +1,8 @@
 import type { Operation } from '../../chores/chore.ts';
 import { isKnown } from '../../kubernetes/known.ts';
-import {
-  describe,
-  isOwnedBy,
-  isTerminating,
-  type Claim,
-  type Volume,
-} from '../../kubernetes/objects.ts';
+import { describe, isOwnedBy, isTerminating, type Volume } from '../../kubernetes/objects.ts';
 import { managerOf } from '../../workloads/managers.ts';
-import { isTemporary } from '../claim/owners.ts';
+import { isScratch } from '../claim/terms.ts';
 import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../facts.ts';
 import { outlastsClaim } from '../hold/read.ts';
 import {
@@ -47,13 +41,13 @@ function flawOfBound(
   return namespace && isOwnedBy(volume, namespace) ? 'is owned by the namespace' : undefined;
 }
 
-function needsNoUndo(claim: Claim, operation: Operation): boolean {
-  return operation === 'teardown' && isTemporary(claim);
+function needsNoUndo(facts: ClaimFacts, operation: Operation): boolean {
+  return operation === 'teardown' && isScratch(facts);
 }
 
 export function flawOfClaim(facts: ClaimFacts, operation: Operation): string | undefined {
   const { claim, volume } = facts;
-  if (!isKnown(volume) || needsNoUndo(claim, operation)) return undefined;
+  if (!isKnown(volume) || needsNoUndo(facts, operation)) return undefined;
   if (!volume) return operation === 'collect' ? 'it has no volume to keep' : undefined;
   // A deleted claim stays Bound, but its volume may be reserved for its successor already.
   if (operation === 'replace' && isTerminating(claim)) return undefined;
@@ -96,7 +90,7 @@ export function flawOfVolume(
 export function hasUndo(facts: ClaimFacts, operation: Operation): boolean {
   const { claim, cluster } = facts;
   const volume = ownVolumeOf(facts);
-  if (!volume || needsNoUndo(claim, operation)) return true;
+  if (!volume || needsNoUndo(facts, operation)) return true;
   const hasCopy = recordOf(volume)?.claim.uid === claim.metadata.uid;
   if (operation === 'teardown') return hasCopy && outlastsClaim(volume, cluster.hold);
   return isTerminating(claim)

@@ -5,14 +5,14 @@ import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/ob
 import { blockerOf } from '../blockers.ts';
 import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
-import { termsOf } from '../claim/terms.ts';
+import { askedOf, termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
 import { type ClaimFacts, isPausedDisk, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
 import { isInForce, listOf } from '../hold/read.ts';
 import { protectionEnding } from '../hold/steps.ts';
 import { volumeKey } from '../locate.ts';
-import { askedBy, isKept, type Terms, termsIn } from '../terms.ts';
+import { askedBy, isKept, strongerOf, type Terms, termsIn } from '../terms.ts';
 import { unfinishedRestore } from './findings.ts';
 import {
   exemptLabel,
@@ -45,13 +45,23 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
   });
 }
 
-/** The gate proves the hold before a borrowed Retain comes off. A restore ends with this, also in a pause. */
-function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
+/** Under a borrowed Retain, `keep` on the volume is how its user says Retain. */
+function standsForRetain(volume: Volume): boolean {
+  return isKept(volume, askedBy([]).terms);
+}
+
+/** A restore ends with this, also in a pause. */
+function mayGiveBack(facts: ClaimFacts, volume: Volume): boolean {
   const { hold, hasOldRelease, isPaused } = facts.cluster;
-  const record = recordOf(volume);
   const isRestored = restoredRecord.read(facts.claim).state === 'present';
   const waits = !isRestored && (isPaused !== false || isPausedDisk(facts));
-  if (!record || !isInForce(hold) || hasOldRelease !== false || waits) return [];
+  return isInForce(hold) && hasOldRelease === false && !waits && !standsForRetain(volume);
+}
+
+/** The gate proves the hold before a borrowed Retain comes off. */
+function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
+  const record = mayGiveBack(facts, volume) ? recordOf(volume) : undefined;
+  if (!record) return [];
   const target = {
     state: 'protected',
     record: { ...record, finalizers: undefined },
@@ -77,8 +87,7 @@ export function unprotecting(
   const record = recordOf(volume);
   if (!isListed && !record && !hasLabel(volume, protectedLabel, exemptLabel)) return [];
   const state = isListed && !isOfExemptClass(volume, listOf(cluster.hold)) ? 'exempt' : 'unmanaged';
-  // Only `claims --release` gets here with a volume that says `keep`, which a borrowed Retain may stand for.
-  const reclaimPolicy = isKept(volume, askedBy([]).terms) ? policyOf(volume) : ownPolicyOf(volume);
+  const reclaimPolicy = standsForRetain(volume) ? policyOf(volume) : ownPolicyOf(volume);
   const wasMarked = record?.markedAt !== undefined;
   return actionsFor(transition(volume, { state, reclaimPolicy }), {
     reason: wasMarked ? 'QuarantineCancelled' : 'VolumeUnprotected',
@@ -86,6 +95,16 @@ export function unprotecting(
     focus: volumeKey(refOf(claim).namespace, volume.metadata.name),
     quiet: !record,
     ...aboutClaim(facts, volume),
+  });
+}
+
+/** Writes the record of a volume that is in quarantine. `words` complete "The volume …". */
+export function notingTerms(volume: Volume, record: VolumeRecord, words: string): Action[] {
+  return actionsFor(transition(volume, { state: 'quarantined', record }), {
+    reason: 'PurgeRescheduled',
+    message: `${describe(volume)} ${words}.`,
+    protects: true,
+    quiet: true,
   });
 }
 
@@ -99,7 +118,7 @@ export function endingQuarantine(volume: Volume, record: VolumeRecord): Action[]
 
 /**
  * The last step of a restore, once claim and volume are both Bound. The volume keeps its terms, and is
- * protected at least until something owns or uses the claim.
+ * protected at least until something owns or uses the claim. An annotation from before is no word against that.
  */
 export function finishingRestore(
   facts: ClaimFacts,
@@ -111,7 +130,7 @@ export function finishingRestore(
     ...termsIn(record),
     protectedBy: 'restore',
     ending: undefined,
-    overruled: undefined,
+    overruled: Object.values(askedOf(facts, context.config).words).filter(Boolean),
   };
   const terms = termsOf(facts, context, recorded);
   // Under its own Retain it needs no protection that nobody has asked for.
@@ -154,6 +173,18 @@ function isBeingQuarantined(
   { markedAt }: VolumeRecord,
 ): boolean {
   return !!markedAt && (!!unreadable || isTerminating(claim) || markOf(claim)?.since === markedAt);
+}
+
+/** Only stronger terms reach a volume that is being quarantined. */
+function tightening(
+  facts: ClaimFacts,
+  volume: Volume,
+  record: VolumeRecord,
+  context: Context,
+): Action[] {
+  const { undoWindow, windowBy, keptBy } = strongerOf(record, termsOf(facts, context));
+  if (undoWindow === record.undoWindow && keptBy === record.keptBy) return [];
+  return notingTerms(volume, { ...record, undoWindow, windowBy, keptBy }, 'has stronger terms');
 }
 
 function duringNotice(
@@ -213,5 +244,7 @@ export function protectionStep(
   if (!record) return byTerms(facts, volume, listed, context);
   if (record.restore) return whileRestoring(facts, volume, record, context);
   if (isRebound(facts, volume, record)) return { actions: endingQuarantine(volume, record) };
-  return isBeingQuarantined(facts, record) ? {} : byTerms(facts, volume, listed, context);
+  return isBeingQuarantined(facts, record)
+    ? { actions: tightening(facts, volume, record, context) }
+    : byTerms(facts, volume, listed, context);
 }

@@ -9,6 +9,7 @@ import { slotToPurge } from '../cap.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { volumeKey } from '../locate.ts';
+import { isKept } from '../terms.ts';
 import {
   copiedRecord,
   heldWhileDeleted,
@@ -16,13 +17,15 @@ import {
   whilePurging,
   whileQuarantined,
 } from './findings.ts';
-import { endingQuarantine } from './protect.ts';
+import { endingQuarantine, notingTerms } from './protect.ts';
 import {
   hasLabel,
+  isPolicySetByUser,
   isReleased,
   policyOf,
   purgePolicyOf,
   purgeTimeOf,
+  recordOf,
   volumeRecord,
   type VolumeRecord,
 } from './record.ts';
@@ -30,15 +33,6 @@ import { demandFor } from './state.ts';
 import { transition } from './transition.ts';
 
 // What a volume whose claim is gone is to be: quarantined, and in the end purged.
-
-function noting(volume: Volume, record: VolumeRecord, words: string): Action[] {
-  return actionsFor(transition(volume, { state: 'quarantined', record }), {
-    reason: 'PurgeRescheduled',
-    message: `${describe(volume)} ${words}.`,
-    protects: true,
-    quiet: true,
-  });
-}
 
 /** Setting Retain releases a held volume, which ends the binder's retries. */
 function endingHold({ volume, record }: VolumeFacts): Partial<Decision> {
@@ -65,15 +59,15 @@ function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date):
   const { volume, record, users, neighbours } = facts;
   if (isTerminating(volume)) return [];
   if (demand && !record.suspended)
-    return noting(volume, { ...record, suspended: true }, 'has its undo window stopped');
+    return notingTerms(volume, { ...record, suspended: true }, 'has its undo window stopped');
   // Deleting the empty claim is the first step of a restore by hand. It must not set off the purge.
   if (!demand && record.suspended && isKnown(users) && isKnown(neighbours))
-    return noting(
+    return notingTerms(
       volume,
       { ...record, suspended: undefined, resumedAt: now.toISOString() },
       'starts its undo window afresh',
     );
-  return noting(volume, record, 'notes the terms on which it is kept');
+  return notingTerms(volume, record, 'notes the terms on which it is kept');
 }
 
 /** Whether nothing that is known stops its purge. The gate reads the rest. */
@@ -118,7 +112,24 @@ function inQuarantine(facts: VolumeFacts, context: Context): Partial<Decision> {
   };
 }
 
-function afterPurge({ volume, record }: VolumeFacts, now: Date): Partial<Decision> {
+/** Whether `keep` has come since its purge began. Whoever let a kept volume go by hand has overruled that. */
+function isKeptSincePurge({ volume, record }: VolumeFacts): boolean {
+  const wasOverruled = recordOf(volume)?.keptBy !== undefined && isPolicySetByUser(volume);
+  return !!record.purgedAt && !isTerminating(volume) && isKept(volume, record) && !wasOverruled;
+}
+
+function afterPurge(facts: VolumeFacts, now: Date): Partial<Decision> {
+  const { volume, record } = facts;
+  if (isKeptSincePurge(facts)) {
+    // The disk may be gone already. The policy lets its provisioner delete a volume whose Retain is its own.
+    const kept = {
+      ...record,
+      reclaimPolicy: 'Retain',
+      purgedAt: undefined,
+      purgeRetained: undefined,
+    };
+    return { actions: notingTerms(volume, kept, 'is marked keep, so its purge is called off') };
+  }
   if (record.purgedAt) return whilePurging(volume, record.purgedAt, now);
   return {
     actions: actionsFor(

@@ -3,6 +3,7 @@ import { objectRefSchema } from '../../../../events/bus.ts';
 import { quarantineLabel, statePrefix } from '../../../../events/names.ts';
 import type { Subject } from '../../chores/chore.ts';
 import { fieldManager } from '../../kubernetes/cluster.ts';
+import { tryJson, valueAt } from '../../kubernetes/json.ts';
 import {
   isTerminating,
   type Claim,
@@ -10,7 +11,7 @@ import {
   type Volume,
 } from '../../kubernetes/objects.ts';
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
-import { owns, writersOf } from '../../kubernetes/writers.ts';
+import { lastApplied, owns, writersOf } from '../../kubernetes/writers.ts';
 import { isKept, termsSchema, windowEndOf } from '../terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
@@ -117,9 +118,16 @@ export function purgePolicyOf({ purgeRetained, reclaimPolicy }: VolumeRecord): s
   return purgeRetained ? 'Delete' : reclaimPolicy;
 }
 
-/** Whether someone else changed its policy last. Whoever also wrote kubetender's labels only put back what was there. */
-function isPolicySetByUser(volume: Volume): boolean {
-  return writersOf(volume, 'spec', 'persistentVolumeReclaimPolicy').some(
+const policyPath = ['spec', 'persistentVolumeReclaimPolicy'];
+
+/**
+ * Whether someone else has asked for the policy that it shows. A client-side apply that changes nothing
+ * becomes no manager. One that wrote kubetender's labels too has only put back what was there.
+ */
+export function isPolicySetByUser(volume: Volume): boolean {
+  const applied = volume.metadata.annotations?.[lastApplied];
+  if (applied && valueAt(tryJson(applied), ...policyPath) === policyOf(volume)) return true;
+  return writersOf(volume, ...policyPath).some(
     (writer) =>
       writer.manager !== fieldManager &&
       ![claimLabel, policyLabel, quarantineLabel].some((key) =>

@@ -129,6 +129,12 @@ function ownerFor(
   return !membership && earlier?.set ? (earlier.owner ?? owner) : owner;
 }
 
+/** Another claim, or another mark, starts the record afresh. */
+function startOf(claim: Claim, markedAt?: string, earlier?: VolumeRecord): string | undefined {
+  const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === markedAt;
+  return goesOn ? earlier.at : undefined;
+}
+
 /** The record that saves a claim on its volume. It is the one already there while nothing has changed. */
 export function recordFor(
   volume: Volume,
@@ -137,18 +143,17 @@ export function recordFor(
   now: Date,
 ): VolumeRecord {
   const stored = recordOf(volume);
-  const earlier = stored?.claim.uid === facts.claim.metadata.uid ? stored : undefined;
-  const ongoing: Partial<VolumeRecord> =
-    earlier && earlier.markedAt === more.markedAt ? earlier : {};
+  // A restored claim has the name, and so the set, of the one before it.
+  const earlier = stored?.claim.name === facts.claim.metadata.name ? stored : undefined;
   return {
     version: 1,
     uid: volume.metadata.uid,
     claim: copyOfClaim(facts.claim),
-    set: setNameOf(facts) ?? ongoing.set,
+    set: setNameOf(facts) ?? earlier?.set,
     owner: ownerFor(facts, earlier),
     reclaimPolicy: ownPolicyOf(volume, stored),
     cause: 'deleted',
-    at: ongoing.at ?? now.toISOString(),
+    at: startOf(facts.claim, more.markedAt, earlier) ?? now.toISOString(),
     finalizers: isRetainBorrowed(volume, stored) ? stored?.finalizers : undefined,
     ...more,
   };

@@ -1,7 +1,7 @@
 import { settingPrefix } from '../../../../events/names.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
 import { isKnown } from '../../../../functions/shared/kubernetes/known.ts';
-import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
+import { isScratch } from '../../../../functions/shared/storage/claim/terms.ts';
 import { askedOf, isOfUnprotectedClass } from '../../../../functions/shared/storage/claim/terms.ts';
 import { gibOf, toCents } from '../../../../functions/shared/storage/cost.ts';
 import { ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
@@ -28,7 +28,7 @@ const namespacesNamed = 8;
 export function exposureOf({ scope, claims, cluster }: Disks, context: Context): Exposure[] {
   const exposed = [...claims.values()].flatMap((facts) => {
     const volume = ownVolumeOf(facts);
-    if (!volume || isTemporary(facts.claim) || outlastsClaim(volume, cluster.hold)) return [];
+    if (!volume || isScratch(facts) || outlastsClaim(volume, cluster.hold)) return [];
     const { terms, words } = askedOf(facts, context.config);
     const hasOptedOut =
       words['protect-claims'] !== undefined || isOfUnprotectedClass(facts.claim, context.config);

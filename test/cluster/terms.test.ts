@@ -1,0 +1,196 @@
+import { readFileSync } from 'node:fs';
+import { day } from '../../events/duration.ts';
+import { protectedLabel } from '../../events/names.ts';
+import {
+  policyLabel,
+  recordOf,
+  volumeRecord,
+} from '../../functions/shared/storage/volume/record.ts';
+import { PV, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { after, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { claim, pod, settings, workload } from '../support/manifests.ts';
+
+// A wish for safety counts wherever a disk is in its life, and outlives what gave it.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet, deleteClaim } = cluster;
+const { stateOf, expectVolume, isHeld } = cluster;
+
+const protect = { 'protect-claims': 'enabled' };
+const optOut = { 'protect-claims': 'disabled' };
+const keep = { keep: 'enabled' };
+const termsOf = async (volume) => recordOf(await world.get(PV, '', volume));
+const expectHeld = (volume) => eventually(async () => expect(await isHeld(volume)).toBe(true));
+
+async function quarantine(namespace, volume, name = 'data') {
+  await sweep(namespace);
+  await deleteClaim(namespace, name);
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+}
+
+async function expectNoPurge(namespace, volume) {
+  await sweep(namespace, after(9 * day));
+  expect(await stateOf(volume)).toBe('Released/Retain');
+}
+
+const ephemeral = (values) => ({
+  name: 'scratch',
+  ephemeral: {
+    volumeClaimTemplate: { metadata: { annotations: settings(values) }, spec: claim('', '').spec },
+  },
+});
+
+describe('keep', () => {
+  test.concurrent('holds an ephemeral volume in a protected namespace', async () => {
+    const namespace = await world.namespace(protect);
+    await world.create(pod(namespace, 'job', { volumes: [ephemeral(keep)] }));
+    const volume = await cluster.bound(namespace, 'job-scratch');
+    await sweep(namespace);
+    await expectHeld(volume);
+    expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
+  });
+
+  test.concurrent('reaches the volume of a PVC whose collection was cut short', async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    const faultFor = ({ method }) =>
+      method === 'DELETE' ? { status: 401, reason: 'Unauthorized' } : undefined;
+    await cli(['collect', 'pvc/data', '-n', namespace], { faultFor });
+    expect(await stateOf(volume)).toBe('Bound/Retain');
+    await world.annotate(PVC, namespace, 'data', keep);
+    await quarantine(namespace, volume);
+    await expectNoPurge(namespace, volume);
+  });
+
+  test.concurrent('calls off a purge that is stuck, but not a later Delete by hand', async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    await world.kubectl(['annotate', 'pv', volume, 'sandbox.kubetender.io/fail-delete=busy']);
+    await quarantine(namespace, volume);
+    await sweep(namespace, after(8 * day));
+    expect(await stateOf(volume)).toMatch(/Delete/);
+    await world.annotate(PV, '', volume, keep);
+    await expectNoPurge(namespace, volume);
+
+    await world.kubectl(['patch', 'pv', volume, '-p', JSON.stringify(reclaimBy('Delete'))]);
+    await sweep(namespace, after(9 * day));
+    expect(await stateOf(volume)).toMatch(/Delete/);
+  });
+});
+
+test.concurrent.each(['--server-side=false', '--server-side=true'])(
+  'a Retain that is applied in quarantine with %s stays',
+  async (flag) => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    await quarantine(namespace, volume);
+    const manifest = {
+      apiVersion: 'v1',
+      kind: PV,
+      metadata: { name: volume },
+      ...reclaimBy('Retain'),
+    };
+    await world.kubectl(['apply', flag, '-f', '-'], JSON.stringify(manifest));
+    await expectNoPurge(namespace, volume);
+  },
+);
+
+describe('a restore', () => {
+  async function restoredWithoutSet(ofNamespace, ofSet) {
+    const namespace = await world.namespace(ofNamespace);
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete', settings: ofSet });
+    await sweep(namespace);
+    await expectHeld(volume);
+    await world.remove('StatefulSet', namespace, 'db');
+    await gone(PVC, namespace, 'data-db-0');
+    await succeed(['restore', 'data-db-0', '-n', namespace]);
+    await sweep(namespace);
+    await sweep(namespace, after(8 * day));
+    return volume;
+  }
+
+  test.concurrent('outweighs an opt-out that stood before it', async () => {
+    expect(await isHeld(await restoredWithoutSet(optOut, protect))).toBe(true);
+  });
+
+  test.concurrent('keeps the terms of the deleted set', async () => {
+    const terms = await termsOf(await restoredWithoutSet({}, { ...keep, 'undo-window': '2d' }));
+    expect(terms).toMatchObject({ keptBy: 'set', undoWindow: 2 * day });
+    expect(terms.ending).toBeUndefined();
+  });
+});
+
+test.concurrent('a cancelled teardown leaves its undo to a PVC whose pod is stopping', async () => {
+  const namespace = await world.namespace(optOut);
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const [{ metadata }] = await world.list('Pod', namespace);
+  const { name, uid } = metadata;
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name, uid }];
+  const volume = await createClaim(namespace, 'cache', { ownerReferences });
+  await world.patch('Pod', namespace, name, { metadata: { finalizers: ['example.com/slow'] } });
+  await eventually(async () => {
+    await cli(['teardown', 'deploy/web', '-n', namespace, '--timeout', '3s']);
+    expect((await world.get('Pod', namespace, name)).metadata.deletionTimestamp).toBeDefined();
+  });
+  await succeed(['teardown', 'deploy/web', '-n', namespace, '--cancel']);
+  await sweep(namespace);
+  expect(await isHeld(volume)).toBe(true);
+});
+
+describe('a volume that 0.2 protected', () => {
+  const stored = JSON.parse(
+    readFileSync(new URL('../data/stored/0.2.0.json', import.meta.url), 'utf8'),
+  );
+
+  async function protectedBefore(
+    namespace,
+    name,
+    termsFor: (uid) => object = () => ({ set: undefined }),
+  ) {
+    const volume = await createClaim(namespace, name);
+    const { metadata, spec } = await world.get(PV, '', volume);
+    const record = {
+      ...JSON.parse(stored.annotations[volumeRecord.annotation]),
+      ...termsFor(spec.claimRef.uid),
+      uid: metadata.uid,
+    };
+    Object.assign(record.claim, { namespace, name, uid: spec.claimRef.uid });
+    const labels = { [protectedLabel]: namespace, [policyLabel]: 'Delete' };
+    const annotations = { [volumeRecord.annotation]: JSON.stringify(record) };
+    await world.patch(PV, '', volume, {
+      metadata: { labels, annotations },
+      ...reclaimBy('Retain'),
+    });
+    return volume;
+  }
+
+  test.concurrent('keeps the window and the keep of its deleted set', async () => {
+    const namespace = await world.namespace({ ...protect, 'undo-window': '1h' });
+    const volume = await protectedBefore(namespace, 'data-db-0', (uid) => ({
+      set: 'db',
+      undoWindow: 30 * day,
+      keptBy: uid,
+    }));
+    await sweep(namespace);
+    await sweep(namespace, after(40 * day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day, keptBy: 'set' });
+  });
+
+  test.concurrent('stays Retain if it is marked keep, also after a release', async () => {
+    const namespace = await world.namespace(protect);
+    const [kept, other] = [
+      await protectedBefore(namespace, 'kept'),
+      await protectedBefore(namespace, 'other'),
+    ];
+    await world.annotate(PV, '', kept, keep);
+    await eventually(async () => {
+      await sweep(namespace);
+      expect(await stateOf(other)).toBe('Bound/Delete');
+    });
+    await succeed(['claims', '--release', '-n', namespace]);
+    expect(await stateOf(kept)).toBe('Bound/Retain');
+  });
+});
