@@ -3,6 +3,7 @@ const project = (name) => ({
   testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
   modulePathIgnorePatterns: ['<rootDir>/dist', '<rootDir>/cdk.out'],
   extensionsToTreatAsEsm: ['.ts'],
+  testEnvironment: '<rootDir>/test/support/context.js',
   setupFiles: ['<rootDir>/test/support/environment.ts'],
   ...(['aws', 'lambda'].includes(name) && { globalSetup: '<rootDir>/test/aws/support/setup.js' }),
   transform: {

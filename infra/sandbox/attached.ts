@@ -6,9 +6,9 @@ import { createResolver, type Resolver } from '../../functions/shared/images/res
 import { createCluster, type Cluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { silentLog } from '../../functions/shared/runtime/platform.ts';
 import { clusterManifests } from '../cluster/manifests.ts';
-import { selfSignedCertificate } from '../host/certificate.ts';
 import { createHost, type Host, type HostOptions } from '../host/host.ts';
 import { startServer } from '../host/server.ts';
+import { loopbackCertificate } from './credentials.ts';
 import { startSandbox, type Sandbox, type SandboxOptions } from './sandbox.ts';
 
 export interface AttachedOptions
@@ -50,7 +50,7 @@ function configFor(sandbox: Sandbox, input: ConfigInput = {}): Config {
 
 /** A sandbox with kubetender installed, woken by the API server's own audit webhook. */
 export async function startAttached(options: AttachedOptions = {}): Promise<Attached> {
-  const tls = selfSignedCertificate(['127.0.0.1']);
+  const tls = options.certificate ?? loopbackCertificate();
   const secrets = {
     audit: randomBytes(24).toString('hex'),
     admission: randomBytes(24).toString('hex'),
@@ -81,6 +81,7 @@ export async function startAttached(options: AttachedOptions = {}): Promise<Atta
     const started = await startSandbox({
       ...options,
       signal: starting.signal,
+      certificate: tls,
       users: [...functions.map(userOf), ...(options.users ?? [])],
       auditWebhook: { url: `${endpoint.url}/audit/${name}`, token: secrets.audit, ca: tls.cert },
     });

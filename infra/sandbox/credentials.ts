@@ -1,7 +1,7 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { selfSignedCertificate } from '../host/certificate.ts';
+import { type Certificate, selfSignedCertificate } from '../host/certificate.ts';
 import { writeKubeconfig, type Access } from './kubeconfig.ts';
 
 /** Names under which the sandbox's own parts appear in the audit log. */
@@ -20,18 +20,22 @@ export interface Credentials {
   kubeconfigFor: (user: string) => string;
 }
 
+export function loopbackCertificate(): Certificate {
+  return selfSignedCertificate(['127.0.0.1', 'localhost']);
+}
+
 /** Writes the API server's keys and a static token for each user. */
 export function createCredentials(
   directory: string,
   server: string,
   users: readonly string[],
+  { key, cert }: Certificate = loopbackCertificate(),
 ): Credentials {
   const write = (name: string, text: string | Buffer): string => {
     const path = join(directory, name);
     writeFileSync(path, text, { mode: 0o600 });
     return path;
   };
-  const { key, cert } = selfSignedCertificate(['127.0.0.1', 'localhost']);
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const tokens = new Map(
     [...Object.values(builtInUsers), ...users].map((user) => [

@@ -5,6 +5,7 @@ import { type Cluster, createCluster } from '../../functions/shared/kubernetes/c
 import type { Connection } from '../../functions/shared/kubernetes/connection.ts';
 import { messageOf } from '../../functions/shared/kubernetes/errors.ts';
 import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
+import type { Certificate } from '../host/certificate.ts';
 import { type AuditWebhook, configureAudit } from './audit.ts';
 import { startApiServer, startControlPlane } from './control-plane.ts';
 import { builtInUsers, createCredentials, type Credentials } from './credentials.ts';
@@ -23,6 +24,8 @@ export interface SandboxOptions {
   /** Users that get a token, and no rights until a binding gives them some. */
   users?: readonly string[];
   nodes?: number;
+  /** For 127.0.0.1 and localhost. By default, a new one. */
+  certificate?: Certificate;
   /** Further flags for the API server, such as feature gates. */
   flags?: string[];
   /** With `false`, no pod starts or stops and no claim gets a volume. */
@@ -97,7 +100,12 @@ async function start(tools: Sandbox['tools'], options: SandboxOptions): Promise<
     };
     const registry = `127.0.0.1:${ports.registry}`;
     const server = `https://127.0.0.1:${ports.apiServer}`;
-    const credentials = createCredentials(directory, server, options.users ?? []);
+    const credentials = createCredentials(
+      directory,
+      server,
+      options.users ?? [],
+      options.certificate,
+    );
     const connectionFor = (user: string): Connection =>
       tokenConnection(credentials.accessFor(user));
     const admin = createCluster(connectionFor(builtInUsers.admin), { signal });

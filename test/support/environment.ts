@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+
 // No test may reach AWS, or pick up the credentials or the cluster of whoever runs it.
 delete process.env.AWS_PROFILE;
 delete process.env.AWS_SESSION_TOKEN;
@@ -14,7 +16,18 @@ Object.assign(process.env, {
   DOCKER_CONFIG: '/nonexistent/docker',
 });
 
+// Node parses these at each start, a fifth of a short command's time. Only the packed tarball's
+// tests call a registry.
+if (process.env.KUBETENDER_SUITE !== 'package') delete process.env.NODE_EXTRA_CA_CERTS;
+
 // Several control planes run at once. With a thread for each core, they would mostly wake each other.
 process.env.GOMAXPROCS ??= '1';
 // A control plane lives for a minute, so memory is cheaper than collecting it.
 process.env.GOGC ??= '500';
+// Go's runtime naps for 20 µs at a time while a program is at work. On Linux, this lets the timers of
+// child processes fire up to 2 ms late, which spares most of those wake-ups.
+try {
+  writeFileSync('/proc/self/timerslack_ns', '2000000');
+} catch {
+  // Elsewhere the tests only cost more.
+}

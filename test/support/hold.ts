@@ -4,6 +4,7 @@ import { startSandbox, type SandboxOptions } from '../../infra/sandbox/sandbox.t
 import { claimTools, PV, PVC } from './claims.ts';
 import { kubetender } from './command.ts';
 import { eventually } from './eventually.ts';
+import { frugal } from './frugal.ts';
 import { startProxy, type Fault } from './proxy.ts';
 import { worldOf } from './world.ts';
 
@@ -25,7 +26,7 @@ export const after = (ahead: number): Call => ({ faultFor: () => ({ ahead }) });
 export function useBareCluster(options: SandboxOptions = {}) {
   let sandbox;
   beforeAll(async () => {
-    sandbox = await startSandbox(options);
+    sandbox = await startSandbox(frugal(options));
   });
   afterAll(() => sandbox?.stop());
   const world = worldOf(() => ({ sandbox }));

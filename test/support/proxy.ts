@@ -5,6 +5,7 @@ import { createCluster, type ClusterOptions } from '../../functions/shared/kuber
 import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import type { Sandbox } from '../../infra/sandbox/sandbox.ts';
+import { sharedCertificate } from './frugal.ts';
 
 export type Fault =
   | { status: number; reason?: string; headers?: Record<string, string> }
@@ -19,7 +20,7 @@ export type Fault =
   /** The reply ends half way. */
   | 'cut';
 
-let certificate;
+let certificate = sharedCertificate;
 
 /** A proxy in front of the real API server. `faultFor` picks what goes wrong with each request. */
 export async function startProxy(

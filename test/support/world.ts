@@ -13,6 +13,7 @@ import {
 } from '../../infra/sandbox/attached.ts';
 import { kubetender, run } from './command.ts';
 import { eventually } from './eventually.ts';
+import { frugal } from './frugal.ts';
 import { settings } from './manifests.ts';
 
 /** A real cluster with the functions attached, and what a test does to it as its administrator. */
@@ -168,7 +169,7 @@ export async function startWorld(options: AttachedOptions = {}) {
   const attached = await startAttached({
     log: { ...silentLog, error: (message, fields) => world.errors.push({ message, ...fields }) },
     onEvent: (event) => world.events.push(event),
-    ...options,
+    ...frugal(options),
     intercept(chore, envelope, deliver) {
       const { detail } = envelope;
       const object = 'objects' in detail ? detail.objects[0] : detail.object;

@@ -1,7 +1,8 @@
 // moto's EKS has neither access entries nor a real endpoint, so this plays both in front of a sandbox.
-import { createHash, createHmac, randomUUID } from 'node:crypto';
+import { createHash, createHmac } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:https';
+import { dropStaleSockets } from '../../../functions/shared/kubernetes/pool.ts';
 import { selfSignedCertificate } from '../../../infra/host/certificate.ts';
 import { account, arn, region } from './template.ts';
 
@@ -67,6 +68,13 @@ export async function startEks(sandbox, identities) {
   const clusters = new Map();
   /** Each token that was presented, with the cluster that it was presented to. */
   const tokens = new Map();
+  const connections = new Map();
+
+  /** One for each user, so that a request needs no handshake of its own. */
+  function connectionFor(user) {
+    if (!connections.has(user)) connections.set(user, sandbox.connectionFor(user));
+    return connections.get(user);
+  }
 
   function userOf(cluster, token) {
     tokens.set(token, cluster.name);
@@ -84,17 +92,20 @@ export async function startEks(sandbox, identities) {
     await cluster.onRequest?.(request);
     let connection;
     try {
-      connection = sandbox.connectionFor(userOf(cluster, request.headers.authorization.slice(7)));
+      connection = connectionFor(userOf(cluster, request.headers.authorization.slice(7)));
     } catch (error) {
       return response.writeHead(401).end(JSON.stringify({ message: error.message }));
     }
     const { agent, headers } = await connection.credentials(false);
+    dropStaleSockets(agent);
     const options = { method: request.method, agent, headers: { ...request.headers, ...headers } };
     const upstream = forward(connection.server + path, options, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     );
     request.pipe(upstream.on('error', () => response.destroy()));
   });
+  // Else it may close a connection just as a function uses it again.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
 
   /** One call of the EKS API: what IAM is asked, and the answer if it agrees. */
@@ -149,7 +160,7 @@ export async function startEks(sandbox, identities) {
       });
     }
     const role = principal.split('/').at(-1);
-    const entry = arn('eks', `access-entry/${name}/role/${account}/${role}/${randomUUID()}`);
+    const entry = arn('eks', `access-entry/${name}/role/${account}/${role}/1`);
     const found = cluster?.entries.get(principal);
     const [action, answer] = {
       'POST policies': ['AssociateAccessPolicy', () => void (found.policyArn = body.policyArn)],

@@ -78,6 +78,7 @@ export async function startFaultyWorld() {
   }
 
   const world = await startWorld({
+    flags: ['--enable-priority-and-fairness=true'],
     config: {
       registries: { insecure: [registry.address], timeoutSeconds: 2 },
       claims: { quarantinesPerHour: 1000 },
