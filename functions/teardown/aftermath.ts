@@ -1,39 +1,30 @@
-import { actionsFor, type Context } from '../shared/chores/chore.ts';
+import type { Context } from '../shared/chores/chore.ts';
 import { describe, type StatefulSet } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
-import { edit } from '../shared/kubernetes/writes.ts';
 import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { ownersOf } from '../shared/storage/claim/owners.ts';
 import { isPausedClaim } from '../shared/storage/facts.ts';
 import { objectionsTo, protectAll } from './belongings.ts';
-import {
-  claimsOf,
-  endHold,
-  goesWithSet,
-  heldClaims,
-  holdClaims,
-  leaveToPolicy,
-  obstaclesToHolding,
-} from './claims.ts';
+import { claimsOf, endHold, goesWithSet, heldClaims, holdClaims, leaveToPolicy } from './claims.ts';
 import { podsToStop } from './pods.ts';
 import { setFinalizer, teardownRecord } from './record.ts';
-import { report, take, waitFor, type Step } from './step.ts';
-import { deletesClaims, type View } from './view.ts';
+import { editing, stopFor, take, waitFor, type Step } from './step.ts';
+import { deletesClaims, type Found, type View } from './view.ts';
+
+// What is left to do once a set has been deleted.
 
 /**
  * Brings the holds up to date with the settings. If the policy has turned to Retain since some guards
  * came off, they go on again.
  */
-function holdAgain(set: StatefulSet, view: View, context: Context): Step | undefined {
-  const since = valueOf(teardownRecord.read(set))?.stop?.since;
+function holdAgain(view: Found<StatefulSet>, context: Context): Step {
+  const since = valueOf(teardownRecord.read(view.workload))?.stop?.since;
   if (!view.namespace || !since) return undefined;
-  if (retentionOf(set).whenDeleted === 'Delete') {
-    const claims = heldClaims(view).filter((held) => !isPausedClaim(held));
-    return take(holdClaims(set, claims, since, context));
-  }
-  const obstacles = obstaclesToHolding(set, view);
-  if (obstacles.length > 0) return report(...obstacles);
-  return take(holdClaims(set, claimsOf(set, view), since, context));
+  const claims =
+    retentionOf(view.workload).whenDeleted === 'Delete'
+      ? heldClaims(view).filter((held) => !isPausedClaim(held))
+      : claimsOf(view);
+  return holdClaims(view, claims, since, context);
 }
 
 /**
@@ -41,31 +32,26 @@ function holdAgain(set: StatefulSet, view: View, context: Context): Step | undef
  * guard comes off so that a claim can go. A deletion with `--cascade=orphan` shows in the
  * revisions: the set owns none afterwards.
  */
-export function finalize(set: StatefulSet, view: View, context: Context): Step {
+export function finalize(view: Found<StatefulSet>, context: Context): Step {
+  const set = view.workload;
   if (set.metadata.finalizers?.includes('orphan'))
     return waitFor('the garbage collector to orphan its claims', context.now);
   const held = view.revisions.length > 0 ? heldClaims(view) : [];
-  const unknown = deletesClaims(set) ? objectionsTo(set, held, context, ['unknown']) : [];
-  if (unknown.length > 0) return report(...unknown);
-  const protecting = protectAll(
-    set,
-    held.filter((one) => goesWithSet(one, context)),
-    context,
-  );
-  const releases = held.flatMap((one) => leaveToPolicy(one, context));
-  const last = actionsFor(
-    edit(set, (draft) => setFinalizer(draft, false)),
-    { reason: 'TeardownRecorded', message: `Let ${describe(set)} go.`, quiet: true },
-  );
+  const going = held.filter((one) => goesWithSet(one, context));
+  const message = `Let ${describe(set)} go.`;
   return (
-    holdAgain(set, view, context) ??
-    take(protecting) ??
-    take(releases) ?? { actions: last, findings: [] }
+    stopFor(deletesClaims(set) ? objectionsTo(set, held, context, 'unknown') : []) ??
+    holdAgain(view, context) ??
+    protectAll(going, context, set) ??
+    take(held.flatMap((one) => leaveToPolicy(one, context))) ??
+    editing(set, { reason: 'TeardownRecorded', message, quiet: true }, (draft) =>
+      setFinalizer(draft, false),
+    )
   );
 }
 
 /** Claims that are still held when their set is gone are kept: nothing shows that they should go. */
-export function keepLeftovers(view: View, now: Date): Step | undefined {
+export function keepLeftovers(view: View, now: Date): Step {
   const left = heldClaims(view).filter(({ hold }) => hold.setUid !== view.workload?.metadata.uid);
   const sets = new Set(left.map(({ hold }) => hold.setUid));
   const pods = view.pods.filter(({ metadata }) =>

@@ -18,7 +18,7 @@ import { protectionStep } from '../shared/storage/volume/protect.ts';
 import type { Workload } from '../shared/workloads/workload.ts';
 import type { Stop } from './record.ts';
 import { refusal } from './request.ts';
-import { report, take, waitFor, type Step } from './step.ts';
+import { stopFor, take, waitFor, type Step } from './step.ts';
 
 // The disks that a teardown takes along. Each is protected first, whatever the settings say.
 
@@ -48,41 +48,36 @@ export function objectionsTo(
   subject: KubeObject,
   claims: ClaimFacts[],
   context: Context,
-  kinds?: Blocker['kind'][],
+  only?: Blocker['kind'],
 ): Finding[] {
   return claims.flatMap((facts) => {
     const blocker = blockerOf('teardown', facts, context, ['unprotected']);
-    if (!blocker || (kinds && !kinds.includes(blocker.kind))) return [];
-    return refusal(
-      subject,
-      `it would take ${describe(facts.claim)} along, but ${wordsFor(blocker)}.`,
-    );
+    if (!blocker || (only && blocker.kind !== only)) return [];
+    const why = `it would take ${describe(facts.claim)} along, but ${wordsFor(blocker)}.`;
+    return refusal(subject, why);
   });
 }
 
-export function protectAll(workload: Workload, claims: ClaimFacts[], context: Context): Action[] {
-  return claims.flatMap((facts) =>
-    protectiveIn(protectionStep({ ...facts, takenWith: refOf(workload) }, undefined, context)),
-  );
+export function protectAll(claims: ClaimFacts[], context: Context, taker?: Workload): Step {
+  const taken = taker ? claims.map((facts) => ({ ...facts, takenWith: refOf(taker) })) : claims;
+  return take(taken.flatMap((facts) => protectiveIn(protectionStep(facts, undefined, context))));
 }
 
 /** A `keep` on a set goes with the set, so the volumes of the claims that stay must have it on record. */
-export function recordKeep(claims: ClaimFacts[], context: Context): Action[] {
-  return claims
-    .filter((facts) => isMarkedKeep(facts, context))
-    .flatMap((facts) => protectiveIn(protectionStep(facts, undefined, context)));
+export function recordKeep(claims: ClaimFacts[], context: Context): Step {
+  const kept = claims.filter((facts) => isMarkedKeep(facts, context));
+  return protectAll(kept, context);
 }
 
 /** The command puts the hold in force itself. The chore may not, and waits for `protect-claims`. */
 export function awaitHold(
   subject: KubeObject,
-  step: Partial<Decision>,
+  { actions = [], findings = [] }: Partial<Decision>,
   by: Stop['by'],
   now: Date,
 ): Step {
-  const { actions = [], findings = [] } = step;
-  if (findings.length > 0) return report(...findings);
   return (
+    stopFor(findings) ??
     (by === 'command' ? take(actions) : undefined) ??
     waitFor(`protect-claims to hold the volumes of ${describe(subject)}`, now)
   );
@@ -94,17 +89,13 @@ export function secure(
   claims: ClaimFacts[],
   by: Stop['by'],
   context: Context,
-): Step | undefined {
-  const protecting = take(protectAll(workload, claims, context));
+): Step {
+  const protecting = protectAll(claims, context, workload);
   const unsafe = claims.find((facts) => blockerOf('teardown', facts, context));
   if (protecting ?? !unsafe) return protecting;
   const { hold } = unsafe.cluster;
-  return awaitHold(
-    workload,
-    holdStep(hold, listOf(hold), 'required', refOf(unsafe.claim)),
-    by,
-    context.now,
-  );
+  const step = holdStep(hold, listOf(hold), 'required', refOf(unsafe.claim));
+  return awaitHold(workload, step, by, context.now);
 }
 
 export function stakeOf(claims: ClaimFacts[]): Action['stake'] {

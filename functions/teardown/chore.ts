@@ -1,5 +1,5 @@
 import { workloadKinds } from '../../events/kinds.ts';
-import { withoutRevisions, type Chore } from '../shared/chores/chore.ts';
+import { withoutRevisions, type Chore, type Task } from '../shared/chores/chore.ts';
 import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
@@ -8,9 +8,22 @@ import { holdRules } from '../shared/storage/hold/read.ts';
 import { decide } from './decide.ts';
 import { decideNamespace } from './namespace/decide.ts';
 import { readNamespace, type NamespaceView } from './namespace/view.ts';
+import type { Order } from './request.ts';
 import { isConcerned, readView, type View } from './view.ts';
 
+/** The teardown of a workload or a Namespace, by its setting or on the command's order. */
+export function teardownTask(order?: Order): Task<View | NamespaceView> {
+  return {
+    name: 'teardown',
+    read: (key, reader, context) =>
+      (key.kind === 'Namespace' ? readNamespace : readView)(key, reader, context, order),
+    decide: (view, context) =>
+      'pods' in view ? decide(view, context, order) : decideNamespace(view, context, order),
+  };
+}
+
 export const teardown: Chore<View | NamespaceView> = {
+  ...teardownTask(),
   name: 'teardown',
   optIns: ['teardown'],
   probe: 'Deployment',
@@ -49,8 +62,4 @@ export const teardown: Chore<View | NamespaceView> = {
     const { namespace = '' } = object.metadata;
     return hold && { kind: 'StatefulSet', namespace, name: hold.set };
   },
-  read: (key, reader, context) =>
-    (key.kind === 'Namespace' ? readNamespace : readView)(key, reader, context),
-  decide: (view, context) =>
-    'pods' in view ? decide(view, context) : decideNamespace(view, context),
 };

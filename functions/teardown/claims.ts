@@ -1,11 +1,5 @@
 import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
-import {
-  describe,
-  isOwnedBy,
-  isTerminating,
-  refOf,
-  type StatefulSet,
-} from '../shared/kubernetes/objects.ts';
+import { describe, isOwnedBy, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
 import { blockerOf } from '../shared/storage/blockers.ts';
 import { guardHolders } from '../shared/storage/claim/guard.ts';
 import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
@@ -14,14 +8,14 @@ import { isFromSet, isItsPod, ownersOf } from '../shared/storage/claim/owners.ts
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
 import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
 import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
-import type { Workload } from '../shared/workloads/workload.ts';
 import { stakeOf } from './belongings.ts';
 import { refusal } from './request.ts';
-import type { View } from './view.ts';
+import { stopFor, take, type Step } from './step.ts';
+import type { Found, View } from './view.ts';
 
-/** The set's claims of every ordinal, also those that its controller no longer visits. */
-export function claimsOf(set: Workload, { claims }: View): ClaimFacts[] {
-  const membershipsOf = membershipsAmong(set.kind === 'StatefulSet' ? [set] : []);
+/** A set's claims of every ordinal, also those that its controller no longer visits. */
+export function claimsOf({ workload, claims }: Found): ClaimFacts[] {
+  const membershipsOf = membershipsAmong(workload.kind === 'StatefulSet' ? [workload] : []);
   return claims.filter(
     ({ claim }) => !isTerminating(claim) && membershipsOf(claim.metadata.name).length > 0,
   );
@@ -38,8 +32,8 @@ export function heldClaims({ claims, key }: View): Held[] {
 }
 
 /** Why some claim cannot be guarded, in which case the set must not be scaled down. */
-export function obstaclesToHolding(set: StatefulSet, view: View): Finding[] {
-  return claimsOf(set, view).flatMap((facts) => {
+function obstaclesToHolding({ workload: set }: Found, claims: ClaimFacts[]): Finding[] {
+  return claims.flatMap((facts) => {
     const { claim, unreadable } = facts;
     if (unreadable) return unreadable;
     if (isPausedClaim(facts))
@@ -55,12 +49,14 @@ export function obstaclesToHolding(set: StatefulSet, view: View): Finding[] {
  * what reconcile-claims must have done before the set goes, for that chore's event may come later.
  */
 export function holdClaims(
-  set: StatefulSet,
+  view: Found,
   claims: ClaimFacts[],
   since: string,
   context: Context,
-): Action[] {
-  return claims.flatMap((facts) => {
+): Step {
+  const set = view.workload;
+  const deletesOnScale = set.kind === 'StatefulSet' && retentionOf(set).whenScaled === 'Delete';
+  const actions = claims.flatMap((facts) => {
     const { claim } = facts;
     const { origin, guard, guardBasis } = needsOfMember(facts, context);
     const earlier = teardownHoldOf(claim);
@@ -76,12 +72,13 @@ export function holdClaims(
         set: set.metadata.name,
         setUid: set.metadata.uid,
         since,
-        wasOwned: wasOwned && retentionOf(set).whenScaled === 'Delete' ? true : undefined,
+        wasOwned: wasOwned && deletesOnScale ? true : undefined,
       },
     });
     const message = `Guarded ${describe(claim)} while ${describe(set)} is torn down.`;
     return actionsFor(write, { reason: 'ClaimHeld', message });
   });
+  return stopFor(obstaclesToHolding(view, claims)) ?? take(actions);
 }
 
 /**

@@ -1,14 +1,8 @@
-import { actionsFor, type Context } from '../shared/chores/chore.ts';
+import type { Context, Decision } from '../shared/chores/chore.ts';
 import { unreadableRecord } from '../shared/chores/findings.ts';
-import {
-  describe,
-  isObserved,
-  isTerminating,
-  refOf,
-  type KubeObject,
-} from '../shared/kubernetes/objects.ts';
+import { describe, isObserved, isTerminating } from '../shared/kubernetes/objects.ts';
 import { readStored, valueOf } from '../shared/kubernetes/records.ts';
-import { edit, setMetadata } from '../shared/kubernetes/writes.ts';
+import { setMetadata } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { isRevision, replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { finalize, keepLeftovers } from './aftermath.ts';
@@ -19,155 +13,125 @@ import {
   activeStop,
   hasFinalizer,
   ownRecord,
+  recordOn,
   requestAnnotation,
+  stopOf,
   teardownRecord,
   teardownSchema,
+  unreadableOn,
   type Stop,
   type TeardownRecord,
 } from './record.ts';
-import { commandFor, dueNow, findingsOf, judgeRequest, type Verdict } from './request.ts';
-import { report, take, waitFor, type Step } from './step.ts';
-import { bringDown, patience, remove } from './stop.ts';
-import { deletesClaims, isConcerned, type Order, type View } from './view.ts';
+import { dueNow, isForAnother, judgeOrder, judgeSetting } from './request.ts';
+import type { Order, Verdict } from './request.ts';
+import { editing, report, stopFor, waitFor, type Step } from './step.ts';
+import { bringDown, leaveToCommand, remove } from './stop.ts';
+import { deletesClaims, isConcerned, isOfSet, type Found, type View } from './view.ts';
 import { isRewound } from './writers.ts';
 
 /**
  * The workload's own record. A `rollout undo` during the stop takes it off a Deployment, so the
  * ledger has a copy for as long as there are replicas to put back.
  */
-function recall(workload: Workload, memory: unknown): TeardownRecord | undefined {
+export function recall(workload: Workload, memory: unknown): TeardownRecord | undefined {
   const stored = isRewound(workload) ? undefined : valueOf(teardownRecord.read(workload));
   const copy = replicasOf(workload) === 0 ? teardownSchema.safeParse(memory).data : undefined;
   return [stored, copy].find((record) => record?.uid === workload.metadata.uid);
 }
 
-/** Whether a stop has begun and is not cancelled. A deleted workload is past cancelling. */
-export function isUnderWay({ workload }: View, { memory }: Context): boolean {
-  if (!workload || isTerminating(workload)) return true;
-  return (recall(workload, memory)?.stop?.phase ?? 'cancelled') !== 'cancelled';
-}
-
-function toRemember(view: View, context: Context): TeardownRecord | null {
-  const record = view.workload?.kind === 'Deployment' && recall(view.workload, context.memory);
+function toRemember({ workload }: View, context: Context): TeardownRecord | null {
+  const record = workload?.kind === 'Deployment' && recall(workload, context.memory);
   return record && record.stop?.phase === 'stopping' && record.stop.replicas ? record : null;
 }
 
-export function leaveToCommand(workload: KubeObject, stop: Stop, now: Date): Step {
-  if (now.getTime() < Date.parse(stop.since) + patience) return report();
-  return report({
-    reason: 'TeardownStalled',
-    object: refOf(workload),
-    message: `The teardown of ${describe(workload)} has begun, and only the command kubetender teardown can finish it. Run that, or add --cancel to put it back.`,
-    fix: commandFor(workload),
-  });
+function tearDown(view: Found, { request }: Verdict, by: Stop['by'], context: Context): Step {
+  const { workload } = view;
+  const objections = [
+    ...objectionsTo(workload, view.belongings, context),
+    // A set's own claims are guarded, and stay if anything speaks for them.
+    ...objectionsTo(workload, deletesClaims(workload) ? claimsOf(view) : [], context, 'unknown'),
+  ];
+  if (objections.length > 0) return report(...objections);
+  const fresh: Stop = { phase: 'preparing', by, since: context.now.toISOString() };
+  const stop = stopOf(recall(workload, context.memory), fresh);
+  const step =
+    bringDown(view, { ...recordOn(workload, request), stop }, context) ?? remove(view, context);
+  return context.survey ? { ...step, findings: [...step.findings, dueNow(workload)] } : step;
 }
 
-function obey(
-  workload: Workload,
-  view: View,
-  known: TeardownRecord | undefined,
-  verdict: Verdict,
-  context: Context,
-  by: Stop['by'],
-): Step {
-  const { now } = context;
-  const record = { version: 1 as const, uid: workload.metadata.uid, request: verdict.request };
+function obey(view: Found, verdict: Verdict, by: Stop['by'], context: Context): Step {
+  const { state, request, findings = [], againAt } = verdict;
+  if (state === 'due') return tearDown(view, verdict, by, context);
+  const known = recall(view.workload, context.memory);
   const stop = activeStop(known);
-  if (verdict.wish === 'due') {
-    const objections = [
-      ...objectionsTo(workload, view.belongings, context),
-      // A set's own claims are guarded, and stay if anything speaks for them.
-      ...objectionsTo(workload, deletesClaims(workload) ? claimsOf(workload, view) : [], context, [
-        'unknown',
-      ]),
-    ];
-    if (objections.length > 0) return report(...objections);
-    const begun: Stop = stop ?? { phase: 'preparing', by, since: now.toISOString() };
-    const taken = by === 'command' ? { ...begun, by } : begun;
-    const step =
-      bringDown(workload, view, { ...record, stop: taken }, context) ??
-      remove(workload, view, context);
-    return context.survey ? { ...step, findings: [...step.findings, dueNow(workload)] } : step;
-  }
-  if (stop?.by === 'command' && by !== 'command') return leaveToCommand(workload, stop, now);
-  if (verdict.wish === 'refused' && !verdict.request) return report(...verdict.findings);
+  if (stop?.by === 'command' && by !== 'command')
+    return leaveToCommand(view.workload, stop, context.now);
+  if (state === 'refused' && !request) return report(...findings);
 
-  const wasCancelled = known?.stop !== undefined;
+  const record = recordOn(view.workload, request);
   const step = stop
-    ? take(putBack(workload, record, stop))
-    : tidyUp(workload, view, verdict.request && record, { now, wasCancelled });
-  const againAt = verdict.wish === 'later' ? verdict.againAt : undefined;
-  return { againAt, ...(step ?? report()), findings: findingsOf(verdict) };
+    ? putBack(view.workload, record, stop)
+    : tidyUp(view, record, known?.stop !== undefined, context.now);
+  return { actions: [], againAt, ...step, findings };
 }
 
-/** Without this, the setting would begin the teardown again. */
-function withdrawRequest(workload: Workload): Step | undefined {
-  const write = edit(workload, (draft) =>
-    setMetadata(draft, 'annotations', requestAnnotation, undefined),
-  );
+function followOrder(view: Found, order: Order, context: Context): Step {
+  const { workload } = view;
   const message = `Removed ${requestAnnotation} from ${describe(workload)}.`;
-  return take(actionsFor(write, { reason: 'TeardownCancelled', message }));
+  // Or the setting would begin the teardown again.
+  const withdrawal = editing(workload, { reason: 'TeardownCancelled', message }, (draft) => {
+    if (order.cancel) setMetadata(draft, 'annotations', requestAnnotation, undefined);
+  });
+  const verdict = judgeOrder(order, recall(workload, context.memory)?.request);
+  return withdrawal ?? obey(view, verdict, 'command', context);
 }
 
-function nextStep(view: View, context: Context, order: Order | undefined): Step {
+/** An undo shows in a Deployment's history only once its controller has seen it. */
+function awaitHistory(workload: Workload, verdict: Verdict, { memory, now }: Context): Step {
+  if (workload.kind !== 'Deployment' || isObserved(workload) || !verdict.request) return undefined;
+  const { stop, request } = recall(workload, memory) ?? {};
+  if (stop?.phase === 'stopping') return undefined;
+  const wasJudged = request?.text === verdict.request.text;
+  return waitFor('its controller to catch up', now, wasJudged ? verdict.findings : []);
+}
+
+function followSetting(view: Found, context: Context): Step {
+  const { workload, namespace, replicaSets } = view;
+  const { stop, request } = recall(workload, context.memory) ?? {};
+  if (stop?.by === 'namespace') {
+    const goesOn = namespace && activeStop(ownRecord(namespace));
+    return goesOn ? undefined : obey(view, { state: 'none', request }, 'setting', context);
+  }
+  const verdict = judgeSetting(workload, { known: request, replicaSets }, context);
+  return awaitHistory(workload, verdict, context) ?? obey(view, verdict, 'setting', context);
+}
+
+function afterDelete(view: Found, isBusy: boolean, context: Context): Step {
+  if (isOfSet(view) && hasFinalizer(view.workload)) return finalize(view, context);
+  const finalizers = view.workload.metadata.finalizers?.join(', ') ?? '';
+  return isBusy ? waitFor(`its finalizers (${finalizers})`, context.now) : undefined;
+}
+
+function stepFor(view: Found, context: Context, order: Order | undefined): Step {
+  const { workload } = view;
+  if (isRevision(workload) || isForAnother(order, workload)) return undefined;
+  const isBusy = Boolean(order ?? context.memory ?? heldClaims(view)[0]);
+  if (!isBusy && !isConcerned(workload)) return undefined;
+  if (isTerminating(workload)) return afterDelete(view, isBusy, context);
+  return (
+    stopFor(unreadableOn(workload)) ??
+    (order ? followOrder(view, order, context) : followSetting(view, context))
+  );
+}
+
+export function decide(view: View, context: Context, order?: Order): Decision {
   const { workload, namespace } = view;
-  const { config, now } = context;
-  if (isPaused(sourcesOf(workload, namespace, config))) return report();
-  const leftovers = keepLeftovers(view, now);
-  if (leftovers) return leftovers;
-  if (!workload || isRevision(workload) || (order && order.uid !== workload.metadata.uid))
-    return report();
-
-  const isBusy = order ?? context.memory ?? heldClaims(view)[0];
-  if (!isBusy && !isConcerned(workload)) return report();
-  if (isTerminating(workload)) {
-    if (workload.kind === 'StatefulSet' && hasFinalizer(workload))
-      return finalize(workload, view, context);
-    const finalizers = workload.metadata.finalizers?.join(', ') ?? '';
-    return isBusy ? waitFor(`its finalizers (${finalizers})`, now) : report();
-  }
-  const reading = teardownRecord.read(workload);
-  if (reading.state === 'unreadable')
-    return report(unreadableRecord(workload, teardownRecord.annotation, reading.problem));
-
-  const known = recall(workload, context.memory);
-  if (order?.cancel) {
-    const cancel = (): Step => obey(workload, view, known, { wish: 'none' }, context, 'command');
-    return withdrawRequest(workload) ?? cancel();
-  }
-  if (order)
-    return obey(
-      workload,
-      view,
-      known,
-      { wish: 'due', request: known?.request },
-      context,
-      'command',
-    );
-  if (known?.stop?.by === 'namespace') {
-    if (namespace && activeStop(ownRecord(namespace))) return report();
-    return obey(
-      workload,
-      view,
-      known,
-      { wish: 'none', request: known.request },
-      context,
-      'setting',
-    );
-  }
-  const verdict = judgeRequest(workload, view.replicaSets, known?.request, context);
-  // An undo shows in the history only once the controller has seen it.
-  const mayBeUndo = workload.kind === 'Deployment' && !isObserved(workload);
-  if (mayBeUndo && verdict.request && known?.stop?.phase !== 'stopping') {
-    const wasJudged = known?.request?.text === verdict.request.text;
-    return waitFor('its controller to catch up', now, wasJudged ? findingsOf(verdict) : []);
-  }
-  return obey(workload, view, known, verdict, context, 'setting');
-}
-
-export function decide(view: View, context: Context, order?: Order): Step {
   const copy = readStored(context.memory, teardownSchema);
-  if (copy.state === 'unreadable' && view.workload)
-    return report(unreadableRecord(view.workload, 'in the ledger', copy.problem));
-  return { ...nextStep(view, context, order), memory: toRemember(view, context) };
+  if (copy.state === 'unreadable' && workload)
+    return report(unreadableRecord(workload, 'in the ledger', copy.problem));
+  const step = isPaused(sourcesOf(workload, namespace, context.config))
+    ? undefined
+    : (keepLeftovers(view, context.now) ??
+      (workload && stepFor({ ...view, workload }, context, order)));
+  return { ...(step ?? report()), memory: toRemember(view, context) };
 }

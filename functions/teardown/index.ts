@@ -1,9 +1,10 @@
 // What infra/ may use of this function.
 export { brakeWords, unbrake } from './brakes.ts';
+export { teardownTask } from './chore.ts';
 export { claimsOf, fateWithSet, goesWithSet, heldClaims } from './claims.ts';
-export { decide, isUnderWay } from './decide.ts';
-export { claimsAtStake, decideNamespace, stopOrder } from './namespace/decide.ts';
-export { readNamespace, type NamespaceView } from './namespace/view.ts';
+export { recall } from './decide.ts';
+export { claimsAtStake, stopOrder } from './namespace/decide.ts';
+export type { NamespaceView } from './namespace/view.ts';
 export { activeStop, hasFinalizer, ownRecord, teardownRecord } from './record.ts';
-export { isPermanent } from './scope.ts';
-export { deletesClaims, readView, type Order, type View } from './view.ts';
+export { isPermanent, type Order } from './request.ts';
+export { deletesClaims, type View } from './view.ts';

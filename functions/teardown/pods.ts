@@ -3,6 +3,7 @@ import type { Action, Finding } from '../shared/chores/chore.ts';
 import { counted } from '../shared/chores/words.ts';
 import {
   describe,
+  isObserved,
   isTerminating,
   kubectlTarget,
   refOf,
@@ -30,8 +31,8 @@ function isReady({ status }: Pod): boolean {
  * a crash-looping set never shrinks. This is the same graceful delete, in the same order.
  */
 export function stopUnreadyPod(workload: Workload, pods: Pod[]): Action[] {
-  if (workload.kind !== 'StatefulSet' || workload.spec?.podManagementPolicy === 'Parallel')
-    return [];
+  if (workload.kind !== 'StatefulSet' || !isObserved(workload)) return [];
+  if (workload.spec?.podManagementPolicy === 'Parallel') return [];
   const [highest, ...lower] = pods.toSorted((one, other) => ordinalOf(other) - ordinalOf(one));
   if (!highest || isTerminating(highest) || isReady(highest)) return [];
   if (lower.every((pod) => isReady(pod) && !isTerminating(pod))) return [];

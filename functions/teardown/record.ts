@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import { settingPrefix } from '../../events/names.ts';
+import type { Finding } from '../shared/chores/chore.ts';
+import { unreadableAmong } from '../shared/chores/findings.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../shared/kubernetes/records.ts';
 
@@ -42,6 +44,8 @@ export const teardownSchema = z.object({
 
 export type Stop = z.infer<typeof stopSchema>;
 export type TeardownRecord = z.infer<typeof teardownSchema>;
+export type Request = NonNullable<TeardownRecord['request']>;
+export type Stopping = TeardownRecord & { stop: Stop };
 
 /** On the workload or the Namespace. */
 export const teardownRecord = defineRecord('teardown', teardownSchema);
@@ -54,6 +58,20 @@ export function ownRecord(object: KubeObject): TeardownRecord | undefined {
 
 export function activeStop(record: TeardownRecord | undefined): Stop | undefined {
   return record?.stop?.phase === 'cancelled' ? undefined : record?.stop;
+}
+
+export function unreadableOn(object: KubeObject): Finding[] {
+  return unreadableAmong(object, { [teardownRecord.annotation]: teardownRecord.read(object) });
+}
+
+export function recordOn(subject: KubeObject, request: Request | undefined): TeardownRecord {
+  return { version: 1, uid: subject.metadata.uid, request };
+}
+
+/** The stop that is under way, or a new one. The command takes over one that another has begun. */
+export function stopOf(known: TeardownRecord | undefined, fresh: Stop): Stop {
+  const stop = activeStop(known) ?? fresh;
+  return fresh.by === 'command' ? { ...stop, by: 'command' } : stop;
 }
 
 /**

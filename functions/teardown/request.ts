@@ -1,45 +1,52 @@
 import type { ObjectRef } from '../../events/bus.ts';
 import type { Config } from '../../events/config/config.ts';
 import { day, hour, parseDuration } from '../../events/duration.ts';
-import { settingPrefix } from '../../events/names.ts';
+import { installNamespace, isSystemNamespace, settingPrefix } from '../../events/names.ts';
 import type { TeardownRequest } from '../../events/settings.ts';
 import type { Context, Finding } from '../shared/chores/chore.ts';
 import { annotateCommand, invalidSettings } from '../shared/chores/findings.ts';
-import {
-  describe,
-  kubectlTarget,
-  namespaceOf,
-  refOf,
-  type KubeObject,
-} from '../shared/kubernetes/objects.ts';
+import { describe, namespaceOf, refOf, type KubeObject } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
+import { matchesGlob } from '../shared/settings/globs.ts';
 import { managerOf } from '../shared/workloads/managers.ts';
-import { teardownRecord, type TeardownRecord } from './record.ts';
-import { isListed, isPermanent } from './scope.ts';
+import { teardownRecord, type Request } from './record.ts';
 import { wasUndone } from './writers.ts';
 
-export type Request = NonNullable<TeardownRecord['request']>;
+/** What the command asks for, in place of the setting. It binds only the object with this UID. */
+export interface Order {
+  uid: string;
+  cancel: boolean;
+}
 
-/** What the setting asks for. `request` is what the record should say of it. */
-export type Verdict =
-  | { wish: 'none'; request?: Request }
-  | { wish: 'due'; request?: Request }
-  | { wish: 'later'; request: Request; findings: Finding[]; againAt: Date }
-  /** Neither go on nor cancel. With a request, it is recorded. */
-  | { wish: 'refused'; request?: Request; findings: Finding[] };
+/** What the setting or the command asks for. */
+export interface Verdict {
+  /** A `refused` teardown neither goes on nor is cancelled, unless there is a request to record. */
+  state: 'none' | 'due' | 'later' | 'refused';
+  /** What the record should say. */
+  request?: Request;
+  findings?: Finding[];
+  againAt?: Date;
+}
 
-export function findingsOf(verdict: Verdict): Finding[] {
-  return 'findings' in verdict ? verdict.findings : [];
+/** Whatever the configuration or the caller says. */
+export function isPermanent(namespace: string): boolean {
+  return namespace === 'default' || namespace === installNamespace || isSystemNamespace(namespace);
+}
+
+/** Whether the setting is obeyed on the workloads of this namespace. */
+function isListed(namespace: string, config: Config): boolean {
+  return config.teardown.namespaces.some((glob) => matchesGlob(glob, namespace));
+}
+
+/** Whether it is obeyed on the Namespace itself. */
+export function mayExpire(namespace: string, config: Config): boolean {
+  return config.teardown.deleteNamespaces && isListed(namespace, config) && !isPermanent(namespace);
 }
 
 function dueTime(value: TeardownRequest, seenAt: string): Date {
   if (value.when === 'at') return value.time;
   return new Date(Date.parse(seenAt) + (value.when === 'after' ? value.milliseconds : 0));
-}
-
-export function commandFor(subject: KubeObject, ...flags: string[]): string[] {
-  return ['kubetender', 'teardown', ...kubectlTarget(refOf(subject)), ...flags];
 }
 
 export function refusal(subject: KubeObject, why: string): Finding {
@@ -94,11 +101,8 @@ function warning(object: ObjectRef, fate: string): Pick<Finding, 'message' | 'fi
 /** For a survey, which shows findings and not the steps that are about to be taken. */
 export function dueNow(subject: KubeObject): Finding {
   const object = refOf(subject);
-  return {
-    reason: 'TeardownImminent',
-    object,
-    ...warning(object, 'is due to be stopped and deleted'),
-  };
+  const words = warning(object, 'is due to be stopped and deleted');
+  return { reason: 'TeardownImminent', object, ...words };
 }
 
 /** Two sweeps fall within the warning time, so that one warns even if the other is lost. */
@@ -115,24 +119,19 @@ function later(subject: KubeObject, request: Request, due: Date, context: Contex
     object,
     ...warning(object, `will be stopped and deleted at ${due.toISOString()}`),
   };
-  return { wish: 'later', request, findings: [finding], againAt: isNear ? due : warnAt };
+  return { state: 'later', request, findings: [finding], againAt: isNear ? due : warnAt };
 }
 
 /** Nobody asked for this namespace to go, so it goes only some time after a warning, however late that is. */
-function byDefault(
-  namespace: KubeObject,
-  request: Request,
-  lifetime: number,
-  context: Context,
-): Verdict {
+function byDefault(subject: KubeObject, request: Request, ttl: number, context: Context): Verdict {
   const { config, now } = context;
-  const end = Date.parse(request.seenAt) + lifetime;
+  const end = Date.parse(request.seenAt) + ttl;
   if (now.getTime() < end - warningTimeOf(config))
-    return later(namespace, request, new Date(end), context);
+    return later(subject, request, new Date(end), context);
   const warned = { ...request, warnedAt: request.warnedAt ?? now.toISOString() };
-  const notice = Math.min(lifetime, warningTimeOf(config) / 2);
+  const notice = Math.min(ttl, warningTimeOf(config) / 2);
   const due = new Date(Math.max(end, Date.parse(warned.warnedAt) + notice));
-  return due <= now ? { wish: 'due', request: warned } : later(namespace, warned, due, context);
+  return due <= now ? { state: 'due', request: warned } : later(subject, warned, due, context);
 }
 
 /** Nobody expects a delete long after its warning, as when expiry has been off or held up in between. */
@@ -140,46 +139,70 @@ export function hasStaleWarning({ warnedAt }: Request, { config, now }: Context)
   return !!warnedAt && now.getTime() - Date.parse(warnedAt) > warningTimeOf(config) + day;
 }
 
-/** `known` is what the workload's own record says of the request. */
-export function judgeRequest(
+function schedule(
   subject: KubeObject,
-  replicaSets: KubeObject[],
-  known: Request | undefined,
+  value: TeardownRequest,
+  request: Request,
   context: Context,
 ): Verdict {
-  const setting = effective('teardown', sourcesOf(subject, undefined, context.config));
-  const { value, text = '' } = setting;
-  if (setting.invalid) return { wish: 'refused', findings: invalidSettings([setting]) };
-  const isDefault = setting.source?.level === 'defaults';
-  if (value.when === 'never' || (isDefault && isPermanent(subject.metadata.name)))
-    return { wish: 'none' };
-
-  const objection = objectionTo(subject, context.config);
-  if (objection) return { wish: 'refused', findings: [refusal(subject, objection)] };
-  // Under a default, a restored namespace simply counts afresh.
-  if (!isDefault && isInherited(subject, value, text)) {
-    const why = 'its request fell due before it was created, as after a restore from a backup';
-    return { wish: 'refused', findings: [stale(subject, why)] };
-  }
-
-  const same = known?.text === text && (known.isDefault ?? false) === isDefault ? known : undefined;
-  const now = context.now.toISOString();
-  if (wasUndone(subject, replicaSets, same?.undone === true)) {
-    const findings = [stale(subject, 'a rollout undo brought its request back')];
-    const request = { text, seenAt: same?.seenAt ?? now, undone: true as const };
-    return { wish: 'refused', request, findings };
-  }
-  const seenAt = same && !same.undone ? same.seenAt : now;
-  const request = { text, seenAt, ...(isDefault && { isDefault }) };
-  if (isDefault && value.when === 'after')
-    return byDefault(
-      subject,
-      { ...request, warnedAt: same?.warnedAt },
-      value.milliseconds,
-      context,
-    );
+  if (request.isDefault && value.when === 'after')
+    return byDefault(subject, request, value.milliseconds, context);
   const due = dueTime(value, request.seenAt);
   // Another worker's clock may be ahead, which must not turn `now` into a time to come.
-  if (value.when === 'now' || due <= context.now) return { wish: 'due', request };
-  return later(subject, request, due, context);
+  const isDue = value.when === 'now' || due <= context.now;
+  return isDue ? { state: 'due', request } : later(subject, request, due, context);
+}
+
+function refusalOf(
+  subject: KubeObject,
+  value: TeardownRequest,
+  { text, isDefault }: Request,
+  config: Config,
+): Finding | undefined {
+  const objection = objectionTo(subject, config);
+  if (objection) return refusal(subject, objection);
+  // Under a default, a restored namespace counts afresh.
+  if (isDefault ?? !isInherited(subject, value, text)) return undefined;
+  const why = 'its request fell due before it was created, as after a restore from a backup';
+  return stale(subject, why);
+}
+
+/** A request keeps its time for as long as it stays the same, and is marked while an undo stands behind it. */
+function toRecord(fresh: Request, subject: KubeObject, history: History): Request {
+  const { known, replicaSets = [] } = history;
+  const isSame = known?.text === fresh.text && known.isDefault === fresh.isDefault;
+  const request = isSame ? known : fresh;
+  if (wasUndone(subject, replicaSets, request.undone === true)) return { ...request, undone: true };
+  return request.undone ? fresh : request;
+}
+
+interface History {
+  /** What the subject's own record says of the request. */
+  known: Request | undefined;
+  replicaSets?: KubeObject[];
+}
+
+export function judgeSetting(subject: KubeObject, history: History, context: Context): Verdict {
+  const setting = effective('teardown', sourcesOf(subject, undefined, context.config));
+  const { value, text = '' } = setting;
+  if (setting.invalid) return { state: 'refused', findings: invalidSettings([setting]) };
+  const isDefault = setting.source?.level === 'defaults' || undefined;
+  if (value.when === 'never' || (isDefault && isPermanent(subject.metadata.name)))
+    return { state: 'none' };
+
+  const fresh = { text, seenAt: context.now.toISOString(), isDefault };
+  const finding = refusalOf(subject, value, fresh, context.config);
+  if (finding) return { state: 'refused', findings: [finding] };
+  const request = toRecord(fresh, subject, history);
+  if (!request.undone) return schedule(subject, value, request, context);
+  const findings = [stale(subject, 'a rollout undo brought its request back')];
+  return { state: 'refused', request, findings };
+}
+
+export function judgeOrder({ cancel }: Order, known: Request | undefined): Verdict {
+  return cancel ? { state: 'none' } : { state: 'due', request: known };
+}
+
+export function isForAnother(order: Order | undefined, subject: KubeObject): boolean {
+  return order !== undefined && order.uid !== subject.metadata.uid;
 }

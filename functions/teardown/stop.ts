@@ -1,46 +1,62 @@
 import { minute } from '../../events/duration.ts';
-import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
+import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
 import {
   describe,
   isObserved,
   isTerminating,
   kubectlTarget,
   refOf,
+  type KubeObject,
 } from '../shared/kubernetes/objects.ts';
 import { writersOf } from '../shared/kubernetes/writers.ts';
-import { edit } from '../shared/kubernetes/writes.ts';
 import { capSlot } from '../shared/storage/cap.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { recordKeep, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
-import { claimsOf, goesWithSet, holdClaims, obstaclesToHolding } from './claims.ts';
+import { claimsOf, goesWithSet, holdClaims } from './claims.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
-import { setFinalizer, teardownRecord, type Stop, type TeardownRecord } from './record.ts';
-import { report, take, waitFor, type Step } from './step.ts';
-import { deletesClaims, livePods, type View } from './view.ts';
+import { setFinalizer, teardownRecord, type Stop, type Stopping } from './record.ts';
+import { editing, report, take, waitFor, type Step } from './step.ts';
+import { deletesClaims, isOfSet, livePods, type Found } from './view.ts';
 
-/** After this long without a pod that is stopping, a teardown is reported as stalled. */
-export const patience = 10 * minute;
+/** After ten minutes without a pod that is stopping, a teardown is reported as stalled. */
+function isLate({ since }: Stop, now: Date): boolean {
+  return Date.parse(since) + 10 * minute < now.getTime();
+}
+
+export function leaveToCommand(subject: KubeObject, stop: Stop, now: Date): Decision {
+  if (!isLate(stop, now)) return report();
+  return report({
+    reason: 'TeardownStalled',
+    object: refOf(subject),
+    message: `The teardown of ${describe(subject)} has begun, and only the command kubetender teardown can finish it. Run that, or add --cancel to put it back.`,
+    fix: ['kubetender', 'teardown', ...kubectlTarget(refOf(subject))],
+  });
+}
+
+/** The pods' stop takes the belongings along, and the delete a set's claims. Together they count once against the cap. */
+function stakesOf(view: Found, { config }: Context, takesClaims = false): Partial<Action> {
+  const isCapped = takesClaims || view.belongings.length > 0;
+  const slot = isCapped ? capSlot('quarantine', view.workload.metadata.uid, config) : undefined;
+  return { slot, stake: stakeOf(view.belongings) };
+}
 
 /** The set's retention policy stays as it is: the guards are what keeps its claims. */
-function applyBrake(workload: Workload, record: TeardownRecord, stop: Stop): Action[] {
-  const write = edit(workload, (draft) => {
+function applyBrake(view: Found, { stop, ...record }: Stopping, context: Context): Step {
+  const { workload } = view;
+  // A claim that it has yet to make would have no guard.
+  if (workload.kind === 'StatefulSet' && !isObserved(workload))
+    return waitFor('its controller to see its latest spec', context.now);
+  const next = `It is deleted ${stop.by === 'namespace' ? 'with its namespace' : 'once its pods are gone'}.`;
+  const name = describe(workload);
+  const [reason, message] = hasReplicas(workload)
+    ? (['ScaledToZero', `Scaled ${name} from ${replicasOf(workload)} to 0. ${next}`] as const)
+    : (['WorkloadStopped', `${name} is ${brakeWords(workload)}. ${next}`] as const);
+  return editing(workload, { reason, message, ...stakesOf(view, context) }, (draft) =>
     teardownRecord.write(draft, {
       ...record,
       stop: { ...stop, ...brake(draft), phase: 'stopping' },
-    });
-  });
-  const next = `It is deleted ${stop.by === 'namespace' ? 'with its namespace' : 'once its pods are gone'}.`;
-  const name = describe(workload);
-  return actionsFor(
-    write,
-    hasReplicas(workload)
-      ? {
-          reason: 'ScaledToZero',
-          message: `Scaled ${name} from ${replicasOf(workload)} to 0. ${next}`,
-        }
-      : { reason: 'WorkloadStopped', message: `${name} is ${brakeWords(workload)}. ${next}` },
+    }),
   );
 }
 
@@ -65,22 +81,17 @@ function scaledUpAgain(workload: Workload): Finding {
   };
 }
 
-function awaitPods(workload: Workload, view: View, stop: Stop, now: Date): Step | undefined {
-  const pods = livePods(workload, view);
+function awaitPods(view: Found, stop: Stop, now: Date): Step {
+  const { workload } = view;
+  const pods = livePods(view);
   const jobs = workload.kind === 'CronJob' ? view.jobs : [];
   if (pods.length === 0 && [workload, ...view.replicaSets, ...jobs].every(isIdle)) return undefined;
-  const isSeen = workload.kind === 'StatefulSet' && isObserved(workload);
-  const unstick = take(
-    (isSeen ? stopUnreadyPod(workload, pods) : suspendJobs(jobs)).map((action) => ({
-      ...action,
-      stake: stakeOf(view.belongings),
-    })),
-  );
-  if (unstick) return unstick;
+  const actions = [...stopUnreadyPod(workload, pods), ...suspendJobs(jobs)];
+  if (actions.length > 0)
+    return take(actions.map((action) => ({ ...action, stake: stakeOf(view.belongings) })));
 
   const findings = overduePods(workload, pods, now);
-  const isLate = Date.parse(stop.since) + patience < now.getTime();
-  if (isLate && !pods.some(isTerminating)) {
+  if (isLate(stop, now) && !pods.some(isTerminating)) {
     findings.push({
       reason: 'TeardownStalled',
       object: refOf(workload),
@@ -91,100 +102,43 @@ function awaitPods(workload: Workload, view: View, stop: Stop, now: Date): Step 
   return waitFor(what, now, findings);
 }
 
-function guardClaims(
-  workload: Workload,
-  view: View,
-  stop: Stop,
-  context: Context,
-): Step | undefined {
-  if (workload.kind !== 'StatefulSet') return undefined;
-  // Only a set from a file has no namespace, and no claims either.
-  if (!view.namespace) return report();
-  const obstacles = obstaclesToHolding(workload, view);
-  if (obstacles.length > 0) return report(...obstacles);
-  return take(holdClaims(workload, claimsOf(workload, view), stop.since, context));
-}
-
-/** The claims that go with the workload or its pods. */
-function takenAlong(workload: Workload, view: View, context: Context): ClaimFacts[] {
-  return [
-    ...view.belongings,
-    ...claimsOf(workload, view).filter((facts) => goesWithSet(facts, context)),
-  ];
-}
-
-/** The pods' stop takes the belongings along, and the delete a set's claims. Together they count once against the cap. */
-function atStake(
-  actions: Action[],
-  workload: Workload,
-  view: View,
-  takesClaims: boolean,
-  { config }: Context,
-): Step {
-  const slot = takesClaims ? capSlot('quarantine', workload.metadata.uid, config) : undefined;
-  return {
-    actions: actions.map((action) => ({ ...action, slot, stake: stakeOf(view.belongings) })),
-    findings: [],
-  };
-}
-
-function begin(
-  workload: Workload,
-  view: View,
-  record: TeardownRecord & { stop: Stop },
-): Step | undefined {
+function begin({ workload, belongings }: Found, record: Stopping): Step {
   const isNew = record.stop.phase === 'preparing';
   // Without claims to see to first, the scale-down itself records the beginning.
-  if (isNew && workload.kind !== 'StatefulSet' && view.belongings.length === 0) return undefined;
-  const write = edit(workload, (draft) => {
+  if (isNew && workload.kind !== 'StatefulSet' && belongings.length === 0) return undefined;
+  const message = `${isNew ? 'Began' : 'Went on with'} the teardown of ${describe(workload)}.`;
+  return editing(workload, { reason: 'TeardownStarted', message, quiet: !isNew }, (draft) => {
     teardownRecord.write(draft, record);
     if (deletesClaims(workload) && record.stop.by !== 'namespace') setFinalizer(draft, true);
   });
-  const message = `${isNew ? 'Began' : 'Went on with'} the teardown of ${describe(workload)}.`;
-  return take(actionsFor(write, { reason: 'TeardownStarted', message, quiet: !isNew }));
+}
+
+/** Guards a set's claims, and protects the disks that go with the workload or its pods. */
+function prepareClaims(view: Found, { by, since }: Stop, context: Context): Step {
+  // Only a set from a file has no namespace, and no claims either.
+  if (isOfSet(view) && !view.namespace) return report();
+  const claims = claimsOf(view);
+  const guarding = holdClaims(view, claims, since, context);
+  // A namespace's teardown has protected all of its disks.
+  if (guarding ?? by === 'namespace') return guarding;
+  const going = [...view.belongings, ...claims.filter((facts) => goesWithSet(facts, context))];
+  return secure(view.workload, going, by, context) ?? recordKeep(claims, context);
 }
 
 /** The next step towards a workload without pods, if it has any. `record` is what it should carry. */
-export function bringDown(
-  workload: Workload,
-  view: View,
-  record: TeardownRecord & { stop: Stop },
-  context: Context,
-): Step | undefined {
+export function bringDown(view: Found, record: Stopping, context: Context): Step {
   const { stop } = record;
-  // A namespace's teardown has protected all of its disks.
-  const claims = stop.by === 'namespace' ? [] : takenAlong(workload, view, context);
-  const preparing =
-    begin(workload, view, record) ??
-    guardClaims(workload, view, stop, context) ??
-    secure(workload, claims, stop.by, context) ??
-    take(recordKeep(stop.by === 'namespace' ? [] : claimsOf(workload, view), context));
+  const preparing = begin(view, record) ?? prepareClaims(view, stop, context);
   if (preparing) return preparing;
-  if (stop.phase !== 'preparing')
-    return isBraked(workload)
-      ? awaitPods(workload, view, stop, context.now)
-      : report(scaledUpAgain(workload));
-  // A claim that it has yet to make would have no guard.
-  if (workload.kind === 'StatefulSet' && !isObserved(workload))
-    return waitFor('its controller to see its latest spec', context.now);
-  return atStake(
-    applyBrake(workload, record, stop),
-    workload,
-    view,
-    view.belongings.length > 0,
-    context,
-  );
+  if (stop.phase === 'preparing') return applyBrake(view, record, context) ?? report();
+  if (!isBraked(view.workload)) return report(scaledUpAgain(view.workload));
+  return awaitPods(view, stop, context.now);
 }
 
-export function remove(workload: Workload, view: View, context: Context): Step {
-  const message = `Deleted ${describe(workload)}, which had no pods left.`;
-  const write = { verb: 'delete' as const, object: workload };
-  const takesClaims = view.belongings.length > 0 || deletesClaims(workload);
-  return atStake(
-    [{ reason: 'WorkloadDeleted', message, write }],
-    workload,
-    view,
-    takesClaims,
-    context,
-  );
+export function remove(view: Found, context: Context): Decision {
+  const { workload: object } = view;
+  const message = `Deleted ${describe(object)}, which had no pods left.`;
+  const stakes = stakesOf(view, context, deletesClaims(object));
+  const write = { verb: 'delete', object } as const;
+  return { actions: [{ reason: 'WorkloadDeleted', message, write, ...stakes }], findings: [] };
 }

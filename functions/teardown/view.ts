@@ -24,12 +24,7 @@ import {
 } from '../shared/workloads/workload.ts';
 import { belongingNames } from './belongings.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
-
-/** What the command asks for, in place of the setting. It binds only the object with this UID. */
-export interface Order {
-  uid: string;
-  cancel: boolean;
-}
+import type { Order } from './request.ts';
 
 export interface View {
   key: Key;
@@ -50,6 +45,13 @@ export interface View {
   belongings: ClaimFacts[];
 }
 
+/** The view of a workload that exists. */
+export type Found<Kind extends Workload = Workload> = View & { workload: Kind };
+
+export function isOfSet(view: View): view is Found<StatefulSet> {
+  return view.workload?.kind === 'StatefulSet';
+}
+
 /** Whether a teardown is asked for or under way. A Deployment's annotations are copied to its revisions. */
 export function isConcerned(object: KubeObject): boolean {
   const { annotations = {} } = object.metadata;
@@ -61,18 +63,21 @@ export function isConcerned(object: KubeObject): boolean {
   );
 }
 
-function hasClaims(workload: Workload | undefined): workload is StatefulSet {
-  return workload?.kind === 'StatefulSet' && (workload.spec?.volumeClaimTemplates ?? []).length > 0;
-}
-
 export function deletesClaims(workload: Workload | undefined): boolean {
-  return hasClaims(workload) && retentionOf(workload).whenDeleted === 'Delete';
+  if (workload?.kind !== 'StatefulSet' || !workload.spec?.volumeClaimTemplates?.length)
+    return false;
+  return retentionOf(workload).whenDeleted === 'Delete';
 }
 
-function holdsOn(claims: KubeObject[], setName: string): TeardownHold[] {
+/** Whether a set of the key's name may have, or have had, this claim. */
+export function fitsSet({ kind, name }: Key, claim: KubeObject): boolean {
+  return kind === 'StatefulSet' && setNamesFor(claim.metadata.name).includes(name);
+}
+
+function holdsOf(key: Key, claims: KubeObject[]): TeardownHold[] {
   return claims
-    .flatMap((claim) => teardownHoldOf(claim) ?? [])
-    .filter(({ set }) => set === setName);
+    .flatMap((claim) => (fitsSet(key, claim) && teardownHoldOf(claim)) || [])
+    .filter(({ set }) => set === key.name);
 }
 
 /** A controller makes the claims for a new spec before it reports that spec as observed. */
@@ -84,14 +89,11 @@ const versionOf = (one?: Workload): string =>
   ]);
 
 /** Pods come after their controllers, so that all that a controller made before it saw 0 replicas are in the list. */
-async function readParts(
-  reader: Reader,
-  { namespace }: Key,
-  workload: Workload | undefined,
-  hasLeftovers: boolean,
-): Promise<Pick<View, 'replicaSets' | 'jobs' | 'pods'>> {
+async function withParts(reader: Reader, view: View, holds: TeardownHold[]): Promise<View> {
+  const { workload, key } = view;
+  const hasLeftovers = holds.some(({ setUid }) => setUid !== workload?.metadata.uid);
   const labels = workload && selectorOf(workload);
-  const query = { namespace, lean: true };
+  const query = { namespace: key.namespace, lean: true };
   const isOwn = (object: KubeObject): boolean =>
     workload !== undefined && isOwnedBy(object, workload);
   const replicaSets =
@@ -101,7 +103,7 @@ async function readParts(
     workload || hasLeftovers
       ? await reader.list('Pod', { ...query, labels: hasLeftovers ? undefined : labels })
       : [];
-  return { replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
+  return { ...view, replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
 }
 
 async function readBelongings(
@@ -117,77 +119,67 @@ async function readBelongings(
   const claims = belongingNames(workload, parts, pods, everyClaim);
   if (claims.length === 0) return [];
   const needs = { hold: true, volume: ({ claim }: ClaimFacts) => !isTemporary(claim) };
-  const disks = await readDisks(
-    reader,
-    { namespace: key.namespace, claims },
-    { ...context, memory: undefined },
-    needs,
-  );
+  const disks = await readDisks(reader, { namespace: key.namespace, claims }, context, needs);
   return [...disks.claims.values()].filter(({ claim }) => !isTemporary(claim));
 }
 
-/** The workload and the namespace's claims' metadata show whether there is anything to do. Then it is read again with its claims. */
+/** Reads the workload again, with its disks and its pods. Undefined if it has changed meanwhile. */
+async function readWhole(
+  reader: Reader,
+  first: View,
+  everyClaim: KubeObject[],
+  context: Context,
+): Promise<View | undefined> {
+  const { key } = first;
+  const names = everyClaim.filter((one) => fitsSet(key, one)).map(({ metadata }) => metadata.name);
+  const deletes = deletesClaims(first.workload);
+  const needs = { hold: deletes, revisions: () => true, volume: () => deletes };
+  const disks = await readDisks(
+    reader,
+    { namespace: key.namespace, claims: names },
+    context,
+    needs,
+  );
+  const set = disks.sets.find(({ metadata }) => metadata.name === key.name);
+  const workload = names.length > 0 ? set : first.workload;
+  // It may have made more claims meanwhile, or another worker may have guarded and deleted it.
+  if (versionOf(workload) !== versionOf(first.workload)) return undefined;
+
+  const claims = [...disks.claims.values()];
+  const revisions = claims[0]?.revisions?.filter((one) => workload && isOwnedBy(one, workload));
+  const seen = {
+    ...first,
+    workload,
+    namespace: disks.namespace,
+    claims,
+    revisions: revisions ?? [],
+  };
+  const view = await withParts(reader, seen, holdsOf(key, everyClaim));
+  return { ...view, belongings: await readBelongings(reader, view, everyClaim, context) };
+}
+
+const noParts = { replicaSets: [], jobs: [], pods: [], claims: [], revisions: [], belongings: [] };
+
+/** The workload and the metadata of the namespace's claims show whether there is anything to do. */
 export async function readView(
   key: Key,
   reader: Reader,
   context: Context,
   order?: Order,
 ): Promise<View> {
-  const { namespace, name } = key;
-  const first = await readWorkload(reader, key);
-  const idle = {
-    key,
-    workload: first,
-    replicaSets: [],
-    jobs: [],
-    pods: [],
-    claims: [],
-    revisions: [],
-    belongings: [],
-  };
-  const isAsked = first !== undefined && isConcerned(first);
+  const first = { ...noParts, key, workload: await readWorkload(reader, key) };
+  const isAsked = first.workload !== undefined && isConcerned(first.workload);
   const isBusy = isAsked || (order ?? context.memory) !== undefined;
-  const isSet = key.kind === 'StatefulSet';
-  if (context.survey ? !isAsked : !isBusy && !isSet) return idle;
-  const everyClaim = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
-  // Those that a set of this name may have or have had.
-  const named = everyClaim.filter(
-    ({ metadata }) => isSet && setNamesFor(metadata.name).includes(name),
-  );
-  const holds = holdsOn(named, name);
-  if (!isBusy && holds.length === 0) return idle;
-
-  const scope = { namespace, claims: named.map(({ metadata }) => metadata.name) };
-  const needs = {
-    hold: deletesClaims(first),
-    revisions: () => true,
-    volume: () => deletesClaims(first),
-  };
-  const disks = await readDisks(reader, scope, { ...context, memory: undefined }, needs);
-  const workload =
-    named.length > 0 ? disks.sets.find(({ metadata }) => metadata.name === name) : first;
-  // It may have made more claims meanwhile, or another worker may have guarded and deleted it.
-  if (versionOf(workload) !== versionOf(first)) return readView(key, reader, context, order);
-
-  const claims = [...disks.claims.values()];
-  const view: View = {
-    ...idle,
-    ...(await readParts(
-      reader,
-      key,
-      workload,
-      holds.some(({ setUid }) => setUid !== workload?.metadata.uid),
-    )),
-    workload,
-    namespace: disks.namespace,
-    claims,
-    revisions: claims[0]?.revisions?.filter((one) => workload && isOwnedBy(one, workload)) ?? [],
-  };
-  return { ...view, belongings: await readBelongings(reader, view, everyClaim, context) };
+  if (context.survey ? !isAsked : !isBusy && key.kind !== 'StatefulSet') return first;
+  const query = { namespace: key.namespace, lean: true };
+  const everyClaim = await reader.listMetadata('PersistentVolumeClaim', query);
+  if (!isBusy && holdsOf(key, everyClaim).length === 0) return first;
+  const view = await readWhole(reader, first, everyClaim, { ...context, memory: undefined });
+  return view ?? readView(key, reader, context, order);
 }
 
 /** The workload's pods that still run or are stopping. */
-export function livePods(workload: Workload, { pods, replicaSets, jobs }: View): Pod[] {
+export function livePods({ workload, pods, replicaSets, jobs }: Found): Pod[] {
   return pods.filter((pod) => {
     // An evicted pod still holds up a StatefulSet's scale-down.
     if (workload.kind === 'StatefulSet') return isOwnedBy(pod, workload);

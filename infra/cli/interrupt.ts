@@ -13,3 +13,11 @@ export function interruptSignal(): AbortSignal {
   }
   return controller.signal;
 }
+
+/** The options of a session that such a signal stops. */
+export function interruptible<Target>(
+  target: Target,
+  signal = interruptSignal(),
+): Target & { mustStop: () => boolean } {
+  return { ...target, mustStop: () => signal.aborted };
+}

@@ -15,11 +15,7 @@ import { openSession } from '../../functions/shared/runtime/session.ts';
 import { runUntilDone } from '../../infra/cli/operations/until-done.ts';
 import { rows } from '../../functions/shared/storage/blockers.ts';
 import { listOf, readHold } from '../../functions/shared/storage/hold/read.ts';
-import { teardown } from '../../functions/teardown/chore.ts';
-import { decide } from '../../functions/teardown/decide.ts';
-import { decideNamespace } from '../../functions/teardown/namespace/decide.ts';
-import { readNamespace } from '../../functions/teardown/namespace/view.ts';
-import { readView } from '../../functions/teardown/view.ts';
+import { teardown, teardownTask } from '../../functions/teardown/chore.ts';
 import { collect } from '../../infra/cli/operations/collect/collect.ts';
 import {
   protectNamespace,
@@ -193,14 +189,7 @@ export const commands: Record<
 
   async teardown({ key, uid, namespace }, surroundings) {
     const target = targetOf(surroundings);
-    const order = { uid, cancel: false };
-    const [read, decideOn] =
-      key.kind === 'Namespace' ? [readNamespace, decideNamespace] : [readView, decide];
-    const task = {
-      name: 'teardown',
-      read: (_, reader, context) => read(key, reader, context, order),
-      decide: (view, context) => decideOn(view, context, order),
-    };
+    const task = teardownTask({ uid, cancel: false });
     const refusal = refusalIn(await runUntilDone(task, key, target, { timeout }));
     if (!refusal) await quarantineWhatGoes(target, namespace);
     return refusal;

@@ -1,5 +1,4 @@
-import { actionsFor, combine, type Context, type Finding } from '../../shared/chores/chore.ts';
-import { unreadableRecord } from '../../shared/chores/findings.ts';
+import { combine, type Context, type Decision, type Finding } from '../../shared/chores/chore.ts';
 import { counted } from '../../shared/chores/words.ts';
 import {
   controllerOf,
@@ -7,7 +6,7 @@ import {
   isTerminating,
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
-import { edit, setMetadata } from '../../shared/kubernetes/writes.ts';
+import { setMetadata } from '../../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../../shared/settings/effective.ts';
 import { capSlot } from '../../shared/storage/cap.ts';
 import { isTemporary } from '../../shared/storage/claim/owners.ts';
@@ -21,28 +20,38 @@ import { isForUnreadableWindow } from '../../shared/storage/terms.ts';
 import { managerOf } from '../../shared/workloads/managers.ts';
 import type { Workload } from '../../shared/workloads/workload.ts';
 import { awaitHold, objectionsTo } from '../belongings.ts';
-import { decide, leaveToCommand } from '../decide.ts';
+import { decide } from '../decide.ts';
 import {
   activeStop,
   ownRecord,
+  recordOn,
   requestAnnotation,
+  stopOf,
   teardownRecord,
+  unreadableOn,
   type Stop,
   type TeardownRecord,
 } from '../record.ts';
 import {
   dueNow,
-  findingsOf,
   hasStaleWarning,
-  judgeRequest,
+  isForAnother,
+  judgeOrder,
+  judgeSetting,
+  mayExpire,
   refusal,
+  type Order,
   type Verdict,
 } from '../request.ts';
-import { mayExpire } from '../scope.ts';
-import { report, take, waitFor, type Step } from '../step.ts';
-import { bringDown } from '../stop.ts';
-import type { Order } from '../view.ts';
+import { editing, report, stopFor, take, waitFor, type Step } from '../step.ts';
+import { bringDown, leaveToCommand } from '../stop.ts';
 import type { Contents, NamespaceView } from './view.ts';
+
+/** A Namespace that exists, with what is asked of it and by whom. */
+interface Case extends Verdict {
+  namespace: Namespace;
+  by: Stop['by'];
+}
 
 /** Clients stop before the databases that they write to, and those before the agents on their nodes. */
 const tiers: Workload['kind'][][] = [
@@ -57,7 +66,7 @@ export function stopOrder({ members }: Contents): Contents['members'][] {
   return tiers.map((kinds) => own.filter(({ workload }) => kinds.includes(workload.kind)));
 }
 
-function together(steps: Step[]): Step | undefined {
+function together(steps: Decision[]): Step {
   const waitsFor = steps.find((step) => step.waitsFor)?.waitsFor;
   return steps.length > 0 ? { ...combine(steps), waitsFor } : undefined;
 }
@@ -67,18 +76,13 @@ function note(
   record: TeardownRecord | undefined,
   reason: 'TeardownRecorded' | 'TeardownStarted' | 'TeardownCancelled',
   words: string,
-): Step | undefined {
-  const write = edit(namespace, (draft) => teardownRecord.write(draft, record));
+): Step {
   const message = `${words} the teardown of ${describe(namespace)}.`;
-  return take(actionsFor(write, { reason, message, quiet: reason === 'TeardownRecorded' }));
+  const action = { reason, message, quiet: reason === 'TeardownRecorded' };
+  return editing(namespace, action, (draft) => teardownRecord.write(draft, record));
 }
 
-function obstacles(
-  namespace: Namespace,
-  contents: Contents,
-  by: Stop['by'],
-  context: Context,
-): Finding[] {
+function obstacles({ namespace, by }: Case, contents: Contents, context: Context): Finding[] {
   const { config } = context;
   const { claims, cluster } = contents.disks;
   const terms = termsOfNamespace(namespace.metadata.name, namespace, cluster, context);
@@ -98,12 +102,7 @@ function obstacles(
 }
 
 /** Saves each claim on its volume, and has the namespace listed, so that a claim made at the last moment is held too. */
-function secureAll(
-  namespace: Namespace,
-  { disks }: Contents,
-  by: Stop['by'],
-  context: Context,
-): Step | undefined {
+function secureAll({ namespace, by }: Case, { disks }: Contents, context: Context): Step {
   const decision = decideProtection(disks, context);
   const protective = protectiveIn(decision);
   const { hold } = disks.cluster;
@@ -120,71 +119,62 @@ export function claimsAtStake({ disks }: Contents): ClaimFacts[] {
   );
 }
 
-function stopWorkloads(contents: Contents, context: Context): Step | undefined {
-  const since = context.now.toISOString();
+function stopWorkloads(contents: Contents, context: Context): Step {
+  const fresh: Stop = { phase: 'preparing', by: 'namespace', since: context.now.toISOString() };
   for (const tier of stopOrder(contents)) {
     const steps = tier.flatMap((view) => {
-      const { workload } = view;
-      const reading = teardownRecord.read(workload);
-      if (reading.state === 'unreadable')
-        return report(unreadableRecord(workload, teardownRecord.annotation, reading.problem));
-      const known = ownRecord(workload);
-      const stop: Stop = activeStop(known) ?? { phase: 'preparing', by: 'namespace', since };
-      const record = {
-        version: 1 as const,
-        uid: workload.metadata.uid,
-        request: known?.request,
-        stop,
-      };
-      return bringDown(workload, view, record, context) ?? [];
+      const known = ownRecord(view.workload);
+      const record = { ...recordOn(view.workload, known?.request), stop: stopOf(known, fresh) };
+      return stopFor(unreadableOn(view.workload)) ?? bringDown(view, record, context) ?? [];
     });
     if (steps.length > 0) return together(steps);
   }
   return undefined;
 }
 
-function carryOut(
-  namespace: Namespace,
-  contents: Contents,
-  record: TeardownRecord & { stop: Stop },
-  by: Stop['by'],
-  context: Context,
-): Step {
-  const held = obstacles(namespace, contents, by, context);
-  const hasBegun = activeStop(ownRecord(namespace)) !== undefined;
-  if (held.length > 0 && !hasBegun) return report(...held);
-  const { request } = record;
-  if (!hasBegun && by === 'setting' && request && hasStaleWarning(request, context)) {
-    const unwarned = { ...record, stop: undefined, request: { ...request, warnedAt: undefined } };
-    return note(namespace, unwarned, 'TeardownRecorded', 'Put off') ?? report();
-  }
-  // From this record on, no setting opts a claim of the namespace out of protection.
-  const begin = hasBegun
-    ? note(namespace, record, 'TeardownRecorded', 'Went on with')
-    : note(namespace, record, 'TeardownStarted', 'Began');
-  const claims = claimsAtStake(contents);
-  const step =
-    begin ??
-    secureAll(namespace, contents, by, context) ??
-    (held.length > 0 ? report(...held) : undefined) ??
-    stopWorkloads(contents, context);
-  if (step) return step;
+/** From this record on, no setting opts a claim of the namespace out of protection. */
+function begin({ namespace, by, request }: Case, objections: Finding[], context: Context): Step {
+  const known = ownRecord(namespace);
+  const stop = stopOf(known, { phase: 'stopping', by, since: context.now.toISOString() });
+  const record = { ...recordOn(namespace, request), stop };
+  if (activeStop(known)) return note(namespace, record, 'TeardownRecorded', 'Went on with');
+  if (objections.length > 0) return report(...objections);
+  if (by !== 'setting' || !request || !hasStaleWarning(request, context))
+    return note(namespace, record, 'TeardownStarted', 'Began');
+  const unwarned = recordOn(namespace, { ...request, warnedAt: undefined });
+  return note(namespace, unwarned, 'TeardownRecorded', 'Put off') ?? report();
+}
 
-  const { name } = namespace.metadata;
+function remove({ namespace }: Case, contents: Contents, { config }: Context): Decision {
+  const { name, uid } = namespace.metadata;
+  const claims = claimsAtStake(contents);
   const undo = ` "kubetender restore --all -n ${name}" brings back its ${counted(claims.length, 'claim')}.`;
   const message = `Deleted ${describe(namespace)}.${claims.length > 0 ? undo : ''}`;
   const write = { verb: 'delete' as const, object: namespace };
-  const slot = capSlot('quarantine', namespace.metadata.uid, context.config);
+  const slot = capSlot('quarantine', uid, config);
   return { actions: [{ reason: 'NamespaceDeleted', message, write, slot }], findings: [] };
 }
 
+function tearDown(asked: Case, contents: Contents | undefined, context: Context): Decision {
+  const objections = contents ? obstacles(asked, contents, context) : [];
+  const step = contents
+    ? (begin(asked, objections, context) ??
+      secureAll(asked, contents, context) ??
+      stopFor(objections) ??
+      stopWorkloads(contents, context) ??
+      remove(asked, contents, context))
+    : report();
+  const isUnsaid = context.survey && step.findings.length === 0;
+  return isUnsaid ? { ...step, findings: [dueNow(asked.namespace)] } : step;
+}
+
 /** The record of the stop goes last, so the disks stay protected until every workload is back. */
-function callOff(
-  namespace: Namespace,
+function resume(
+  { namespace, request }: Case,
   contents: Contents | undefined,
-  record: TeardownRecord,
   context: Context,
-): Step | undefined {
+): Step {
+  const record = recordOn(namespace, request);
   const stop = ownRecord(namespace)?.stop;
   const cancelled = stop && { ...record, stop: { ...stop, phase: 'cancelled' as const } };
   const resuming = (contents?.members ?? [])
@@ -194,57 +184,47 @@ function callOff(
   return (
     (cancelled && note(namespace, cancelled, 'TeardownCancelled', 'Cancelled')) ??
     together(resuming) ??
-    note(namespace, record.request && record, 'TeardownRecorded', 'Recorded')
+    note(namespace, request && record, 'TeardownRecorded', 'Recorded')
   );
 }
 
 /** Without this, the setting or a default would begin the teardown again. */
-function withdraw(namespace: Namespace, { config }: Context): Step | undefined {
+function withdraw(namespace: Namespace, { config }: Context): Step {
   const [, ...defaults] = sourcesOf(namespace, undefined, config);
   const hasDefault = defaults.some((source) => source.textOf('teardown') !== undefined);
-  const write = edit(namespace, (draft) =>
+  const message = `Turned ${requestAnnotation} off on ${describe(namespace)}.`;
+  return editing(namespace, { reason: 'TeardownCancelled', message }, (draft) =>
     setMetadata(draft, 'annotations', requestAnnotation, hasDefault ? 'disabled' : undefined),
   );
-  const message = `Turned ${requestAnnotation} off on ${describe(namespace)}.`;
-  return take(actionsFor(write, { reason: 'TeardownCancelled', message }));
 }
 
-export function decideNamespace(view: NamespaceView, context: Context, order?: Order): Step {
-  const { subject: namespace, contents } = view;
-  const { config, now } = context;
-  if (!namespace || (order && order.uid !== namespace.metadata.uid)) return report();
-  const reading = teardownRecord.read(namespace);
-  if (reading.state === 'unreadable')
-    return report(unreadableRecord(namespace, teardownRecord.annotation, reading.problem));
+function callOff(asked: Case, contents: Contents | undefined, context: Context): Step {
+  const { namespace, by, againAt, findings = [] } = asked;
+  if (by === 'command') return withdraw(namespace, context) ?? resume(asked, contents, context);
   const known = ownRecord(namespace);
-  const stop = activeStop(known);
-  const isHalted = isPaused(sourcesOf(undefined, namespace, config));
+  if (activeStop(known)?.by === 'command' || !mayExpire(namespace.metadata.name, context.config))
+    return known?.stop && leaveToCommand(namespace, known.stop, context.now);
+  return { actions: [], againAt, ...resume(asked, contents, context), findings };
+}
+
+function obey(asked: Case, contents: Contents | undefined, context: Context): Step {
+  const { namespace, state, findings = [] } = asked;
+  if (state === 'refused') return report(...findings);
+  if (isPaused(sourcesOf(undefined, namespace, context.config)))
+    return state === 'none' ? undefined : report(refusal(namespace, 'it is paused.'));
+  return (state === 'due' ? tearDown : callOff)(asked, contents, context);
+}
+
+export function decideNamespace(view: NamespaceView, context: Context, order?: Order): Decision {
+  const { namespace, contents } = view;
+  if (!namespace || isForAnother(order, namespace)) return report();
+  const unreadable = unreadableOn(namespace);
+  if (unreadable.length > 0) return report(...unreadable);
   if (isTerminating(namespace))
-    return order ? waitFor('Kubernetes to remove what is in it', now) : report();
-
-  const ordered: Verdict = order?.cancel
-    ? { wish: 'none' }
-    : { wish: 'due', request: known?.request };
-  const verdict = order ? ordered : judgeRequest(namespace, [], known?.request, context);
-  if (verdict.wish === 'refused') return report(...verdict.findings);
-  if (isHalted)
-    return verdict.wish === 'none' ? report() : report(refusal(namespace, 'it is paused.'));
-
-  const by: Stop['by'] = order ? 'command' : 'setting';
-  const record = { version: 1 as const, uid: namespace.metadata.uid, request: verdict.request };
-  if (verdict.wish === 'due') {
-    const begun: Stop = stop ?? { phase: 'stopping', by, since: now.toISOString() };
-    const taken = { ...record, stop: order ? { ...begun, by } : begun };
-    const step = contents ? carryOut(namespace, contents, taken, by, context) : report();
-    return context.survey && step.findings.length === 0
-      ? { ...step, findings: [dueNow(namespace)] }
-      : step;
-  }
-  const isOutOfReach = !mayExpire(namespace.metadata.name, config);
-  if (!order && (stop?.by === 'command' || isOutOfReach))
-    return known?.stop ? leaveToCommand(namespace, known.stop, now) : report();
-  const step =
-    (order && withdraw(namespace, context)) ?? callOff(namespace, contents, record, context);
-  const againAt = verdict.wish === 'later' ? verdict.againAt : undefined;
-  return { againAt, ...(step ?? report()), findings: findingsOf(verdict) };
+    return order ? waitFor('Kubernetes to remove what is in it', context.now) : report();
+  const known = ownRecord(namespace)?.request;
+  const asked: Case = order
+    ? { namespace, by: 'command', ...judgeOrder(order, known) }
+    : { namespace, by: 'setting', ...judgeSetting(namespace, { known }, context) };
+  return obey(asked, contents, context) ?? report();
 }

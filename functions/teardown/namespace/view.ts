@@ -8,25 +8,21 @@ import {
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
-import { setNamesFor } from '../../shared/storage/claim/membership.ts';
-import type { ClaimFacts } from '../../shared/storage/facts.ts';
 import { readProtection, type ProtectionView } from '../../shared/storage/protection.ts';
-import { isRevision, type Workload } from '../../shared/workloads/workload.ts';
+import { isRevision } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';
-import { judgeRequest } from '../request.ts';
-import { mayExpire } from '../scope.ts';
-import type { Order, View } from '../view.ts';
+import { judgeSetting, mayExpire, type Order } from '../request.ts';
+import { fitsSet, type Found } from '../view.ts';
 
 export interface Contents {
   /** Each workload, as its own teardown would see it. */
-  members: (View & { workload: Workload })[];
+  members: Found[];
   disks: ProtectionView;
 }
 
 export interface NamespaceView {
   key: Key;
-  /** The Namespace that is torn down. */
-  subject?: Namespace;
+  namespace?: Namespace;
   /** Read only once a teardown is due or under way. */
   contents?: Contents;
 }
@@ -65,19 +61,17 @@ async function readContents(
   const members = workloads
     .filter((workload) => !isRevision(workload))
     .map((workload) => {
-      const { kind, metadata } = workload;
+      const key = { kind: workload.kind, namespace, name: workload.metadata.name };
       const isOwn = (object: KubeObject): boolean => isOwnedBy(object, workload);
-      const fits = ({ claim }: ClaimFacts): boolean =>
-        setNamesFor(claim.metadata.name).includes(metadata.name);
       return {
-        key: { kind, namespace, name: metadata.name },
+        key,
         workload,
         namespace: subject,
         belongings: [],
         replicaSets: workloads.filter((one) => one.kind === 'ReplicaSet').filter(isOwn),
         jobs: workloads.filter((one) => one.kind === 'Job').filter(isOwn),
         pods,
-        claims: kind === 'StatefulSet' ? claims.filter(fits) : [],
+        claims: claims.filter(({ claim }) => fitsSet(key, claim)),
         revisions: claims[0]?.revisions?.filter(isOwn) ?? [],
       };
     });
@@ -90,13 +84,12 @@ export async function readNamespace(
   context: Context,
   order?: Order,
 ): Promise<NamespaceView> {
-  const subject = await reader.get('Namespace', '', key.name);
+  const namespace = await reader.get('Namespace', '', key.name);
   // Without a UID it is a manifest.
-  if (!subject?.metadata.uid || !(order ?? mayExpire(key.name, context.config)))
-    return { key, subject };
-  const known = ownRecord(subject);
-  const isDue = judgeRequest(subject, [], known?.request, context).wish === 'due';
-  const contents =
-    (order ?? known?.stop ?? isDue) ? await readContents(reader, subject, context) : undefined;
-  return { key, subject, contents };
+  if (!namespace?.metadata.uid || !(order ?? mayExpire(key.name, context.config)))
+    return { key, namespace };
+  const { request: known, stop } = ownRecord(namespace) ?? {};
+  const isBusy = order ?? stop ?? judgeSetting(namespace, { known }, context).state === 'due';
+  const contents = isBusy ? await readContents(reader, namespace, context) : undefined;
+  return { key, namespace, contents };
 }

@@ -2,43 +2,35 @@ import type { Command } from 'commander';
 import { formatDuration, minute } from '../../../events/duration.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
 import { isSystemNamespace } from '../../../events/names.ts';
-import {
-  nothingDue,
-  type Context,
-  type Key,
-  type Task,
-} from '../../../functions/shared/chores/chore.ts';
+import { nothingDue, type Key, type Task } from '../../../functions/shared/chores/chore.ts';
 import {
   describe,
   isTerminating,
   namespaceOf,
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
-import { runUntilDone } from '../operations/until-done.ts';
 import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
 import {
   activeStop,
-  decide,
-  decideNamespace,
   deletesClaims,
   heldClaims,
   isPermanent,
-  isUnderWay,
   ownRecord,
-  readNamespace,
-  readView,
+  recall,
+  teardownTask,
   type NamespaceView,
   type Order,
   type View,
 } from '../../../functions/teardown/index.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
-import { interruptSignal } from '../interrupt.ts';
+import { interruptible } from '../interrupt.ts';
 import { quarantineWhatGoes } from '../operations/protect.ts';
-import { forecast, forecastNamespace } from '../operations/teardown/forecast.ts';
+import { forecast } from '../operations/teardown/forecast.ts';
+import { runUntilDone } from '../operations/until-done.ts';
 import {
   dryRunOption,
   durationOption,
@@ -59,7 +51,12 @@ interface Flags extends ClusterFlags, OutputFlags {
 
 const wayOn = 'Run the command again to go on, or with --cancel to put everything back.';
 
-function refuseIfBarred(view: View, { config }: Connected, flags: Flags): void {
+type Seen = View | NamespaceView;
+
+const subjectOf = (view: Seen): KubeObject | undefined =>
+  'pods' in view ? view.workload : view.namespace;
+
+function checkWorkload(view: View, { config }: Connected, cancel: boolean): void {
   const { key, workload, namespace } = view;
   const name = describe(key);
   if (!workload && heldClaims(view).length === 0) throw new Failure(`There is no ${name}.`);
@@ -69,40 +66,59 @@ function refuseIfBarred(view: View, { config }: Connected, flags: Flags): void {
     throw new Failure(`${name} or its namespace is paused. Remove kubetender.io/paused first.`);
   if (workload && isRevision(workload))
     throw new Failure(`${name} is a revision of a Deployment. Tear down the Deployment instead.`);
-  if (flags.cancel && (!workload || workload.metadata.deletionTimestamp))
+  if (cancel && isDeleted(workload))
     throw new Failure(`${name} is already deleted. Run the command without --cancel to finish.`);
-  const manager = workload && !flags.cancel ? managerOf(workload) : undefined;
-  if (manager?.type === 'gitops') progress(`${manager.name} manages ${name} and may put it back.`);
-  else if (manager)
+}
+
+function checkSubject(view: Seen, target: Connected, cancel: boolean): void {
+  const name = describe(view.key);
+  const subject = subjectOf(view);
+  if ('pods' in view) checkWorkload(view, target, cancel);
+  else if (isPermanent(view.key.name)) throw new Failure(`kubetender never deletes ${name}.`);
+  else if (!subject) throw new Failure(`There is no ${name}.`);
+  const manager = subject && !cancel ? managerOf(subject) : undefined;
+  if (!manager) return;
+  if (manager.type !== 'gitops' && 'pods' in view)
     throw new Failure(`${name} belongs to ${manager.name}, which would put it back.`);
+  progress(`${manager.name} manages ${name} and may put it back.`);
 }
 
-function refuseIfPermanent({ key, subject }: NamespaceView, flags: Flags): void {
-  const name = describe(key);
-  if (isPermanent(key.name)) throw new Failure(`kubetender never deletes ${name}.`);
-  if (!subject) throw new Failure(`There is no ${name}.`);
-  const manager = flags.cancel ? undefined : managerOf(subject);
-  if (manager) progress(`${manager.name} manages ${name} and may put it back.`);
+const isDeleted = (subject?: KubeObject): boolean => !subject || isTerminating(subject);
+
+/** Whether its teardown has begun and is not cancelled. */
+function isUnderWay(view: Seen, memory: unknown): boolean {
+  const record =
+    'pods' in view
+      ? view.workload && recall(view.workload, memory)
+      : view.namespace && ownRecord(view.namespace);
+  return isDeleted(subjectOf(view)) || activeStop(record) !== undefined;
 }
 
-/** The workload or the Namespace, and whether its teardown has begun and is not cancelled. */
-function standingOf(
-  view: View | NamespaceView,
-  context: Context,
-): { subject?: KubeObject; isUnderWay: boolean; isPaused: boolean } {
-  const [subject, namespace] =
-    'pods' in view ? [view.workload, view.namespace] : [view.subject, view.subject];
+/** The teardown's task, which ends when someone else overtakes the order. `last` is what it last saw. */
+function watchful(order: Order, last: { isUnderWay?: boolean; isPaused?: boolean }): Task<Seen> {
+  const task = teardownTask(order);
   return {
-    subject,
-    isUnderWay:
-      'pods' in view
-        ? isUnderWay(view, context)
-        : !subject || isTerminating(subject) || activeStop(ownRecord(subject)) !== undefined,
-    isPaused: isPaused(sourcesOf(subject, namespace, context.config)),
+    ...task,
+    decide(view, context) {
+      const [subject, name] = [subjectOf(view), describe(view.key)];
+      const wasUnderWay = last.isUnderWay;
+      last.isUnderWay = isUnderWay(view, context.memory);
+      last.isPaused = isPaused(sourcesOf(subject, view.namespace, context.config));
+      if (last.isPaused) return nothingDue;
+      const isSame = subject?.metadata.uid === order.uid;
+      if (order.cancel) {
+        if (!isSame || isDeleted(subject))
+          throw new Failure(`${name} was deleted before the cancel could take effect.`);
+      } else if (isSame && wasUnderWay && !last.isUnderWay) {
+        // Or the order would begin anew, and delete what someone has just been told stays.
+        throw new Failure(`The teardown of ${name} was cancelled meanwhile. It stays.`);
+      }
+      return task.decide(view, context);
+    },
   };
 }
 
-/** Runs the chore until it waits for nothing more, and gathers what it did in `report`. */
+/** Runs the task until it waits for nothing more, and gathers what it did in `report`. */
 async function follow(
   key: Key,
   order: Order,
@@ -110,83 +126,61 @@ async function follow(
   flags: Flags,
   report: Report,
 ): Promise<void> {
-  const signal = interruptSignal();
-  let last: ReturnType<typeof standingOf> | undefined;
-  const task: Task<View | NamespaceView> = {
-    name: 'teardown',
-    read: (_, reader, context) =>
-      (key.kind === 'Namespace' ? readNamespace : readView)(key, reader, context, order),
-    decide(view, context) {
-      const wasUnderWay = last?.isUnderWay;
-      last = standingOf(view, context);
-      if (last.isPaused) return nothingDue;
-      const subject = last.subject?.metadata.uid === order.uid ? last.subject : undefined;
-      // Or the order would begin anew, and delete what someone has just been told stays.
-      if (!order.cancel && subject && wasUnderWay && !last.isUnderWay)
-        throw new Failure(`The teardown of ${describe(key)} was cancelled meanwhile. It stays.`);
-      if (order.cancel && (!subject || isTerminating(subject)))
-        throw new Failure(`${describe(key)} was deleted before the cancel could take effect.`);
-      return 'pods' in view ? decide(view, context, order) : decideNamespace(view, context, order);
+  const last = { isPaused: false };
+  const { ending, findings, waitsFor } = await runUntilDone(
+    watchful(order, last),
+    key,
+    interruptible(target),
+    {
+      timeout: flags.timeout,
+      onRound({ actions }) {
+        if (flags.output === 'json') report.actions.push(...actions);
+        else actions.forEach(printAction);
+      },
+      onWait: (what) => progress(`${describe(key)} waits for ${what}`),
     },
-  };
-  const options = { ...target, mustStop: () => signal.aborted };
-  const {
-    ending,
-    findings,
-    waitsFor = 'its next steps',
-  } = await runUntilDone(task, key, options, {
-    timeout: flags.timeout,
-    onRound({ actions }) {
-      if (flags.output === 'json') report.actions.push(...actions);
-      else actions.forEach(printAction);
-    },
-    onWait: (what) => progress(`${describe(key)} waits for ${what}`),
-  });
-  // A leftover that stays is worth a word, but holds nothing up.
-  const obstacles = findings.filter(({ reason }) => reason !== 'QuarantineBlocked');
+  );
   report.findings = findings;
   if (ending === 'stopped') throw new Failure(`Interrupted. ${wayOn}`);
   if (ending === 'timed-out') {
-    const time = formatDuration(flags.timeout);
-    throw new Failure(`After ${time}, ${describe(key)} still waits for ${waitsFor}. ${wayOn}`);
+    const [time, what] = [formatDuration(flags.timeout), waitsFor ?? 'its next steps'];
+    throw new Failure(`After ${time}, ${describe(key)} still waits for ${what}. ${wayOn}`);
   }
-  if (obstacles.length > 0 || last?.isPaused) {
-    const why = last?.isPaused ? 'it is paused' : obstacles.map(({ reason }) => reason).join(', ');
-    throw new Failure(`The teardown of ${describe(key)} cannot go on: ${why}. ${wayOn}`);
-  }
+  // A leftover that stays is reported, but holds nothing up.
+  const reasons = findings.map(({ reason }) => reason).filter((one) => one !== 'QuarantineBlocked');
+  const why = last.isPaused ? 'it is paused' : reasons.join(', ');
+  if (why) throw new Failure(`The teardown of ${describe(key)} cannot go on: ${why}. ${wayOn}`);
 }
 
-async function tearDown(text: string, flags: Flags): Promise<void> {
-  // A wrong call is told as such, even where there is no cluster to connect to.
+/** A wrong call is told as such, even where there is no cluster to connect to. */
+async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> {
   const named = parseTarget(text, [...workloadKinds, 'Namespace'], '');
   const isNamespace = named.kind === 'Namespace';
-  if (isNamespace && (flags.namespace ?? named.name) !== named.name)
-    throw new UsageError(
-      `${text} and -n ${flags.namespace ?? ''} name two namespaces. Leave out -n.`,
-    );
+  if (isNamespace && flags.namespace && flags.namespace !== named.name)
+    throw new UsageError(`${text} and -n ${flags.namespace} name two namespaces. Leave out -n.`);
   const target = await connect(flags);
   const key = { ...named, namespace: isNamespace ? '' : target.namespace };
+  if (await isClusterPaused(target.cluster))
+    throw new Failure(`${describe(key)} stays: the whole cluster is paused.`);
+  return [target, key];
+}
+
+const takesDisks = (view: Seen): boolean =>
+  !('pods' in view) || deletesClaims(view.workload) || view.belongings.length > 0;
+
+async function tearDown(text: string, flags: Flags): Promise<void> {
+  const [target, key] = await connectTo(text, flags);
   const { cluster, config } = target;
   const cancel = flags.cancel === true;
-  if (await isClusterPaused(cluster))
-    throw new Failure(`${describe(key)} stays: the whole cluster is paused.`);
   const context = { config, now: cluster.now() };
-  const view = await (isNamespace ? readNamespace : readView)(key, cluster, context, {
-    uid: '',
-    cancel,
-  });
-  if ('pods' in view) refuseIfBarred(view, target, flags);
-  else refuseIfPermanent(view, flags);
-  const lines = 'pods' in view ? forecast(view, context) : forecastNamespace(view, context);
-  if (!cancel) lines.forEach((line) => progress(line));
+  const view = await teardownTask({ uid: '', cancel }).read(key, cluster, context);
+  checkSubject(view, target, cancel);
+  if (!cancel) for (const line of forecast(view, context)) progress(line);
 
   const report: Report = { actions: [], findings: [] };
   try {
-    const uid = standingOf(view, context).subject?.metadata.uid ?? '';
-    await follow(key, { uid, cancel }, target, flags, report);
-    const hasDisks =
-      'pods' in view ? deletesClaims(view.workload) || view.belongings.length > 0 : true;
-    if (hasDisks && !cancel && !config.dryRun)
+    await follow(key, { uid: subjectOf(view)?.metadata.uid ?? '', cancel }, target, flags, report);
+    if (takesDisks(view) && !cancel && !config.dryRun)
       report.actions.push(...(await quarantineWhatGoes(target, namespaceOf(key))));
   } finally {
     printReport(report, flags);

@@ -21,7 +21,10 @@ const fates = {
   leftover: 'quarantined after their grace, unless something wants them',
 };
 
-export function forecastNamespace({ key, contents }: NamespaceView, context: Context): string[] {
+const namesOf = (claims: View['claims']): string =>
+  claims.map(({ claim }) => claim.metadata.name).join(', ');
+
+function forecastNamespace({ key, contents }: NamespaceView, context: Context): string[] {
   if (!contents) return [];
   const turns = stopOrder(contents)
     .filter((tier) => tier.length > 0)
@@ -34,30 +37,29 @@ export function forecastNamespace({ key, contents }: NamespaceView, context: Con
     `${describe(key)} is to be deleted. Only its claims can be brought back.`,
     ...(turns.length > 0 ? [`To be stopped first: ${turns.join('; then ')}`] : []),
     ...[...windows].map(
-      ([window, some]) =>
-        `Claims whose disks are kept for ${window}: ${some.map(({ claim }) => claim.metadata.name).join(', ')}`,
+      ([time, some]) => `Claims whose disks are kept for ${time}: ${namesOf(some)}`,
     ),
   ];
 }
 
 /** What a teardown will do in all, in lines. A decision shows only its next step. */
-export function forecast(view: View, context: Context): string[] {
+export function forecast(view: View | NamespaceView, context: Context): string[] {
+  if (!('pods' in view)) return forecastNamespace(view, context);
   const { workload } = view;
   if (!workload) return [];
   const plan = `${describe(workload)} is to be ${brakeWords(workload)}, and deleted once its pods are gone.`;
-  const owned = view.belongings.map(({ claim }) => claim.metadata.name).join(', ');
+  const owned = namesOf(view.belongings);
   const others = owned
     ? [`Claims that it owns, to be deleted with it or with its pods, with an undo: ${owned}`]
     : [];
   if (workload.kind !== 'StatefulSet') return [plan, ...others];
   const policy = `whenDeleted: ${retentionOf(workload).whenDeleted}`;
-  const groups = groupBy(claimsOf(workload, view), (facts) => {
+  const groups = groupBy(claimsOf({ ...view, workload }), (facts) => {
     const fate = fateWithSet(facts, context);
     return fates[fate === 'deleted' && !goesWithSet(facts, context) ? 'leftover' : fate];
   });
-  const lines = [...groups].map(([fate, some]) => {
-    const names = some.map(({ claim }) => claim.metadata.name).join(', ');
-    return `Claims to be ${fate} (${policy}): ${names}`;
-  });
+  const lines = [...groups].map(
+    ([fate, some]) => `Claims to be ${fate} (${policy}): ${namesOf(some)}`,
+  );
   return [plan, ...lines, ...others];
 }
