@@ -1,12 +1,7 @@
 import { minute, second } from '../../events/duration.ts';
 import type { Context, Decision, Finding } from '../shared/chores/chore.ts';
-import {
-  describe,
-  isTerminating,
-  kubectlTarget,
-  refOf,
-  type KubeObject,
-} from '../shared/kubernetes/objects.ts';
+import { describe, isTerminating, kubectlTarget, refOf } from '../shared/kubernetes/objects.ts';
+import type { Write } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { record, workOf, type Progress, type StepName } from './journal.ts';
 import { leaseFor, leaseTime, wayBack } from './route.ts';
@@ -14,8 +9,8 @@ import { create } from './steps/create.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
 import { release } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
-import type { Next, Step } from './steps/step.ts';
-import { sideOf, type View } from './view.ts';
+import { stopping, turning, waitingIf, type Next, type Step } from './steps/step.ts';
+import { controllersIn, isOriginal, sideOf, type View } from './view.ts';
 
 export interface Worker {
   holder: string;
@@ -23,10 +18,6 @@ export interface Worker {
   stays: boolean;
   /** What the user asks of a journal that exists, besides finishing it. */
   order?: 'abort' | 'forget';
-}
-
-export interface Turn extends Decision {
-  waitsFor?: string;
 }
 
 const steps: Record<StepName, Step> = {
@@ -44,39 +35,41 @@ const steps: Record<StepName, Step> = {
 
 /** Few enough to be written well within a lease. */
 const writesAtOnce = 40;
-const patience = 5 * minute;
+const stallTime = 5 * minute;
 
-function controllersIn({ workload, revisions }: View): KubeObject[] {
-  return workload ? [workload, ...revisions] : revisions;
+function checkNamespace({ plan, namespace, workload }: View, { config }: Context): Next {
+  if (namespace?.metadata.uid !== plan.namespaceUid || isTerminating(namespace))
+    return turning({ steps: [], givenUp: 'its namespace was deleted' });
+  return isPaused(sourcesOf(workload ?? plan.workload.before, namespace, config))
+    ? stopping('it or its namespace is paused. Remove kubetender.io/paused')
+    : undefined;
 }
 
-/** A workload or revision that has the name of one of ours, and that someone else created. */
-function intruderIn(view: View): KubeObject | undefined {
-  return controllersIn(view).find((object) => !sideOf(object, view));
+/** Someone else may have created a workload or a revision under the name of one of ours. */
+function checkNames(view: View, { order }: Worker): Next {
+  const theirs = controllersIn(view).find((object) => !sideOf(object, view));
+  if (!theirs || view.progress.steps[0] === 'release') return undefined;
+  if (isTerminating(theirs)) return waitingIf(true, `${describe(theirs)} to go`);
+  if (order === 'forget')
+    return turning({ steps: ['release'], givenUp: 'someone else created it' });
+  return stopping(
+    `someone else created ${describe(theirs)} meanwhile. The old pods still run. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`,
+  );
 }
 
-function nextFor(view: View, { config, now }: Context, { order }: Worker): Next {
-  const { plan, progress, namespace } = view;
-  const [step] = progress.steps;
-  const turnsBack = order === 'abort' && progress.side === 'after' && !progress.givenUp;
-  if (step === undefined)
-    return turnsBack ? { type: 'turn', change: wayBack(plan, progress) } : undefined;
-  if (!namespace || namespace.metadata.uid !== plan.namespaceUid || isTerminating(namespace)) {
-    return { type: 'turn', change: { steps: [], givenUp: 'its namespace was deleted' } };
-  }
-  if (isPaused(sourcesOf(view.workload ?? plan.workload.before, namespace, config))) {
-    return { type: 'stop', because: 'it or its namespace is paused. Remove kubetender.io/paused' };
-  }
-  const intruder = intruderIn(view);
-  if (intruder && step !== 'release') {
-    if (isTerminating(intruder)) return { type: 'wait', for: `${describe(intruder)} to go` };
-    if (order === 'forget')
-      return { type: 'turn', change: { steps: ['release'], givenUp: 'someone else created it' } };
-    const because = `someone else created ${describe(intruder)} meanwhile. The old pods still run. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`;
-    return { type: 'stop', because };
-  }
-  if (turnsBack) return { type: 'turn', change: wayBack(plan, progress) };
-  return steps[step](view, now) ?? { type: 'turn', change: { steps: progress.steps.slice(1) } };
+function nextFor(view: View, context: Context, worker: Worker): Next {
+  const { plan, progress } = view;
+  const [step, ...rest] = progress.steps;
+  const turnsBack = worker.order === 'abort' && progress.side === 'after' && !progress.givenUp;
+  const back = turnsBack ? turning(wayBack(plan, progress)) : undefined;
+  if (step === undefined) return back;
+  return (
+    checkNamespace(view, context) ??
+    checkNames(view, worker) ??
+    back ??
+    steps[step](view, context.now) ??
+    turning({ steps: rest })
+  );
 }
 
 function stopped({ plan }: View, because: string): Finding {
@@ -89,66 +82,76 @@ function stopped({ plan }: View, because: string): Finding {
   };
 }
 
-function close({ stored, plan, progress }: View): Turn {
+function close({ stored, plan, progress }: View): Decision {
   const object = refOf(plan.workload.before);
   const message = `The work on ${describe(object)} was called off, because ${progress.givenUp ?? ''}. ${workOf(plan) === 'resize' ? 'Its pods are as they were, and its claims keep their new size' : 'Its pods and claims are as they were'}.`;
   const findings: Finding[] = progress.givenUp
     ? [{ reason: 'RelabelGivenUp', object, message }]
     : [];
-  const write = { verb: 'delete' as const, object: stored };
+  return journalStep('Delete the journal', { verb: 'delete', object: stored }, findings);
+}
+
+function journalStep(message: string, write: Write, findings?: Finding[]): Decision {
   return {
-    actions: [
-      { reason: 'RelabelStep', message: 'Delete the journal', write, quiet: true, findings },
-    ],
+    actions: [{ reason: 'RelabelStep', message, write, quiet: true, findings }],
     findings: [],
   };
 }
 
-/** The next writes for a journal. Only the holder of its lease changes anything else. */
-export function decide(view: View, context: Context, worker: Worker): Turn {
-  const { now } = context;
-  const { lease, writtenAt } = view.progress;
-  const left = lease ? Date.parse(lease.until) - now.getTime() : 0;
-  const isOurs = lease?.holder === worker.holder;
-  if (lease && left > 0 && !isOurs) {
-    return {
-      actions: [],
-      findings: [],
-      againAt: new Date(lease.until),
-      waitsFor: `${lease.holder}, which holds the journal`,
-    };
+/** Every write to the journal also records what the relabel has created. */
+function note(view: View, message: string, change: Partial<Progress>, now: Date): Decision {
+  const made = { ...view.progress.made };
+  for (const object of controllersIn(view)) {
+    const side = sideOf(object, view);
+    if (side && !isOriginal(object, view.plan)) made[object.metadata.uid] = side;
   }
+  return journalStep(message, record(view, { made, ...change }, now));
+}
 
-  const note = (message: string, change: Partial<Progress>): Turn => {
-    const sides = controllersIn(view).flatMap((object) => {
-      const side = sideOf(object, view);
-      const isOriginal = [view.plan.workload, ...view.plan.revisions].some(
-        ({ before }) => before.metadata.uid === object.metadata.uid,
-      );
-      return side && !isOriginal ? [[object.metadata.uid, side] as const] : [];
-    });
-    const made = { ...view.progress.made, ...Object.fromEntries(sides) };
-    const write = record(view, { lease: leaseFor(worker.holder, now), made, ...change }, now);
-    return { actions: [{ reason: 'RelabelStep', message, write, quiet: true }], findings: [] };
-  };
+function leaseLeft({ lease }: Progress, now: Date): number {
+  return lease ? Date.parse(lease.until) - now.getTime() : 0;
+}
 
-  const next = nextFor(view, context, worker);
-  if (!next) return close(view);
-  if (next.type === 'turn')
-    return note(`Go on to ${next.change.steps?.[0] ?? 'the end'}`, next.change);
-  const needsLease = next.type === 'write' || (next.type === 'wait' && worker.stays);
-  if (needsLease && (!isOurs || left < leaseTime * 0.6)) return note('Take the lease', {});
-  if (!needsLease && isOurs) return note('Give up the lease', { lease: undefined });
+/** Takes, renews or gives up the lease, as the next step needs it. */
+function adjustLease(view: View, next: Next, worker: Worker, now: Date): Decision | undefined {
+  const isOurs = view.progress.lease?.holder === worker.holder;
+  const isNeeded = next?.type === 'write' || (next?.type === 'wait' && worker.stays);
+  if (!isNeeded)
+    return isOurs ? note(view, 'Give up the lease', { lease: undefined }, now) : undefined;
+  if (isOurs && leaseLeft(view.progress, now) >= leaseTime * 0.6) return undefined;
+  return note(view, 'Take the lease', { lease: leaseFor(worker.holder, now) }, now);
+}
+
+function carryOut(
+  view: View,
+  next: Exclude<Next, { type: 'turn' } | undefined>,
+  now: Date,
+): Decision {
   if (next.type === 'write') return { actions: next.actions.slice(0, writesAtOnce), findings: [] };
   if (next.type === 'stop') return { actions: [], findings: [stopped(view, next.because)] };
-
   // Counted from the last work done, for a step may have been begun by a worker that died long ago.
-  const waited = now.getTime() - Date.parse(writtenAt);
+  const waited = now.getTime() - Date.parse(view.progress.writtenAt);
   const because = `it is still waiting for ${next.for}. Check the controller manager and the object's finalizers`;
   return {
     actions: [],
-    findings: waited > patience ? [stopped(view, because)] : [],
+    findings: waited > stallTime ? [stopped(view, because)] : [],
     againAt: new Date(now.getTime() + Math.min(minute, Math.max(second, waited / 4))),
     waitsFor: next.for,
   };
+}
+
+/** The next writes for a journal. Only the holder of its lease changes anything else. */
+export function decide(view: View, context: Context, worker: Worker): Decision {
+  const { now } = context;
+  const { lease } = view.progress;
+  if (lease && lease.holder !== worker.holder && leaseLeft(view.progress, now) > 0) {
+    const waitsFor = `${lease.holder}, which holds the journal`;
+    return { actions: [], findings: [], againAt: new Date(lease.until), waitsFor };
+  }
+  const next = nextFor(view, context, worker);
+  if (!next) return close(view);
+  if (next.type !== 'turn')
+    return adjustLease(view, next, worker, now) ?? carryOut(view, next, now);
+  const change = { lease: leaseFor(worker.holder, now), ...next.change };
+  return note(view, `Go on to ${change.steps?.[0] ?? 'the end'}`, change, now);
 }

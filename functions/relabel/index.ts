@@ -1,6 +1,5 @@
 // What infra/ may use of this function.
 export { relabel } from './chore.ts';
-export { contentOf } from './content.ts';
 export type { Worker } from './decide.ts';
 export {
   dependentKinds,
@@ -28,7 +27,7 @@ export {
   type Edits,
   type Side,
 } from './labels.ts';
-export { manifestOf, markLabel, markOf } from './marks.ts';
+export { contentOf, manifestOf, markLabel, markOf } from './marks.ts';
 export {
   relabelKinds,
   revisionKindOf,
@@ -39,10 +38,10 @@ export {
 } from './objects.ts';
 export { renamedOwnership } from './ownership.ts';
 export { startOf, wayBack } from './route.ts';
-export { dependentSites, placementRules, placementSites, type Site } from './sites.ts';
+export { dependentSites, placementRules, placementSites, type Rule, type Site } from './sites.ts';
 export { differingSizes, parseSize, setSizes, sizesOf, sizeWords, type Sizes } from './sizes.ts';
 export { moveWrite } from './steps/labels.ts';
-export { guardWrite, podWrite } from './steps/protect.ts';
+export { guardWrite, podWrite } from './steps/guard.ts';
 export { orphanDelete } from './steps/remove.ts';
 export { functionKindOf, type Fetch } from './view.ts';
 export { activityOf, summaryOf } from './words.ts';

@@ -2,7 +2,7 @@ import { statePrefix } from '../../events/names.ts';
 import type { KubeObject, Manifest, OwnerReference } from '../shared/kubernetes/objects.ts';
 import { copyOf, setMetadata, setOwners } from '../shared/kubernetes/writes.ts';
 import type { Plan } from './journal.ts';
-import type { Side } from './labels.ts';
+import { withLabels, type Side } from './labels.ts';
 import type { Revision, Subject } from './objects.ts';
 
 /**
@@ -11,7 +11,7 @@ import type { Revision, Subject } from './objects.ts';
  */
 export const markLabel = `${statePrefix}relabel`;
 
-export const echoAnnotation = `${statePrefix}relabel-echo`;
+export const probeAnnotation = `${statePrefix}relabel-echo`;
 
 type Draft = Pick<Manifest, 'metadata'>;
 
@@ -44,7 +44,7 @@ export function unguard(draft: Draft, plan: Plan): void {
 
 export function unmark(draft: Draft): void {
   setMetadata(draft, 'labels', markLabel, undefined);
-  setMetadata(draft, 'annotations', echoAnnotation, undefined);
+  setMetadata(draft, 'annotations', probeAnnotation, undefined);
 }
 
 /** Whether a reference names the workload or a revision of it, in whichever incarnation. */
@@ -57,7 +57,6 @@ export function namesController({ kind, name }: OwnerReference, plan: Plan): boo
 /** What creates a recorded workload or revision again. */
 export function manifestOf(recorded: Subject | Revision, plan: Plan, side: Side): Manifest {
   const draft = copyOf(recorded);
-
   setMetadata(draft, 'labels', markLabel, `${plan.id}.${side}`);
   if (!isWorkloadOf(plan, draft)) {
     keepOwners(draft, (owner) => !namesController(owner, plan));
@@ -66,6 +65,14 @@ export function manifestOf(recorded: Subject | Revision, plan: Plan, side: Side)
   const { uid, resourceVersion, generation, creationTimestamp, managedFields, ...metadata } =
     draft.metadata;
   return { ...draft, metadata };
+}
+
+/** What a person wrote in a workload or a revision: all but its identity, status and marks. */
+export function contentOf(object: KubeObject | Manifest): object {
+  const { labels, annotations = {}, ownerReferences = [], finalizers = [] } = object.metadata;
+  const { status, ...content }: Record<string, unknown> = copyOf({ ...object });
+  const unmarked = withLabels(labels, [[markLabel, undefined]]);
+  return { ...content, metadata: { labels: unmarked, annotations, ownerReferences, finalizers } };
 }
 
 export function isWorkloadOf(plan: Plan, object: KubeObject): boolean {

@@ -6,34 +6,33 @@ import { copyOf } from '../shared/kubernetes/writes.ts';
 import { editsBetween, type Edits } from './labels.ts';
 import { selectorIn, templateIn, type Subject } from './objects.ts';
 
+/** `claimed` are the keys that the manager gets if they are added, whether or not it loses one. */
+function renameLabels(owned: unknown, edits: Edits, claimed: string[]): void {
+  if (!isRecord(owned)) return;
+  const changes = Object.entries(edits);
+  const lost = changes.filter(([key, edit]) => edit.after === undefined && `f:${key}` in owned);
+  for (const [key] of lost) Reflect.deleteProperty(owned, `f:${key}`);
+  for (const [key, { before }] of changes)
+    if (before === undefined && (lost.length > 0 || claimed.includes(key))) owned[`f:${key}`] = {};
+}
+
 /**
  * The managers of `before`, for the labels of `after`. An added label goes to whoever owned one that
  * was removed beside it or, if it joins the selector, to the selector's owner. Any other gets no
  * owner, because the next apply would remove a label that it owns and does not mention.
  */
 export function renamedOwnership(before: Subject, after: Subject): Writer[] {
-  const selected = selectorKeys(selectorIn(after));
-  const maps: [string[], Edits][] = [
-    [['f:metadata'], editsBetween(before.metadata.labels, after.metadata.labels)],
-    [
-      ['f:spec', 'f:template', 'f:metadata'],
-      editsBetween(templateIn(before).metadata?.labels, templateIn(after).metadata?.labels),
-    ],
-  ];
+  const own = editsBetween(before.metadata.labels, after.metadata.labels);
+  const pods = editsBetween(
+    templateIn(before).metadata?.labels,
+    templateIn(after).metadata?.labels,
+  );
   const entries = copyOf(before.metadata.managedFields ?? []);
   for (const { fieldsV1 } of entries) {
-    const ownsSelector = valueAt(fieldsV1, 'f:spec', 'f:selector') !== undefined;
-    for (const [path, edits] of maps) {
-      const owned = valueAt(fieldsV1, ...path, 'f:labels');
-      if (!isRecord(owned)) continue;
-      const changes = Object.entries(edits);
-      const lost = changes.filter(([key, edit]) => edit.after === undefined && `f:${key}` in owned);
-      for (const [key] of lost) Reflect.deleteProperty(owned, `f:${key}`);
-      for (const [key, edit] of changes) {
-        const inherits = lost.length > 0 || (ownsSelector && selected.includes(key));
-        if (edit.before === undefined && inherits) owned[`f:${key}`] = {};
-      }
-    }
+    const spec = valueAt(fieldsV1, 'f:spec');
+    const claimed = valueAt(spec, 'f:selector') ? selectorKeys(selectorIn(after)) : [];
+    renameLabels(valueAt(fieldsV1, 'f:metadata', 'f:labels'), own, claimed);
+    renameLabels(valueAt(spec, 'f:template', 'f:metadata', 'f:labels'), pods, claimed);
   }
   return entries;
 }

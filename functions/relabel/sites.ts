@@ -52,7 +52,7 @@ export function placementRules(podSpec: unknown): { path: string[]; rule: Rule }
 }
 
 function siteOf(
-  home: string | undefined,
+  ownNamespace: string | undefined,
   path: string[],
   selector: LabelSelector | undefined,
   rule: Rule = {},
@@ -61,7 +61,7 @@ function siteOf(
   const reaches = ({ metadata }: KubeObject): boolean => {
     if (namespaces.includes(metadata.name)) return true;
     if (namespaceSelector) return matchesSelector(namespaceSelector, metadata.labels);
-    return namespaces.length === 0 && metadata.name === home;
+    return namespaces.length === 0 && metadata.name === ownNamespace;
   };
   return selector ? [{ path, selector, reaches }] : [];
 }

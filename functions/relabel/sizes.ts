@@ -7,18 +7,22 @@ export type Sizes = Map<string, string>;
 const binaryUnits = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi'];
 const decimalUnits = ['', 'k', 'M', 'G', 'T', 'P'];
 
+const isPossible = (bytes: bigint): boolean => bytes > 0n && bytes <= 2n ** 53n;
+
 /** A size with its unit, spelt as the API server will store it: `1.5Ti` is `1536Gi`. */
 export function parseSize(text: string): string | undefined {
-  const [, whole, fraction = '', unit = ''] =
-    /^(\d{1,9})(?:\.(\d{1,3}))?([KMGTP]i|[kMGTP])$/.exec(text) ?? [];
-  if (whole === undefined) return undefined;
+  const match = /^(\d{1,9})(?:\.(\d{1,3}))?([KMGTP]i|[kMGTP])$/.exec(text);
+  if (!match) return undefined;
+  const [, whole = '', fraction = '', unit = ''] = match;
   const [units, base] = unit.endsWith('i') ? [binaryUnits, 1024n] : [decimalUnits, 1000n];
   const scaled = BigInt(whole + fraction) * base ** BigInt(units.indexOf(unit));
   const divisor = 10n ** BigInt(fraction.length);
   const bytes = scaled / divisor;
   const power = units.findLastIndex((_, index) => bytes % base ** BigInt(index) === 0n);
-  if (bytes === 0n || scaled % divisor !== 0n || power === 0 || bytes > 2n ** 53n) return undefined;
-  return `${bytes / base ** BigInt(power)}${units[power] ?? ''}`;
+  const isWhole = scaled % divisor === 0n && power > 0;
+  return isWhole && isPossible(bytes)
+    ? [bytes / base ** BigInt(power), units[power]].join('')
+    : undefined;
 }
 
 export function sizesOf(workload: KubeObject): Sizes {

@@ -38,15 +38,22 @@ export interface View extends Journal {
 /** Reads a belonging that is not a claim. */
 export type Fetch = (belonging: Belonging) => Promise<KubeObject | undefined | 'out-of-reach'>;
 
+export function controllersIn(view: Pick<View, 'workload' | 'revisions'>): KubeObject[] {
+  return view.workload ? [view.workload, ...view.revisions] : view.revisions;
+}
+
+/** Whether it is the workload or a revision from before the relabel. */
+export function isOriginal({ metadata: { uid } }: KubeObject, plan: Plan): boolean {
+  return [plan.workload, ...plan.revisions].some(({ before }) => before.metadata.uid === uid);
+}
+
 /** Which labels an incarnation of the workload or a revision has; undefined if it is someone else's. */
 export function sideOf(object: KubeObject, { plan, progress }: Journal): Side | undefined {
-  const { uid } = object.metadata;
-  if ([plan.workload, ...plan.revisions].some(({ before }) => before.metadata.uid === uid))
-    return 'before';
+  if (isOriginal(object, plan)) return 'before';
   const marked = (['before', 'after'] as const).find(
-    (side) => markOf(object) === `${plan.id}.${side}`,
+    (one) => markOf(object) === `${plan.id}.${one}`,
   );
-  return marked ?? progress.made[uid];
+  return marked ?? progress.made[object.metadata.uid];
 }
 
 /** What the pods have in common at every step, so that one list finds them all. */
@@ -63,10 +70,7 @@ function hasAdoptableName({ metadata: { name } }: Pod, { workload: { before } }:
 /** The marked pods, and any that joined since: a controller may replace a pod until it is gone. */
 function membersAmong(pods: Pod[], controllers: KubeObject[], journal: Journal): Pod[] {
   const { plan } = journal;
-  const recorded = [plan.workload, ...plan.revisions].flatMap(({ before, after }) => [
-    before,
-    after,
-  ]);
+  const recorded = [plan.workload, ...plan.revisions].flatMap((one) => [one.before, one.after]);
   const selectors = podControllers(recorded).map(selectorIn);
   const ours = controllers.filter((controller) => sideOf(controller, journal));
   return pods.filter((pod) => {
@@ -129,7 +133,7 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
     readDependents(reader, journal),
   ]);
   // Owners are read after what they own, so that one which is missing here is truly gone.
-  const [home, workload, ...found] = await Promise.all([
+  const [ownNamespace, workload, ...found] = await Promise.all([
     reader.get('Namespace', '', namespace),
     reader.get(kind, namespace, name),
     ...plan.revisions.map(({ before }) => reader.get(before.kind, namespace, before.metadata.name)),
@@ -140,10 +144,10 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
 
   return {
     ...journal,
-    namespace: home,
+    namespace: ownNamespace,
     workload,
     revisions,
-    pods: membersAmong(pods, workload ? [workload, ...revisions] : revisions, journal),
+    pods: membersAmong(pods, controllersIn({ workload, revisions }), journal),
     dependents,
     belongings: wanted.flatMap((planned, index) => {
       const live = others[index] ?? claimsByUid.get(planned.object.uid ?? '');
@@ -168,10 +172,9 @@ export const functionBelongingKinds = [
   'HorizontalPodAutoscaler',
 ] as const;
 
-export function functionKindOf({
-  object,
-  apiVersion,
-}: Belonging): (typeof functionBelongingKinds)[number] | undefined {
+type FunctionKind = (typeof functionBelongingKinds)[number];
+
+export function functionKindOf({ object, apiVersion }: Belonging): FunctionKind | undefined {
   return functionBelongingKinds.find(
     (kind) => kind === object.kind && groupOf(kinds[kind].apiVersion) === groupOf(apiVersion),
   );

@@ -1,9 +1,9 @@
 import { journalPrefix, installNamespace } from '../../events/names.ts';
-import { nothingDue, type Context, type Key } from '../shared/chores/chore.ts';
+import { nothingDue, type Context, type Decision, type Key } from '../shared/chores/chore.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import type { Reading } from '../shared/kubernetes/records.ts';
-import { decide, type Turn, type Worker } from './decide.ts';
+import { decide, type Worker } from './decide.ts';
 import { parseJournal } from './journal.ts';
 import { readView, type Fetch, type View } from './view.ts';
 
@@ -33,7 +33,7 @@ export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetc
   return { key, worker, view, took: Date.now() - started };
 }
 
-export function turnFor({ key, worker, view, took }: Look, context: Context): Turn {
+export function turnFor({ key, worker, view, took }: Look, context: Context): Decision {
   if (view.state === 'absent') return nothingDue;
   if (view.state === 'present') {
     return decide(view.value, { ...context, now: new Date(context.now.getTime() + took) }, worker);

@@ -149,8 +149,8 @@ export const commands: Record<
   /** With `--join-selector --detach`. */
   async relabel({ set, track }, surroundings) {
     const { cluster, config } = targetOf(surroundings);
-    const wish = { type: 'changes', assignments: [['track', track]], joinSelector: true };
-    const request = { wish, dependents: 'update', gitOpsSuspended: false, policyDelay: 0 };
+    const goal = { type: 'changes', assignments: [['track', track]], joinSelector: true };
+    const request = { goal, dependents: 'update', gitOpsSuspended: false, policyDelay: 0 };
     const { plan, findings } = await planRelabel(cluster, set, request, config);
     return plan ? begin(cluster, plan) : findings?.[0]?.message;
   },
@@ -160,7 +160,7 @@ export const commands: Record<
     const session = sessionOf(surroundings);
     const { cluster, config } = session;
     const sizes = new Map([['data', size]]);
-    const request = { wish: { type: 'sizes', sizes }, dependents: 'refuse', policyDelay: 0 };
+    const request = { goal: { type: 'sizes', sizes }, dependents: 'refuse', policyDelay: 0 };
     const { planning } = await planResize(cluster, set, sizes, request, config);
     if (planning.type === 'refused') return planning.findings[0].message;
     const { namespace, name } = set.metadata;

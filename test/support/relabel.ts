@@ -59,9 +59,9 @@ export async function relabelScene(world, kind, { mute = true, settings = {}, ..
       world.cli(['relabel', `${kind}/web`, '-n', namespace, ...args], more),
 
     async plan(words = changes, { joinSelector = false, cluster = world.admin, ...request } = {}) {
-      const wish = { type: 'changes', assignments: words.map(parseAssignment), joinSelector };
+      const goal = { type: 'changes', assignments: words.map(parseAssignment), joinSelector };
       const asked = {
-        wish,
+        goal,
         dependents: 'update',
         gitOpsSuspended: false,
         policyDelay: 0,

@@ -7,7 +7,7 @@ import { moveFor } from '../../infra/cli/operations/relabel/plan/moves.ts';
 import {
   parseAssignment,
   targetOf,
-  wishText,
+  goalText,
 } from '../../infra/cli/operations/relabel/plan/request.ts';
 import {
   rewriteRevisions,
@@ -19,7 +19,7 @@ import { matchesSelector, selectorText } from '../../functions/shared/kubernetes
 import { parseCalls } from '../../infra/cli/operations/relabel/call.ts';
 import { workload } from '../support/manifests.ts';
 
-function wishOf(text: string) {
+function goalOf(text: string) {
   const words = text.split(' ');
   const assignments = words.filter((word) => word !== '--join').map(parseAssignment);
   return { type: 'changes', assignments, joinSelector: words.includes('--join') };
@@ -34,7 +34,7 @@ function web(pod = {}) {
   return object;
 }
 
-const rewritten = (before, wish) => rewriteWorkload(before, targetOf(before, wish), wish);
+const rewritten = (before, goal) => rewriteWorkload(before, targetOf(before, goal), goal);
 
 test.each([
   ['tier=front', 'app=web,track=blue'],
@@ -48,7 +48,7 @@ test.each([
   ['name=web version-', 'app=web,track=blue'],
   ['constructor=x app-', 'track=blue,constructor=x'],
 ])('%s gives the selector %s', (text, selector) => {
-  expect(selectorText(targetOf(web(), wishOf(text)).selector)).toBe(selector);
+  expect(selectorText(targetOf(web(), goalOf(text)).selector)).toBe(selector);
 });
 
 test.each([
@@ -61,7 +61,7 @@ test.each([
   ['NotIn', ['green'], 'track=green', 'track notin (green)'],
 ])('track %s %j follows %s to %s', (operator, values, text, expected) => {
   const selector = { matchExpressions: [{ key: 'track', operator, values }] };
-  expect(selectorText(follow(selector, targetOf(web(), wishOf(text))))).toBe(expected);
+  expect(selectorText(follow(selector, targetOf(web(), goalOf(text))))).toBe(expected);
 });
 
 test('a move that is allowed selects the pods at every stage, and the same strangers', () => {
@@ -128,14 +128,14 @@ test("a template's rules follow its own pods, and leave rules about others alone
     ],
   });
   expect(
-    rewritten(before, wishOf('name=web app-')).spec.template.spec.topologySpreadConstraints,
+    rewritten(before, goalOf('name=web app-')).spec.template.spec.topologySpreadConstraints,
   ).toEqual([spread({ name: 'web' }), spread({ app: 'db' }), spread({ track: 'blue' }, ['name'])]);
 });
 
 test('fields that kubetender does not know survive', () => {
   const before = web({ futureField: { kept: true } });
   before.spec.futurePolicy = 'Kept';
-  expect(rewritten(before, wishOf('track=green')).spec).toMatchObject({
+  expect(rewritten(before, goalOf('track=green')).spec).toMatchObject({
     futurePolicy: 'Kept',
     template: { spec: { futureField: { kept: true } } },
   });
@@ -143,14 +143,14 @@ test('fields that kubetender does not know survive', () => {
 
 test('an old revision keeps its own value of a label outside the selector', () => {
   const before = web();
-  const wish = wishOf('version=2 track=green');
+  const goal = goalOf('version=2 track=green');
   const old = { ...web(), kind: 'ReplicaSet' };
   old.spec.template.metadata.labels.version = '0';
   const [{ after }] = rewriteRevisions(
     [old],
-    { before, after: rewritten(before, wish) },
-    targetOf(before, wish),
-    wish,
+    { before, after: rewritten(before, goal) },
+    targetOf(before, goal),
+    goal,
   );
   expect(after.spec.template.metadata.labels).toEqual({ app: 'web', track: 'green', version: '0' });
 });
@@ -165,7 +165,7 @@ test.each([
   });
   const before = web();
   before.metadata.managedFields = [{ manager: 'helm', fieldsV1: fieldsOf({ 'f:app': {} }) }];
-  expect(renamedOwnership(before, rewritten(before, wishOf(text)))).toEqual([
+  expect(renamedOwnership(before, rewritten(before, goalOf(text)))).toEqual([
     { manager: 'helm', fieldsV1: fieldsOf(owned) },
   ]);
 });
@@ -218,8 +218,8 @@ test('a wait counts as stuck from the last work done, not from the start of its 
 });
 
 test('the same labels in another order are the same request', () => {
-  expect(wishText(wishOf('a=1 b-'))).toBe(wishText(wishOf('b- a=1')));
-  expect(wishText(wishOf('a=1 b-'))).not.toBe(wishText(wishOf('a=1 b- --join')));
+  expect(goalText(goalOf('a=1 b-'))).toBe(goalText(goalOf('b- a=1')));
+  expect(goalText(goalOf('a=1 b-'))).not.toBe(goalText(goalOf('a=1 b- --join')));
 });
 
 test('JSON is written as Go writes it', () => {

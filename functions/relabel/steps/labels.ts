@@ -6,8 +6,8 @@ import type { Side, Stage } from '../labels.ts';
 import { markLabel, markOf } from '../marks.ts';
 import { selectorAt, setSelectorAt } from '../sites.ts';
 import type { View } from '../view.ts';
-import { echo } from './echo.ts';
-import { podWrite } from './protect.ts';
+import { awaitCaches } from './caches.ts';
+import { writePods } from './guard.ts';
 import { waitingIf, writing, type Next } from './step.ts';
 
 function hasCaughtUp({ live, slices }: View['dependents'][number]): boolean {
@@ -24,13 +24,8 @@ function waitForNetwork({ plan, progress }: View, now: Date): Next {
 
 /** Brings the pods' labels to a stage, once the dependents' last move has taken effect. */
 export function labelPods(stage: Stage, view: View, now: Date): Next {
-  const due = writing(
-    'Relabel',
-    view.pods.map((pod) => podWrite(pod, view.plan, stage)),
-  );
-  const lagging = view.dependents.find(
-    (dependent) => markOf(dependent.live) && !hasCaughtUp(dependent),
-  );
+  const due = writePods(view, stage);
+  const lagging = view.dependents.find((one) => markOf(one.live) && !hasCaughtUp(one));
   if (due && lagging)
     return { type: 'wait', for: `the new selector of ${describe(lagging.live)} to take effect` };
   return due && (waitForNetwork(view, now) ?? due);
@@ -61,5 +56,5 @@ export function moveDependents(stage: Side | 'during', view: View, now: Date): N
     moveWrite(live, planned, stage, view.plan),
   );
   const due = writing('Move the selector of', writes);
-  return due && (echo(view.pods, view) ?? waitForNetwork(view, now) ?? due);
+  return due && (awaitCaches(view.pods, view) ?? waitForNetwork(view, now) ?? due);
 }

@@ -6,7 +6,9 @@ import {
   is,
   isTerminating,
   type KubeObject,
+  type Claim,
   type Metadata,
+  type OwnerReference,
   type Pod,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
@@ -14,7 +16,7 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import { labelsAt } from '../labels.ts';
+import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
   isWorkloadOf,
@@ -30,8 +32,8 @@ import { restoredOwnership } from '../ownership.ts';
 import { dependentSites } from '../sites.ts';
 import type { View } from '../view.ts';
 import { outcomeOf, policyRemark } from '../words.ts';
-import { stopIfOutOfReach } from './protect.ts';
-import { writing, type Next } from './step.ts';
+import { stopIfOutOfReach } from './guard.ts';
+import { stopping, writing, type Next } from './step.ts';
 
 type Held = View['belongings'][number];
 
@@ -49,27 +51,35 @@ function dropDeadOwners(draft: KubeObject, { plan, workload, revisions }: View):
   keepOwners(draft, (owner) => !namesController(owner, plan) || living.includes(owner.uid));
 }
 
-function handBack({ planned, live }: Held, view: View): Write | undefined {
+/** The references that it had, to the successors of its owners. */
+function ownersToRestore({ planned }: Held, view: View): OwnerReference[] {
   const owners = successors(view);
   const set = owners.find((owner) => owner.kind === 'StatefulSet');
-  const { claimEdits } = planned;
   // Under Retain, a reference from one of its claims to the set is only a way to lose the claim.
-  const mayBeOwned = !claimEdits || (set && retentionOf(set).whenDeleted === 'Delete');
-  return edit(live, (draft) => {
+  if (planned.claimEdits && (!set || retentionOf(set).whenDeleted !== 'Delete')) return [];
+  return planned.owners.flatMap((reference) =>
+    owners
+      .filter(({ kind, metadata }) => kind === reference.kind && metadata.name === reference.name)
+      .map(({ metadata }) => ({ ...reference, uid: metadata.uid })),
+  );
+}
+
+function followNewSet(draft: Claim, edits: Edits, view: View): void {
+  if (Object.keys(edits).length > 0)
+    draft.metadata.labels = labelsAt(view.progress.side, draft.metadata.labels, edits);
+  const set = successors(view).find((owner) => owner.kind === 'StatefulSet');
+  const origin = originOf(draft)?.set;
+  if (set && origin?.name === set.metadata.name && origin.uid !== set.metadata.uid)
+    followSet(draft, set, view.revisions);
+}
+
+function handBack(held: Held, view: View): Write | undefined {
+  const { claimEdits } = held.planned;
+  return edit(held.live, (draft) => {
     dropDeadOwners(draft, view);
-    for (const reference of mayBeOwned ? planned.owners : []) {
-      const owner = owners.find(
-        ({ kind, metadata }) => kind === reference.kind && metadata.name === reference.name,
-      );
-      if (owner && !(reference.controller && controllerOf(draft)))
-        addOwner(draft, { ...reference, uid: owner.metadata.uid });
-    }
-    if (!claimEdits || !is('PersistentVolumeClaim', draft)) return;
-    if (Object.keys(claimEdits).length > 0)
-      draft.metadata.labels = labelsAt(view.progress.side, live.metadata.labels, claimEdits);
-    const origin = originOf(draft)?.set;
-    if (set && origin?.name === set.metadata.name && origin.uid !== set.metadata.uid)
-      followSet(draft, set, view.revisions);
+    for (const owner of ownersToRestore(held, view))
+      if (!(owner.controller && controllerOf(draft))) addOwner(draft, owner);
+    if (claimEdits && is('PersistentVolumeClaim', draft)) followNewSet(draft, claimEdits, view);
   });
 }
 
@@ -87,11 +97,11 @@ function free(object: Pod | Revision, view: View): Write | undefined {
     unmark(draft);
     // A ReplicaSet adopts no pod that has ended, so an evicted pod would never be cleaned up.
     if (draft.kind !== 'Pod' || !hasEnded(draft) || controllerOf(draft)) return;
-    const heir = podControllers(successors(view)).find((one) =>
+    const adopter = podControllers(successors(view)).find((one) =>
       matchesSelector(selectorIn(one), draft.metadata.labels),
     );
-    if (!heir) return;
-    const { apiVersion, kind, metadata } = heir;
+    if (!adopter) return;
+    const { apiVersion, kind, metadata } = adopter;
     addOwner(draft, { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true });
   });
 }
@@ -125,40 +135,35 @@ function finish(view: View): Next {
   const write =
     workload && disown(workload, view, plan.workload[progress.side].metadata.managedFields);
   if (!write) return undefined;
-  const { reason, message } = outcomeOf(plan, progress.side);
-  return {
-    type: 'write',
-    actions: [{ reason, message: message + policyRemark(plan, workload), write }],
-  };
+  const outcome = outcomeOf(plan, progress.side);
+  const message = outcome.message + policyRemark(plan, workload);
+  return { type: 'write', actions: [{ ...outcome, message, write }] };
 }
 
 function stopIfBridged({ dependents, plan }: View): Next {
   const bridged = dependents.find(({ live }) =>
     dependentSites(live).some(({ selector }) => selector.matchLabels?.[markLabel] === plan.id),
   );
-  const because =
-    bridged &&
-    `${describe(bridged.live)} still selects by the temporary label ${markLabel}. Give it the selector that it should have`;
-  return because === undefined ? undefined : { type: 'stop', because };
+  if (!bridged) return undefined;
+  return stopping(
+    `${describe(bridged.live)} still selects by the temporary label ${markLabel}. Give it the selector that it should have`,
+  );
 }
 
 /** Gives everything its owners and field managers back, and takes off every guard and mark. */
 export function release(view: View): Next {
   const { pods, revisions, belongings, dependents } = view;
+  const owners = belongings.map((held) => handBack(held, view));
+  const guards = [
+    ...[...pods, ...revisions].map((object) => free(object, view)),
+    ...belongings.map((held) => letGo(held, view)),
+  ];
+  const managers = dependents.map(({ live, planned }) => disown(live, view, planned.managedFields));
   return (
     stopIfBridged(view) ??
-    writing(
-      'Hand back',
-      belongings.map((held) => handBack(held, view)),
-    ) ??
-    writing('Release', [
-      ...[...pods, ...revisions].map((object) => free(object, view)),
-      ...belongings.map((held) => letGo(held, view)),
-    ]) ??
-    writing(
-      'Release',
-      dependents.map(({ live, planned }) => disown(live, view, planned.managedFields)),
-    ) ??
+    writing('Hand back', owners) ??
+    writing('Release', guards) ??
+    writing('Release', managers) ??
     stopIfOutOfReach(view) ??
     finish(view)
   );

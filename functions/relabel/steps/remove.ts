@@ -7,13 +7,12 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
-import { contentOf } from '../content.ts';
-import { markLabel, markOf } from '../marks.ts';
+import { contentOf, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
 import { sideOf, type View } from '../view.ts';
-import { protect, stopIfOutOfReach } from './protect.ts';
-import { waitingIf, writing, type Next } from './step.ts';
+import { protect, stopIfOutOfReach } from './guard.ts';
+import { turning, waitingIf, writing, type Next } from './step.ts';
 
 export function orphanDelete(object: KubeObject): Write {
   return { verb: 'delete', object, propagation: 'Orphan' };
@@ -44,7 +43,7 @@ function changeSince(workload: Subject, view: View): string | undefined {
 /** Ends the work while the workload is still whole, as it is now. */
 function giveUp({ progress }: View, givenUp: string): Next {
   const side = progress.side === 'after' ? 'before' : 'after';
-  return { type: 'turn', change: { side, steps: ['release'], givenUp } };
+  return turning({ side, steps: ['release'], givenUp });
 }
 
 /**
@@ -64,7 +63,7 @@ function earlyExit(view: View): Next {
   const { workload, progress } = view;
   if (!workload || isTerminating(workload)) return undefined;
   if (sideOf(workload, view) === progress.side)
-    return fence(workload, view) ?? { type: 'turn', change: { steps: ['release'] } };
+    return fence(workload, view) ?? turning({ steps: ['release'] });
   const change = changeSince(workload, view);
   return change === undefined ? undefined : (fence(workload, view) ?? giveUp(view, change));
 }
@@ -90,12 +89,12 @@ export function remove(view: View): Next {
       writing('Delete, without its pods,', [orphanDelete(workload)])
     );
   }
-  const doomed = revisions.filter(
+  const outdated = revisions.filter(
     (one) => sideOf(one, view) !== progress.side && !isTerminating(one),
   );
   return (
-    protect({ ...view, revisions: doomed }) ??
-    writing('Delete, without its pods,', doomed.map(orphanDelete)) ??
+    protect({ ...view, revisions: outdated }) ??
+    writing('Delete, without its pods,', outdated.map(orphanDelete)) ??
     waitingIf(revisions.some(isTerminating), 'the old revisions to go')
   );
 }

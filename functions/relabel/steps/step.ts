@@ -1,4 +1,4 @@
-import type { Action } from '../../shared/chores/chore.ts';
+import { actionsFor, type Action } from '../../shared/chores/chore.ts';
 import { describe, refOf } from '../../shared/kubernetes/objects.ts';
 import type { Write } from '../../shared/kubernetes/writes.ts';
 import type { Progress } from '../journal.ts';
@@ -17,20 +17,15 @@ export type Step = (view: View, now: Date) => Next;
 
 /** The writes that are due, if any is. `verb` begins their messages: `Guard`, `Relabel`. */
 export function writing(verb: string, writes: (Write | undefined)[]): Next {
-  const actions = writes.flatMap((write): Action[] =>
-    write
-      ? [
-          {
-            reason: 'RelabelStep',
-            message: `${verb} ${describe(refOf(write.object))}`,
-            write,
-            quiet: true,
-          },
-        ]
-      : [],
-  );
+  const actions = writes.flatMap((write) => {
+    const message = write ? `${verb} ${describe(refOf(write.object))}` : '';
+    return actionsFor(write, { reason: 'RelabelStep', message, quiet: true });
+  });
   return actions.length > 0 ? { type: 'write', actions } : undefined;
 }
+
+export const turning = (change: Partial<Progress>): Next => ({ type: 'turn', change });
+export const stopping = (because: string): Next => ({ type: 'stop', because });
 
 export function waitingIf(condition: boolean, what: string): Next {
   return condition ? { type: 'wait', for: what } : undefined;

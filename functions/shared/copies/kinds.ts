@@ -81,15 +81,21 @@ function addVersion(served: Served, group: string, given: z.infer<typeof version
   }
 }
 
+/** The API groups under `/api` or `/apis`, each with its preferred version first. */
+export async function discoverGroups(
+  cluster: Cluster,
+  path: string,
+): Promise<z.infer<typeof discoverySchema>['items']> {
+  const answer = discoverySchema.safeParse(await cluster.request({ method: 'GET', path, accept }));
+  if (!answer.success)
+    throw new Error('The API server does not list its kinds. That takes Kubernetes 1.30.');
+  return answer.data.items;
+}
+
 export async function discoverKinds(cluster: Cluster): Promise<Served> {
   const served: Served = { copied: [], byId: new Map(), unread: [] };
   for (const path of ['/api', '/apis']) {
-    const answer = discoverySchema.safeParse(
-      await cluster.request({ method: 'GET', path, accept }),
-    );
-    if (!answer.success)
-      throw new Error('The API server does not list its kinds. That takes Kubernetes 1.30.');
-    for (const { metadata, versions } of answer.data.items) {
+    for (const { metadata, versions } of await discoverGroups(cluster, path)) {
       for (const version of versions) addVersion(served, metadata.name, version);
     }
   }

@@ -69,7 +69,7 @@ export const relabelling: Scene = {
 
     stage.step(`kubetender relabel deploy/web name=web app- -n ${namespace} --detach`);
     const request: Request = {
-      wish: {
+      goal: {
         type: 'changes',
         assignments: [
           ['name', 'web'],

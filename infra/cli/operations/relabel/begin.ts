@@ -11,11 +11,6 @@ import {
   type Journal,
   type Subject,
 } from '../../../../functions/relabel/index.ts';
-import { planRelabel } from './plan/plan.ts';
-import { creationFaults, dryRun } from './plan/rehearsal.ts';
-import { wishText, type Request } from './plan/request.ts';
-import { planResize, type ResizePlan } from './resize/plan.ts';
-import { sourceFindings } from './resize/source.ts';
 import { isConflict } from '../../../../functions/shared/kubernetes/errors.ts';
 import { createInInstallNamespace } from '../../../../functions/shared/kubernetes/install-namespace.ts';
 import { describe, kubectlTarget } from '../../../../functions/shared/kubernetes/objects.ts';
@@ -24,7 +19,14 @@ import { readInstallation } from '../../../cluster/installation.ts';
 import { Failure } from '../../errors.ts';
 import { progress } from '../../terminal.ts';
 import { requestGrowth, showGrowths } from './claims.ts';
-import { announce, type Job } from './job.ts';
+import { announce, announcePlan, type Job } from './job.ts';
+import { planRelabel, type Planning } from './plan/plan.ts';
+import { creationFaults, refusalsOf } from './plan/rehearsal.ts';
+import { goalText, type Request } from './plan/request.ts';
+import { planResize, type ResizePlan } from './resize/plan.ts';
+import { sourceFindings } from './resize/source.ts';
+
+type Planned = ResizePlan & { workload: Subject };
 
 async function requireFunction({ target }: Job, { belongings }: Journal['plan']): Promise<void> {
   const installation = await readInstallation(target.cluster);
@@ -41,13 +43,11 @@ async function requireFunction({ target }: Job, { belongings }: Journal['plan'])
 }
 
 /** A rollback cannot be turned round, so it must not begin if the old objects would be turned away. */
-async function requireWayBack(
-  { object, target }: Job,
-  { plan, progress: reached }: Journal,
-): Promise<void> {
+async function requireWayBack({ object, target }: Job, journal: Journal): Promise<void> {
+  const { plan } = journal;
   const workload = await target.cluster.get(object.kind, object.namespace, object.name);
-  if (reached.side === 'before' || workload?.metadata.uid === plan.workload.before.metadata.uid)
-    return;
+  const isOriginal = workload?.metadata.uid === plan.workload.before.metadata.uid;
+  if (journal.progress.side === 'before' || isOriginal) return;
   const [fault] = await creationFaults(target.cluster, plan, 'before');
   if (fault !== undefined)
     throw new Failure(
@@ -55,121 +55,121 @@ async function requireWayBack(
     );
 }
 
-/** Claims cannot shrink again, so the caller's right to write the journal is tried before they grow. */
-async function rehearseJournal({ target }: Job, plan: Journal['plan']): Promise<void> {
-  const object = journalManifest(plan, startOf(plan, target.cluster.now()));
-  const answer = await dryRun(target.cluster, { verb: 'create', object });
-  if (typeof answer === 'string')
-    throw new Failure(`The journal cannot be written: ${answer}. Nothing was changed.`);
-}
-
 /** The plan for a request, with what a resize adds to it. Undefined if there is no such workload. */
 export async function planFor(
-  { object, target: { cluster, config } }: Job,
+  { object, target }: Job,
   request: Request,
-): Promise<(ResizePlan & { workload: Subject }) | undefined> {
+): Promise<Planned | undefined> {
+  const { cluster, config } = target;
+  const { goal } = request;
   const workload = await cluster.get(object.kind, object.namespace, object.name);
   if (!workload) return undefined;
-  if (request.wish.type === 'sizes' && workload.kind === 'StatefulSet')
-    return {
-      workload,
-      ...(await planResize(cluster, workload, request.wish.sizes, request, config)),
-    };
+  if (goal.type === 'sizes' && workload.kind === 'StatefulSet')
+    return { workload, ...(await planResize(cluster, workload, goal.sizes, request, config)) };
   const planning = await planRelabel(cluster, workload, request, config);
   return { workload, planning, growths: [], findings: [] };
 }
 
-/** Plans the work and writes its journal. Returns whether there is a journal to work on. */
-export async function begin(job: Job, request: Request): Promise<boolean> {
-  const { object, key, target, flags, holder, report } = job;
-  const { cluster, config } = target;
-  const { wish } = request;
-  const planned = await planFor(job, request);
-  // Another command may have begun meanwhile, and what was read is its work half done.
-  if (planned?.planning.type !== 'planned' && (await resume(job, request))) return true;
-  if (!planned) throw new Failure(`There is no ${describe(object)}.`);
-  const { workload, planning } = planned;
-  if (planning.type === 'refused') {
-    announce(job, [], planning.findings);
-    throw new Failure('Refused. Nothing was changed.');
-  }
-  if (planning.type === 'nothing-to-do' && wish.type !== 'sizes') {
-    progress(`The pods and selector of ${describe(object)} have these labels already.`);
-    announce(job, [], planning.findings);
-    return false;
-  }
-
-  if (flags.detach && planning.type === 'planned') await requireFunction(job, planning.plan);
+/** The last checks before the first write. */
+async function requireClearance(job: Job, planning: Planning): Promise<void> {
+  if (job.flags.detach && planning.type === 'planned') await requireFunction(job, planning.plan);
   if (job.ending() === 'Interrupted') throw new Failure('Interrupted. Nothing was changed.');
-  if (await isClusterPaused(cluster))
+  if (await isClusterPaused(job.target.cluster))
     throw new Failure('The namespace kubetender is paused, which stops all changes.');
-  if (wish.type === 'sizes' && workload.kind === 'StatefulSet') {
-    if (planning.type === 'planned') await rehearseJournal(job, planning.plan);
-    await showGrowths(job, planned.growths);
-    announce(
-      job,
-      [],
-      [...planned.findings, ...(await sourceFindings(cluster, workload, wish.sizes))],
-    );
-    if (!config.dryRun) await requestGrowth(job, workload, wish.sizes);
-  }
-  if (planning.type === 'nothing-to-do') {
-    progress(`The claim templates of ${describe(object)} have these sizes already.`);
-    return false;
-  }
+}
 
+/** Claims cannot shrink again, so the caller's right to write the journal is tried before they grow. */
+async function beginResize(
+  job: Job,
+  { workload, planning, growths, findings }: Planned,
+): Promise<void> {
+  const { cluster, config } = job.target;
+  if (!job.sizes || workload.kind !== 'StatefulSet') return;
+  if (planning.type === 'planned') {
+    const object = journalManifest(planning.plan, startOf(planning.plan, cluster.now()));
+    const [refusal] = await refusalsOf(cluster, [{ verb: 'create', object }]);
+    if (refusal)
+      throw new Failure(`The journal cannot be written: ${refusal}. Nothing was changed.`);
+  }
+  await showGrowths(job, growths);
+  announce(job, [...findings, ...(await sourceFindings(cluster, workload, job.sizes))]);
+  if (!config.dryRun) await requestGrowth(job, workload, job.sizes);
+}
+
+async function writeJournal(job: Job, planning: Planning & { type: 'planned' }): Promise<void> {
+  const { key, target, flags, holder, report } = job;
   const { plan, pods, findings } = planning;
   const start = startOf(plan, target.cluster.now(), flags.detach ? undefined : holder);
-  const summary = config.dryRun || flags.detach ? summaryOf(plan, start.steps, pods) : [];
-  announce(job, summary, findings);
-  if (config.dryRun) {
-    report.journal = { plan, progress: start };
-    return false;
-  }
+  if (target.config.dryRun || flags.detach) announcePlan(job, summaryOf(plan, start.steps, pods));
+  announce(job, findings);
+  if (target.config.dryRun) return void (report.journal = { plan, progress: start });
   try {
-    await createInInstallNamespace(cluster, journalManifest(plan, start));
+    await createInInstallNamespace(target.cluster, journalManifest(plan, start));
   } catch (error) {
     if (!isConflict(error)) throw error;
-    await resume(job, request);
+    await resume(job);
   }
   progress(`The plan is in ${describe(key)}.`);
-  return true;
+}
+
+/** Plans the work and writes its journal. Returns whether the work needs one. */
+export async function begin(job: Job, request: Request): Promise<boolean> {
+  const name = describe(job.object);
+  const planned = await planFor(job, request);
+  // Another command may have begun meanwhile, and what was read is its work half done.
+  if (planned?.planning.type !== 'planned' && (await resume(job))) return true;
+  if (!planned) throw new Failure(`There is no ${name}.`);
+  const { planning } = planned;
+  if (planning.type === 'refused') {
+    announce(job, planning.findings);
+    throw new Failure('Refused. Nothing was changed.');
+  }
+  if (planning.type === 'nothing-to-do' && !job.sizes) {
+    progress(`The pods and selector of ${name} have these labels already.`);
+    announce(job, planning.findings);
+    return false;
+  }
+  await requireClearance(job, planning);
+  await beginResize(job, planned);
+  if (planning.type === 'planned') await writeJournal(job, planning);
+  else progress(`The claim templates of ${name} have these sizes already.`);
+  return planning.type === 'planned';
+}
+
+async function resumeResize(job: Job, { plan, progress: { side } }: Journal): Promise<void> {
+  const { before, after } = plan.workload;
+  if (workOf(plan) !== 'resize' || before.kind !== 'StatefulSet' || side !== 'after') return;
+  const sizes = differingSizes(before, sizesOf(after));
+  job.sizes ??= sizes;
+  announce(job, await sourceFindings(job.target.cluster, before, sizes));
+}
+
+function showRest(job: Job, { plan, progress: reached }: Journal): void {
+  const { abort, forget } = job.flags;
+  const next = { ...reached, ...(abort && reached.side === 'after' && wayBack(plan, reached)) };
+  const steps = forget ? 'release' : next.steps.join(', ');
+  const verb = next.side === 'after' ? 'Finish' : 'Roll back';
+  job.report.journal = { plan, progress: reached };
+  announcePlan(job, [`${verb} ${plan.request} on ${describe(job.object)}: ${steps}`]);
 }
 
 /** Whether a journal exists. It must be for the same request, if one is given. */
-export async function resume(job: Job, request: Request | undefined): Promise<boolean> {
-  const { object, key, target, flags, report } = job;
+export async function resume(job: Job): Promise<boolean> {
+  const { object, key, target, flags, request } = job;
   const reading = parseJournal(await target.cluster.get('ConfigMap', key.namespace, key.name));
   if (reading.state === 'absent') return false;
   if (reading.state === 'unreadable')
     throw new Failure(
       `The journal ${describe(key)} ${reading.problem}. Finish it with the kubetender that wrote it.`,
     );
-  const { plan, progress: reached } = reading.value;
-  if (request && !flags.abort && wishText(request.wish) !== plan.request) {
+  const { plan } = reading.value;
+  if (request && !flags.abort && goalText(request.goal) !== plan.request)
     throw new Failure(
       `${describe(object)} has another ${workOf(plan)} unfinished (${plan.request}). Finish it with "kubetender ${workOf(plan)} ${kubectlTarget(object).join(' ')}", or roll it back with --abort.`,
     );
-  }
-  if (
-    workOf(plan) === 'resize' &&
-    plan.workload.before.kind === 'StatefulSet' &&
-    reached.side === 'after' &&
-    !flags.abort
-  ) {
-    job.sizes = differingSizes(plan.workload.before, sizesOf(plan.workload.after));
-    announce(job, [], await sourceFindings(target.cluster, plan.workload.before, job.sizes));
-  }
+  if (!flags.abort) await resumeResize(job, reading.value);
   if (flags.detach) await requireFunction(job, plan);
   if (flags.abort) await requireWayBack(job, reading.value);
-  if (target.config.dryRun) {
-    const next =
-      flags.abort && reached.side === 'after' ? { ...reached, ...wayBack(plan, reached) } : reached;
-    const steps = flags.forget ? ['release'] : next.steps;
-    report.journal = { plan, progress: reached };
-    announce(job, [
-      `${next.side === 'after' ? 'Finish' : 'Roll back'} ${plan.request} on ${describe(object)}: ${steps.join(', ')}`,
-    ]);
-  }
+  if (target.config.dryRun) showRest(job, reading.value);
   return true;
 }

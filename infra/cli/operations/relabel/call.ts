@@ -6,7 +6,7 @@ import {
   relabelKinds,
   type Subject,
 } from '../../../../functions/relabel/index.ts';
-import { parseAssignment, type Assignment, type Request, type Wish } from './plan/request.ts';
+import { parseAssignment, type Assignment, type Request, type Goal } from './plan/request.ts';
 import { describe, is, type KubeObject } from '../../../../functions/shared/kubernetes/objects.ts';
 import { UsageError } from '../../errors.ts';
 import {
@@ -55,9 +55,9 @@ export function withJournalFlags(command: Command): Command {
     .addOption(outputOption());
 }
 
-export function requestFor(wish: Wish, flags: Flags): Request {
+export function requestFor(goal: Goal, flags: Flags): Request {
   return {
-    wish,
+    goal,
     dependents: flags.updateDependents ? 'update' : flags.leaveDependents ? 'leave' : 'refuse',
     gitOpsSuspended: flags.gitopsSuspended === true,
     policyDelay: flags.policyDelay ?? 0,

@@ -4,11 +4,10 @@ import {
   differingSizes,
   journalKeyOf,
   sizesOf,
+  type Journal,
+  type Subject,
   type Work,
 } from '../../../../functions/relabel/index.ts';
-import { isFulfilled } from './plan/plan.ts';
-import { type Request } from './plan/request.ts';
-import { giveUpLease, readJournal, runJournal } from './run.ts';
 import { messageOf } from '../../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Connected } from '../../connect.ts';
@@ -20,85 +19,89 @@ import { begin, planFor, resume } from './begin.ts';
 import type { Call, Flags } from './call.ts';
 import { awaitGrowth } from './claims.ts';
 import { announce, type Job } from './job.ts';
+import { isFulfilled } from './plan/plan.ts';
+import { giveUpLease, readJournal, runJournal } from './run.ts';
 
-const wayOn = ({ work }: Job): string =>
-  `Run the command again to finish the ${work}, or with --abort to roll it back.`;
+const words = {
+  relabel: { changed: 'labels', example: 'labels, such as tier=front or tier-, or -f' },
+  resize: { changed: 'sizes', example: 'a size, such as data=200Gi' },
+};
 
-async function follow(job: Job, request: Request | undefined): Promise<void> {
+function isAsPlanned(workload: Subject, manifest: Subject | undefined, { request }: Job): boolean {
+  if (!manifest) return !request || isFulfilled(workload, request.goal);
+  const isResized = differingSizes(workload, sizesOf(manifest)).size === 0;
+  return isResized && isFulfilled(workload, { type: 'manifest', manifest });
+}
+
+/** Another worker may have done the work, or undone it, so the workload itself is checked. */
+async function requireOutcome(job: Job, journal: Journal | undefined): Promise<void> {
+  const { object, target, flags, request, work } = job;
+  const isRollback = flags.abort ?? (!request && journal?.progress.side === 'before');
+  const [side, age] = isRollback ? (['before', 'old'] as const) : (['after', 'new'] as const);
+  const workload = await target.cluster.get(object.kind, object.namespace, object.name);
+  if (!workload || !isAsPlanned(workload, journal?.plan.workload[side], job))
+    throw new Failure(
+      `${describe(object)} does not have its ${age} ${words[work].changed}: the work was called off or undone.`,
+    );
+}
+
+async function follow(job: Job): Promise<void> {
   const { object, key, target, flags, holder, report } = job;
+  const wayOn = `Run the command again to finish the ${job.work}, or with --abort to roll it back.`;
   const journal = await readJournal(target.cluster, key);
   const run = await runJournal(target, key, {
     holder,
-    order: flags.abort ? 'abort' : flags.forget ? 'forget' : undefined,
+    order: orderOf(flags),
     mustStop: () => job.ending() !== undefined,
     onProgress: progress,
   }).catch((cause: unknown) => {
-    throw new Failure(`${messageOf(cause)}\n${wayOn(job)}`, { cause });
+    throw new Failure(`${messageOf(cause)}\n${wayOn}`, { cause });
   });
-  report.actions.push(
-    ...run.actions.filter(({ reason }) => flags.output === 'json' || reason !== 'RelabelStep'),
-  );
+  const outcomes = run.actions.filter(({ reason }) => reason !== 'RelabelStep');
+  report.actions.push(...(flags.output === 'json' ? run.actions : outcomes));
   report.findings.push(...run.findings);
   if (run.ending !== 'closed') {
     await giveUpLease(target.cluster, key, holder);
-    throw new Failure(`${job.ending() ?? 'Stopped'}. ${wayOn(job)}`);
+    throw new Failure(`${job.ending() ?? 'Stopped'}. ${wayOn}`);
   }
+  if (!flags.forget) await requireOutcome(job, journal);
+  if (outcomes.length === 0) progress(`The journal of ${describe(object)} is closed.`);
+}
 
-  // Another worker may have done the work, or undone it, so the workload has the last word.
-  const side =
-    flags.abort || (!request && journal?.progress.side === 'before') ? 'before' : 'after';
-  const manifest = journal?.plan.workload[side];
-  const wish = manifest ? { type: 'manifest' as const, manifest } : request?.wish;
-  const workload = await target.cluster.get(object.kind, object.namespace, object.name);
-  const isResized =
-    !manifest || !workload || differingSizes(workload, sizesOf(manifest)).size === 0;
-  if (!flags.forget && !(workload && isResized && (!wish || isFulfilled(workload, wish)))) {
-    throw new Failure(
-      `${describe(object)} does not have its ${side === 'after' ? 'new' : 'old'} ${job.work === 'resize' ? 'sizes' : 'labels'}: the work was called off or undone.`,
-    );
-  }
-  if (!run.actions.some(({ reason }) => reason !== 'RelabelStep'))
-    progress(`The journal of ${describe(object)} is closed.`);
+function orderOf(flags: Flags): 'abort' | 'forget' | undefined {
+  return (['abort', 'forget'] as const).find((order) => flags[order]);
+}
+
+/** Returns whether there is a journal to work on. */
+async function resumeOrBegin(job: Job): Promise<boolean> {
+  if (await resume(job)) return true;
+  const none = `${describe(job.object)} has no unfinished ${job.work}.`;
+  if (orderOf(job.flags)) throw new Failure(none);
+  if (!job.request) throw new UsageError(`${none} Give ${words[job.work].example}.`);
+  return begin(job, job.request);
 }
 
 async function carryOutOne(job: Job): Promise<void> {
-  const { object, target, flags, request } = job;
-  const isResumed = await resume(job, request);
-  if (!isResumed && (flags.abort || flags.forget))
-    throw new Failure(`${describe(object)} has no unfinished ${job.work}.`);
-  if (!isResumed && !request) {
-    const hint =
-      job.work === 'resize'
-        ? 'a size, such as data=200Gi'
-        : 'labels, such as tier=front or tier-, or -f';
-    throw new UsageError(`${describe(object)} has no unfinished ${job.work}. Give ${hint}.`);
-  }
-  const hasJournal = isResumed || (request !== undefined && (await begin(job, request)));
-  if (target.config.dryRun || flags.detach) return;
-  if (hasJournal) await follow(job, request);
-
-  const sizes = request?.wish.type === 'sizes' ? request.wish.sizes : job.sizes;
-  if (!sizes || flags.abort || flags.forget) return;
-  const set = await target.cluster.get('StatefulSet', object.namespace, object.name);
-  if (!set) throw new Failure(`${describe(object)} was deleted meanwhile.`);
-  await awaitGrowth(job, set, sizes);
+  const hasJournal = await resumeOrBegin(job);
+  if (job.target.config.dryRun || job.flags.detach) return;
+  if (hasJournal) await follow(job);
+  if (job.sizes && !orderOf(job.flags)) await awaitGrowth(job, job.sizes);
 }
 
 /** Of a release's workloads, those that run. If one is refused, none is touched. */
 async function checkTogether(jobs: Job[]): Promise<Job[]> {
   const running: Job[] = [];
-  let isRefused = false;
+  const refused: Job[] = [];
   for (const job of jobs) {
-    const { object, key, target, request } = job;
-    const hasJournal = (await readJournal(target.cluster, key)) !== undefined;
-    const planning = request && !hasJournal ? (await planFor(job, request))?.planning : undefined;
-    if (hasJournal || planning) running.push(job);
-    else progress(`There is no ${describe(object)} yet, so it needs no relabel.`);
-    if (planning?.type !== 'refused') continue;
-    announce(job, [], planning.findings);
-    isRefused = true;
+    const hasJournal = await readJournal(job.target.cluster, job.key);
+    const planned = job.request && !hasJournal ? await planFor(job, job.request) : undefined;
+    if (hasJournal ?? planned) running.push(job);
+    else progress(`There is no ${describe(job.object)} yet, so it needs no relabel.`);
+    if (planned?.planning.type !== 'refused') continue;
+    announce(job, planned.planning.findings);
+    refused.push(job);
   }
-  if (isRefused) throw new Failure('Refused. Nothing was changed.');
+  if (refused.length > 0) throw new Failure('Refused. Nothing was changed.');
   if (running.length === 0) throw new Failure('None of these workloads exists. Is -n missing?');
   return running;
 }
@@ -118,7 +121,8 @@ export async function carryOut(
   const jobs = calls.map(({ kind, namespace = target.namespace, name, request }): Job => {
     const object = { kind, namespace, name };
     const key = journalKeyOf(object);
-    return { work, object, request, key, target, flags, holder, ending, report };
+    const sizes = request?.goal.type === 'sizes' ? request.goal.sizes : undefined;
+    return { work, object, request, sizes, key, target, flags, holder, ending, report };
   });
   try {
     for (const job of jobs.length > 1 ? await checkTogether(jobs) : jobs) await carryOutOne(job);

@@ -1,10 +1,7 @@
 import pMap from 'p-map';
-import { capacityOf, type Growth } from './resize/claims.ts';
-import { growClaims, type GrowthState } from './resize/grow.ts';
 import type { Sizes } from '../../../../functions/relabel/index.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
 import { describe, type StatefulSet } from '../../../../functions/shared/kubernetes/objects.ts';
-import { runUntilDone } from '../until-done.ts';
 import {
   bytesOf,
   sizeText,
@@ -15,7 +12,10 @@ import {
 import { Failure } from '../../errors.ts';
 import { printTable } from '../../table.ts';
 import { print, progress } from '../../terminal.ts';
+import { runUntilDone } from '../until-done.ts';
 import type { Job } from './job.ts';
+import { capacityOf, type Growth } from './resize/claims.ts';
+import { growClaims, type GrowthState } from './resize/grow.ts';
 
 const signed = (dollars: number | null): string =>
   dollars === null ? 'unknown' : `+$${dollars.toFixed(2)}`;
@@ -42,12 +42,8 @@ export async function showGrowths(
     const after = costOf(disk, pricing, Math.max(before.bytes, bytesOf(size)));
     const added = (after.monthlyCost ?? NaN) - (before.monthlyCost ?? NaN);
     const addedUsdPerMonth = Number.isNaN(added) ? null : toCents(added);
-    return {
-      name: claim.metadata.name,
-      from: sizeText(capacityOf(claim)),
-      to: size,
-      addedUsdPerMonth,
-    };
+    const from = sizeText(capacityOf(claim));
+    return { name: claim.metadata.name, from, to: size, addedUsdPerMonth };
   });
   report.claims = rows;
   if (flags.output === 'json' || rows.length === 0) return;
@@ -76,8 +72,10 @@ export async function requestGrowth(job: Job, set: StatefulSet, sizes: Sizes): P
 }
 
 /** Waits for the capacity. It also grows a claim that the old set made at the last moment. */
-export async function awaitGrowth(job: Job, set: StatefulSet, sizes: Sizes): Promise<void> {
+export async function awaitGrowth(job: Job, sizes: Sizes): Promise<void> {
   const { target, object, report } = job;
+  const set = await target.cluster.get('StatefulSet', object.namespace, object.name);
+  if (!set) throw new Failure(`${describe(object)} was deleted meanwhile.`);
   const told = new Map<string, string>();
   const tell = (states: GrowthState[]): void => {
     for (const { claim, text } of states) {

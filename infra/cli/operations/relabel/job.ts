@@ -16,26 +16,20 @@ export interface Job {
   target: Connected;
   flags: Flags;
   holder: string;
-  /** Those of a resize that was found unfinished. */
+  /** Those that a resize asks for, or that an unfinished one did. */
   sizes?: Sizes;
   /** Whether Ctrl-C or `--timeout` has ended the waiting. */
   ending: () => 'Interrupted' | 'Timed out' | undefined;
   report: Report & { journal?: Omit<Journal, 'stored'>; claims?: object[] };
 }
 
-export function announce(
-  { work, report, target, object }: Job,
-  messages: string[],
-  findings: Finding[] = [],
-): void {
-  const common = {
-    version: 1,
-    cluster: target.name,
-    chore: 'relabel',
-    reason: work === 'resize' ? 'ResizePlanned' : 'RelabelPlanned',
-    object,
-    dryRun: target.config.dryRun,
-  } as const;
-  report.actions.push(...messages.map((message) => ({ ...common, message })));
+export function announce({ report, target }: Job, findings: Finding[]): void {
   report.findings.push(...findings.map((finding) => findingEntry(target, 'relabel', finding)));
+}
+
+export function announcePlan({ work, report, target, object }: Job, messages: string[]): void {
+  const reason = work === 'resize' ? 'ResizePlanned' : 'RelabelPlanned';
+  const common = { version: 1, cluster: target.name, chore: 'relabel', reason, object } as const;
+  const { dryRun } = target.config;
+  report.actions.push(...messages.map((message) => ({ ...common, dryRun, message })));
 }

@@ -1,4 +1,3 @@
-import type { ActionTaken, FindingRaised } from '../../../../events/bus.ts';
 import type { Chore, Key } from '../../../../functions/shared/chores/chore.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import { isConflict, isNotFound } from '../../../../functions/shared/kubernetes/errors.ts';
@@ -6,7 +5,6 @@ import type { KubeObject } from '../../../../functions/shared/kubernetes/objects
 import { pathOf } from '../../../../functions/shared/kubernetes/paths.ts';
 import { valueOf } from '../../../../functions/shared/kubernetes/records.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { runUntilDone } from '../until-done.ts';
 import {
   activityOf,
   look,
@@ -19,6 +17,8 @@ import {
   type Look,
   type Worker,
 } from '../../../../functions/relabel/index.ts';
+import type { Report } from '../../report.ts';
+import { runUntilDone } from '../until-done.ts';
 
 export interface RunOptions extends Omit<Worker, 'stays'> {
   /** Asked between writes. Once it says so, the journal is left for the next worker. */
@@ -27,11 +27,9 @@ export interface RunOptions extends Omit<Worker, 'stays'> {
   now?: () => Date;
 }
 
-export interface Run {
+export interface Run extends Report {
   /** `closed`: the journal is gone. `stopped`: a finding says why not. `left`: `mustStop` said so. */
   ending: 'closed' | 'stopped' | 'left';
-  actions: ActionTaken[];
-  findings: FindingRaised[];
 }
 
 const accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
@@ -66,7 +64,7 @@ export async function giveUpLease(cluster: Cluster, key: Key, holder: string): P
 
 /** Works on a journal here, with the caller's rights, and waits whenever the cluster needs time. */
 export async function runJournal(target: Target, key: Key, options: RunOptions): Promise<Run> {
-  const { holder, order, onProgress, mustStop = () => false, now } = options;
+  const { holder, order, onProgress, mustStop, now } = options;
   const last: { look?: Look } = {};
   const told = new Set<string>();
   const tell = (message: string): void => {
@@ -90,17 +88,13 @@ export async function runJournal(target: Target, key: Key, options: RunOptions):
     },
   };
 
-  const findings: FindingRaised[] = [];
-  const { ending, actions } = await runUntilDone(
-    task,
-    key,
-    { ...target, mustStop, now },
-    {
-      stopsAtFinding: true,
-      onRound: (outcome) => findings.push(...outcome.findings),
-      onWait: (what) => tell(`Waiting for ${what}`),
-    },
-  );
+  const findings: Report['findings'] = [];
+  const session = { ...target, mustStop, now };
+  const { ending, actions } = await runUntilDone(task, key, session, {
+    stopsAtFinding: true,
+    onRound: (outcome) => findings.push(...outcome.findings),
+    onWait: (what) => tell(`Waiting for ${what}`),
+  });
   if (last.look?.view.state === 'absent') return { ending: 'closed', actions, findings };
   return { ending: ending === 'stopped' ? 'left' : 'stopped', actions, findings };
 }

@@ -4,7 +4,7 @@ import {
   controllerOf,
   is,
   refOf,
-  type Claim,
+  type KubeObject,
   type Labels,
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
@@ -24,21 +24,17 @@ function claimLabelsOf({ spec }: StatefulSet, template: string): Labels {
   return { ...own, ...spec?.selector.matchLabels };
 }
 
-/** Undefined unless a claim template names this claim. One made by hand keeps its own labels. */
-function claimEditsOf(claim: Claim, { before, after }: Plan['workload']): Edits | undefined {
+/** Undefined unless it is a claim that a claim template names. One made by hand keeps its own labels. */
+function claimEditsOf(claim: KubeObject, { before, after }: Plan['workload']): Edits | undefined {
   if (before.kind !== 'StatefulSet' || after.kind !== 'StatefulSet') return undefined;
+  if (!is('PersistentVolumeClaim', claim)) return undefined;
   const [membership] = membershipsAmong([before])(claim.metadata.name);
   if (!membership) return undefined;
   const { labels } = claim.metadata;
   const selected = Object.entries(before.spec?.selector.matchLabels ?? {});
   if (selected.some(([key, value]) => entryOf(labels, key) !== value)) return {};
-  return editsFrom(
-    labels,
-    editsBetween(
-      claimLabelsOf(before, membership.template),
-      claimLabelsOf(after, membership.template),
-    ),
-  );
+  const [from, to] = [before, after].map((set) => claimLabelsOf(set, membership.template));
+  return editsFrom(labels, editsBetween(from, to));
 }
 
 /** The edits as they apply to an object that may have other values to begin with. */
@@ -51,29 +47,20 @@ export function editsFrom(labels: Labels | undefined, edits: Edits): Edits {
 /** The set's claims, and all else that the workload or a revision owns, apart from pods and revisions. */
 export function belongingsOf(survey: Survey, workload: Plan['workload']): Belonging[] {
   const ours = new Set([survey.workload, ...survey.revisions].map(({ metadata }) => metadata.uid));
+  const isOwnPod = (object: KubeObject): boolean =>
+    is('Pod', object) && ours.has(controllerOf(object)?.uid ?? '');
   return survey.everything.flatMap(({ object, resource }): Belonging[] => {
-    const { uid, ownerReferences = [] } = object.metadata;
-    if (ours.has(uid) || (is('Pod', object) && ours.has(controllerOf(object)?.uid ?? '')))
-      return [];
+    const { apiVersion, metadata } = object;
+    const { ownerReferences = [] } = metadata;
+    if (ours.has(metadata.uid) || isOwnPod(object)) return [];
     // A reference that release 0.1.0 added would delete the claim with no undo, so it is not renewed.
     const origin = is('PersistentVolumeClaim', object) ? originOf(object) : undefined;
     const owners = ownerReferences
       .filter((owner) => ours.has(owner.uid) && !(origin?.ownedAt && owner.uid === origin.set.uid))
       .map(({ uid: _, ...owner }) => owner);
-    const claimEdits = is('PersistentVolumeClaim', object)
-      ? claimEditsOf(object, workload)
-      : undefined;
+    const claimEdits = claimEditsOf(object, workload);
     if (owners.length === 0 && !claimEdits) return [];
     const hadGuard = ownerReferences.some(({ kind }) => kind === 'Namespace') || undefined;
-    return [
-      {
-        object: refOf(object),
-        apiVersion: object.apiVersion,
-        resource,
-        owners,
-        hadGuard,
-        claimEdits,
-      },
-    ];
+    return [{ object: refOf(object), apiVersion, resource, owners, hadGuard, claimEdits }];
   });
 }

@@ -20,7 +20,7 @@ import {
   type Dependent,
   type Site,
 } from '../../../../../functions/relabel/index.ts';
-import { moveFor, type Move, type Passage } from './moves.ts';
+import { moveFor, type Move, type PodStages } from './moves.ts';
 import type { Request, Target } from './request.ts';
 import type { Survey } from './survey.ts';
 
@@ -32,14 +32,97 @@ export interface Impact {
 
 type Effect = 'lose' | 'gain' | 'briefly lose' | 'briefly gain';
 
-function effectOn(selector: LabelSelector, passages: Passage[]): Effect | undefined {
-  const states = passages.map((pod) =>
+function effectOn(selector: LabelSelector, stages: PodStages[]): Effect | undefined {
+  const states = stages.map((pod) =>
     [pod.before, pod.both, pod.after].map((labels) => matchesSelector(selector, labels)),
   );
   if (states.some(([before, , after]) => before && !after)) return 'lose';
   if (states.some(([before, , after]) => !before && after)) return 'gain';
   const brief = states.find(([before, both]) => before !== both);
   return brief && (brief[0] ? 'briefly lose' : 'briefly gain');
+}
+
+type Affected = Site & { effect: Effect; text: string };
+
+/** What is known of a relabel, with its impact so far. */
+interface Assessment extends Impact {
+  survey: Survey;
+  target: Target;
+  mode: Request['dependents'];
+  mark: Labels;
+  stages: PodStages[];
+}
+
+const isBrief = ({ effect }: Affected): boolean => effect.startsWith('briefly');
+
+function affectedAmong(sites: Site[], { survey: { namespace }, stages }: Assessment): Affected[] {
+  return sites.flatMap((site) => {
+    const effect = namespace && site.reaches(namespace) && effectOn(site.selector, stages);
+    return effect ? { ...site, effect, text: `(${selectorText(site.selector)})` } : [];
+  });
+}
+
+function warn({ findings }: Impact, object: KubeObject, message: string, isStale = false): void {
+  const reason = isStale ? 'StalePlacementRule' : 'DependentAffected';
+  findings.push({ reason, object: refOf(object), message });
+}
+
+/** How a selector moves along, if it is to. One that cannot is a fault. */
+function move(name: string, site: Affected, assessment: Assessment): Move | undefined {
+  const { survey, target, mode, mark, stages, faults } = assessment;
+  if (mode !== 'update' || site.effect !== 'lose') return undefined;
+  const reached = new Set(survey.namespaces.filter(site.reaches).map((one) => one.metadata.name));
+  const others = survey.neighbours.filter(({ namespace }) => reached.has(namespace));
+  const result = moveFor(site.selector, target, mark, stages, others);
+  if (typeof result !== 'string') return result;
+  faults.push(
+    `${name} ${site.text} cannot move along: ${result}. Change it by hand first, or use --leave-dependents`,
+  );
+  return undefined;
+}
+
+function assessDependent(object: KubeObject, assessment: Assessment): void {
+  const { survey, mode, faults, dependents } = assessment;
+  const moves = affectedAmong(dependentSites(object), assessment).flatMap((site) => {
+    // Pods have old and new labels at once only while dependents are moved.
+    if (isBrief(site) && mode !== 'update') return [];
+    const would = `${describe(object)} ${site.text} would ${site.effect} the pods`;
+    if (isBrief(site)) faults.push(`${would}, while they have old and new labels`);
+    const moved = move(describe(object), site, assessment);
+    if (!moved) warn(assessment, object, `${would} of ${describe(survey.workload)}.`);
+    return moved ? { path: site.path, before: tidy(site.selector), ...moved } : [];
+  });
+  const kind = dependentKinds.find((one) => one === object.kind);
+  const { managedFields = [] } = object.metadata;
+  if (kind && moves.length > 0)
+    dependents.push({ object: { ...refOf(object), kind }, managedFields, moves });
+}
+
+function assessOwnPlacement(assessment: Assessment): void {
+  const { mode, survey } = assessment;
+  const { workload } = survey;
+  const name = `A placement rule of ${describe(workload)}`;
+  const sites = placementSites(workload.metadata.namespace, templateIn(workload).spec);
+  for (const site of affectedAmong(sites, assessment).filter((one) => !isBrief(one))) {
+    if (mode === 'refuse' || site.effect === 'gain')
+      warn(assessment, workload, `${name} ${site.text} would ${site.effect} its own pods.`);
+    else move(name, site, assessment);
+  }
+}
+
+/** The rules of running pods and of other workloads, which no relabel changes. */
+function assessOtherPlacement(assessment: Assessment): void {
+  const { workload, pods, neighbours } = assessment.survey;
+  const sites = pods.flatMap((pod) => placementSites(workload.metadata.namespace, pod.spec));
+  for (const one of [{ name: describe(workload), isPod: true, sites }, ...neighbours]) {
+    for (const site of affectedAmong(one.sites, assessment).filter((each) => !isBrief(each))) {
+      const would = `${one.name} ${site.text} would ${site.effect} the pods of ${describe(workload)}.`;
+      const message = one.isPod
+        ? `A placement rule in the running pods of ${would} It stays as it is until they are replaced.`
+        : `A placement rule of ${would} Change it yourself, for that restarts its pods.`;
+      warn(assessment, workload, message, one.isPod);
+    }
+  }
 }
 
 /** Which Services, budgets, policies and placement rules gain or lose the pods, and which of them move. */
@@ -49,112 +132,19 @@ export function impactOf(
   mode: Request['dependents'],
   mark: Labels,
 ): Impact {
-  const { workload, pods, namespaces, neighbours } = survey;
-  const { namespace } = workload.metadata;
-  const template = templateIn(workload);
-  const passages = [template, ...pods].map(({ metadata }) => ({
+  const stages = [templateIn(survey.workload), ...survey.pods].map(({ metadata }) => ({
     before: metadata?.labels ?? {},
     both: labelsAt('both', metadata?.labels, target.edits),
     after: labelsAt('after', metadata?.labels, target.edits),
   }));
   const impact: Impact = { dependents: [], findings: [], faults: [] };
-  const warn = (reason: Finding['reason'], object: KubeObject, message: string): void => {
-    impact.findings.push({ reason, object: refOf(object), message });
-  };
-
-  function affected(sites: Site[]): (Site & { effect: Effect; text: string })[] {
-    const home = namespaces.find(({ metadata }) => metadata.name === namespace);
-    return sites.flatMap((site) => {
-      const effect = home && site.reaches(home) ? effectOn(site.selector, passages) : undefined;
-      // Pods have old and new labels at once only while dependents are moved.
-      if (!effect || (mode !== 'update' && effect.startsWith('briefly'))) return [];
-      return [{ ...site, effect, text: `(${selectorText(site.selector)})` }];
-    });
-  }
-
-  function move(
-    name: string,
-    { selector, reaches, text }: Site & { text: string },
-  ): Move | undefined {
-    const reached = new Set(namespaces.filter(reaches).map(({ metadata }) => metadata.name));
-    const result = moveFor(
-      selector,
-      target,
-      mark,
-      passages,
-      neighbours.filter((one) => reached.has(one.namespace)),
-    );
-    if (typeof result !== 'string') return result;
-    impact.faults.push(
-      `${name} ${text} cannot move along: ${result}. Change it by hand first, or use --leave-dependents`,
-    );
-    return undefined;
-  }
-
-  for (const object of survey.selecting) {
-    const name = describe(object);
-    const moves = affected(dependentSites(object)).flatMap((site) => {
-      if (site.effect.startsWith('briefly'))
-        impact.faults.push(
-          `${name} ${site.text} would ${site.effect} the pods, while they have old and new labels`,
-        );
-      const moved = mode === 'update' && site.effect === 'lose' ? move(name, site) : undefined;
-      if (!moved)
-        warn(
-          'DependentAffected',
-          object,
-          `${name} ${site.text} would ${site.effect} the pods of ${describe(workload)}.`,
-        );
-      return moved ? [{ path: site.path, before: tidy(site.selector), ...moved }] : [];
-    });
-    const kind = dependentKinds.find((one) => one === object.kind);
-    if (kind && moves.length > 0) {
-      impact.dependents.push({
-        object: { ...refOf(object), kind },
-        managedFields: object.metadata.managedFields ?? [],
-        moves,
-      });
-    }
-  }
-
-  const lasting = (sites: Site[]): ReturnType<typeof affected> =>
-    affected(sites).filter(({ effect }) => !effect.startsWith('briefly'));
-  for (const site of lasting(placementSites(namespace, template.spec))) {
-    const name = `A placement rule of ${describe(workload)}`;
-    if (mode === 'update' && site.effect === 'lose') move(name, site);
-    else if (mode === 'refuse' || site.effect === 'gain')
-      warn(
-        'DependentAffected',
-        workload,
-        `${name} ${site.text} would ${site.effect} its own pods.`,
-      );
-  }
-  const own = {
-    name: describe(workload),
-    isPod: true,
-    sites: pods.flatMap((pod) => placementSites(namespace, pod.spec)),
-  };
-  for (const { name, isPod, sites } of [own, ...neighbours]) {
-    for (const { effect, text } of lasting(sites)) {
-      const consequence = `would ${effect} the pods of ${describe(workload)}.`;
-      if (isPod)
-        warn(
-          'StalePlacementRule',
-          workload,
-          `A placement rule in the running pods of ${name} ${text} ${consequence} It stays as it is until they are replaced.`,
-        );
-      else
-        warn(
-          'DependentAffected',
-          workload,
-          `A placement rule of ${name} ${text} ${consequence} Change it yourself, for that restarts its pods.`,
-        );
-    }
-  }
-  if (mode === 'refuse' && impact.findings.length > 0) {
+  const assessment = { ...impact, survey, target, mode, mark, stages };
+  for (const object of survey.selecting) assessDependent(object, assessment);
+  assessOwnPlacement(assessment);
+  assessOtherPlacement(assessment);
+  if (mode === 'refuse' && impact.findings.length > 0)
     impact.faults.push(
       'others select its pods by these labels. Move them along with --update-dependents, or accept the change with --leave-dependents',
     );
-  }
   return impact;
 }

@@ -14,6 +14,7 @@ import {
   templateIn,
   type Plan,
 } from '../../../../../functions/relabel/index.ts';
+import type { Goal } from './request.ts';
 
 const monitorSchema = z.object({
   spec: z.object({
@@ -36,16 +37,14 @@ function selects(monitor: KubeObject, namespace: string, { metadata }: Target): 
   return spec !== undefined && reaches && matchesSelector(spec.selector, metadata?.labels);
 }
 
-/**
- * Prometheus Operator's monitors that would stop scraping the pods, which nothing else would show.
- * `release` has the objects that are to be applied after the relabel.
- */
+/** Prometheus Operator's monitors that would stop scraping the pods, which nothing else would show. */
 export async function monitorFindings(
   reader: Reader,
   plan: Plan,
   selecting: KubeObject[],
-  release: KubeObject[],
+  goal: Goal,
 ): Promise<Finding[]> {
+  if (goal.type === 'sizes') return [];
   const { before, after } = plan.workload;
   const { namespace = '' } = before.metadata;
   const [podMonitors, serviceMonitors] = await Promise.all(
@@ -58,8 +57,10 @@ export async function monitorFindings(
     return [{ reason: 'MonitorLosesTargets', object: refOf(before), message }];
   }
 
+  // The objects that came with a manifest are to be applied after the relabel.
+  const release = goal.type === 'manifest' ? goal.release : [];
   const released = (live: KubeObject): KubeObject =>
-    release.find(
+    release?.find(
       ({ kind, metadata }) =>
         kind === live.kind &&
         metadata.name === live.metadata.name &&
@@ -77,12 +78,9 @@ export async function monitorFindings(
   const ofPods = podMonitors
     .filter((one) => selects(one, namespace, oldPod) && !selects(one, namespace, newPod))
     .map((one) => {
-      const next = { ...released(one), metadata: one.metadata };
-      const isMended = selects(next, namespace, newPod);
-      return warn(
-        one,
-        isMended ? ', until the new manifests are applied' : '. Change its selector',
-      );
+      const isMended = selects({ ...released(one), metadata: one.metadata }, namespace, newPod);
+      const advice = isMended ? ', until the new manifests are applied' : '. Change its selector';
+      return warn(one, advice);
     });
   const services = selecting.filter((one) => one.kind === 'Service' && serves(one, oldPod));
   const ofServices = services.flatMap((service) => {

@@ -6,7 +6,7 @@ import {
 import { entryOf, follow, tidy, type Change } from '../../../../../functions/relabel/index.ts';
 
 /** One of the workload's pods, or its template, at each stage of the relabel. */
-export interface Passage {
+export interface PodStages {
   before: Labels;
   both: Labels;
   after: Labels;
@@ -36,29 +36,29 @@ function bridge(after: LabelSelector, { edits }: Change, mark: Labels): LabelSel
 
 /**
  * How a selector goes along with the pods so that it selects them at every moment, and the same
- * strangers throughout; or why it cannot.
+ * other pods throughout; or why it cannot.
  */
 export function moveFor(
   before: LabelSelector,
   change: Change,
   mark: Labels,
-  passages: Passage[],
-  strangers: { name: string; labels: Labels }[],
+  stages: PodStages[],
+  others: { name: string; labels: Labels }[],
 ): Move | string {
   const after = follow(before, change);
   if (selectorKeys(after).length === 0) return 'no label would be left to select by';
   const during = bridge(after, change, mark);
   const selects = (selector: LabelSelector, labels: Labels): boolean =>
     matchesSelector(selector, { ...labels, ...mark });
-  const isKept = (pod: Passage): boolean =>
+  const isKept = (pod: PodStages): boolean =>
     selects(before, pod.both) &&
     selects(during, pod.both) &&
     selects(during, pod.after) &&
     selects(after, pod.after);
-  if (!passages.filter((pod) => matchesSelector(before, pod.before)).every(isKept))
+  if (!stages.filter((pod) => matchesSelector(before, pod.before)).every(isKept))
     return 'it excludes one of the new labels';
 
-  for (const { name, labels } of strangers) {
+  for (const { name, labels } of others) {
     const was = matchesSelector(before, labels);
     if ([during, after].every((selector) => matchesSelector(selector, labels) === was)) continue;
     return was ? `it would drop the pods of ${name}` : `it would take in the pods of ${name}`;

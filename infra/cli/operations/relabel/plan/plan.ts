@@ -10,20 +10,15 @@ import {
   refOf,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
-import {
-  markLabel,
-  type Plan,
-  type Subject,
-  type Work,
-} from '../../../../../functions/relabel/index.ts';
+import { markLabel, type Plan, type Subject } from '../../../../../functions/relabel/index.ts';
 import { belongingsOf, editsFrom } from './belongings.ts';
-import { impactOf } from './dependents.ts';
+import { impactOf, type Impact } from './dependents.ts';
 import { monitorFindings } from './monitors.ts';
 import { overlapFaults, recordFaults, rolloutFaults, standingFaults } from './refusals.ts';
 import { creationFaults, writeFaults } from './rehearsal.ts';
-import { faultsOf, targetOf, wishText, type Request, type Wish } from './request.ts';
+import { faultsOf, targetOf, goalText, type Request, type Goal } from './request.ts';
 import { recorded, rewriteRevisions, rewriteWorkload } from './rewrite.ts';
-import { takeSurvey } from './survey.ts';
+import { takeSurvey, type Survey } from './survey.ts';
 import { untakenChanges } from './untaken.ts';
 
 export type Planning =
@@ -34,18 +29,21 @@ export type Planning =
 /** A ConfigMap holds 1 MiB, and the progress needs a little of it. */
 const largestPlan = 1_000_000;
 
+export const pausedFault = 'it or its namespace is paused. Remove kubetender.io/paused first';
+
 export function refuse(
   workload: Subject,
-  work: Work,
+  goal: Goal,
   faults: string[],
-  findings: Finding[] = [],
+  more: Finding[] = [],
 ): Planning {
+  const isResize = goal.type === 'sizes';
   const refusals = faults.map((fault): Finding => ({
-    reason: work === 'resize' ? 'ResizeRefused' : 'RelabelRefused',
+    reason: isResize ? 'ResizeRefused' : 'RelabelRefused',
     object: refOf(workload),
-    message: `${describe(workload)} cannot be ${work === 'resize' ? 'resized' : 'relabelled'}: ${fault}.`,
+    message: `${describe(workload)} cannot be ${isResize ? 'resized' : 'relabelled'}: ${fault}.`,
   }));
-  return { type: 'refused', findings: distinct([...findings, ...refusals]) };
+  return { type: 'refused', findings: distinct([...more, ...refusals]) };
 }
 
 function mergedRevisions({ revisions }: Plan): Finding[] {
@@ -58,10 +56,56 @@ function mergedRevisions({ revisions }: Plan): Finding[] {
     }));
 }
 
-/** Whether the workload has all that was wished for, so that creating it again would gain nothing. */
-export function isFulfilled(workload: Subject, wish: Wish): boolean {
+/** Whether the workload has all that was asked for, so that creating it again would gain nothing. */
+export function isFulfilled(workload: Subject, goal: Goal): boolean {
   const before = recorded(workload);
-  return isDeepStrictEqual(before.spec, rewriteWorkload(before, targetOf(before, wish), wish).spec);
+  return isDeepStrictEqual(before.spec, rewriteWorkload(before, targetOf(before, goal), goal).spec);
+}
+
+/** The answer, if the workload and the request alone give one. */
+function answerAtOnce(workload: Subject, { goal, gitOpsSuspended }: Request): Planning | undefined {
+  const invalid = faultsOf(targetOf(workload, goal), workload, goal);
+  if (invalid.length > 0) return refuse(workload, goal, invalid);
+  const untaken = untakenChanges(workload, goal);
+  if (untaken.some(({ reason }) => reason === 'RelabelRefused'))
+    return refuse(workload, goal, [], untaken);
+  if (isFulfilled(workload, goal)) return { type: 'nothing-to-do', findings: untaken };
+  const barred = standingFaults(workload, gitOpsSuspended);
+  return barred.length > 0 ? refuse(workload, goal, barred) : undefined;
+}
+
+function draftPlan(
+  survey: Survey,
+  request: Request,
+  namespaceUid: string,
+): Impact & { plan: Plan } {
+  const { goal, policyDelay } = request;
+  const id = randomBytes(4).toString('hex');
+  const before = recorded(survey.workload);
+  const target = targetOf(before, goal);
+  const workload = { before, after: rewriteWorkload(before, target, goal) };
+  const impact = impactOf(survey, target, request.dependents, { [markLabel]: id });
+  const podEdits = survey.pods
+    .map(({ metadata }) => [metadata.uid, editsFrom(metadata.labels, target.edits)] as const)
+    .filter(([, edits]) => !isDeepStrictEqual(edits, target.edits));
+  const plan: Plan = {
+    version: 1,
+    id,
+    request: goalText(goal),
+    namespaceUid,
+    workload,
+    revisions: rewriteRevisions(survey.revisions, workload, target, goal),
+    edits: target.edits,
+    podEdits: Object.fromEntries(podEdits),
+    belongings: belongingsOf(survey, workload),
+    dependents: impact.dependents,
+    policyDelay,
+  };
+  if (Buffer.byteLength(JSON.stringify(plan)) > largestPlan)
+    impact.faults.push(
+      'its journal would not fit into a ConfigMap. Lower its revisionHistoryLimit',
+    );
+  return { ...impact, plan };
 }
 
 /** Works out a whole relabel, and has the cluster check it. It writes nothing. */
@@ -71,78 +115,31 @@ export async function planRelabel(
   request: Request,
   config: Config,
 ): Promise<Planning> {
-  const { wish } = request;
-  const work = wish.type === 'sizes' ? 'resize' : 'relabel';
-  const target = targetOf(workload, wish);
-  const named = wish.type === 'changes' ? wish.assignments.map(([key]) => key) : [];
-  const invalid = faultsOf(target, workload, named);
-  if (invalid.length > 0) return refuse(workload, work, invalid);
-  const { manifest, release = [] } = wish.type === 'manifest' ? wish : {};
-  const untaken =
-    workload.kind === 'StatefulSet' && manifest?.kind === 'StatefulSet'
-      ? untakenChanges(workload, manifest)
-      : [];
-  if (untaken.some(({ reason }) => reason === 'RelabelRefused'))
-    return refuse(workload, work, [], untaken);
-  if (isFulfilled(workload, wish)) return { type: 'nothing-to-do', findings: untaken };
-  const barred = standingFaults(workload, request.gitOpsSuspended);
-  if (barred.length > 0) return refuse(workload, work, barred);
-
+  const answer = answerAtOnce(workload, request);
+  if (answer) return answer;
+  const { goal } = request;
+  const work = goal.type === 'sizes' ? 'resize' : 'relabel';
   const survey = await takeSurvey(cluster, workload, work);
-  const namespace = survey.namespaces.find(
-    ({ metadata }) => metadata.name === workload.metadata.namespace,
-  );
+  const { namespace } = survey;
   if (!namespace || isTerminating(namespace))
-    return refuse(workload, work, ['its namespace is being deleted']);
+    return refuse(workload, goal, ['its namespace is being deleted']);
   if (isPaused(sourcesOf(workload, namespace, config)))
-    return refuse(workload, work, [
-      'it or its namespace is paused. Remove kubetender.io/paused first',
-    ]);
+    return refuse(workload, goal, [pausedFault]);
 
-  const id = randomBytes(4).toString('hex');
-  const before = recorded(workload);
-  const pair = { before, after: rewriteWorkload(before, target, wish) };
-  const impact = impactOf(survey, target, request.dependents, { [markLabel]: id });
-  const podEdits = survey.pods.map(
-    ({ metadata }) => [metadata.uid, editsFrom(metadata.labels, target.edits)] as const,
-  );
-  const plan: Plan = {
-    version: 1,
-    id,
-    request: wishText(wish),
-    namespaceUid: namespace.metadata.uid,
-    workload: pair,
-    revisions: rewriteRevisions(survey.revisions, pair, target, wish),
-    edits: target.edits,
-    podEdits: Object.fromEntries(
-      podEdits.filter(([, edits]) => !isDeepStrictEqual(edits, target.edits)),
-    ),
-    belongings: belongingsOf(survey, pair),
-    dependents: impact.dependents,
-    policyDelay: request.policyDelay,
-  };
+  const { plan, ...impact } = draftPlan(survey, request, namespace.metadata.uid);
   const faults = [
     ...rolloutFaults(survey, work),
     ...overlapFaults(survey, plan),
     ...recordFaults(survey, plan),
     ...impact.faults,
   ];
-  if (Buffer.byteLength(JSON.stringify(plan)) > largestPlan)
-    faults.push('its journal would not fit into a ConfigMap. Lower its revisionHistoryLimit');
-  const monitors =
-    work === 'relabel' ? await monitorFindings(cluster, plan, survey.selecting, release) : [];
-  const findings = [...untaken, ...impact.findings, ...monitors];
-  if (faults.length > 0) return refuse(workload, work, faults, findings);
+  const monitors = await monitorFindings(cluster, plan, survey.selecting, goal);
+  const findings = [...untakenChanges(workload, goal), ...impact.findings, ...monitors];
+  if (faults.length > 0) return refuse(workload, goal, faults, findings);
 
-  const rehearsed = await Promise.all([
-    creationFaults(cluster, plan, 'after'),
-    writeFaults(cluster, plan, survey),
-  ]);
-  if (rehearsed.flat().length > 0) return refuse(workload, work, rehearsed.flat());
-  return {
-    type: 'planned',
-    plan,
-    pods: survey.pods.length,
-    findings: distinct([...findings, ...mergedRevisions(plan)]),
-  };
+  const rehearsals = [creationFaults(cluster, plan, 'after'), writeFaults(cluster, plan, survey)];
+  const refusals = (await Promise.all(rehearsals)).flat();
+  if (refusals.length > 0) return refuse(workload, goal, refusals);
+  const all = distinct([...findings, ...mergedRevisions(plan)]);
+  return { type: 'planned', plan, pods: survey.pods.length, findings: all };
 }

@@ -27,6 +27,18 @@ import type { Survey } from './survey.ts';
 
 // Each fault completes the sentence "Deployment shop/web cannot be relabelled: …".
 
+function managerFault(workload: Subject, gitOpsSuspended: boolean): string | undefined {
+  const manager = managerOf(workload);
+  if (manager?.type !== 'gitops')
+    return (
+      manager &&
+      `it belongs to ${manager.name}, which would put the old object back. Make the change there`
+    );
+  return gitOpsSuspended
+    ? undefined
+    : `${manager.name} would put the old object back. Suspend its syncing, change the source, and pass --gitops-suspended`;
+}
+
 /** Why this workload may not be deleted and created again at all. */
 export function standingFaults(workload: Subject, gitOpsSuspended: boolean): string[] {
   const { namespace = '', finalizers = [] } = workload.metadata;
@@ -34,16 +46,8 @@ export function standingFaults(workload: Subject, gitOpsSuspended: boolean): str
   if (isTerminating(workload)) return ['it is being deleted'];
   if (isRevision(workload))
     return ['it is a revision of a Deployment. Relabel the Deployment instead'];
-  const manager = managerOf(workload);
-  if (manager?.type === 'gitops' && !gitOpsSuspended) {
-    return [
-      `${manager.name} would put the old object back. Suspend its syncing, change the source, and pass --gitops-suspended`,
-    ];
-  }
-  if (manager && manager.type !== 'gitops')
-    return [
-      `it belongs to ${manager.name}, which would put the old object back. Make the change there`,
-    ];
+  const managed = managerFault(workload, gitOpsSuspended);
+  if (managed) return [managed];
   if (markOf(workload) !== undefined)
     return [`it has the label ${markLabel}, but no journal. Remove the label`];
   return finalizers.map(

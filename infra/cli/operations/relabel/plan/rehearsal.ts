@@ -32,7 +32,7 @@ import {
 import type { Survey } from './survey.ts';
 
 /** The server's answer to a dry run, or its refusal as a fault. A conflict says nothing either way. */
-export async function dryRun(
+async function dryRun(
   cluster: Cluster,
   write: Write,
   subject = write.object,
@@ -44,6 +44,16 @@ export async function dryRun(
     if (!isRefusal(error)) throw error;
     return `the cluster would refuse to ${write.verb} ${describe(refOf(subject))}: ${error.message}`;
   }
+}
+
+export async function refusalsOf(
+  cluster: Cluster,
+  writes: (Write | undefined)[],
+): Promise<string[]> {
+  const answers = await pMap(writes, async (one) => one && dryRun(cluster, one), {
+    concurrency: 4,
+  });
+  return answers.filter((answer) => typeof answer === 'string');
 }
 
 function pathsIn(patch: Record<string, unknown>): string[] {
@@ -65,11 +75,8 @@ async function creationFault(
   if (typeof refusal === 'string') return refusal;
   const { name } = object.metadata;
   const alias = `${name.slice(0, 1)}${name.slice(1, -id.length)}${id}`;
-  const answer = await dryRun(
-    cluster,
-    { verb: 'create', object: { ...object, metadata: { ...object.metadata, name: alias } } },
-    object,
-  );
+  const renamed = { ...object, metadata: { ...object.metadata, name: alias } };
+  const answer = await dryRun(cluster, { verb: 'create', object: renamed }, object);
   if (answer === undefined)
     return `the creation of ${describe(refOf(object))} could not be rehearsed. Try again`;
   if (typeof answer === 'string') return answer;
@@ -91,8 +98,7 @@ export async function creationFaults(cluster: Cluster, plan: Plan, side: Side): 
 
 /** Tries each kind of patch and delete with the caller's rights, so that none is refused half-way. */
 export async function writeFaults(cluster: Cluster, plan: Plan, survey: Survey): Promise<string[]> {
-  const { workload, revisions, pods, namespaces, everything, selecting } = survey;
-  const namespace = namespaces.find(({ metadata }) => metadata.uid === plan.namespaceUid);
+  const { workload, revisions, pods, namespace, everything, selecting } = survey;
   const held = new Set(plan.belongings.map(({ object }) => object.uid));
   const belongings = everything
     .map(({ object }) => object)
@@ -114,8 +120,5 @@ export async function writeFaults(cluster: Cluster, plan: Plan, survey: Survey):
         ]),
     ),
   ];
-  const answers = await pMap(writes, async (write) => write && dryRun(cluster, write), {
-    concurrency: 4,
-  });
-  return answers.filter((answer) => typeof answer === 'string');
+  return refusalsOf(cluster, writes);
 }

@@ -28,21 +28,21 @@ import {
 /** A label's new value, or undefined to remove it. */
 export type Assignment = [key: string, value: string | undefined];
 
-export type Wish =
+export type Goal =
   | { type: 'changes'; assignments: Assignment[]; joinSelector: boolean }
   /** `release` has all the objects that came with the manifest. */
   | { type: 'manifest'; manifest: Subject; release?: KubeObject[] }
   | { type: 'sizes'; sizes: Sizes };
 
 export interface Request {
-  wish: Wish;
+  goal: Goal;
   dependents: 'refuse' | 'update' | 'leave';
   /** The user vouches that Argo CD or Flux will not put the old object back. */
   gitOpsSuspended: boolean;
   policyDelay: number;
 }
 
-/** What a wish means for one workload. */
+/** What a goal means for one workload. */
 export interface Target extends Change {
   selector: LabelSelector;
   podLabels: Labels;
@@ -73,54 +73,50 @@ function isManagedLabel(key: string): boolean {
   return managedKeys.includes(key) || key.startsWith(statePrefix);
 }
 
-/** The same for the same wish, in whatever order its labels were given. */
-export function wishText(wish: Wish): string {
+/** The same for the same goal, in whatever order its labels were given. */
+export function goalText(goal: Goal): string {
   const spell = (assignments: Assignment[]): string =>
     assignments
       .map(([key, value]) => (value === undefined ? `${key}-` : `${key}=${value}`))
       .sort()
       .join(' ');
-  if (wish.type === 'sizes') return `resize ${sizeWords(wish.sizes).join(' ')}`;
-  if (wish.type === 'changes')
-    return spell(wish.assignments) + (wish.joinSelector ? ' --join-selector' : '');
-  const selector = selectorText(selectorIn(wish.manifest)).split(',').sort().join(',');
-  return `-f, with the selector ${selector} and the labels ${spell(Object.entries(templateIn(wish.manifest).metadata?.labels ?? {}))}`;
+  if (goal.type === 'sizes') return `resize ${sizeWords(goal.sizes).join(' ')}`;
+  if (goal.type === 'changes')
+    return spell(goal.assignments) + (goal.joinSelector ? ' --join-selector' : '');
+  const selector = selectorText(selectorIn(goal.manifest)).split(',').sort().join(',');
+  return `-f, with the selector ${selector} and the labels ${spell(Object.entries(podLabelsOf(goal.manifest)))}`;
 }
 
-export function targetOf(workload: Subject, wish: Wish): Target {
-  const labels = templateIn(workload).metadata?.labels ?? {};
-  const selector = selectorIn(workload);
-  const isSelected = (key: string): boolean => selectorKeys(selector).includes(key);
+export const podLabelsOf = (workload: Subject): Labels =>
+  templateIn(workload).metadata?.labels ?? {};
 
-  if (wish.type === 'sizes') {
-    const ownLabels = workload.metadata.labels ?? {};
-    return { edits: {}, replacements: {}, podLabels: labels, selector, ownLabels };
-  }
-  if (wish.type === 'changes') {
-    const podLabels = withLabels(labels, wish.assignments);
-    const edits = editsBetween(labels, podLabels);
-    // A label that the pods have already counts as added if it is named again with the same value.
-    const added = wish.assignments.filter(
-      ([key]) => !isSelected(key) && entryOf(edits, key)?.before === undefined,
-    );
-    const change = { edits, replacements: withLabels({}, added) };
-    const followed = follow(selector, change);
-    const joining = wish.joinSelector
-      ? wish.assignments.filter(([, value]) => value !== undefined)
-      : [];
-    return {
-      ...change,
-      podLabels,
-      selector: tidy({ ...followed, matchLabels: withLabels(followed.matchLabels, joining) }),
-      ownLabels: withLabels(workload.metadata.labels, wish.assignments),
-    };
-  }
+const isSelectedBy = (workload: Subject, key: string): boolean =>
+  selectorKeys(selectorIn(workload)).includes(key);
 
-  const podLabels = templateIn(wish.manifest).metadata?.labels ?? {};
+function targetOfChanges(workload: Subject, assignments: Assignment[], joins: boolean): Target {
+  const podLabels = withLabels(podLabelsOf(workload), assignments);
+  const edits = editsBetween(podLabelsOf(workload), podLabels);
+  // A label that the pods have already counts as added if it is named again with the same value.
+  const added = assignments.filter(
+    ([key]) => !isSelectedBy(workload, key) && entryOf(edits, key)?.before === undefined,
+  );
+  const change = { edits, replacements: withLabels({}, added) };
+  const followed = follow(selectorIn(workload), change);
+  const joining = joins ? assignments.filter(([, value]) => value !== undefined) : [];
+  return {
+    ...change,
+    podLabels,
+    selector: tidy({ ...followed, matchLabels: withLabels(followed.matchLabels, joining) }),
+    ownLabels: withLabels(workload.metadata.labels, assignments),
+  };
+}
+
+function targetOfManifest(workload: Subject, manifest: Subject): Target {
+  const [labels, podLabels] = [podLabelsOf(workload), podLabelsOf(manifest)];
   const edits = editsBetween(labels, podLabels);
-  const wanted = tidy(selectorIn(wish.manifest));
+  const wanted = tidy(selectorIn(manifest));
   const newlySelected = Object.entries(wanted.matchLabels ?? {}).filter(
-    ([key]) => !isSelected(key),
+    ([key]) => !isSelectedBy(workload, key),
   );
   const added = Object.entries(podLabels).filter(([key]) => entryOf(labels, key) === undefined);
   const removed = Object.keys(edits).filter((key) => entryOf(podLabels, key) === undefined);
@@ -131,17 +127,23 @@ export function targetOf(workload: Subject, wish: Wish): Target {
     selector: wanted,
     ownLabels: withLabels(workload.metadata.labels, [
       ...removed.map((key): Assignment => [key, undefined]),
-      ...Object.entries(wish.manifest.metadata.labels ?? {}),
+      ...Object.entries(manifest.metadata.labels ?? {}),
     ]),
   };
 }
 
+export function targetOf(workload: Subject, goal: Goal): Target {
+  if (goal.type === 'manifest') return targetOfManifest(workload, goal.manifest);
+  return goal.type === 'changes'
+    ? targetOfChanges(workload, goal.assignments, goal.joinSelector)
+    : targetOfChanges(workload, [], false);
+}
+
 /** What is wrong with a target by itself, whatever else is in the cluster. */
-export function faultsOf(target: Target, workload: Subject, named: string[]): string[] {
+export function faultsOf(target: Target, workload: Subject, goal: Goal): string[] {
   const { edits, selector, podLabels } = target;
-  const joined = selectorKeys(selector).filter(
-    (key) => !selectorKeys(selectorIn(workload)).includes(key),
-  );
+  const named = goal.type === 'changes' ? goal.assignments.map(([key]) => key) : [];
+  const joined = selectorKeys(selector).filter((key) => !isSelectedBy(workload, key));
   const faults = [...new Set([...named, ...Object.keys(edits), ...joined])]
     .filter(isManagedLabel)
     .map((key) => `the label ${key} is managed by a controller. Leave it out`);

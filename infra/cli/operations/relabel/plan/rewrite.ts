@@ -1,6 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
-import type { Labels, PodTemplate } from '../../../../../functions/shared/kubernetes/objects.ts';
+import type {
+  Labels,
+  PodTemplate,
+  StatefulSet,
+} from '../../../../../functions/shared/kubernetes/objects.ts';
 import {
   matchesSelector,
   selectorKeys,
@@ -18,9 +22,10 @@ import {
   withLabels,
   type Plan,
   type Revision,
+  type Rule,
   type Subject,
 } from '../../../../../functions/relabel/index.ts';
-import type { Assignment, Target, Wish } from './request.ts';
+import type { Assignment, Target, Goal } from './request.ts';
 
 const hashLabel = 'controller.kubernetes.io/hash';
 
@@ -41,74 +46,80 @@ function relabelled(labels: Labels | undefined, { edits, selector, podLabels }: 
   );
 }
 
-/** Relabels a template, and keeps its placement rules about its own pods true. */
-function rewriteTemplate(template: PodTemplate, target: Target, wish: Wish): void {
-  const before = template.metadata?.labels;
-  const labels = relabelled(before, target);
-  template.metadata = { ...template.metadata, labels };
-  const offered = wish.type === 'manifest' ? placementRules(templateIn(wish.manifest).spec) : [];
+type Relabelling = Record<'before' | 'after', Labels | undefined>;
 
-  for (const { path, rule } of placementRules(template.spec)) {
-    const { labelSelector } = rule;
-    if (
-      labelSelector &&
-      matchesSelector(labelSelector, before) &&
-      !matchesSelector(labelSelector, labels)
-    ) {
-      // The manifest's wording, where it has one, so that applying it restarts nothing.
-      const theirs = offered.find((other) => isDeepStrictEqual(other.path, path))?.rule
-        .labelSelector;
-      const next =
-        theirs && matchesSelector(theirs, labels) ? theirs : follow(labelSelector, target);
-      if (selectorKeys(next).length > 0) rule.labelSelector = next;
-    }
-    // The API server rejects a pod that has a key both here and in the rule's selector.
-    const heirs = Object.keys(target.replacements).filter(
-      (key) => !selectorKeys(rule.labelSelector ?? {}).includes(key),
-    );
-    const isRemoved = (key: string): boolean =>
-      entryOf(before, key) !== undefined && entryOf(labels, key) === undefined;
-    for (const field of ['matchLabelKeys', 'mismatchLabelKeys'] as const) {
-      const keys = rule[field];
-      if (!keys?.some(isRemoved)) continue;
-      const next = [...new Set(keys.flatMap((key) => (isRemoved(key) ? heirs : key)))];
-      rule[field] = next.length > 0 ? next : undefined;
-    }
+/** `offered` is the manifest's wording of the rule. Taking it lets the manifest apply without a restart. */
+function followSelector(rule: Rule, labels: Relabelling, target: Target, offered?: Rule): void {
+  const own = rule.labelSelector;
+  if (!own || !matchesSelector(own, labels.before) || matchesSelector(own, labels.after)) return;
+  const theirs = offered?.labelSelector;
+  const next = theirs && matchesSelector(theirs, labels.after) ? theirs : follow(own, target);
+  if (selectorKeys(next).length > 0) rule.labelSelector = next;
+}
+
+function followKeys(rule: Rule, { before, after }: Relabelling, target: Target): void {
+  // The API server rejects a pod that has a key both here and in the rule's selector.
+  const replacements = Object.keys(target.replacements).filter(
+    (key) => !selectorKeys(rule.labelSelector ?? {}).includes(key),
+  );
+  const isRemoved = (key: string): boolean =>
+    entryOf(before, key) !== undefined && entryOf(after, key) === undefined;
+  for (const field of ['matchLabelKeys', 'mismatchLabelKeys'] as const) {
+    const keys = rule[field];
+    if (!keys?.some(isRemoved)) continue;
+    const next = [...new Set(keys.flatMap((key) => (isRemoved(key) ? replacements : key)))];
+    rule[field] = next.length > 0 ? next : undefined;
   }
 }
 
-export function rewriteWorkload(before: Subject, target: Target, wish: Wish): Subject {
-  const after = copyOf(before);
-  if (wish.type === 'sizes') {
-    if (after.kind === 'StatefulSet') setSizes(after, wish.sizes);
-    return after;
+/** Relabels a template, and keeps its placement rules about its own pods true. */
+function rewriteTemplate(template: PodTemplate, target: Target, goal: Goal): void {
+  const before = template.metadata?.labels;
+  const labels = { before, after: relabelled(before, target) };
+  template.metadata = { ...template.metadata, labels: labels.after };
+  const offered = goal.type === 'manifest' ? placementRules(templateIn(goal.manifest).spec) : [];
+  for (const { path, rule } of placementRules(template.spec)) {
+    const theirs = offered.find((other) => isDeepStrictEqual(other.path, path));
+    followSelector(rule, labels, target, theirs?.rule);
+    followKeys(rule, labels, target);
   }
-  after.metadata.labels = target.ownLabels;
-  rewriteTemplate(templateIn(after), target, wish);
-  if (after.kind === 'ReplicationController')
-    after.spec = { ...after.spec, selector: target.selector.matchLabels };
-  else if (after.spec) after.spec.selector = target.selector;
+}
 
-  // These labels are as immutable as the selector, and a chart renames them along with it.
-  const offered =
-    wish.type === 'manifest' && wish.manifest.kind === 'StatefulSet'
-      ? wish.manifest.spec?.volumeClaimTemplates
-      : [];
-  for (const { metadata = {} } of after.kind === 'StatefulSet'
-    ? (after.spec?.volumeClaimTemplates ?? [])
-    : []) {
-    const theirs = offered?.find((template) => template.metadata?.name === metadata.name)?.metadata;
+type ClaimTemplates = NonNullable<NonNullable<StatefulSet['spec']>['volumeClaimTemplates']>;
+
+const claimTemplatesOf = (workload: Subject): ClaimTemplates =>
+  workload.kind === 'StatefulSet' ? (workload.spec?.volumeClaimTemplates ?? []) : [];
+
+/** Their labels are as immutable as the selector, and a chart renames them along with it. */
+function rewriteClaimTemplates(draft: Subject, target: Target, goal: Goal): void {
+  const offered = goal.type === 'manifest' ? claimTemplatesOf(goal.manifest) : [];
+  for (const { metadata = {} } of claimTemplatesOf(draft)) {
+    const theirs = offered.find((template) => template.metadata?.name === metadata.name)?.metadata;
     metadata.labels = theirs ? theirs.labels : followLabels(metadata.labels, target);
     if (Object.keys(metadata.labels ?? {}).length === 0) delete metadata.labels;
   }
+}
+
+export function rewriteWorkload(before: Subject, target: Target, goal: Goal): Subject {
+  const after = copyOf(before);
+  if (goal.type === 'sizes') {
+    if (after.kind === 'StatefulSet') setSizes(after, goal.sizes);
+    return after;
+  }
+  after.metadata.labels = target.ownLabels;
+  rewriteTemplate(templateIn(after), target, goal);
+  if (after.kind === 'ReplicationController')
+    after.spec = { ...after.spec, selector: target.selector.matchLabels };
+  else if (after.spec) after.spec.selector = target.selector;
+  rewriteClaimTemplates(after, target, goal);
   after.metadata.managedFields = renamedOwnership(before, after);
   return copyOf(after);
 }
 
-function rewriteRevision(before: Revision, target: Target, wish: Wish): Revision {
+function rewriteRevision(before: Revision, target: Target, goal: Goal): Revision {
   const after = copyOf(before);
   after.metadata.labels = relabelled(before.metadata.labels, target);
-  rewriteTemplate(templateIn(after), target, wish);
+  rewriteTemplate(templateIn(after), target, goal);
   if (after.kind === 'ReplicaSet' && after.spec) {
     const hash: Assignment = [revisionLabel, before.metadata.labels?.[revisionLabel]];
     after.spec.selector = {
@@ -149,7 +160,7 @@ export function rewriteRevisions(
   revisions: Revision[],
   workload: Plan['workload'],
   target: Target,
-  wish: Wish,
+  goal: Goal,
 ): Plan['revisions'] {
   const ordered = revisions.toSorted((one, other) => numberOf(one) - numberOf(other));
   const current = ordered.findLast((revision) => isCurrent(revision, workload.before));
@@ -158,8 +169,8 @@ export function rewriteRevisions(
       ...revision,
       metadata: { ...revision.metadata, managedFields: undefined },
     });
-    if (wish.type === 'sizes') return { before, after: before };
-    const after = rewriteRevision(before, target, wish);
+    if (goal.type === 'sizes') return { before, after: before };
+    const after = rewriteRevision(before, target, goal);
     return revision !== current && isCurrent(after, workload.after)
       ? { before }
       : { before, after };

@@ -1,6 +1,5 @@
 import { workloadKinds } from '../../../../../events/kinds.ts';
 import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
-import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import {
   controllerOf,
   describe,
@@ -42,6 +41,8 @@ export interface Survey {
   workload: Subject;
   revisions: Revision[];
   pods: Pod[];
+  /** The workload's own, and all that the plan may reach. */
+  namespace?: KubeObject;
   namespaces: KubeObject[];
   /** The other workloads of the namespace, and other Deployments' ReplicaSets. */
   others: Workload[];
@@ -52,19 +53,16 @@ export interface Survey {
   everything: Listed[];
 }
 
-function neighbourOf(object: KubeObject): Neighbour | undefined {
+function neighbourOf(object: Pod | Workload): Neighbour | undefined {
   const { namespace = '' } = object.metadata;
   const controller = controllerOf(object);
-  const template = isWorkload(object) ? templateOf(object) : undefined;
+  const isPod = object.kind === 'Pod';
   // A controlled workload's template is its controller's, or an old revision of it.
-  if (template && controller) return undefined;
-  return {
-    name: describe(controller ? { ...controller, namespace } : object),
-    namespace,
-    labels: (template ?? object).metadata?.labels ?? {},
-    isPod: !template,
-    sites: placementSites(namespace, template?.spec ?? valueAt(object, 'spec')),
-  };
+  if (!isPod && controller) return undefined;
+  const { metadata, spec } = (isPod ? object : templateOf(object)) ?? {};
+  const name = describe(controller ? { ...controller, namespace } : object);
+  const sites = placementSites(namespace, spec);
+  return { name, namespace, labels: metadata?.labels ?? {}, isPod, sites };
 }
 
 /** Policies and affinity reach across namespaces, so a change of labels reads beyond its own. */
@@ -85,10 +83,10 @@ export async function takeSurvey(cluster: Cluster, workload: Subject, work: Work
     if (is('Pod', object)) {
       const isOwn = ours.has(controllerOf(object)?.uid ?? '');
       if (isOwn) pods.set(object.metadata.uid, object);
-      if (isOwn || hasEnded(object)) return undefined;
+      return isOwn || hasEnded(object) ? undefined : neighbourOf(object);
     }
-    if (isWorkload(object) && object.metadata.namespace === namespace)
-      others.set(object.metadata.uid, object);
+    if (!isWorkload(object)) return undefined;
+    if (object.metadata.namespace === namespace) others.set(object.metadata.uid, object);
     return neighbourOf(object);
   };
   const [neighbours, selecting, namespaces, everything] = await Promise.all([
@@ -104,13 +102,14 @@ export async function takeSurvey(cluster: Cluster, workload: Subject, work: Work
     ),
     isWide
       ? cluster.listMetadata('Namespace')
-      : cluster.get('Namespace', '', namespace).then((home) => (home ? [home] : [])),
+      : cluster.get('Namespace', '', namespace).then((own) => (own ? [own] : [])),
     listEverything(cluster, namespace),
   ]);
   return {
     workload,
     revisions,
     pods: [...pods.values()],
+    namespace: namespaces.find(({ metadata }) => metadata.name === namespace),
     namespaces,
     others: [...others.values()],
     neighbours: neighbours.flat(),

@@ -7,6 +7,8 @@ import {
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { differingSizes, sizesOf, sizeWords } from '../../../../../functions/relabel/index.ts';
+import type { Subject } from '../../../../../functions/relabel/index.ts';
+import type { Goal } from './request.ts';
 
 /** A set's other immutable fields, with the API server's defaults. */
 function immutablesOf({ spec }: StatefulSet): Record<string, unknown> {
@@ -21,7 +23,9 @@ function immutablesOf({ spec }: StatefulSet): Record<string, unknown> {
 }
 
 /** What a manifest changes that a relabel does not take, and that would still fail the next apply. */
-export function untakenChanges(set: StatefulSet, manifest: StatefulSet): Finding[] {
+export function untakenChanges(set: Subject, goal: Goal): Finding[] {
+  const manifest = goal.type === 'manifest' ? goal.manifest : undefined;
+  if (set.kind !== 'StatefulSet' || manifest?.kind !== 'StatefulSet') return [];
   const object = refOf(set);
   const [own, theirs] = [immutablesOf(set), immutablesOf(manifest)];
   const findings = Object.keys(own)

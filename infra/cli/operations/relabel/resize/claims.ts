@@ -41,16 +41,13 @@ export function claimsToGrow(
 }
 
 /** What the driver or the kubelet says against a claim's resize, in its own words. */
-export function failureOf({ status }: Claim): string | undefined {
-  const condition = status?.conditions?.find(
+export function failureOf({ status = {} }: Claim): string | undefined {
+  const condition = status.conditions?.find(
     ({ type, status: holds }) => type.endsWith('ResizeError') && holds === 'True',
   );
-  const stage = status?.allocatedResourceStatuses?.storage;
-  return (
-    condition?.message ??
-    condition?.type ??
-    (/Infeasible|Failed/.test(stage ?? '') ? stage : undefined)
-  );
+  if (condition) return condition.message ?? condition.type;
+  const stage = status.allocatedResourceStatuses?.storage ?? '';
+  return /Infeasible|Failed/.test(stage) ? stage : undefined;
 }
 
 /** Asking for less is no shrinking if the driver could not grow the disk that far. */

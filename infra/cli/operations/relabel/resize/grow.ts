@@ -37,38 +37,36 @@ function isMountedBy(pod: Pod, name: string): boolean {
   return isActive(pod) && pod.spec?.nodeName !== undefined && claimNamesOf(pod).includes(name);
 }
 
+type Progress = Pick<GrowthState, 'state' | 'text'>;
+
+/** What the claim's conditions say. Until the driver has taken up this request, they are about an earlier one. */
+function byConditions({ claim, size }: Growth, pods: Pod[]): Progress | undefined {
+  const { allocatedResources, conditions } = claim.status ?? {};
+  if (bytesOf(allocatedResources?.storage ?? requestOf(claim)) !== bytesOf(size)) return undefined;
+  const failure = failureOf(claim);
+  if (failure)
+    return { state: 'failed', text: `cannot grow to ${size}. Its driver says: ${failure}` };
+  if (!conditions?.some(({ type }) => type === 'FileSystemResizePending')) return undefined;
+  const has = `has a disk of ${size}`;
+  return pods.some((pod) => isMountedBy(pod, claim.metadata.name))
+    ? { state: 'growing', text: `${has}, and its node is growing the file system` }
+    : { state: 'unmounted', text: `${has}. Its file system grows when a pod next mounts it` };
+}
+
 export function stateOf(growth: Growth, pods: Pod[], events: Objects['Event'][]): GrowthState {
   const { claim, size } = growth;
-  const { metadata, status } = claim;
-  const as = (state: GrowthState['state'], text: string): GrowthState => ({
-    claim,
-    size,
-    state,
-    text,
-  });
-  if (bytesOf(capacityOf(claim)) >= bytesOf(size))
-    return as('done', `has ${sizeText(capacityOf(claim))}`);
-
-  // Until the driver has taken up this request, the conditions are about an earlier one.
-  const isTakenUp =
-    bytesOf(status?.allocatedResources?.storage ?? requestOf(claim)) === bytesOf(size);
-  const failure = failureOf(claim);
-  if (failure && isTakenUp)
-    return as('failed', `cannot grow to ${size}. Its driver says: ${failure}`);
-  if (isTakenUp && status?.conditions?.some(({ type }) => type === 'FileSystemResizePending')) {
-    return pods.some((pod) => isMountedBy(pod, metadata.name))
-      ? as('growing', `has a disk of ${size}, and its node is growing the file system`)
-      : as('unmounted', `has a disk of ${size}. Its file system grows when a pod next mounts it`);
-  }
+  const capacity = capacityOf(claim);
+  if (bytesOf(capacity) >= bytesOf(size))
+    return { claim, size, state: 'done', text: `has ${sizeText(capacity)}` };
   // Older resizers set no condition. Their Events may be about a try that has since succeeded.
-  const warning =
-    failure ??
-    events.findLast(
-      ({ involvedObject, reason = '' }) =>
-        involvedObject.uid === metadata.uid && reason.endsWith('ResizeFailed'),
-    )?.message;
+  const event = events.findLast(
+    ({ involvedObject, reason = '' }) =>
+      involvedObject.uid === claim.metadata.uid && reason.endsWith('ResizeFailed'),
+  );
+  const warning = failureOf(claim) ?? event?.message;
   const said = warning ? `. Its driver last said: ${warning}` : '';
-  return as('growing', `is growing from ${sizeText(capacityOf(claim))} to ${size}${said}`);
+  const text = `is growing from ${sizeText(capacity)} to ${size}${said}`;
+  return { claim, size, state: 'growing', text, ...byConditions(growth, pods) };
 }
 
 function failed({ claim, text }: GrowthState): Finding {

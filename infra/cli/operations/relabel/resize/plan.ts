@@ -1,4 +1,3 @@
-import pMap from 'p-map';
 import type { Config } from '../../../../../events/config/config.ts';
 import type { Finding } from '../../../../../functions/shared/chores/chore.ts';
 import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
@@ -10,9 +9,9 @@ import {
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { isPaused, sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
-import { planRelabel, refuse, type Planning } from '../plan/plan.ts';
+import { pausedFault, planRelabel, refuse, type Planning } from '../plan/plan.ts';
 import { standingFaults } from '../plan/refusals.ts';
-import { dryRun } from '../plan/rehearsal.ts';
+import { refusalsOf } from '../plan/rehearsal.ts';
 import type { Request } from '../plan/request.ts';
 import { growthFaults } from './checks.ts';
 import { claimsToGrow, growWrite, type Growth } from './claims.ts';
@@ -44,18 +43,18 @@ export async function planResize(
   request: Request,
   config: Config,
 ): Promise<ResizePlan> {
-  const { namespace: home = '', uid } = set.metadata;
+  const query = { namespace: set.metadata.namespace ?? '' };
   const [claims, sets, storageClasses, quotas, namespace] = await Promise.all([
-    cluster.list('PersistentVolumeClaim', { namespace: home }),
-    cluster.list('StatefulSet', { namespace: home }),
+    cluster.list('PersistentVolumeClaim', query),
+    cluster.list('StatefulSet', query),
     cluster.list('StorageClass'),
-    cluster.list('ResourceQuota', { namespace: home }),
-    cluster.get('Namespace', '', home),
+    cluster.list('ResourceQuota', query),
+    cluster.get('Namespace', '', query.namespace),
   ]);
   const { growths, others } = claimsToGrow(set, sizes, claims);
   const findings = others.map((claim) => leftAlone(claim, set));
   const refused = (faults: string[]): ResizePlan => ({
-    planning: refuse(set, 'resize', faults),
+    planning: refuse(set, request.goal, faults),
     growths,
     findings,
   });
@@ -66,9 +65,8 @@ export async function planResize(
     const known = templates.join(', ') || 'none';
     return refused([`it has no claim template ${unknown.join(' or ')}. It has: ${known}`]);
   }
-  if (isPaused(sourcesOf(set, namespace, config)))
-    return refused(['it or its namespace is paused. Remove kubetender.io/paused first']);
-  const otherSets = sets.filter(({ metadata }) => metadata.uid !== uid);
+  if (isPaused(sourcesOf(set, namespace, config))) return refused([pausedFault]);
+  const otherSets = sets.filter(({ metadata }) => metadata.uid !== set.metadata.uid);
   const faults = [
     // Whether Argo CD or Flux is suspended matters only if the set has to be created again.
     ...standingFaults(set, true),
@@ -76,9 +74,7 @@ export async function planResize(
   ];
   if (faults.length > 0) return refused(faults);
 
-  const writes = growths.flatMap((growth) => growWrite(growth) ?? []);
-  const answers = await pMap(writes, (write) => dryRun(cluster, write), { concurrency: 4 });
-  const refusals = answers.filter((answer) => typeof answer === 'string');
+  const refusals = await refusalsOf(cluster, growths.map(growWrite));
   if (refusals.length > 0) return refused(refusals);
   return { planning: await planRelabel(cluster, set, request, config), growths, findings };
 }

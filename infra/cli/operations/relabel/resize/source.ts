@@ -1,7 +1,6 @@
-import { gunzipSync } from 'node:zlib';
 import type { Finding } from '../../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../../functions/shared/kubernetes/errors.ts';
-import { isRecord, tryJson, valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
+import { isRecord, valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import {
   describe,
   refOf,
@@ -11,6 +10,7 @@ import type { Reader } from '../../../../../functions/shared/kubernetes/reader.t
 import { bytesOf, sizeText } from '../../../../../functions/shared/storage/cost.ts';
 import { managerOf } from '../../../../../functions/shared/workloads/managers.ts';
 import { differingSizes, sizesOf, type Sizes } from '../../../../../functions/relabel/index.ts';
+import { decodeRelease } from '../../helm.ts';
 
 function leavesOf(value: unknown, path: string[] = []): [string, unknown][] {
   if (!isRecord(value)) return [[path.join('.'), value]];
@@ -22,18 +22,13 @@ async function helmValues(
   reader: Reader,
   namespace: string | undefined,
   name: string,
-): Promise<Map<string, unknown>> {
+): Promise<[string, unknown][]> {
   const labels = { matchLabels: { owner: 'helm', name, status: 'deployed' } };
-  const secrets = await reader.list('Secret', { namespace, labels }).catch(ignoreForbidden);
-  // Helm's base64 of gzip, inside the Secret's own base64.
-  const packed = atob(secrets?.[0]?.data?.release ?? '');
-  if (!packed.startsWith('H4sI')) return new Map();
-  const release = tryJson(gunzipSync(Buffer.from(packed, 'base64')).toString());
-  return new Map(
-    [valueAt(release, 'chart', 'values'), valueAt(release, 'config')].flatMap((one) =>
-      leavesOf(one),
-    ),
-  );
+  const [secret] =
+    (await reader.list('Secret', { namespace, labels }).catch(ignoreForbidden)) ?? [];
+  const release = secret && decodeRelease(secret);
+  const layers = [valueAt(release, 'chart', 'values'), valueAt(release, 'config')];
+  return [...new Map(layers.flatMap((one) => leavesOf(one)))];
 }
 
 /** What must change where the set came from, whose next upgrade or sync would fail as immutable. */
@@ -44,8 +39,8 @@ export async function sourceFindings(
 ): Promise<Finding[]> {
   const { namespace, annotations } = before.metadata;
   const release = annotations?.['meta.helm.sh/release-name'];
-  const home = annotations?.['meta.helm.sh/release-namespace'] ?? namespace;
-  const values = release ? [...(await helmValues(reader, home, release))] : [];
+  const releaseNamespace = annotations?.['meta.helm.sh/release-namespace'] ?? namespace;
+  const values = release ? await helmValues(reader, releaseNamespace, release) : [];
   const syncer = managerOf(before)?.name;
   const old = sizesOf(before);
 

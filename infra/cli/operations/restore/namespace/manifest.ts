@@ -19,7 +19,7 @@ import {
   teardownRecord,
   unbrake,
 } from '../../../../../functions/teardown/index.ts';
-import { markDeployed } from './helm.ts';
+import { markDeployed } from '../../helm.ts';
 import { isToken } from './kinds.ts';
 
 // What is created for a saved object: what its author asked for, without what the cluster gave it.

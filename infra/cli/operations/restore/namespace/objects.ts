@@ -4,7 +4,7 @@ import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
 import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
 import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
-import { installationOf, isUninstalled } from './helm.ts';
+import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
 import type { Selection } from './only.ts';
 import type { Source } from './source.ts';

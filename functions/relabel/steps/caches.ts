@@ -1,6 +1,6 @@
 import { isOwnedBy, isTerminating, type KubeObject } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata } from '../../shared/kubernetes/writes.ts';
-import { addOwner, echoAnnotation, guard } from '../marks.ts';
+import { addOwner, probeAnnotation, guard } from '../marks.ts';
 import type { View } from '../view.ts';
 import { waitingIf, writing, type Next } from './step.ts';
 
@@ -12,12 +12,12 @@ import { waitingIf, writing, type Next } from './step.ts';
  * one guarded object is given the deleted workload as a further owner, and once the collector has
  * taken that off, the cache holds all that came before. Call it only when that workload is gone.
  */
-export function echo(objects: KubeObject[], { plan, progress }: View): Next {
+export function awaitCaches(objects: KubeObject[], { plan, progress }: View): Next {
   const token = `${plan.id}.${progress.began.turn}`;
   const gone = plan.workload.before;
   // The collector does not look at what is being deleted.
   const living = objects.filter((object) => !isTerminating(object));
-  const probe = living.find(({ metadata }) => metadata.annotations?.[echoAnnotation] === token);
+  const probe = living.find(({ metadata }) => metadata.annotations?.[probeAnnotation] === token);
   if (probe) return waitingIf(isOwnedBy(probe, gone), 'the controller manager to catch up');
 
   const [first] = living;
@@ -27,7 +27,7 @@ export function echo(objects: KubeObject[], { plan, progress }: View): Next {
     edit(first, (draft) => {
       guard(draft, plan);
       addOwner(draft, { apiVersion, kind, name: metadata.name, uid: metadata.uid });
-      setMetadata(draft, 'annotations', echoAnnotation, token);
+      setMetadata(draft, 'annotations', probeAnnotation, token);
     });
   return writing('Probe the controllers with', [write]);
 }

@@ -1,13 +1,15 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import * as z from 'zod';
-import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
+import type { Saved } from '../../../functions/shared/copies/entry.ts';
+import { valueAt } from '../../../functions/shared/kubernetes/json.ts';
 
 // A revision of a Helm release is gzipped JSON in base64, which a Secret encodes once more.
 
 const releaseSchema = z.looseObject({ info: z.looseObject({ first_deployed: z.string() }) });
 
-function decode(revision: Saved): z.infer<typeof releaseSchema> | undefined {
+export function decodeRelease(revision: {
+  kind: string;
+}): z.infer<typeof releaseSchema> | undefined {
   try {
     const stored = String(valueAt(revision, 'data', 'release'));
     const text = revision.kind === 'Secret' ? Buffer.from(stored, 'base64').toString() : stored;
@@ -19,7 +21,7 @@ function decode(revision: Saved): z.infer<typeof releaseSchema> | undefined {
 
 /** The same for all revisions of one `helm install`, and for no other of that name. */
 export function installationOf(revision: Saved): string | undefined {
-  return decode(revision)?.info.first_deployed;
+  return decodeRelease(revision)?.info.first_deployed;
 }
 
 export function isUninstalled({ metadata }: Saved): boolean {
@@ -28,7 +30,7 @@ export function isUninstalled({ metadata }: Saved): boolean {
 
 /** Helm marks a revision before it deletes it, and upgrades no release whose last one has that mark. */
 export function markDeployed(draft: Saved): void {
-  const release = isUninstalled(draft) ? decode(draft) : undefined;
+  const release = isUninstalled(draft) ? decodeRelease(draft) : undefined;
   if (!release) return;
   const info = {
     ...release.info,

@@ -5,7 +5,7 @@ import type { Plan } from '../journal.ts';
 import { labelsAt, type Stage } from '../labels.ts';
 import { guard, markLabel } from '../marks.ts';
 import type { View } from '../view.ts';
-import { writing, type Next } from './step.ts';
+import { stopping, writing, type Next } from './step.ts';
 
 /** Guards and marks a pod and, given a stage, brings its labels there. */
 export function podWrite(pod: Pod, plan: Plan, stage?: Stage): Write | undefined {
@@ -29,8 +29,12 @@ export function guardWrite(
 }
 
 export function stopIfOutOfReach({ outOfReach: [first] }: View): Next {
-  const because = first && `it owns ${describe(first.object)}, which the function may not touch`;
-  return because === undefined ? undefined : { type: 'stop', because };
+  return first && stopping(`it owns ${describe(first.object)}, which the function may not touch`);
+}
+
+export function writePods(view: View, stage: Stage): Next {
+  const writes = view.pods.map((pod) => podWrite(pod, view.plan, stage));
+  return writing('Relabel', writes);
 }
 
 /** Guards all that the garbage collector could take along with the workload. */
