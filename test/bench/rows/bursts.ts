@@ -67,8 +67,8 @@ async function startBurst(bench, size) {
     command,
     volumesAre,
     measure,
-    addClaims: (namespace) =>
-      pMap(range(size), (index) => create(claim(namespace, `data-${index}`)), { concurrency: 16 }),
+    addClaims: (namespace, count = size) =>
+      pMap(range(count), (index) => create(claim(namespace, `data-${index}`)), { concurrency: 16 }),
     removeClaims: (namespace) =>
       pMap(
         range(size),
@@ -173,14 +173,14 @@ async function* alone(burst, size) {
   yield noted(`${size}: its time`, duration(restoring.time));
 
   await burst.addNamespace('orphans', { 'collect-claims': 'when-unused', grace: '0s' });
-  await burst.addClaims('orphans');
-  await volumesAre('orphans', ({ status }) => status.phase === 'Bound');
+  const due = Math.min(size, highestCap);
+  await burst.addClaims('orphans', due);
+  await volumesAre('orphans', ({ status }) => status.phase === 'Bound', due);
   const collecting = await measure(() => command('sweep', '-n', 'orphans'));
-  const collected = Math.min(size, highestCap);
-  await volumesAre('orphans', isQuarantined, collected);
+  await volumesAre('orphans', isQuarantined, due);
   yield bounded(
-    `${size}: requests to collect an orphan`,
-    (collecting.requests * size) / collected,
+    `${due}: requests to collect an orphan`,
+    (collecting.requests * size) / due,
     20,
     each,
   );
