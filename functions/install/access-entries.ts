@@ -1,7 +1,6 @@
 // The installer's own entry stays while a cluster is enrolled, with the right only to read what was
 // installed. IAM lets it be created only in a tagged or listed cluster, so it is also the one way
 // back in to clear up after the tags are gone.
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   AssociateAccessPolicyCommand,
   CreateAccessEntryCommand,
@@ -11,6 +10,7 @@ import {
   ListAssociatedAccessPoliciesCommand,
   paginateListAccessEntries,
 } from '@aws-sdk/client-eks';
+import pRetry from 'p-retry';
 import { minute, second } from '../../events/duration.ts';
 import { ignoring, isAwsError, patientOptions } from '../shared/aws/clients/options.ts';
 import { ApiError } from '../shared/kubernetes/errors.ts';
@@ -25,23 +25,20 @@ export function isTurnedAway(error: unknown): boolean {
 }
 
 /** A new role, policy or access entry takes some seconds to work, and not everywhere at once. */
-export async function onceKnown<Result>(
+export function onceKnown<Result>(
   signal: AbortSignal,
   work: () => Promise<Result>,
   ...earlyErrors: string[]
 ): Promise<Result> {
-  const deadline = Date.now() + minute;
-  for (let pause = second / 4; ; pause = Math.min(2 * pause, 4 * second)) {
-    signal.throwIfAborted();
-    try {
-      return await work();
-    } catch (error) {
-      const isEarly =
-        isTurnedAway(error) || isAwsError(error, 'AccessDeniedException', ...earlyErrors);
-      if (!isEarly || Date.now() > deadline) throw error;
-    }
-    await sleep(pause, undefined, { signal });
-  }
+  return pRetry(() => work(), {
+    retries: Infinity,
+    minTimeout: second / 4,
+    maxTimeout: 4 * second,
+    maxRetryTime: minute,
+    signal,
+    shouldRetry: ({ error }) =>
+      isTurnedAway(error) || isAwsError(error, 'AccessDeniedException', ...earlyErrors),
+  });
 }
 
 export async function principalsIn(clusterName: string): Promise<string[]> {

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import * as z from 'zod';
 import { second } from '../../events/duration.ts';
 import { accessTo, describeCluster } from '../shared/aws/clients/eks.ts';
@@ -106,22 +106,17 @@ async function failuresIn(results: Map<string, Result>, request: Request): Promi
 }
 
 /** Without an answer the stack waits for its timeout, so this tries hard. */
-async function respond(url: string, body: object): Promise<void> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      // Bytes, so that fetch adds no content type: the URL is signed for none.
-      const { ok, status } = await fetch(url, {
-        method: 'PUT',
-        body: Buffer.from(JSON.stringify(body)),
-        signal: AbortSignal.timeout(10 * second),
-      });
-      if (!ok) throw new Error(`CloudFormation's response URL answered ${status}`);
-      return;
-    } catch (error) {
-      if (attempt === 4) throw error;
-    }
-    await sleep(attempt * second);
+function respond(url: string, body: object): Promise<void> {
+  async function put(): Promise<void> {
+    // Bytes, so that fetch adds no content type: the URL is signed for none.
+    const { ok, status } = await fetch(url, {
+      method: 'PUT',
+      body: Buffer.from(JSON.stringify(body)),
+      signal: AbortSignal.timeout(10 * second),
+    });
+    if (!ok) throw new Error(`CloudFormation's response URL answered ${status}`);
   }
+  return pRetry(put, { retries: 3, minTimeout: second, maxTimeout: 3 * second });
 }
 
 /** The custom resource that enrols a listed cluster at once, and takes clusters out with the stack. */
