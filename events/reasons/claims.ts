@@ -75,7 +75,7 @@ export const claimReasons = {
   VolumeRetained: {
     severity: 'info',
     meaning:
-      "A volume stays for good: it was Retain before its quarantine, or is a backup's copy of a quarantined one.",
+      "A volume stays for good: it was Retain before its quarantine, its manifest may say so, or it is a backup's copy of a quarantined one.",
   },
   OriginRecorded: { meaning: "Recorded a claim's set, with that set's policy and settings." },
   OwnerRemoved: {

@@ -8,7 +8,12 @@ import { slotToPurge } from '../shared/storage/cap.ts';
 import { coverageOf, emptyList } from '../shared/storage/hold/list.ts';
 import { holdName } from '../shared/storage/hold/policy.ts';
 import { listOf, readHold } from '../shared/storage/hold/read.ts';
-import { listWrites, readForList, type ListView } from '../shared/storage/hold/whole-list.ts';
+import {
+  listNotices,
+  listWrites,
+  readForList,
+  type ListView,
+} from '../shared/storage/hold/whole-list.ts';
 import {
   exemptLabel,
   hasLabel,
@@ -60,7 +65,7 @@ function slotIfDue(volume: Volume, { config, now }: Context): Slot[] {
 export function decideCluster(view: ClusterView, context: Context): Decision {
   return {
     actions: listWrites(view, context),
-    findings: [],
+    findings: listNotices(view, context),
     queue: view.quarantined.flatMap((volume) => slotIfDue(volume, context)),
   };
 }

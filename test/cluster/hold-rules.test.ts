@@ -313,6 +313,11 @@ describe('a wish for safety', () => {
     await world.annotate(PVC, namespace, 'data', { keep: 'enabled' });
     await sweep(namespace);
     await eventually(async () => expect(await isHeld(volume)).toBe(true));
+    await deleteClaim(namespace);
+    await sweep(namespace);
+    await expectVolume(volume, 'Released/Retain');
+    await sweep(namespace, after(8 * day));
+    expect(await stateOf(volume)).toBe('Released/Retain');
   });
 
   test.concurrent('is loudly refused where it does nothing', async () => {

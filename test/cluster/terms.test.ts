@@ -8,7 +8,7 @@ import {
 } from '../../functions/shared/storage/volume/record.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
 import { claim, pod, settings, workload } from '../support/manifests.ts';
 
 // A wish for safety counts wherever a disk is in its life, and outlives what gave it.
@@ -59,7 +59,9 @@ describe('keep', () => {
       method === 'DELETE' ? { status: 401, reason: 'Unauthorized' } : undefined;
     await cli(['collect', 'pvc/data', '-n', namespace], { faultFor });
     expect(await stateOf(volume)).toBe('Bound/Retain');
-    await world.annotate(PVC, namespace, 'data', keep);
+    await world.annotate(PVC, namespace, 'data', { ...keep, paused: 'enabled' });
+    await sweep(namespace);
+    expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim', paused: true });
     await quarantine(namespace, volume);
     await expectNoPurge(namespace, volume);
   });
@@ -96,6 +98,45 @@ test.concurrent.each(['--server-side=false', '--server-side=true'])(
     await expectNoPurge(namespace, volume);
   },
 );
+
+test.concurrent("a volume of Helm's is purged only by a window of its own", async () => {
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  await world.kubectl(['annotate', 'pv', volume, 'meta.helm.sh/release-name=disk']);
+  await quarantine(namespace, volume);
+  expect(reasonsIn(await sweep(namespace))).toContain('VolumeRetained');
+  await expectNoPurge(namespace, volume);
+  await world.annotate(PV, '', volume, { 'undo-window': '0s' });
+  await sweep(namespace);
+  await cluster.expectDestroyed(volume);
+});
+
+test.concurrent(
+  'a window that cannot be read keeps a disk, also once its set is gone',
+  async () => {
+    const namespace = await world.namespace(protect);
+    const [volume] = await createSet(namespace, { settings: { 'undo-window': '90days' } });
+    await sweep(namespace);
+    await world.remove('StatefulSet', namespace, 'db');
+    await gone('Pod', namespace, 'db-0');
+    await sweep(namespace);
+    await sweep(namespace, after(8 * day));
+    expect(await termsOf(volume)).toMatchObject({ keptBy: 'set' });
+  },
+);
+
+test.concurrent("a sweep that may not read the hold's list takes no window from it", async () => {
+  const namespace = await world.namespace(protect);
+  await sweep(namespace, { config: { defaults: { 'undo-window': '30d' } } });
+  const volume = await createClaim(namespace, 'data');
+  const faultFor = ({ url }) =>
+    url.includes('validatingadmissionpolic') ? { status: 403, reason: 'Forbidden' } : undefined;
+  expect((await cli(['sweep', '-n', namespace], { faultFor })).output).toContain(
+    'ProtectionMissing',
+  );
+  await quarantine(namespace, volume);
+  await expectNoPurge(namespace, volume);
+});
 
 describe('a restore', () => {
   async function restoredWithoutSet(ofNamespace, ofSet) {
@@ -193,4 +234,19 @@ describe('a volume that 0.2 protected', () => {
     await succeed(['claims', '--release', '-n', namespace]);
     expect(await stateOf(kept)).toBe('Bound/Retain');
   });
+});
+
+// It sweeps the whole cluster, and so comes after the others.
+test('the end of a glob and a new exempt class are announced where nothing matches yet', async () => {
+  await sweep('-A', { config: { namespaceDefaults: { 'new-*': protect } } });
+  const { findings } = await sweep('-A', {
+    config: { claims: { unprotectedClasses: ['scratch'] } },
+  });
+  const notices = findings.filter(({ reason }) => reason === 'ProtectionEnding');
+  expect(notices.map(({ message }) => message)).toEqual(
+    expect.arrayContaining([
+      expect.stringContaining('new-*'),
+      expect.stringContaining('class scratch'),
+    ]),
+  );
 });

@@ -148,6 +148,20 @@ test.each([
   expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
 });
 
+test.each([
+  ['another setting', { 'undo-window': '30d' }, true],
+  ['keep=disabled', { keep: 'disabled' }, true],
+  ['an opt-out', off, false],
+])('a stronger glob with %s leaves a new namespace protected: %#', (_, stronger, isProtected) => {
+  const namespaceDefaults = { 'prod-*': { 'protect-claims': 'enabled' }, '*-database': stronger };
+  const list = withGlobs(emptyList, false, {
+    config: parseConfig({ namespaceDefaults }),
+    now: at(0),
+  });
+  expect(coverageOf(list, 'prod-database') !== undefined).toBe(isProtected);
+  expect(coverageOf(list, 'test-database')).toBeUndefined();
+});
+
 test("the hold's list reads back from its policy, whatever its size", () => {
   const name = fc.stringMatching(/^[a-z][a-z0-9-]{0,61}[a-z0-9]$/);
   const terms = wishes.map((one) => copyOf(asking(one).terms));

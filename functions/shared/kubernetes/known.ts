@@ -22,6 +22,11 @@ export function isKnown<Fact>(fact: Known<Fact>): fact is Fact {
   return !(fact instanceof Unknown);
 }
 
+/** Whether it was asked for, and could not be had. */
+export function isUnreadable(fact: unknown): boolean {
+  return fact instanceof Unknown && fact !== notRead;
+}
+
 /** For words and hints. A decision that can cost a disk must tell unknown from absent. */
 export function ifKnown<Fact>(fact: Known<Fact>): Fact | undefined {
   return isKnown(fact) ? fact : undefined;

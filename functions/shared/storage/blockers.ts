@@ -17,7 +17,7 @@ import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow, isKept } from './terms.ts';
 import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
-import { purgePolicyOf, purgeTimeOf } from './volume/record.ts';
+import { mayBeRetainedBy, purgePolicyOf, purgeTimeOf } from './volume/record.ts';
 import { demandFor } from './volume/state.ts';
 
 // The only list of what stops an operation on a disk. Decisions ask it, and the gate asks it again.
@@ -228,6 +228,20 @@ export const rows: Record<string, Row> = {
     volume: ({ record }) =>
       purgePolicyOf(record) === 'Retain' &&
       wanted('the volume was Retain, and stays', 'collect it with --purge-retained'),
+  },
+  deployed: {
+    meaning: 'Helm, Argo CD or Flux manages the volume, and it has no `undo-window` of its own',
+    stops: ['purge'],
+    volume({ volume, record }) {
+      const tool = mayBeRetainedBy(volume, record);
+      return (
+        tool !== undefined &&
+        unproven(
+          `its manifest in ${tool} may say Retain`,
+          `annotate the volume with ${settingPrefix}undo-window`,
+        )
+      );
+    },
   },
   window: {
     meaning: 'Its undo window is not over',

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../kubernetes/objects.ts';
 import { matchesGlob } from '../settings/globs.ts';
+import { managerOf } from '../workloads/managers.ts';
 
 // How other tools say that an object is to stay.
 
@@ -26,6 +27,13 @@ export function declarationOn({
   return declarations.find(([key, pattern]) =>
     pattern.test(`${annotations?.[key] ?? ''} ${labels?.[key] ?? ''}`),
   )?.[0];
+}
+
+/** The tool that keeps an object as a manifest has it. */
+export function deployerOf(object: KubeObject): string | undefined {
+  const manager = managerOf(object);
+  if (manager?.type === 'gitops') return manager.name;
+  return object.metadata.annotations?.['meta.helm.sh/release-name'] ? 'Helm' : undefined;
 }
 
 /** The first of `entries`, each `<key>` or `<key>=<glob>`, that the object has as a label. */

@@ -103,8 +103,14 @@ function rivalSetsOf(memberships: Membership[], origin: Origin | undefined): str
 
 /** Of the settings that each possible set gives a claim, those that look after it most. */
 function safestOf(candidates: ClaimSettings[]): ClaimSettings | undefined {
+  if (candidates.length < 2) return candidates[0];
+  const undoOf = ({ sources }: ClaimSettings): number => {
+    const { keptBy, undoWindow } = askedBy(sources).terms;
+    return keptBy ? Number.MAX_VALUE : undoWindow;
+  };
+  const protecting = candidates.filter((one) => askedBy(one.sources).terms.protectedBy);
   return (
-    candidates.find((one) => askedBy(one.sources).terms.protectedBy) ??
+    protecting.sort((one, other) => undoOf(other) - undoOf(one))[0] ??
     candidates.find((one) => modeOf(one) !== 'disabled') ??
     candidates[0]
   );

@@ -155,6 +155,10 @@ export function termsIn({
 
 type Said = Partial<Record<SettingKey, string>>;
 
+function isShorter({ source, invalid, value }: Effective<'undo-window'>, than: number): boolean {
+  return !source || (!invalid && value < than);
+}
+
 /**
  * What a deleted set said last. Its claim's origin has that as `said`, and the volume as `recorded`.
  * They are written one after the other, so either may be behind, and the stronger counts.
@@ -163,13 +167,17 @@ export function lastSettingsOfSet(said: Said, recorded: Terms): Said {
   const stands = (key: TermKey, level: string | undefined): boolean =>
     level === 'set' && !recorded.ending?.what.some((what) => what.startsWith(key));
   const window = effective('undo-window', [{ level: 'recorded', textOf: (key) => said[key] }]);
-  const isLonger = !window.source || (!window.invalid && recorded.undoWindow > window.value);
+  // Nobody can correct the window of a set that is gone.
+  if (!window.source && recorded.keptBy === unreadableWindowOn('set'))
+    return { ...said, keep: 'enabled' };
   return {
     ...said,
     ...(stands('protect-claims', recorded.protectedBy) && { 'protect-claims': 'enabled' }),
     ...(stands('keep', recorded.keptBy) && { keep: 'enabled' }),
     ...(stands('undo-window', recorded.windowBy) &&
-      isLonger && { 'undo-window': formatDuration(recorded.undoWindow) }),
+      isShorter(window, recorded.undoWindow) && {
+        'undo-window': formatDuration(recorded.undoWindow),
+      }),
   };
 }
 
@@ -184,8 +192,12 @@ export function saysKeep(terms: Terms): boolean {
 
 export const shortestNotice = 7 * day;
 
+export function noticeFor({ undoWindow }: Terms): number {
+  return Math.max(shortestNotice, undoWindow);
+}
+
 function noticeEnd(recorded: Terms, now: Date): string {
-  return new Date(now.getTime() + Math.max(shortestNotice, recorded.undoWindow)).toISOString();
+  return new Date(now.getTime() + noticeFor(recorded)).toISOString();
 }
 
 /** The settings for which `asked` is weaker than `recorded`. */
@@ -334,6 +346,12 @@ export function termsOnceGone(
 export function isKept(volume: Volume, terms: Terms): boolean {
   const own = ownWordsOf(volume);
   return own.terms.keptBy !== undefined || (!own.words.keep && terms.keptBy !== undefined);
+}
+
+/** Whether the volume's own annotations say when it may be purged. */
+export function hasOwnWord(volume: Volume): boolean {
+  const { words } = ownWordsOf(volume);
+  return (words.keep ?? words['undo-window']) !== undefined;
 }
 
 /** The volume's own settings that let it go sooner than `terms` would. */

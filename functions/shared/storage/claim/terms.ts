@@ -8,6 +8,7 @@ import { withLevelsOfDeletedSet } from '../earlier-releases.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
+import { mayBePaused } from '../pause.ts';
 import {
   askedBy,
   freshWordOn,
@@ -96,7 +97,7 @@ function recordedOf(facts: ClaimFacts): Terms | undefined {
 /** Whether nothing may become weaker now. A set that is being made again is away, with its settings. */
 function isFrozen(facts: ClaimFacts): boolean {
   return (
-    facts.cluster.isPaused === true ||
+    mayBePaused(facts.cluster.isPaused) ||
     isPausedDisk(facts) ||
     isDoomed(facts) ||
     isBeingRecreated(facts.claim)

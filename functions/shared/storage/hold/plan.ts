@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Config } from '../../../../events/config/config.ts';
 import type { Context } from '../../chores/chore.ts';
 import type { Known } from '../../kubernetes/known.ts';
 import { isTerminating, type KubeObject } from '../../kubernetes/objects.ts';
@@ -6,7 +7,8 @@ import { copyOf } from '../../kubernetes/writes.ts';
 import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effective.ts';
 import { mayOverlap } from '../../settings/globs.ts';
 import type { ClusterFacts } from '../facts.ts';
-import { askedBy, nextTerms, shortestNotice, strongerOf, type Terms, termsIn } from '../terms.ts';
+import { mayBePaused } from '../pause.ts';
+import { askedBy, nextTerms, noticeFor, strongerOf, type Terms, termsIn } from '../terms.ts';
 import {
   coverageOf,
   globCoverageOf,
@@ -41,7 +43,7 @@ export function termsOfNamespace(
     coverageOf(listOf(hold), name),
     asked,
     now,
-    isTerminating(namespace) || isPaused === true,
+    isTerminating(namespace) || mayBePaused(isPaused),
   );
   return terms.protectedBy ? terms : undefined;
 }
@@ -124,21 +126,22 @@ function recordedFor(one: ProtectedGlob, { globs }: HoldList): Terms | undefined
   return first && { ...more.reduce(strongerOf, first), ending: undefined };
 }
 
+/** Whether a namespace that matches both globs is unprotected. One that only gives other settings takes nothing away. */
+function optsOutOf(glob: string, stronger: string, config: Config): boolean {
+  const own = defaultsFor(stronger, config).filter((source) => source.glob === stronger);
+  return !askedBy([...own, ...defaultsFor(glob, config)]).terms.protectedBy;
+}
+
 /** The list with the configuration's defaults, under which a namespace is protected before anyone has seen it. */
 export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Context): HoldList {
   const all = [...new Set([...Object.keys(config.namespaceDefaults), '*'])].sort(
     strongestGlobFirst,
   );
-  const configured = all.map((glob) => ({ glob, asked: askedBy(defaultsFor(glob, config)) }));
-  const unprotected = (some: typeof configured): string[] =>
-    some.flatMap(({ glob, asked }) => (asked.terms.protectedBy ? [] : glob));
-  const wanted = configured
-    .map((one, index) => ({
-      ...one,
-      terms: one.asked.terms,
-      except: unprotected(configured.slice(0, index)),
-    }))
-    .filter(({ terms }) => terms.protectedBy);
+  const wanted = all.flatMap((glob, index) => {
+    const asked = askedBy(defaultsFor(glob, config));
+    const except = all.slice(0, index).filter((stronger) => optsOutOf(glob, stronger, config));
+    return asked.terms.protectedBy ? { glob, except, terms: asked.terms, asked } : [];
+  });
   const vanished = list.globs
     .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
     .map((old) => ({ ...old, asked: askedBy([]) }));
@@ -156,11 +159,16 @@ export function withExemptClasses(
   before: HoldList,
   { config, now }: Context,
 ): HoldList {
-  const notice = before.namespaces.size + before.globs.length > 0 ? shortestNotice : 0;
+  const { unprotectedClasses } = config.claims;
+  if (isDeepStrictEqual(unprotectedClasses, Object.keys(list.exemptClasses))) return list;
+  const notice = [...before.namespaces.values(), ...before.globs.map(({ terms }) => terms)].reduce(
+    (longest, terms) => Math.max(longest, noticeFor(terms)),
+    0,
+  );
   const since = new Date(now.getTime() + notice).toISOString().replace(/\.\d+/, '');
   const known = new Map(Object.entries(list.exemptClasses));
   const exemptClasses = Object.fromEntries(
-    config.claims.unprotectedClasses.map((name) => [name, known.get(name) ?? since]),
+    unprotectedClasses.map((name) => [name, known.get(name) ?? since]),
   );
   return isDeepStrictEqual(exemptClasses, list.exemptClasses) ? list : { ...list, exemptClasses };
 }

@@ -1,6 +1,6 @@
 // The hold's list for a whole cluster at once, so that thousands of namespaces cost one write.
 import { installNamespace } from '../../../../events/names.ts';
-import type { Action, Context } from '../../chores/chore.ts';
+import type { Action, Context, Finding } from '../../chores/chore.ts';
 import { namespaceRef, type KubeObject } from '../../kubernetes/objects.ts';
 import type { Reader } from '../../kubernetes/reader.ts';
 import type { ClusterFacts } from '../facts.ts';
@@ -17,6 +17,29 @@ export async function readForList(reader: Reader): Promise<ListView> {
   const hold = await readHold(reader);
   const namespaces = await reader.listMetadata('Namespace', { lean: true });
   return { hold, namespaces, isPaused: await isClusterPaused(reader) };
+}
+
+/** The notices of the list itself. They concern namespaces and volumes that may not exist yet, which cannot speak for themselves. */
+export function listNotices({ hold }: ListView, { now }: Context): Finding[] {
+  const { globs, exemptClasses } = listOf(hold);
+  const endings = [
+    ...globs.map(({ glob, terms: { ending } }) => ({
+      at: ending?.at ?? '',
+      what: `the terms on which new namespaces that match ${glob} are protected become weaker (${ending?.what.join(', ') ?? ''})`,
+    })),
+    ...Object.entries(exemptClasses).map(([name, at]) => ({
+      at,
+      what: `new volumes of the storage class ${name} are no longer protected`,
+    })),
+  ];
+  return endings
+    .filter(({ at }) => new Date(at) > now)
+    .map(({ at, what }) => ({
+      reason: 'ProtectionEnding',
+      object: namespaceRef(installNamespace),
+      message: `The configuration has changed. At ${at}, ${what}. A sweep with the earlier configuration calls that off.`,
+      details: { until: at },
+    }));
 }
 
 /** The writes that list what the namespaces and the configuration ask for. They drop no namespace. */

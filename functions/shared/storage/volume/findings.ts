@@ -1,4 +1,5 @@
-import { day, hour } from '../../../../events/duration.ts';
+import { day, formatDuration, hour } from '../../../../events/duration.ts';
+import { settingPrefix } from '../../../../events/names.ts';
 import { earliest, type Decision, type Finding } from '../../chores/chore.ts';
 import { annotateCommand } from '../../chores/findings.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
@@ -6,7 +7,14 @@ import { commandTime } from '../claim/quarantine.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';
-import { handleOf, purgePolicyOf, purgeTimeOf, type VolumeRecord } from './record.ts';
+import { isKept } from '../terms.ts';
+import {
+  handleOf,
+  mayBeRetainedBy,
+  purgePolicyOf,
+  purgeTimeOf,
+  type VolumeRecord,
+} from './record.ts';
 import { isSetAside } from './state.ts';
 
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
@@ -74,6 +82,13 @@ function retained(volume: Volume, { claim }: VolumeRecord): Finding {
   return { reason: 'VolumeRetained', object: refOf(volume), message, fix };
 }
 
+function deployed(volume: Volume, record: VolumeRecord): Finding[] {
+  const tool = mayBeRetainedBy(volume, record);
+  if (!tool || isKept(volume, record)) return [];
+  const message = `${describe(volume)} is not purged: ${tool} manages it, and would send no Retain while it shows kubetender's. If its data is not needed, annotate it with ${settingPrefix}undo-window=${formatDuration(record.undoWindow)}, which counts from its quarantine.`;
+  return [{ reason: 'VolumeRetained', object: refOf(volume), message }];
+}
+
 function imminent(volume: Volume, record: VolumeRecord, until: Date): Finding {
   const object = refOf(volume);
   const message = `${describe(volume)} (${disk(handleOf(volume))}), which holds the data of the deleted ${describe(claimOf(record))}, is purged from ${until.toISOString()}. Restore the claim before then, or mark the volume keep.`;
@@ -93,7 +108,8 @@ export function whileQuarantined(
   const { volume, record } = facts;
   const end = purgeTimeOf(volume, record);
   if (demand) return { findings: [deleted(facts, undefined, now), suspended(facts, demand, now)] };
-  if (!end || record.paused) return { findings: [deleted(facts, undefined, now)] };
+  if (!end || record.paused)
+    return { findings: [deleted(facts, undefined, now), ...deployed(volume, record)] };
   const isRetained = purgePolicyOf(record) === 'Retain';
   const tellAt = isRetained ? end : new Date(end.getTime() - day);
   const news = isRetained ? retained(volume, record) : imminent(volume, record, end);
@@ -130,7 +146,7 @@ export function heldWhileDeleted(volume: Volume, record: VolumeRecord): Finding 
 export function whilePurging(volume: Volume, purgedAt: string, now: Date): Partial<Decision> {
   const overdueAt = new Date(Date.parse(purgedAt) + hour);
   if (overdueAt > now) return { againAt: overdueAt };
-  const message = `${describe(volume)} was given up at ${purgedAt}, but its provisioner has not deleted ${disk(handleOf(volume))}, which is still billed. Its VolumeFailedDelete events say why; without any, the driver may be gone.`;
+  const message = `${describe(volume)} was given up at ${purgedAt}, but its provisioner has not deleted ${disk(handleOf(volume))}, which is still billed. Its VolumeFailedDelete events say why; without any, the driver may be gone. Marking it keep calls the purge off.`;
   const fix = ['kubectl', 'describe', `pv/${volume.metadata.name}`];
   return { findings: [{ reason: 'PurgeStuck', object: refOf(volume), message, fix }] };
 }

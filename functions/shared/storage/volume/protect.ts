@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
 import { type Action, actionsFor, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableRecord } from '../../chores/findings.ts';
+import { isUnreadable } from '../../kubernetes/known.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf } from '../blockers.ts';
 import { isTemporary } from '../claim/owners.ts';
@@ -182,9 +184,15 @@ function tightening(
   record: VolumeRecord,
   context: Context,
 ): Action[] {
-  const { undoWindow, windowBy, keptBy } = strongerOf(record, termsOf(facts, context));
-  if (undoWindow === record.undoWindow && keptBy === record.keptBy) return [];
-  return notingTerms(volume, { ...record, undoWindow, windowBy, keptBy }, 'has stronger terms');
+  const terms = strongerOf(termsIn(record), termsOf(facts, context));
+  if (isDeepStrictEqual(terms, termsIn(record))) return [];
+  return notingTerms(volume, { ...record, ...terms }, 'has stronger terms');
+}
+
+/** A first record replaces the terms of the hold's list, which are those of a namespace. So it waits until that is known. */
+function needsList({ cluster }: ClaimFacts, volume: Volume, { protectedBy }: Terms): boolean {
+  const isByList = protectedBy === 'namespace' || protectedBy === 'defaults';
+  return isByList && isUnreadable(cluster.hold) && !recordOf(volume);
 }
 
 function duringNotice(
@@ -215,6 +223,7 @@ function byTerms(
     const actions = unprotecting(facts, volume, !!listed, why);
     return actions.length > 0 && blockerOf('release', facts, context) ? {} : { actions };
   }
+  if (needsList(facts, volume, terms)) return {};
   const noting = protecting(facts, volume, terms, context.now);
   const actions = noting.length > 0 ? noting : givingBack(facts, volume);
   return { actions, ...duringNotice(facts, terms, listed, context.now) };

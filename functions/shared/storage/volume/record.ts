@@ -12,7 +12,8 @@ import {
 } from '../../kubernetes/objects.ts';
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
 import { lastApplied, owns, writersOf } from '../../kubernetes/writers.ts';
-import { isKept, termsSchema, windowEndOf } from '../terms.ts';
+import { deployerOf } from '../declarations.ts';
+import { hasOwnWord, isKept, termsSchema, windowEndOf } from '../terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.
@@ -150,9 +151,19 @@ export function ownPolicyOf(volume: Volume, record = recordOf(volume)): string {
   return record && isRetainBorrowed(volume, record) ? record.reclaimPolicy : policyOf(volume);
 }
 
+/**
+ * The tool whose manifest may say Retain by now. It compares that with the live volume, finds
+ * kubetender's Retain, and sends nothing. So the volume's own policy is unknown until someone says a word.
+ */
+export function mayBeRetainedBy(volume: Volume, record: VolumeRecord): string | undefined {
+  const isDecided = record.reclaimPolicy === 'Retain' || record.cause === 'collected';
+  return isDecided || hasOwnWord(volume) ? undefined : deployerOf(volume);
+}
+
 /** Undefined if it stays for good. The window counts from when the data was last within anyone's reach. */
 export function purgeTimeOf(volume: Volume, record: VolumeRecord): Date | undefined {
-  if (isKept(volume, record) || isTerminating(volume)) return undefined;
+  if (isKept(volume, record) || isTerminating(volume) || mayBeRetainedBy(volume, record))
+    return undefined;
   // A marked claim is deleted only after its record is written, and a pod may then hold it for long.
   const releasedAt = record.markedAt && volume.status?.lastPhaseTransitionTime;
   const starts = [record.at, record.resumedAt, releasedAt].map((time) =>

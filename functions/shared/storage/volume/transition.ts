@@ -1,6 +1,7 @@
 import { protectedLabel, quarantineLabel, settingPrefix } from '../../../../events/names.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
+import { hasSettings } from '../../settings/effective.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { waiversOn, type Terms } from '../terms.ts';
 import {
@@ -85,12 +86,21 @@ function withFinalizers(volume: Volume, record: VolumeRecord): VolumeRecord {
   return own?.length && policyOf(volume) !== 'Retain' ? { ...record, finalizers: own } : record;
 }
 
-/** A word that gave up one claim's data is spent once the volume goes to another, whose delete it would make final. */
+function isRebound(volume: Volume, { claim }: VolumeRecord): boolean {
+  return hasLabel(volume, quarantineLabel) && claim.uid !== volume.spec?.claimRef?.uid;
+}
+
+/**
+ * A word that gave up one claim's data is spent once the volume goes to another, whose delete it would
+ * make final. So is a `keep=disabled` once a `keep` follows it.
+ */
 function spentWaivers(volume: Volume, target: VolumeTarget): string[] {
+  if (!hasSettings(volume)) return [];
   if (target.state === 'restoring') return waiversOn(volume, target.record);
-  const earlier = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
-  const isRebound = earlier && earlier.claim.uid !== volume.spec?.claimRef?.uid;
-  return isRebound ? waiversOn(volume, earlier) : [];
+  const earlier = recordOf(volume);
+  if (earlier && isRebound(volume, earlier)) return waiversOn(volume, earlier);
+  const isNewlyKept = target.state === 'protected' && target.record.keptBy && !earlier?.keptBy;
+  return isNewlyKept ? waiversOn(volume, target.record).filter((key) => key === 'keep') : [];
 }
 
 /** The only writer of a volume's policy, labels and record, which always change in one write. */

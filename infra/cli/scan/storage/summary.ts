@@ -10,6 +10,7 @@ import {
   type ClaimState,
 } from '../../../../functions/shared/storage/claim/state.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
+import { isKept } from '../../../../functions/shared/storage/terms.ts';
 import { costOf, type Cost, type Pricing } from '../../../../functions/shared/storage/cost.ts';
 import {
   isPausedDisk,
@@ -50,14 +51,15 @@ export interface Protection {
 function protectionOf(facts: ClaimFacts, context: Context): Protection {
   const volume = ownVolumeOf(facts);
   const { hold } = facts.cluster;
-  const { protectedBy, keptBy, undoWindow, ending } = termsOf(facts, context);
+  const terms = termsOf(facts, context);
+  const { protectedBy, undoWindow, ending } = terms;
   if (volume && ownPolicyOf(volume) === 'Retain') return { state: 'retained' };
   if (!protectedBy) return { state: 'none' };
   if (!volume || (!isKnown(hold) && policyOf(volume) !== 'Retain')) return { state: 'unknown' };
   if (!outlastsClaim(volume, hold)) return { state: 'missing' };
   return {
     state: 'protected',
-    undoWindow: keptBy ? 'keep' : formatDuration(undoWindow),
+    undoWindow: isKept(volume, terms) ? 'keep' : formatDuration(undoWindow),
     endsAt: ending?.at,
   };
 }
