@@ -11,7 +11,7 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
-import { isTemporary } from '../shared/storage/claim/owners.ts';
+import { isScratch } from '../shared/storage/claim/terms.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
@@ -118,9 +118,9 @@ async function readBelongings(
   const pods = view.pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
   const claims = belongingNames(workload, parts, pods, everyClaim);
   if (claims.length === 0) return [];
-  const needs = { hold: true, volume: ({ claim }: ClaimFacts) => !isTemporary(claim) };
+  const needs = { hold: true, volume: () => true };
   const disks = await readDisks(reader, { namespace: key.namespace, claims }, context, needs);
-  return [...disks.claims.values()].filter(({ claim }) => !isTemporary(claim));
+  return [...disks.claims.values()].filter((facts) => !isScratch(facts));
 }
 
 /** Reads the workload again, with its disks and its pods. Undefined if it has changed meanwhile. */

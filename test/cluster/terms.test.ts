@@ -52,6 +52,18 @@ describe('keep', () => {
     expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
   });
 
+  test.concurrent('on an ephemeral volume stops a teardown', async () => {
+    const namespace = await world.namespace();
+    await world.create(
+      workload('Deployment', namespace, 'web', { pod: { volumes: [ephemeral(keep)] } }),
+    );
+    await world.ready('Deployment', namespace, 'web');
+    await cluster.bound(namespace, (await world.list(PVC, namespace))[0].metadata.name);
+    const { code, output } = await cli(['teardown', 'deploy/web', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringContaining('it is marked keep')]);
+    expect((await world.get('Deployment', namespace, 'web')).spec.replicas).toBe(1);
+  });
+
   test.concurrent('reaches the volume of a PVC whose collection was cut short', async () => {
     const namespace = await world.namespace(protect);
     const volume = await createClaim(namespace, 'data');

@@ -9,7 +9,7 @@ import {
 import { setMetadata } from '../../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../../shared/settings/effective.ts';
 import { capSlot } from '../../shared/storage/cap.ts';
-import { isTemporary } from '../../shared/storage/claim/owners.ts';
+import { isScratch } from '../../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../../shared/storage/danger.ts';
 import type { ClaimFacts } from '../../shared/storage/facts.ts';
 import { coverageOf } from '../../shared/storage/hold/list.ts';
@@ -115,7 +115,7 @@ function secureAll({ namespace, by }: Case, { disks }: Contents, context: Contex
 
 export function claimsAtStake({ disks }: Contents): ClaimFacts[] {
   return [...disks.claims.values()].filter(
-    ({ claim }) => claim.spec?.volumeName && !isTemporary(claim),
+    (facts) => facts.claim.spec?.volumeName && !isScratch(facts),
   );
 }
 
