@@ -333,6 +333,22 @@ test.concurrent('--replace refuses what it cannot finish, before any write', asy
   ]);
 });
 
+test.concurrent('--replace restarts no pod that another claim would go with', async () => {
+  const scene = await emergency();
+  const { namespace } = scene;
+  const { apiVersion, kind, metadata } = await world.get('Pod', namespace, 'db-0');
+  const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
+  const other = await createClaim(namespace, 'scratch', { ownerReferences });
+  const request = { namespace, name: 'data-db-0', replace: true };
+  await expect(restoreHere(request)).rejects.toThrow('scratch, which one of them owns');
+  expect(await tools.disk(scene.empty)).toBe('Bound/Delete');
+
+  await world.patch(PVC, namespace, 'scratch', { metadata: { ownerReferences: null } });
+  await restoreHere(request);
+  await expectSwapped(scene);
+  expect(await bound(namespace, 'scratch')).toBe(other);
+});
+
 describe('a purge during a restore', () => {
   test.concurrent('deletes the disk if the claim is made first', async () => {
     const { namespace, volume } = await quarantined();

@@ -32,7 +32,10 @@ async function released(namespace, name) {
 /** Runs the command's own code. `before` is called ahead of each write. */
 function collectHere(namespace, name, { before = () => Promise.resolve(), claims = {} } = {}) {
   const { admin, config } = world;
-  const write = (one, options) => before(one).then(() => admin.write(one, options));
+  const write = async (one, options) => {
+    if (!options?.dryRun) await before(one);
+    return admin.write(one, options);
+  };
   return collectNow(
     {
       name: 'sandbox',

@@ -36,7 +36,7 @@ function command(
     choose: (random) => ({ ...choose(random), ...aHandicap(random, handicapped) }),
     moves({ skew, refused, config, ...choice }, scene) {
       const request = requestOf(choice, scene);
-      return [request && { run, request, skew, refused, config }];
+      return [request && { run, request: { ...request, refused }, skew, refused, config }];
     },
   };
 }

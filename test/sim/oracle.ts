@@ -31,6 +31,7 @@ export interface Actor {
 export class Oracle {
   violation?: Violation;
   promises: Promises;
+  private wasUninstalled = false;
   causes: Causes = { everKept: false, tracks: new Set() };
   /** What happened, to show that the histories reach what the rules are about. */
   seen = { removals: 0, purges: 0, restores: 0, saves: 0, resizes: 0, refusals: 0, races: 0 };
@@ -186,6 +187,7 @@ export class Oracle {
   /** A user who removes the policy gives up what is held. `uninstall` must quarantine that first. */
   private onUnbound({ name }: Actor) {
     if (name === 'user') return this.promises.onPolicyRemoved();
+    this.wasUninstalled ||= name === 'uninstall';
     for (const disk of name === 'uninstall' ? this.promises.disks.values() : []) {
       const volume = this.promises.volumeOf(disk);
       disk.isUnguarded ||= volume && policyOf(volume) === 'Retain';
@@ -299,13 +301,14 @@ export class Oracle {
     if (policyOf(after) !== 'Retain') return;
     disk.isPurged = false;
     if (before.metadata.labels !== after.metadata.labels)
-      disk.isUnguarded ||= this.isBeforePolicy(actor);
+      disk.isUnguarded ||= this.cannotHavePolicy(actor);
   }
 
-  /** Whether a quarantine may lack the policy: just as it is removed, or before it is first made. */
-  private isBeforePolicy({ name }: Actor) {
+  /** Whether a command has no means to guard a quarantine: it may not read the policy, or that is being removed. */
+  private cannotHavePolicy({ name, request }: Actor) {
     if (name === 'uninstall') return this.world.api.all(Binding).length === 0;
-    return /^(collect|restore)/.test(name) && !this.promises.hasPolicy;
+    const isBarred = request?.refused === 'ValidatingAdmissionPolicy' || this.wasUninstalled;
+    return /^(collect|restore)/.test(name) && isBarred && !this.promises.hasPolicy;
   }
 
   private onPurge(disk: Disk, volume, actor: Actor) {

@@ -17,11 +17,9 @@ import { rows } from '../../functions/shared/storage/blockers.ts';
 import { listOf, readHold } from '../../functions/shared/storage/hold/read.ts';
 import { teardown, teardownTask } from '../../functions/teardown/chore.ts';
 import { collect } from '../../infra/cli/operations/collect/collect.ts';
-import {
-  protectNamespace,
-  proveSweep,
-  quarantineWhatGoes,
-} from '../../infra/cli/operations/protect.ts';
+import { proveSweep } from '../../infra/cli/operations/protect/check.ts';
+import { protectNamespace } from '../../infra/cli/operations/protect/opt-in.ts';
+import { quarantineWhatGoes } from '../../infra/cli/operations/protect/quarantine.ts';
 import { planRelabel } from '../../infra/cli/operations/relabel/plan/plan.ts';
 import { growClaims } from '../../infra/cli/operations/relabel/resize/grow.ts';
 import { planResize } from '../../infra/cli/operations/relabel/resize/plan.ts';

@@ -425,7 +425,7 @@ describe('a restore', () => {
     const record = recordOf(view.volume);
     const whole = { record, name: 'data', pods: [], alongside: [], facts, replace, ...view };
     const step = restoreStep(whole, { config, now });
-    return step.refusal ?? (step.actions ?? step.finish).map(({ reason }) => reason).join();
+    return step.refusal ?? step.actions.map(({ reason }) => reason).join();
   }
 
   test.each([

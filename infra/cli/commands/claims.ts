@@ -53,6 +53,9 @@ async function namespacesOf({ cluster }: Connected, only: string | undefined): P
   return [...new Set(found.flat())].sort();
 }
 
+const noneWords = ({ all }: Flags): string =>
+  all ? 'There are no claims.' : 'No storage is idle or quarantined.';
+
 async function list(flags: Flags): Promise<void> {
   tuneHeapFor('shortScan');
   const whole = await scanFleet(flags, flags.all ? 'all' : 'unwanted');
@@ -75,9 +78,8 @@ async function list(flags: Flags): Promise<void> {
     for (const note of notes) progress(note);
     return;
   }
-  const none = flags.all ? 'There are no claims.' : 'No storage is idle or quarantined.';
   if (printClaimsTable(result, flags.all) + kept.length + unseen.length === 0)
-    progress(result === whole ? none : 'Nothing matches.');
+    progress(result === whole ? noneWords(flags) : 'Nothing matches.');
   if (storage.length > 0) print(`\n${billOf(storage)}`);
   if (kept.length > 0) print(`\n${keptWords(kept)}`);
   printKeptTable(result);

@@ -4,7 +4,7 @@ import { minute } from '../../../events/duration.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
-import { interruptSignal } from '../interrupt.ts';
+import { interruptible } from '../interrupt.ts';
 import { collect, type Collected, type Collection } from '../operations/collect/collect.ts';
 import { readList, type Listed } from '../operations/collect/list.ts';
 import {
@@ -34,11 +34,11 @@ function printCollected({ object, quarantine }: Collected, flags: Flags): void {
     return;
   }
   const { volume, claim, purgeAt } = quarantine;
-  const outlook = purgeAt
+  const fate = purgeAt
     ? `Its disk is purged from ${purgeAt}. Until then, this brings it back:`
     : 'Its disk stays, and is still billed. (To purge a volume whose own policy is Retain takes --purge-retained.) This brings it back:';
   const undo = [claim.name, '-n', claim.namespace, '--volume', volume];
-  print(plain(`${describe(object)} is quarantined. ${outlook}`));
+  print(plain(`${describe(object)} is quarantined. ${fate}`));
   print(colours.dim(`  $ ${shellCommand(['kubetender', 'restore', ...aimOf(flags), ...undo])}`));
 }
 
@@ -53,22 +53,8 @@ function objectionTo(
   if (![target.name, flags.context].some((name) => name && plain(name).trim() === plain(cluster)))
     return `it was listed in the cluster ${cluster || '(none)'}, and this is ${target.name}`;
   if (!object.uid) return 'its row has no UID';
-  const isElsewhere = flags.namespace && flags.namespace !== namespace;
-  return isElsewhere ? `it is not of the namespace ${flags.namespace}` : undefined;
-}
-
-function sortRows(
-  rows: Listed[],
-  target: Connected,
-  flags: Flags,
-): { named: ObjectRef[]; refused: Collection['left'] } {
-  const judged = rows.map((row) => ({ ...row, why: objectionTo(row, target, flags) }));
-  return {
-    named: judged.flatMap(({ object, why }) => (why ? [] : object)),
-    refused: judged.flatMap(({ object, why }) =>
-      why ? { object, why: `${describe(object)} stays: ${why}.` } : [],
-    ),
-  };
+  const isOutside = flags.namespace && flags.namespace !== namespace;
+  return isOutside ? `it is not of the namespace ${flags.namespace}` : undefined;
 }
 
 async function rowsIn(file: string): Promise<Listed[]> {
@@ -83,24 +69,11 @@ function tallyOf({ collected, left }: Collection, isDry: boolean): string {
   return `${collected.length} ${isDry ? 'would be in' : 'in'} quarantine, ${stay.length} left:`;
 }
 
-async function run(texts: string[], flags: Flags): Promise<void> {
-  // A wrong call is reported as such, whether or not there is a cluster.
-  if (texts.length > 0 === (flags.filename !== undefined))
-    throw new UsageError(
-      'Name what to collect, as pvc/NAME or pv/NAME, or else give a list with -f.',
-    );
-  for (const text of texts) parseTarget(text, collectable, '');
-  const rows = flags.filename ? await rowsIn(flags.filename) : [];
-  const target = await connect(flags);
-  const { namespace, config, configSource } = target;
-  const { named, refused } = sortRows(rows, target, flags);
-  named.push(...texts.map((text) => parseTarget(text, collectable, namespace)));
-  const objects = [...new Map(named.map((one) => [describe(one) + (one.uid ?? ''), one])).values()];
-  const signal = interruptSignal();
-  const options = { ...target, mustStop: () => signal.aborted };
-  const result = await collect(options, objects, { ...flags, namespace });
-  result.left.unshift(...refused);
-
+function printCollection(
+  result: Collection,
+  { config, configSource }: Connected,
+  flags: Flags,
+): void {
   if (flags.output === 'json') printJson(result);
   else for (const one of result.collected) printCollected(one, flags);
   const isInstalled = configSource === 'installed' && config.chores.includes('collect-claims');
@@ -110,6 +83,29 @@ async function run(texts: string[], flags: Flags): Promise<void> {
     );
   if (config.dryRun && !flags.dryRun)
     progress('The configuration asks for a dry run, so nothing was changed.');
+}
+
+async function run(texts: string[], flags: Flags): Promise<void> {
+  // A wrong call is reported as such, whether or not there is a cluster.
+  if (texts.length > 0 === (flags.filename !== undefined))
+    throw new UsageError(
+      'Name what to collect, as pvc/NAME or pv/NAME, or else give a list with -f.',
+    );
+  for (const text of texts) parseTarget(text, collectable, '');
+  const rows = flags.filename ? await rowsIn(flags.filename) : [];
+  const target = await connect(flags);
+  const { namespace, config } = target;
+  const named = texts.map((text): ObjectRef => parseTarget(text, collectable, namespace));
+  const refused: Collection['left'] = [];
+  for (const row of rows) {
+    const why = objectionTo(row, target, flags);
+    if (why) refused.push({ object: row.object, why: `${describe(row.object)} stays: ${why}.` });
+    else named.push(row.object);
+  }
+  const objects = [...new Map(named.map((one) => [describe(one) + (one.uid ?? ''), one])).values()];
+  const result = await collect(interruptible(target), objects, { ...flags, namespace });
+  result.left.unshift(...refused);
+  printCollection(result, target, flags);
   const whys = [...new Set(result.left.map(({ why }) => why))];
   const tally = objects.length + refused.length > 1 ? [tallyOf(result, config.dryRun)] : [];
   if (whys.length > 0) throw new Failure([...tally, ...whys].join('\n'));

@@ -12,9 +12,10 @@ import { hasOldRelease } from '../../../functions/shared/storage/earlier-release
 import { readInstallation } from '../../cluster/installation.ts';
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
-import { interruptSignal } from '../interrupt.ts';
-import { copyNamespace } from '../operations/copy.ts';
-import { checkCluster, checkNamespace, protectNamespace } from '../operations/protect.ts';
+import { interruptible, interruptSignal } from '../interrupt.ts';
+import { copyNamespace } from '../operations/protect/copy.ts';
+import { checkCluster, checkNamespace } from '../operations/protect/check.ts';
+import { protectNamespace } from '../operations/protect/opt-in.ts';
 import {
   dryRunOption,
   examples,
@@ -33,7 +34,7 @@ interface Flags extends ClusterFlags, OutputFlags {
 
 const isFailure = ({ reason }: FindingRaised): boolean => reason !== 'ProtectionEnding';
 
-async function requireLiving({ cluster }: Connected, names: string[]): Promise<void> {
+async function requireNamespaces({ cluster }: Connected, names: string[]): Promise<void> {
   for (const name of names) {
     const namespace = await cluster.get('Namespace', '', name);
     if (!namespace) throw new Failure(`There is no namespace ${name}. Nothing was changed.`);
@@ -85,12 +86,11 @@ function reasonForNoCopy(name: string): string | undefined {
   return isSystemNamespace(name) ? 'kubetender keeps none of a kube-* namespace' : undefined;
 }
 
-async function protectOne(options: SessionOptions, name: string, flags: Flags): Promise<Protected> {
-  const why = flags.claimsOnly ? undefined : reasonForNoCopy(name);
-  if (why) progress(`${name} gets no copy of its objects: ${why}.`);
-  if (flags.claimsOnly ?? why) return protectNamespace(options, name, ['protect-claims']);
-  const result = await protectNamespace(options, name, ['protect-claims', 'protect-objects']);
-  if (flags.dryRun) return result;
+async function withCopy(
+  options: SessionOptions,
+  name: string,
+  result: Protected,
+): Promise<Protected> {
   const copying = await unlessForbidden(copyNamespace(options, name));
   const { findings = [], header } = ifKnown(copying) ?? {};
   const message = `The objects of ${name} are not copied${isKnown(copying) ? '.' : `: ${copying.why}`}`;
@@ -103,14 +103,19 @@ async function protectOne(options: SessionOptions, name: string, flags: Flags): 
   };
 }
 
+async function protectOne(options: SessionOptions, name: string, flags: Flags): Promise<Protected> {
+  const why = flags.claimsOnly ? undefined : reasonForNoCopy(name);
+  if (why) progress(`${name} gets no copy of its objects: ${why}.`);
+  if (flags.claimsOnly ?? why) return protectNamespace(options, name, ['protect-claims']);
+  const result = await protectNamespace(options, name, ['protect-claims', 'protect-objects']);
+  return flags.dryRun ? result : withCopy(options, name, result);
+}
+
 async function protect(target: Connected, names: string[], flags: Flags): Promise<void> {
   const signal = interruptSignal();
   // A rehearsing installation must not make this do nothing.
-  const options = {
-    ...target,
-    config: { ...target.config, dryRun: flags.dryRun === true },
-    mustStop: () => signal.aborted,
-  };
+  const config = { ...target.config, dryRun: flags.dryRun === true };
+  const options = interruptible({ ...target, config }, signal);
   const results = await pMap(names, (name) => protectOne(options, name, flags), { concurrency: 1 });
   const findings = results.flatMap((one) => one.findings);
   printReport({ actions: results.flatMap((one) => one.actions), findings }, flags);
@@ -126,10 +131,8 @@ async function protect(target: Connected, names: string[], flags: Flags): Promis
         `A copy of its ${counted(copied, 'object')}, Secrets included, is kept in the namespace ${installNamespace}.`,
       );
   });
-  await warnIfUnattended(
-    target,
-    results.some(({ copied }) => copied !== undefined),
-  );
+  const hasCopies = results.some(({ copied }) => copied !== undefined);
+  await warnIfUnattended(target, hasCopies);
 }
 
 async function run(given: string[], flags: Flags): Promise<void> {
@@ -137,7 +140,7 @@ async function run(given: string[], flags: Flags): Promise<void> {
   if (names.length === 0 && !flags.check)
     throw new UsageError('Name the namespaces to protect, or pass --check.');
   const target = await connect(flags, { readOnly: flags.check });
-  await requireLiving(target, names);
+  await requireNamespaces(target, names);
   await (flags.check ? check : protect)(target, names, flags);
 }
 

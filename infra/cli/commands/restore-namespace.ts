@@ -6,8 +6,8 @@ import { groupBy } from '../../../functions/shared/kubernetes/group-by.ts';
 import { describe, refOf, type KubeObject } from '../../../functions/shared/kubernetes/objects.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { Failure } from '../errors.ts';
-import { stageOf, stages } from '../operations/restore/namespace/kinds.ts';
-import { reasonsToLeave, usesFormer } from '../operations/restore/namespace/objects.ts';
+import { claimNamed, stageOf, stages, type Stage } from '../operations/restore/namespace/kinds.ts';
+import { formerIn, reasonsToLeave } from '../operations/restore/namespace/objects.ts';
 import { hasWork, type Plan } from '../operations/restore/namespace/plan.ts';
 import { carryOutRestore, prepareRestore } from '../operations/restore/namespace/restore.ts';
 import type { Result } from '../operations/restore/namespace/work.ts';
@@ -43,17 +43,16 @@ function formerWords(
 }
 
 function sourceWords({ source, choices }: Plan, now: Date): string {
-  const { name, own, former, hasStoredCopy } = source;
+  const { name, own, hasStoredCopy } = source;
+  const former = formerIn(source, choices);
   const latest = own?.entries.find(({ deletedAt }) => deletedAt)?.deletedAt;
   const ago = latest ? `, last ${formatDuration(now.getTime() - Date.parse(latest))} ago` : '';
   const deleted = hasStoredCopy
     ? `what was deleted in ${name} within its undo window${ago}`
     : `what was deleted in ${name} in the last minutes, from the API server's history`;
-  const parts = [
-    former && usesFormer(source, choices) && formerWords(former.summary, now),
-    own && deleted,
-  ];
-  return parts.filter(Boolean).join('; and ');
+  return [former && formerWords(former.summary, now), own && deleted]
+    .filter(Boolean)
+    .join('; and ');
 }
 
 function listed(label: string, names: string[]): string {
@@ -62,33 +61,23 @@ function listed(label: string, names: string[]): string {
 }
 
 function byKind(objects: KubeObject[], suffix = ''): string[] {
-  return [
-    ...groupBy(
-      objects.toSorted((one, other) => one.kind.localeCompare(other.kind)),
-      ({ kind }) => kind,
-    ),
-  ].map(
-    ([kind, some]) =>
-      listed(
-        kind,
-        some.map(({ metadata }) => metadata.name),
-      ) + suffix,
-  );
+  const sorted = objects.toSorted((one, other) => one.kind.localeCompare(other.kind));
+  return [...groupBy(sorted, ({ kind }) => kind)].map(([kind, some]) => {
+    const names = some.map(({ metadata }) => metadata.name);
+    return listed(kind, names) + suffix;
+  });
 }
 
 function planLines(plan: Plan, now: Date): string[] {
   const { source, create, disks, changed, left, notes, choices } = plan;
-  const claims = disks.volumes.map(([name]) => name);
+  const claims = disks.volumes.map(([name]) => claimNamed(name));
+  const swapped = choices.replace ? changed.map(({ live }) => live) : [];
+  const first: Partial<Record<Stage, string[]>> = {
+    configuration: byKind(swapped, ': to the old value'),
+    claims: byKind(claims, ': on the old disks'),
+  };
   const steps = stages.flatMap((stage) => [
-    ...(stage === 'configuration' && choices.replace
-      ? byKind(
-          changed.map(({ live }) => live),
-          ': to the old value',
-        )
-      : []),
-    ...(stage === 'claims' && claims.length > 0
-      ? [`${listed('PersistentVolumeClaim', claims)}: on the old disks`]
-      : []),
+    ...(first[stage] ?? []),
     ...byKind(create.filter((object) => stageOf(object) === stage)),
   ]);
   const differing = changed.map(
@@ -97,13 +86,9 @@ function planLines(plan: Plan, now: Date): string[] {
   );
   return [
     `Source: ${sourceWords(plan, now)}.`,
-    ...(hasWork(plan)
-      ? [
-          'To restore, in this order:',
-          ...(source.own ? [] : [listed('Namespace', [source.name])]),
-          ...steps,
-        ]
-      : []),
+    ...(hasWork(plan) ? ['To restore, in this order:'] : []),
+    ...(source.own ? [] : [listed('Namespace', [source.name])]),
+    ...steps,
     ...[...groupBy(left, ({ why }) => why)].flatMap(([why, some]) => [
       `Left out, because ${reasonsToLeave[why]}:`,
       ...byKind(some.map(({ object }) => object)),
@@ -149,8 +134,12 @@ async function confirm({ problems }: Plan, signal: AbortSignal): Promise<void> {
     throw new Failure('Nothing was changed. Answer y, or pass --yes.');
 }
 
+function isTooLate({ source: { own, former, hasStoredCopy }, all }: Plan): boolean {
+  return own !== undefined && !former && !hasStoredCopy && all.length === 0;
+}
+
 function conclude(plan: Plan, result: Result | undefined): void {
-  const { name, own, former, hasStoredCopy } = plan.source;
+  const { name } = plan.source;
   const failures = [...plan.problems, ...(result?.failures ?? []).sort()];
   if (result && hasWork(plan))
     progress(
@@ -161,7 +150,7 @@ function conclude(plan: Plan, result: Result | undefined): void {
       [`Not all of ${name} ${result ? 'is' : 'would be'} back.`, ...failures].join('\n'),
     );
   if (hasWork(plan)) return;
-  if (own && !former && !hasStoredCopy && plan.all.length === 0)
+  if (isTooLate(plan))
     throw new Failure(
       `It is too late, or nothing was deleted: ${name} has no copy, and the API server's history, which goes back about five minutes, shows no delete in it.`,
     );

@@ -6,7 +6,12 @@ import type { SessionOptions } from '../../../functions/shared/runtime/session.t
 import { connect } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
-import { restore, restoreAll, type Restoration } from '../operations/restore/restore.ts';
+import {
+  restore,
+  restoreAll,
+  type Request,
+  type Restoration,
+} from '../operations/restore/restore.ts';
 import {
   collect,
   dryRunOption,
@@ -41,14 +46,26 @@ function checkCall(target: string | undefined, flags: Flags): void {
   if (flags.all && !flags.namespace) throw new UsageError('--all needs the namespace, with -n.');
 }
 
+/** Undefined stands for `--all`. */
+function parseSubject(text: string | undefined): Key | undefined {
+  if (text === undefined) return undefined;
+  if (!text.includes('/')) return { kind: 'PersistentVolumeClaim', namespace: '', name: text };
+  return parseTarget(text, ['Namespace', 'PersistentVolumeClaim', 'StatefulSet'], '');
+}
+
+function checkNamespaceCall({ name }: Key, flags: Flags): void {
+  if (!/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(name))
+    throw new UsageError(`"${name}" is not the name of a namespace.`);
+  if (flags.namespace !== undefined && flags.namespace !== name)
+    throw new UsageError(`A namespace is restored as itself: ns/${name} takes no other -n.`);
+}
+
 function checkFlagsFor(named: Key | undefined, flags: Flags): void {
-  if (named?.kind !== 'Namespace') {
-    if (flags.only ?? flags.uid ?? flags.intoExisting ?? flags.yes)
-      throw new UsageError('--only, --uid, --into-existing and --yes are for ns/NAME.');
-  } else if (!/^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/.test(named.name))
-    throw new UsageError(`"${named.name}" is not the name of a namespace.`);
-  else if (flags.namespace !== undefined && flags.namespace !== named.name)
-    throw new UsageError(`A namespace is restored as itself: ns/${named.name} takes no other -n.`);
+  if (named?.kind === 'Namespace') checkNamespaceCall(named, flags);
+  else if ([flags.only, flags.uid, flags.intoExisting, flags.yes].some(Boolean))
+    throw new UsageError('--only, --uid, --into-existing and --yes are for ns/NAME.');
+  if (named?.kind !== 'PersistentVolumeClaim' && (flags.as ?? flags.volume))
+    throw new UsageError('--as and --volume are for one claim.');
 }
 
 function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, flags: Flags): void {
@@ -70,15 +87,19 @@ function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, f
     );
 }
 
+async function restoreMany(options: SessionOptions, request: Flags & Request): Promise<void> {
+  const onWait = (what: string): void => progress(`Waiting for ${what}`);
+  const result = await restoreAll(options, { ...request, onWait });
+  if (request.output === 'json') printReport({ actions: result.actions, findings: [] }, request);
+  tellWhatIsNext(result, request.namespace, request);
+  if (result.failures.length > 0) throw new Failure(result.failures.sort().join('\n'));
+  if (result.restored.length === 0) progress('All of them are restored already.');
+}
+
 async function run(text: string | undefined, flags: Flags): Promise<void> {
   checkCall(text, flags);
-  const named = text?.includes('/')
-    ? parseTarget(text, ['Namespace', 'PersistentVolumeClaim', 'StatefulSet'], '')
-    : undefined;
+  const named = parseSubject(text);
   checkFlagsFor(named, flags);
-  const name = named && named.kind !== 'PersistentVolumeClaim' ? undefined : (named?.name ?? text);
-  if (name === undefined && (flags.as ?? flags.volume))
-    throw new UsageError('--as and --volume are for one claim.');
   const target = await connect(flags);
   const { namespace } = target;
   const signal = interruptSignal();
@@ -95,19 +116,13 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
       return Promise.resolve();
     },
   };
-  if (named?.kind === 'Namespace') return restoreNamespace(options, named.name, flags, signal);
-  if (name !== undefined) {
-    const actions = await restore(options, { ...flags, namespace, name });
-    if (flags.output === 'json') printReport({ actions, findings: [] }, flags);
-    if (!flags.dryRun) progress(`${namespace}/${flags.as ?? name} is restored and Bound.`);
-    return;
-  }
-  const onWait = (what: string): void => progress(`Waiting for ${what}`);
-  const result = await restoreAll(options, { ...flags, namespace, set: named?.name, onWait });
-  if (flags.output === 'json') printReport({ actions: result.actions, findings: [] }, flags);
-  tellWhatIsNext(result, namespace, flags);
-  if (result.failures.length > 0) throw new Failure(result.failures.sort().join('\n'));
-  if (result.restored.length === 0) progress('All of them are restored already.');
+  if (!named) return restoreMany(options, { ...flags, namespace });
+  const { kind, name } = named;
+  if (kind === 'Namespace') return restoreNamespace(options, name, flags, signal);
+  if (kind === 'StatefulSet') return restoreMany(options, { ...flags, namespace, set: name });
+  const actions = await restore(options, { ...flags, namespace, name });
+  if (flags.output === 'json') printReport({ actions, findings: [] }, flags);
+  if (!flags.dryRun) progress(`${namespace}/${flags.as ?? name} is restored and Bound.`);
 }
 
 export function register(program: Command): void {

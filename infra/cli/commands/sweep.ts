@@ -9,7 +9,7 @@ import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { requireNamespace } from '../namespace.ts';
 import { notifierFor, withNotifyFlags, type NotifyFlags } from '../notify.ts';
-import { proveSweep } from '../operations/protect.ts';
+import { proveSweep } from '../operations/protect/check.ts';
 import {
   allNamespacesOption,
   dryRunOption,
@@ -19,8 +19,18 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { printReport } from '../report.ts';
+import { printReport, type Report } from '../report.ts';
 import { progress } from '../terminal.ts';
+
+function failIfIncomplete(findings: Report['findings'], failures: string[]): void {
+  const has = (wanted: string): boolean => findings.some(({ reason }) => reason === wanted);
+  const missing = has('ProtectionMissing')
+    ? ['Not everything that has opted in is protected.']
+    : [];
+  const lines = [...failures, ...missing];
+  if (lines.length > 0) throw new Failure(lines.join('\n'));
+  if (has('WriteRefused')) throw new Failure('Some writes were refused.');
+}
 
 async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<void> {
   const target = await connect(flags);
@@ -59,11 +69,7 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
     ({ chore, key, error }) => `${chore} failed on ${describe(key)}: ${messageOf(error)}`,
   );
   if (!isNotified) lines.push('Some notifications could not be sent.');
-  if (findings.some(({ reason }) => reason === 'ProtectionMissing'))
-    lines.push('Not everything that has opted in is protected.');
-  if (lines.length > 0) throw new Failure(lines.join('\n'));
-  if (findings.some(({ reason }) => reason === 'WriteRefused'))
-    throw new Failure('Some writes were refused.');
+  failIfIncomplete(findings, lines);
 }
 
 export function register(program: Command): void {

@@ -28,7 +28,7 @@ import {
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptible } from '../interrupt.ts';
-import { quarantineWhatGoes } from '../operations/protect.ts';
+import { quarantineWhatGoes } from '../operations/protect/quarantine.ts';
 import { forecast } from '../operations/teardown/forecast.ts';
 import { runUntilDone } from '../operations/until-done.ts';
 import {

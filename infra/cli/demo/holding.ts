@@ -1,6 +1,6 @@
 import { minute } from '../../../events/duration.ts';
 import type { Claim } from '../../../functions/shared/kubernetes/objects.ts';
-import { protectNamespace } from '../operations/protect.ts';
+import { protectNamespace } from '../operations/protect/opt-in.ts';
 import { restore } from '../operations/restore/restore.ts';
 import { asCommand } from './claims.ts';
 import { claimsIn, volumesOf } from './props.ts';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { minute } from '../../../events/duration.ts';
-import { copyNamespace } from '../operations/copy.ts';
-import { protectNamespace } from '../operations/protect.ts';
+import { copyNamespace } from '../operations/protect/copy.ts';
+import { protectNamespace } from '../operations/protect/opt-in.ts';
 import { carryOutRestore, prepareRestore } from '../operations/restore/namespace/restore.ts';
 import { asCommand } from './claims.ts';
 import { deployDatabase, settle, volumesOf } from './props.ts';

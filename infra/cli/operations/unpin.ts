@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
@@ -29,14 +28,12 @@ import { whyClaimHinders } from '../../../functions/shared/rollouts/harm.ts';
 import { releaseFields } from '../../../functions/shared/rollouts/ownership.ts';
 import { progressOf } from '../../../functions/shared/rollouts/progress.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
-import { runUntilDone } from './until-done.ts';
 import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
 import { podSpecOf } from '../../../functions/shared/workloads/admission.ts';
 import { readWorkload, type Workload } from '../../../functions/shared/workloads/workload.ts';
 import { Failure } from '../errors.ts';
 import { progress } from '../terminal.ts';
-
-const pollInterval = 500;
+import { isTrueWithin, runUntilDone } from './until-done.ts';
 
 /** Takes our digests off. With `optsOut`, the same patch keeps the chore from putting them back. */
 function unpinAction(
@@ -90,15 +87,13 @@ export async function changeWorkload(target: Target, key: Key, task: Task): Prom
       findings.map(({ message }) => message).join(' ') ||
         `${describe(key)} keeps changing. Run the command again.`,
     );
-  const told = actions.filter(({ reason }) => !handsFieldsBack.includes(reason));
+  // That patch only follows a change, so that the next server-side apply meets no conflict.
+  const told = actions.filter(({ reason }) => reason !== 'FieldsReleased');
   return {
     actions: told,
     wasSettled: told.length > 0 && before !== undefined && progressOf(before) === 'settled',
   };
 }
-
-/** The patch that follows a change, so that the next server-side apply meets no conflict. */
-const handsFieldsBack = ['FieldsReleased'];
 
 export function unpinning(
   optsOut: boolean,
@@ -121,26 +116,6 @@ export function unpinning(
   };
 }
 
-async function waitForRollout(
-  { cluster }: Target,
-  key: Key,
-  timeout: number,
-  signal: AbortSignal,
-): Promise<void> {
-  const deadline = Date.now() + timeout;
-  for (;;) {
-    const workload = await readWorkload(cluster, key);
-    if (!workload || progressOf(workload) === 'settled') return;
-    if (Date.now() > deadline) {
-      throw new Failure(
-        `The rollout of ${describe(key)} has not finished, so the rest were left as they are. Mend it, and run the command again.`,
-      );
-    }
-    await sleep(pollInterval);
-    signal.throwIfAborted();
-  }
-}
-
 /** Changes workloads a few at a time, and stops at a rollout that does not finish. */
 export async function restartInTurn(
   target: Target,
@@ -152,6 +127,17 @@ export async function restartInTurn(
   const actions: ActionTaken[] = [];
   const failures: string[] = [];
   const state = { waiting: keys.length, isStuck: false };
+  async function waitForRollout(key: Key): Promise<void> {
+    const isSettled = await isTrueWithin(timeout, async () => {
+      signal.throwIfAborted();
+      const workload = await readWorkload(target.cluster, key);
+      return !workload || progressOf(workload) === 'settled';
+    });
+    if (!isSettled)
+      throw new Failure(
+        `The rollout of ${describe(key)} has not finished, so the rest were left as they are. Mend it, and run the command again.`,
+      );
+  }
   async function take(key: Key): Promise<void> {
     state.waiting--;
     if (state.isStuck || signal.aborted) return;
@@ -159,7 +145,7 @@ export async function restartInTurn(
     actions.push(...made);
     if (!wasSettled || state.waiting === 0 || keys.length <= concurrency) return;
     progress(`Waiting for ${describe(key)} to roll out`);
-    await waitForRollout(target, key, timeout, signal).catch((error: unknown) => {
+    await waitForRollout(key).catch((error: unknown) => {
       state.isStuck = true;
       throw error;
     });

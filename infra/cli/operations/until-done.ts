@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import { minute } from '../../../events/duration.ts';
 import type { Key, Task } from '../../../functions/shared/chores/chore.ts';
 import { runChore, type Outcome } from '../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../functions/shared/runtime/session.ts';
 
-export interface Patience {
+export interface Waiting {
   /** Milliseconds. Steps that are due are still taken after it; only the waiting ends. */
   timeout?: number;
   /** Milliseconds between two rounds, at the most. */
@@ -26,32 +27,64 @@ export interface Ending extends Pick<Outcome, 'actions' | 'findings' | 'waitsFor
 const shortestPause = 100;
 const noticeablePause = 200;
 
-/** What a queue does for a function, for a command: runs a task on one key until it waits for nothing. */
+/** Undefined if the task asks to be run again. */
+function endingOf(outcome: Outcome, now: Date, waiting: Waiting): Ending['ending'] | undefined {
+  const { findings, againAt, unfinished } = outcome;
+  if (unfinished) return undefined;
+  const isNear = againAt && againAt.getTime() < now.getTime() + minute;
+  if (findings.length > 0 && (waiting.stopsAtFinding || !isNear)) return 'blocked';
+  return againAt ? undefined : 'done';
+}
+
+/** Sleeps between two rounds, longer each time that nothing has been done. */
+function sleeper({ longestPause = 500, onWait }: Waiting): (last: Outcome) => Promise<void> {
+  let pause = shortestPause;
+  let told: string | undefined;
+  return ({ actions, waitsFor }) => {
+    pause = actions.length > 0 ? shortestPause : Math.min(pause * 1.5, longestPause);
+    if (pause > noticeablePause && waitsFor && waitsFor !== told) onWait?.((told = waitsFor));
+    return sleep(pause);
+  };
+}
+
+/** Runs a task on one key until it waits for nothing, as a queue does for a function. */
 export async function runUntilDone(
   task: Task,
   key: Key,
   options: SessionOptions,
-  { timeout = Infinity, longestPause = 500, stopsAtFinding, onRound, onWait }: Patience = {},
+  waiting: Waiting = {},
 ): Promise<Ending> {
-  const deadline = Date.now() + timeout;
+  const deadline = Date.now() + (waiting.timeout ?? Infinity);
+  const pauseAfter = sleeper(waiting);
   const actions: Outcome['actions'] = [];
-  let told: string | undefined;
-  for (let pause = shortestPause; ;) {
+  for (;;) {
     const session = openSession(options);
     const outcome = await runChore(task, key, session);
-    const { findings, againAt, unfinished, waitsFor } = outcome;
     actions.push(...outcome.actions);
-    onRound?.(outcome);
-
-    const end = (ending: Ending['ending']): Ending => ({ ending, actions, findings, waitsFor });
-    const isNear = againAt && againAt.getTime() < session.now().getTime() + minute;
-    if (!unfinished && findings.length > 0 && (stopsAtFinding || !isNear)) return end('blocked');
-    if (!unfinished && !againAt) return end('done');
-    if (session.mustStop()) return end('stopped');
-    if (Date.now() >= deadline) return end('timed-out');
-
-    pause = outcome.actions.length > 0 ? shortestPause : Math.min(pause * 1.5, longestPause);
-    if (pause > noticeablePause && waitsFor && waitsFor !== told) onWait?.((told = waitsFor));
-    await sleep(pause);
+    waiting.onRound?.(outcome);
+    const late = Date.now() >= deadline ? 'timed-out' : undefined;
+    const ending =
+      endingOf(outcome, session.now(), waiting) ?? (session.mustStop() ? 'stopped' : late);
+    if (ending) return { ending, actions, findings: outcome.findings, waitsFor: outcome.waitsFor };
+    await pauseAfter(outcome);
   }
+}
+
+class NotYet extends Error {}
+
+/** Asks until the answer is yes, or `timeout` milliseconds are over. It asks at least once. */
+export function isTrueWithin(
+  timeout: number,
+  ask: (attempt: number) => Promise<boolean>,
+  interval = 500,
+): Promise<boolean> {
+  const attempt = async (count: number): Promise<boolean> =>
+    (await ask(count)) || Promise.reject(new NotYet());
+  return pRetry(attempt, {
+    ...{ retries: Infinity, factor: 1, minTimeout: interval, maxRetryTime: timeout },
+    shouldRetry: ({ error }) => error instanceof NotYet,
+  }).catch((error: unknown) => {
+    if (error instanceof NotYet) return false;
+    throw error;
+  });
 }

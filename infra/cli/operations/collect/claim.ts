@@ -1,7 +1,6 @@
 import type { ObjectRef } from '../../../../events/bus.ts';
 import {
   actionsFor,
-  combine,
   nothingDue,
   type Action,
   type Context,
@@ -32,19 +31,11 @@ import { isRetainBorrowed } from '../../../../functions/shared/storage/volume/re
 function nextStep(facts: ClaimFacts, context: Context): Partial<Decision> {
   const { claim } = facts;
   const { now } = context;
-  if (isTerminating(claim))
-    return {
-      findings: terminatingFindings(facts),
-      againAt: now,
-      waitsFor: `${describe(claim)} to go`,
-    };
-  // A person's word is the proof that an `unproven` claim lacks. It overrules nothing else.
-  const blocker = blockerOf(
-    'collect',
-    facts,
-    context,
-    claim.spec?.volumeName ? ['unproven', 'unprotected'] : [],
-  );
+  const waitsFor = `${describe(claim)} to go`;
+  if (isTerminating(claim)) return { findings: terminatingFindings(facts), againAt: now, waitsFor };
+  // The command stands in for the evidence that an `unproven` claim lacks. It overrules nothing else.
+  const except = claim.spec?.volumeName ? (['unproven', 'unprotected'] as const) : [];
+  const blocker = blockerOf('collect', facts, context, except);
   if (blocker) {
     const message = `${describe(claim)} stays: ${wordsFor(blocker)}.`;
     return { findings: [{ reason: 'QuarantineBlocked', object: refOf(claim), message }] };
@@ -75,11 +66,7 @@ export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFac
 }
 
 /** The volume follows only once the claim has lost its mark, which fails a delete that is under way. */
-function withdrawal(
-  facts: ClaimFacts,
-  view: ProtectionView,
-  context: Context,
-): Action[] | undefined {
+function withdrawal(facts: ClaimFacts, view: ProtectionView, context: Context): Action[] {
   const { claim } = facts;
   if (isTerminating(claim)) return [];
   if (markOf(claim)?.cause === 'collected') {
@@ -88,15 +75,16 @@ function withdrawal(
   }
   const volume = ownVolumeOf(facts);
   const listed = coverageOf(listOf(view.cluster.hold), view.scope.namespace);
-  return volume && isRetainBorrowed(volume) ? protectionStep(facts, listed, context).actions : [];
+  if (!volume || !isRetainBorrowed(volume)) return [];
+  return protectionStep(facts, listed, context).actions ?? [];
 }
 
 /** Takes back what a `collectClaim` wrote that did not get as far as the delete. */
 export const withdrawCollection: Task<ProtectionView> = {
   name: 'collect-claims',
   read: readProtection,
-  decide: (view, context) =>
-    combine(
-      [...view.claims.values()].map((facts) => ({ actions: withdrawal(facts, view, context) })),
-    ),
+  decide: (view, context) => ({
+    actions: [...view.claims.values()].flatMap((facts) => withdrawal(facts, view, context)),
+    findings: [],
+  }),
 };

@@ -1,4 +1,4 @@
-import type { ActionTaken, FindingRaised, ObjectRef } from '../../../../events/bus.ts';
+import type { ObjectRef } from '../../../../events/bus.ts';
 import { isSystemNamespace, quarantineLabel } from '../../../../events/names.ts';
 import type { Key, Task } from '../../../../functions/shared/chores/chore.ts';
 import {
@@ -15,7 +15,6 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { runChore } from '../../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../until-done.ts';
 import { volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
@@ -28,6 +27,9 @@ import {
   purgeTimeOf,
   recordOf,
 } from '../../../../functions/shared/storage/volume/record.ts';
+import type { Report } from '../../report.ts';
+import { runUnderPolicy } from '../protect/quarantine.ts';
+import { runUntilDone } from '../until-done.ts';
 import { overCap, roomUnderCap, type Room } from './cap.ts';
 import { collectClaim, withdrawCollection } from './claim.ts';
 import { collectVolume } from './volume.ts';
@@ -49,9 +51,7 @@ export interface Collected {
   quarantine?: { volume: string; claim: { namespace: string; name: string }; purgeAt?: string };
 }
 
-export interface Collection {
-  actions: ActionTaken[];
-  findings: FindingRaised[];
+export interface Collection extends Report {
   collected: Collected[];
   /** What was asked for and not done, each with a sentence that says why. */
   left: { object: ObjectRef; why: string }[];
@@ -81,10 +81,8 @@ function orLeave<Value>(
 async function run(task: Task, key: Key, { options, result, timeout }: Work): Promise<void> {
   if (isSystemNamespace(key.namespace))
     throw new Refusal(`${describe(key)} stays: kubetender changes nothing in ${key.namespace}.`);
-  const { ending, actions, findings } = await runUntilDone(task, key, options, {
-    timeout,
-    stopsAtFinding: true,
-  });
+  const waiting = { timeout, stopsAtFinding: true };
+  const { ending, actions, findings } = await runUnderPolicy(task, key, options, waiting);
   result.actions.push(...actions);
   const cap = findings.find(({ reason }) => reason === 'QuarantineCapReached');
   if (cap) throw new Refusal(overCap(key, String(cap.details?.liftsAt), options));
@@ -96,11 +94,8 @@ async function run(task: Task, key: Key, { options, result, timeout }: Work): Pr
 
 async function takeVolume(volume: Volume, work: Work): Promise<void> {
   const { namespace } = claimFor(volume, work.namespace);
-  await run(
-    collectVolume({ ...work, volume: refOf(volume), namespace }),
-    volumeKey(namespace, volume.metadata.name),
-    work,
-  );
+  const task = collectVolume({ ...work, volume: refOf(volume), namespace });
+  await run(task, volumeKey(namespace, volume.metadata.name), work);
 }
 
 function refuseNamesake(object: ObjectRef, found: KubeObject): void {
@@ -179,7 +174,7 @@ async function take(object: ObjectRef, work: Work): Promise<Collected> {
     throw new Refusal(
       `${describe(object)} is gone, and not in quarantine: someone else deleted it, or its undo window is over already.`,
     );
-  // The policy guards the quarantine, if this caller may make it.
+  // Brings the record's terms up to date, and guards a quarantine that was there already.
   const key = volumeKey(record.claim.namespace, name);
   await runChore(protection, key, openSession(work.options)).catch(ignoreForbidden);
   const purgeAt =

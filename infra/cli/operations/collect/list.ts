@@ -26,7 +26,9 @@ export interface List {
 const origin = 'a list from "kubetender claims -o csv" or "-o json"';
 const needed = ['type', 'cluster', 'namespace', 'kind', 'name', 'uid'];
 const written = reportColumns.map((name) => name.toLowerCase());
-const otherTypes = ['kept', 'finding', 'unseen'];
+/** `type` is that of a repeated header. */
+const otherTypes = ['kept', 'finding', 'unseen', 'type'];
+const namespacedKinds = ['PersistentVolumeClaim', 'VolumeSnapshot'];
 
 const entrySchema = z.object({
   cluster: z.string().nullable(),
@@ -95,24 +97,22 @@ function recordsIn(text: string, delimiter: string, file: string): Record<string
 }
 
 function listedInRow(record: Record<string, string>, file: string): Listed | undefined {
-  const [type = '', cluster = '', namespace = '', kind = '', name = '', uid = ''] = needed.map(
-    (column) => cellText(record[column]),
-  );
+  const cell = (column: string): string => cellText(record[column]);
+  const [type, kind, name, uid] = [
+    cell('type').toLowerCase(),
+    cell('kind'),
+    cell('name'),
+    cell('uid'),
+  ];
   // A sum or a remark below the table names nothing.
-  if (otherTypes.includes(type.toLowerCase()) || (!name && !uid)) return undefined;
-  if (type.toLowerCase() === 'type') return undefined;
-  if (type.toLowerCase() !== 'storage' || !kind || !name)
-    throw inputError(
-      file,
-      undefined,
-      `the row of ${name || uid} needs the type "storage", a kind and a name. To spare a disk, delete its whole row`,
-    );
-  const home = kind === 'PersistentVolumeClaim' || kind === 'VolumeSnapshot' ? namespace : '';
-  return {
-    cluster,
-    namespace,
-    object: { kind, namespace: home, name, uid: uid.toLowerCase() || undefined },
-  };
+  if (otherTypes.includes(type) || name + uid === '') return undefined;
+  if (type !== 'storage' || !kind || !name) {
+    const problem = `the row of ${name || uid} needs the type "storage", a kind and a name`;
+    throw inputError(file, undefined, `${problem}. To spare a disk, delete its whole row`);
+  }
+  const namespace = namespacedKinds.includes(kind) ? cell('namespace') : '';
+  const object = { kind, namespace, name, uid: uid.toLowerCase() || undefined };
+  return { cluster: cell('cluster'), namespace: cell('namespace'), object };
 }
 
 /** The table begins at its header, below any title. A spreadsheet's locale chooses the delimiter. */

@@ -23,46 +23,35 @@ export interface VolumeOrder {
 }
 
 function recordToCollect(
-  { volume, record, sources }: VolumeFacts,
+  { volume, record, sources, state }: VolumeFacts,
   { purgeRetained }: VolumeOrder,
   now: Date,
 ): VolumeRecord {
+  if (state === 'held' && !recordOf(volume)) return record;
   const isGivenUp = purgeRetained && record.reclaimPolicy === 'Retain' && !record.purgeRetained;
   const collected = recordOf(volume)
     ? record
     : { ...record, cause: 'collected' as const, at: now.toISOString(), unseen: undefined };
   if (!isGivenUp) return collected;
   // The undo window of a volume that was to stay for good starts now, and its record may promise none.
-  return {
-    ...collected,
-    ...strongerOf(termsIn(record), askedBy(sources).terms),
-    purgeRetained: true,
-    at: now.toISOString(),
-  };
+  const terms = strongerOf(termsIn(record), askedBy(sources).terms);
+  return { ...collected, ...terms, purgeRetained: true, at: now.toISOString() };
 }
 
 function nextStep(view: Disks, order: VolumeOrder, context: Context): Partial<Decision> {
   const { name, uid } = order.volume;
   const facts = view.volumes.get(name);
-  const stays = (why: string): Partial<Decision> => ({
-    findings: [
-      {
-        reason: 'QuarantineBlocked',
-        object: order.volume,
-        message: `${describe(order.volume)} stays: ${why}.`,
-      },
-    ],
-  });
+  const stays = (why: string): Partial<Decision> => {
+    const message = `${describe(order.volume)} stays: ${why}.`;
+    return { findings: [{ reason: 'QuarantineBlocked', object: order.volume, message }] };
+  };
   const user = [...view.claims.values()].find((one) => ownVolumeOf(one)?.metadata.name === name);
   if (user)
     return stays(`it is bound to ${describe(user.claim)} (to let it go, collect that claim)`);
   if (!facts || facts.volume.metadata.uid !== uid) return {};
   const blocker = blockerOf('collect', facts, context);
   if (blocker) return stays(wordsFor(blocker));
-  const record =
-    facts.state === 'held' && !recordOf(facts.volume)
-      ? facts.record
-      : recordToCollect(facts, order, context.now);
+  const record = recordToCollect(facts, order, context.now);
   const isGivenUp = record.purgeRetained && !facts.record.purgeRetained;
   return {
     actions: actionsFor(transition(facts.volume, { state: 'quarantined', record }), {

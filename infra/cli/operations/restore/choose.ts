@@ -56,10 +56,8 @@ export function candidateOfClaim(facts: ClaimFacts, context: Situation): Candida
   if (record?.restore) return { volume, record };
   if (!isTerminating(facts.claim) || !(record ?? outlastsClaim(volume, facts.cluster.hold)))
     return undefined;
-  return {
-    volume,
-    record: record ?? recordFor(volume, facts, termsOf(facts, context), context.now),
-  };
+  const terms = termsOf(facts, context);
+  return { volume, record: record ?? recordFor(volume, facts, terms, context.now) };
 }
 
 /** One that kubetender never saw counts too, if its disk is still there for sure. */
@@ -76,9 +74,8 @@ export async function readRestorable(
 ): Promise<Restorable> {
   await cluster.syncClock();
   const context = { config, now: cluster.now() };
-  const view = await readDisks(cluster, { namespace, claims: 'all', volumes: 'all' }, context, {
-    hold: true,
-  });
+  const scope = { namespace, claims: 'all', volumes: 'all' } as const;
+  const view = await readDisks(cluster, scope, context, { hold: true });
   const [claims, volumes] = [[...view.claims.values()], [...view.volumes.values()]];
   return {
     namespace,
@@ -118,16 +115,11 @@ function useOf({ volume: { metadata, status }, record }: Candidate): string {
 }
 
 /** The newest is usually the empty one that a workload made after the delete, so none is guessed. */
-function ambiguity(namespace: string, name: string, named: Candidate[]): RestoreError {
-  const oldestFirst = named.toSorted((one, other) =>
-    (one.volume.metadata.creationTimestamp ?? '').localeCompare(
-      other.volume.metadata.creationTimestamp ?? '',
-    ),
-  );
+function ambiguity(namespace: string, name: string, named: Candidate[]): string {
+  const birthOf = ({ volume }: Candidate): string => volume.metadata.creationTimestamp ?? '';
+  const oldestFirst = named.toSorted((one, other) => birthOf(one).localeCompare(birthOf(other)));
   const lines = oldestFirst.map((one) => `\n  ${useOf(one)}`).join('');
-  return new RestoreError(
-    `Choose a volume of ${namespace}/${name}, with "kubetender restore ${name} -n ${namespace} --volume NAME":${lines}`,
-  );
+  return `Choose a volume of ${namespace}/${name}, with "kubetender restore ${name} -n ${namespace} --volume NAME":${lines}`;
 }
 
 export function hintFor({ unreadable }: Restorable): string {
@@ -143,18 +135,12 @@ function isRestoredOn(claim: Claim | undefined, volume: string | undefined): boo
   );
 }
 
-function nothingToRestore(
-  restorable: Restorable,
-  name: string,
-  claim: Claim | undefined,
-): RestoreError {
+function nothingToRestore(restorable: Restorable, name: string, claim: Claim | undefined): string {
   const why =
     claim && isTerminating(claim)
       ? `It is being deleted: set PersistentVolume ${claim.spec?.volumeName ?? ''} to Retain, then run this again with --replace.`
       : hintFor(restorable);
-  return new RestoreError(
-    `No claim ${name} is quarantined in the namespace ${restorable.namespace}. ${why}`,
-  );
+  return `No claim ${name} is quarantined in the namespace ${restorable.namespace}. ${why}`;
 }
 
 /** The volume for one claim; undefined if the restore has been done already. */
@@ -170,9 +156,11 @@ export function chooseOne(
     : usualAmong(named, claim);
   if (!chosen && isRestoredOn(claim, volume)) return undefined;
   if (!chosen || others.length > 0)
-    throw named.length > 0
-      ? ambiguity(namespace, name, named)
-      : nothingToRestore(restorable, name, claim);
+    throw new RestoreError(
+      named.length > 0
+        ? ambiguity(namespace, name, named)
+        : nothingToRestore(restorable, name, claim),
+    );
   // With two volumes reserved for one name, the binder would choose.
   const other = candidates.find((one) => one !== chosen && one.record.restore?.name === as);
   if (!other) return chosen;
@@ -181,17 +169,27 @@ export function chooseOne(
   );
 }
 
-/** For each name, or each of one set's, its volume; an error where several had that name. */
-export function chooseAll(restorable: Restorable, set?: string): (Candidate | RestoreError)[] {
-  const { namespace, candidates, claims } = restorable;
+export interface Choice {
+  /** Each with the name to restore it under. */
+  chosen: [name: string, Candidate][];
+  /** By the name of a claim that several volumes had: how to choose. */
+  ambiguous: Map<string, string>;
+}
+
+/** The volume for each name, or for each of one set's. */
+export function chooseAll({ namespace, candidates, claims }: Restorable, set?: string): Choice {
   const isWanted = ({ record }: Candidate): boolean =>
     !set || (record.set ? record.set === set : setNamesFor(record.claim.name).includes(set));
-  return [...groupBy(candidates.filter(isWanted), ({ record }) => record.claim.name)].flatMap(
-    ([name, named]): (Candidate | RestoreError)[] => {
-      const usual = usualAmong(named, claims.get(name));
-      return usual.length > 1 ? [ambiguity(namespace, name, usual)] : usual;
-    },
-  );
+  const choice: Choice = { chosen: [], ambiguous: new Map() };
+  for (const [name, named] of groupBy(
+    candidates.filter(isWanted),
+    (one) => one.record.claim.name,
+  )) {
+    const usual = usualAmong(named, claims.get(name));
+    if (usual.length > 1) choice.ambiguous.set(name, ambiguity(namespace, name, usual));
+    else if (usual[0]) choice.chosen.push([usual[0].record.restore?.name ?? name, usual[0]]);
+  }
+  return choice;
 }
 
 /** Whether an earlier restore has brought back any claim, or any of one set's. */

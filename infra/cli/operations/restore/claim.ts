@@ -34,7 +34,7 @@ export function lackedMetadata(record: VolumeRecord, name: string): ReturnType<t
   return { labels, annotations: without(provisioning, annotations) };
 }
 
-function requestOf(spec: unknown): number {
+export function requestOf(spec: unknown): number {
   const request = valueAt(spec, 'resources', 'requests', 'storage');
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
@@ -46,12 +46,7 @@ export function claimManifest(
   now: Date,
 ): Manifest {
   const { namespace, spec: saved } = record.claim;
-  const {
-    capacity,
-    storageClassName = '',
-    volumeAttributesClassName,
-    volumeMode,
-  } = volume.spec ?? {};
+  const { capacity, storageClassName, volumeAttributesClassName, volumeMode } = volume.spec ?? {};
   // These are immutable, so the claim's manifest applies only with them. Nothing acts on them once
   // a claim names its volume.
   const { dataSource, dataSourceRef, selector, ...rest } = saved;
@@ -65,7 +60,7 @@ export function claimManifest(
       resources:
         requestOf(saved) > bytesOf(capacity?.storage) ? { requests: capacity } : saved.resources,
       volumeName: volume.metadata.name,
-      storageClassName,
+      storageClassName: storageClassName ?? '',
       volumeAttributesClassName,
       volumeMode,
     },
@@ -75,12 +70,15 @@ export function claimManifest(
 }
 
 /** Why the binder would not give the volume to a claim that is made again like this one. */
-export function misfitOf({ spec }: Claim, volume: Volume): string | undefined {
-  const { accessModes = [], volumeMode, volumeAttributesClassName = '' } = spec ?? {};
-  if (requestOf(spec) > bytesOf(volume.spec?.capacity?.storage)) return 'is larger than';
-  if (!accessModes.every((mode) => volume.spec?.accessModes?.includes(mode)))
-    return 'has other access modes than';
-  if (volumeAttributesClassName !== (volume.spec?.volumeAttributesClassName ?? ''))
-    return 'has another volumeAttributesClassName than';
-  return volumeMode === volume.spec?.volumeMode ? undefined : 'has another volume mode than';
+export function misfitOf({ spec: asked = {} }: Claim, { spec = {} }: Volume): string | undefined {
+  const fits = {
+    'is larger than': requestOf(asked) <= bytesOf(spec.capacity?.storage),
+    'has other access modes than': (asked.accessModes ?? []).every((mode) =>
+      spec.accessModes?.includes(mode),
+    ),
+    'has another volumeAttributesClassName than':
+      (asked.volumeAttributesClassName ?? '') === (spec.volumeAttributesClassName ?? ''),
+    'has another volume mode than': asked.volumeMode === spec.volumeMode,
+  };
+  return Object.entries(fits).find(([, holds]) => !holds)?.[0];
 }

@@ -14,33 +14,29 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
 import type { Candidate, Restorable } from './choose.ts';
-import { claimManifest } from './claim.ts';
+import { claimManifest, requestOf } from './claim.ts';
 
 // `--replace` deletes a live claim and its pods. Whatever could refuse the old claim must show before that.
 
 /** What a claim takes of each limit that a quota can set for storage. */
 function usageOf(spec: unknown): Map<string, number> {
-  const size = valueAt(spec, 'resources', 'requests', 'storage');
   const storageClass = valueAt(spec, 'storageClassName');
-  const scopes = [
-    '',
-    ...(typeof storageClass === 'string' ? [`${storageClass}.storageclass.storage.k8s.io/`] : []),
-  ];
+  const scopes =
+    typeof storageClass === 'string' ? ['', `${storageClass}.storageclass.storage.k8s.io/`] : [''];
   return new Map([
     ['count/persistentvolumeclaims', 1],
     ...scopes.flatMap((scope): [string, number][] => [
-      [`${scope}requests.storage`, bytesOf(typeof size === 'string' ? size : undefined)],
+      [`${scope}requests.storage`, requestOf(spec)],
       [`${scope}persistentvolumeclaims`, 1],
     ]),
   ]);
 }
 
+/** By limit: what each quota that sets it has left. */
+type Room = Map<string, { left: number; quota: string }[]>;
+
 /** Takes the swap out of `room`, or says which limit it does not fit. */
-function takeRoom(
-  room: Map<string, { left: number; quota: string }[]>,
-  old: Manifest,
-  live: Claim | undefined,
-): string | undefined {
+function takeRoom(room: Room, old: Manifest, live: Claim | undefined): string | undefined {
   const freed = usageOf(live?.spec);
   const needs = [...usageOf(old.spec)].map(
     ([limit, amount]) => [limit, amount - (live ? (freed.get(limit) ?? 0) : 0)] as const,
@@ -54,10 +50,7 @@ function takeRoom(
   return undefined;
 }
 
-async function readRoom(
-  cluster: Cluster,
-  namespace: string,
-): Promise<Map<string, { left: number; quota: string }[]>> {
+async function readRoom(cluster: Cluster, namespace: string): Promise<Room> {
   const limits = (await cluster.list('ResourceQuota', { namespace })).flatMap(
     ({ metadata, spec, status }) =>
       Object.entries(spec?.hard ?? {}).map(([limit, hard]) => ({
@@ -98,11 +91,8 @@ export async function refusalsOf(
     const why = isKnown(room)
       ? ((await objectionTo(cluster, object)) ?? takeRoom(room, object, live))
       : `its quotas are not known, because ${room.why}`;
-    if (why)
-      refusals.set(
-        name,
-        `${namespace}/${name} is left as it is, for the old claim would be refused: ${why}.`,
-      );
+    const refusal = `${namespace}/${name} is left as it is, for the old claim would be refused`;
+    if (why) refusals.set(name, `${refusal}: ${why}.`);
   }
   return refusals;
 }

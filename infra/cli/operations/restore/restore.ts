@@ -1,21 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ActionTaken } from '../../../../events/bus.ts';
 import { formatDuration, second } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
-import { actionsFor, type Task } from '../../../../functions/shared/chores/chore.ts';
+import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
-import {
-  isTerminating,
-  namespaceRef,
-  type KubeObject,
-} from '../../../../functions/shared/kubernetes/objects.ts';
+import { isTerminating, namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { runUntilDone } from '../until-done.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
+import { isTrueWithin, runUntilDone } from '../until-done.ts';
 import {
   chooseAll,
   chooseOne,
@@ -34,11 +29,14 @@ import { carryOut } from './task.ts';
 
 export { RestoreError };
 
-interface Request {
+export interface Request {
   namespace: string;
+  /** Only the claims of this StatefulSet. */
+  set?: string;
   replace?: boolean;
   /** Milliseconds. */
   timeout: number;
+  onWait?: (waitsFor: string) => void;
 }
 
 export interface RestoreRequest extends Request {
@@ -56,7 +54,7 @@ export interface Restoration {
 }
 
 /** A new policy is in force after about a second, and a restored volume then gets its own policy back. */
-const holdPatience = 10 * second;
+const holdTimeout = 10 * second;
 
 /** Restores these volumes under these names. */
 export async function restoreChosen(
@@ -73,10 +71,8 @@ export async function restoreChosen(
     ? await refusalsOf(cluster, restorable, chosen)
     : new Map<string, string>();
   const allowed = chosen.filter(([name]) => !refusals.has(name));
-  const neighbours = await readNeighbours(
-    cluster,
-    allowed.map(([, { volume }]) => volume),
-  );
+  const volumes = allowed.map(([, { volume }]) => volume);
+  const neighbours = await readNeighbours(cluster, volumes);
   const orders = allowed.map(([name, { volume }]) => ({
     name,
     volume: volume.metadata.name,
@@ -85,21 +81,14 @@ export async function restoreChosen(
   const { actions, failures } = await carryOut(options, namespace, orders, request);
 
   const back = orders.filter(({ name }) => !failures.has(name));
-  const key = keyOfParts(
-    namespace,
-    back.map(({ volume }) => volumeKey(namespace, volume)),
-  );
-  const last =
-    back.length > 0 && !config.dryRun
-      ? await runUntilDone(protection, key, options, { timeout: holdPatience }).catch(
-          ignoreForbidden,
-        )
-      : undefined;
-  return {
-    actions: [...actions, ...(last?.actions ?? [])],
-    restored: back.map(({ name }) => name),
-    failures: [...refusals.values(), ...failures.values()],
-  };
+  const parts = back.map(({ volume }) => volumeKey(namespace, volume));
+  if (back.length > 0 && !config.dryRun) {
+    const key = keyOfParts(namespace, parts);
+    const protecting = runUntilDone(protection, key, options, { timeout: holdTimeout });
+    actions.push(...((await protecting.catch(ignoreForbidden))?.actions ?? []));
+  }
+  const restored = back.map(({ name }) => name);
+  return { actions, restored, failures: [...refusals.values(), ...failures.values()] };
 }
 
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */
@@ -111,12 +100,10 @@ export async function readChoices(options: SessionOptions, namespace: string): P
   if (deleted.length === 0 || options.config.dryRun) return restorable;
   await replaceDeletedVolumes(options, namespace, deleted);
   const replaced = await readRestorable(options, namespace);
-  return {
-    ...replaced,
-    candidates: replaced.candidates.filter(
-      ({ volume }) => !isTerminating(volume) || isHoldable(volume),
-    ),
-  };
+  const candidates = replaced.candidates.filter(
+    ({ volume }) => !isTerminating(volume) || isHoldable(volume),
+  );
+  return { ...replaced, candidates };
 }
 
 /** Restores one claim. */
@@ -139,76 +126,67 @@ export async function restore(
 }
 
 /** The settings that the namespace had, as far as its volumes' terms show them. Without them, those would end after a notice. */
-function settingsOfNamespace(chosen: Candidate[]): Record<string, string> {
-  const records = chosen.map(({ record }) => record);
-  const windows = records.flatMap(({ windowBy, undoWindow }) =>
-    windowBy === 'namespace' ? undoWindow : [],
-  );
-  const isKept = records.some(({ keptBy }) => keptBy === 'namespace');
-  return {
-    ...(records.some(({ protectedBy }) => protectedBy === 'namespace') && {
-      'protect-claims': 'enabled',
-    }),
-    ...(windows.length > 0 && {
-      'undo-window': formatDuration(windows.reduce((one, other) => Math.max(one, other))),
-    }),
-    ...(isKept && { keep: 'enabled' }),
-  };
+function settingsOfNamespace({ candidates }: Restorable): [string, string][] {
+  const records = candidates.map(({ record }) => record);
+  const windows = records.flatMap((one) => (one.windowBy === 'namespace' ? one.undoWindow : []));
+  return Object.entries({
+    'protect-claims': records.some((one) => one.protectedBy === 'namespace') && 'enabled',
+    'undo-window': windows.length > 0 && formatDuration(Math.max(...new Set(windows))),
+    keep: records.some((one) => one.keptBy === 'namespace') && 'enabled',
+  }).flatMap(([key, value]) => (value ? [[key, value]] : []));
 }
 
-function recreateNamespace(name: string, chosen: Candidate[]): Task<KubeObject | undefined> {
-  const own = Object.entries(settingsOfNamespace(chosen));
+async function recreateNamespace(
+  options: SessionOptions,
+  restorable: Restorable,
+): Promise<ActionTaken[]> {
+  const name = restorable.namespace;
+  const own = settingsOfNamespace(restorable);
   const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
-  const words =
-    own.length > 0 ? `, with ${own.map(([key, value]) => `${key}=${value}`).join(' and ')}` : '';
-
-  return {
+  const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
+  const message = `Namespace ${name} is made again${words}.`;
+  const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
+  const action = {
+    reason: 'NamespaceRecreated',
+    message,
+    write: { verb: 'create', object },
+  } as const;
+  const task: Task = {
     name: 'protect-claims',
     read: (_, reader) => reader.get('Namespace', '', name),
-    decide(existing) {
-      const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
-      const write = existing ? undefined : ({ verb: 'create', object } as const);
-      return {
-        actions: actionsFor(write, {
-          reason: 'NamespaceRecreated',
-          message: `Namespace ${name} is made again${words}.`,
-        }),
-        findings: [],
-      };
-    },
+    decide: (existing) => ({ actions: existing ? [] : [action], findings: [] }),
   };
+  const { ending, actions, findings } = await runUntilDone(task, namespaceRef(name), options);
+  if (ending === 'blocked') throw new RestoreError(findings.map((one) => one.message).join('\n'));
+  return actions;
 }
 
-/** Returns whether it exists. */
-export async function awaitDeletion(
-  options: SessionOptions,
-  { namespace, timeout, onWait }: Request & { onWait?: (waitsFor: string) => void },
-): Promise<boolean> {
-  const { cluster, config, mustStop } = options;
-  const deadline = Date.now() + timeout;
-  for (let isFirst = true; ; isFirst = false) {
-    const existing = await cluster.get('Namespace', '', namespace);
-    if (!existing || !isTerminating(existing)) return existing !== undefined;
-    if (isFirst) onWait?.(`the deletion of the namespace ${namespace} to finish`);
-    if (config.dryRun || Date.now() > deadline || mustStop?.())
-      throw new RestoreError(
-        `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
-      );
-    await sleep(500);
+/** Waits while the namespace is being deleted. Returns whether it exists. */
+export async function awaitDeletion(options: SessionOptions, request: Request): Promise<boolean> {
+  const { namespace, timeout, onWait } = request;
+  const late = new RestoreError(
+    `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
+  );
+  let exists = false;
+  async function isSettled(attempt: number): Promise<boolean> {
+    const existing = await options.cluster.get('Namespace', '', namespace);
+    exists = existing !== undefined;
+    if (!existing || !isTerminating(existing)) return true;
+    if (attempt === 1) onWait?.(`the deletion of the namespace ${namespace} to finish`);
+    if (options.config.dryRun || options.mustStop?.()) throw late;
+    return false;
   }
+  if (!(await isTrueWithin(timeout, isSettled))) throw late;
+  return exists;
 }
 
 /** Restores every claim of a namespace or of one set, side by side. One that fails costs no other. */
-export async function restoreAll(
-  options: SessionOptions,
-  request: Request & { set?: string; onWait?: (waitsFor: string) => void },
-): Promise<Restoration> {
+export async function restoreAll(options: SessionOptions, request: Request): Promise<Restoration> {
   const { namespace, set } = request;
   const exists = await awaitDeletion(options, request);
   const restorable = await readChoices(options, namespace);
-  const choices = chooseAll(restorable, set);
-  const chosen = choices.flatMap((one) => (one instanceof RestoreError ? [] : one));
-  if (choices.length === 0 && !hasRestored(restorable, set))
+  const { chosen, ambiguous } = chooseAll(restorable, set);
+  if (chosen.length + ambiguous.size === 0 && !hasRestored(restorable, set))
     throw new RestoreError(
       `No claim ${set ? `of StatefulSet ${set} ` : ''}is quarantined in the namespace ${namespace}. ${hintFor(restorable)}`,
     );
@@ -216,34 +194,9 @@ export async function restoreAll(
     throw new RestoreError(
       `The namespace ${namespace} is gone. Create it again, or restore it with --all.`,
     );
-
-  const made = exists
-    ? undefined
-    : await runUntilDone(
-        recreateNamespace(namespace, restorable.candidates),
-        namespaceRef(namespace),
-        options,
-      );
-  if (made?.ending === 'blocked')
-    throw new RestoreError(made.findings.map(({ message }) => message).join('\n'));
-  const named = chosen.map((one): [string, Candidate] => [
-    one.record.restore?.name ?? one.record.claim.name,
-    one,
-  ]);
-  const { actions, restored, failures } = await restoreChosen(
-    options,
-    restorable,
-    named,
-    request,
-    !exists,
-  );
-  return {
-    actions: [...(made?.actions ?? []), ...actions],
-    restored,
-    failures: [
-      ...choices.flatMap((one) => (one instanceof RestoreError ? one.message : [])),
-      ...(!set && restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
-      ...failures,
-    ],
-  };
+  const made = exists ? [] : await recreateNamespace(options, restorable);
+  const done = await restoreChosen(options, restorable, chosen, request, !exists);
+  const unreadable = !set && restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
+  const failures = [...ambiguous.values(), ...unreadable, ...done.failures];
+  return { ...done, actions: [...made, ...done.actions], failures };
 }

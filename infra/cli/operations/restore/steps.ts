@@ -8,6 +8,7 @@ import {
   controllerOf,
   describe,
   isTerminating,
+  type Claim,
   type Pod,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
@@ -40,7 +41,7 @@ export interface RestoreView extends Candidate {
   /** The claim that has that name now, and the pods that hold it. */
   facts?: ClaimFacts;
   pods: Pod[];
-  /** The other claims of those pods that have been deleted, and would go with them. */
+  /** The other claims that would go with those pods. */
   alongside: ClaimFacts[];
   /** With a second volume on its disk, it is Retain from now on. */
   onSameDisk?: Volume;
@@ -49,11 +50,8 @@ export interface RestoreView extends Candidate {
 }
 
 export type RestoreStep =
-  | { actions: Action[] }
-  /** These can wait for the binder to be done with the others: a `touch` hurries it, and `finish` ends the restore. */
-  | { touch: Action[] }
-  | { finish: Action[] }
-  | { refusal: string };
+  /** Those for `later` can wait until the binder is done: a `touch` hurries it, and `finish` ends the restore. */
+  { actions: Action[]; later?: 'touch' | 'finish' } | { refusal: string };
 
 /** A controller has to act first. */
 const wait = { actions: [] };
@@ -68,19 +66,28 @@ function markRestored(facts: ClaimFacts, record: VolumeRecord, now: Date): Actio
   });
 }
 
+/** The first of these that has anything to do. */
+function firstOf(...steps: Action[][]): RestoreStep {
+  return { actions: steps.find((actions) => actions.length > 0) ?? [] };
+}
+
+/** The binder gives a Lost claim only a volume that names its UID. */
+function lostClaimOf({ volume, facts }: RestoreView): Claim | undefined {
+  const { status, spec } = facts?.claim ?? {};
+  const isLost = status?.phase === 'Lost' && spec?.volumeName === volume.metadata.name;
+  return isLost ? facts?.claim : undefined;
+}
+
+function isReserved({ volume, record, name }: RestoreView, claim?: Claim): boolean {
+  const { name: named, uid } = volume.spec?.claimRef ?? {};
+  return record.restore?.name === name && named === name && uid === claim?.metadata.uid;
+}
+
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */
-function reserve({ volume, record, name, onSameDisk, facts }: RestoreView, now: Date): Action[] {
-  const { claimRef } = volume.spec ?? {};
-  // The binder gives a Lost claim only a volume that names its UID.
-  const isLost =
-    facts?.claim.status?.phase === 'Lost' && facts.claim.spec?.volumeName === volume.metadata.name;
-  const claim = isLost ? facts.claim : undefined;
-  if (
-    record.restore?.name === name &&
-    claimRef?.name === name &&
-    claimRef.uid === claim?.metadata.uid
-  )
-    return [];
+function reserve(view: RestoreView, now: Date): Action[] {
+  const { volume, record, name, onSameDisk } = view;
+  const claim = lostClaimOf(view);
+  if (isReserved(view, claim)) return [];
   const reclaimPolicy = onSameDisk ? 'Retain' : record.reclaimPolicy;
   const shared = onSameDisk ? ` It stays Retain: ${describe(onSameDisk)} is on the same disk.` : '';
   const next = { ...record, reclaimPolicy, restore: { name, at: now.toISOString() } };
@@ -97,19 +104,29 @@ function recreate({ volume, record, name }: RestoreView, now: Date): Action[] {
 }
 
 function refusalToRestart(
-  { pods, alongside }: RestoreView,
+  view: RestoreView,
   facts: ClaimFacts,
   context: Context,
 ): string | undefined {
+  const { pods, alongside } = view;
   const bare = pods.find((pod) => !controllerOf(pod) && !isTerminating(pod));
   if (bare)
     return `${describe(bare)} holds ${describe(facts.claim)}, and nothing would start it again. Delete it yourself first.`;
   const unsaved = alongside.filter((other) => blockerOf('replace', other, context));
   if (unsaved.length === 0) return undefined;
+  const owned = unsaved.find(({ claim }) => !isTerminating(claim));
+  if (owned)
+    return `Restarting the pods of ${describe(facts.claim)} would delete ${describe(owned.claim)}, which one of them owns. Remove that owner reference first.`;
   const names = unsaved.map(
     ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
   );
   return `Restarting the pods of ${describe(facts.claim)} would delete the disks of deleted claims that they still hold: ${names.join(', ')}. Set those volumes to Retain first.`;
+}
+
+/** The blockers are asked once it is bound, but a pause is reported at once. */
+function isStillBinding(facts: ClaimFacts): boolean {
+  const isPaused = isPausedDisk(facts) || facts.cluster.isPaused === true;
+  return facts.claim.status?.phase === 'Pending' && !isPaused;
 }
 
 function refusalToReplace(
@@ -120,9 +137,7 @@ function refusalToReplace(
   const { claim } = facts;
   const { volume, pods } = view;
   const isOwnVolume = claim.spec?.volumeName === volume.metadata.name;
-  const isBinding =
-    claim.status?.phase === 'Pending' && !isPausedDisk(facts) && facts.cluster.isPaused !== true;
-  const blocker = isBinding
+  const blocker = isStillBinding(facts)
     ? undefined
     : blockerOf('replace', facts, context, isOwnVolume ? [] : ['unprotected']);
   if (blocker)
@@ -133,7 +148,7 @@ function refusalToReplace(
   return refusalToRestart(view, facts, context);
 }
 
-/** Quarantines the newer claim as the chore would, whatever wants it: that is what was asked for. */
+/** Quarantines the newer claim as the chore would, although it is in use. */
 function setAside(facts: ClaimFacts, context: Context): Action[] {
   const { claim } = facts;
   const { namespace = '', name } = claim.metadata;
@@ -178,13 +193,11 @@ function replace(view: RestoreView, facts: ClaimFacts, context: Context): Restor
     const saving = recordOf(view.volume)
       ? []
       : protecting(facts, view.volume, termsIn(view.record), context.now);
-    return { actions: saving.length > 0 ? saving : restartPods(view, facts) };
+    return firstOf(saving, restartPods(view, facts));
   }
   const reserving = reserve(view, context.now);
-  if (reserving.length > 0) return { actions: reserving };
-  if (claim.spec?.volumeName && claim.status?.phase === 'Pending') return wait;
-  const actions = setAside(facts, context);
-  return { actions: actions.length > 0 ? actions : restartPods(view, facts) };
+  if (claim.spec?.volumeName && claim.status?.phase === 'Pending') return firstOf(reserving);
+  return firstOf(reserving, setAside(facts, context), restartPods(view, facts));
 }
 
 /** A living claim asks for the volume, or has it. */
@@ -198,34 +211,35 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
   // A StatefulSet may have made the claim first.
   if (restoredRecord.read(claim).state === 'absent' && !unreadable) return { actions: marking };
   return isBoundPair(volume, claim)
-    ? { finish: finishingRestore(facts, volume, record, context) }
-    : { touch: marking };
+    ? { actions: finishingRestore(facts, volume, record, context), later: 'finish' }
+    : { actions: marking, later: 'touch' };
 }
 
 /** A StatefulSet has made the claim since the volume was reserved for its name. */
 function isAboutToBind({ volume, record, name }: RestoreView, { claim }: ClaimFacts): boolean {
-  const isReserved = record.restore?.name === name && !volume.spec?.claimRef?.uid;
-  return isReserved && !claim.spec?.volumeName && !misfitOf(claim, volume);
+  const isWaiting = record.restore?.name === name && !volume.spec?.claimRef?.uid;
+  return isWaiting && !claim.spec?.volumeName && !misfitOf(claim, volume);
+}
+
+function asksForVolume({ volume }: RestoreView, { claim }: ClaimFacts): boolean {
+  const isNamed = volume.spec?.claimRef?.uid === claim.metadata.uid;
+  return isNamed || claim.spec?.volumeName === volume.metadata.name;
+}
+
+/** Whether a deleted claim is about to go, or went while it was being read. */
+function isAboutToGo(view: RestoreView, facts: ClaimFacts): boolean {
+  return asksForVolume(view, facts)
+    ? view.pods.every(isTerminating) && recordOf(view.volume) !== undefined
+    : ifKnown(facts.volume)?.status?.phase === 'Released';
 }
 
 function whileNameIsTaken(view: RestoreView, facts: ClaimFacts, context: Context): RestoreStep {
-  const { volume, record, pods } = view;
   const { claim } = facts;
-  const asksForVolume =
-    volume.spec?.claimRef?.uid === claim.metadata.uid ||
-    claim.spec?.volumeName === volume.metadata.name;
-  if (!isTerminating(claim)) {
-    if (claim.metadata.uid === record.claim.uid)
-      return { refusal: `${describe(claim)} still exists, so there is nothing to restore.` };
-    if (asksForVolume) return bind(view, facts, context);
-  } else if (
-    asksForVolume
-      ? pods.every(isTerminating) && recordOf(volume)
-      : ifKnown(facts.volume)?.status?.phase === 'Released'
-  ) {
-    // It is about to go, or went while it was being read.
-    return wait;
-  }
+  const isLiving = !isTerminating(claim);
+  if (isLiving && claim.metadata.uid === view.record.claim.uid)
+    return { refusal: `${describe(claim)} still exists, so there is nothing to restore.` };
+  if (isLiving && asksForVolume(view, facts)) return bind(view, facts, context);
+  if (!isLiving && isAboutToGo(view, facts)) return wait;
   if (view.replace) return replace(view, facts, context);
   if (isAboutToBind(view, facts)) return wait;
   return {
@@ -242,6 +256,5 @@ export function restoreStep(view: RestoreView, context: Context): RestoreStep {
       refusal: `${describe(volume)} is being purged. If its disk is still there, set it to Retain and try again.`,
     };
   if (facts) return whileNameIsTaken(view, facts, context);
-  const reserving = reserve(view, context.now);
-  return { actions: reserving.length > 0 ? reserving : recreate(view, context.now) };
+  return firstOf(reserve(view, context.now), recreate(view, context.now));
 }

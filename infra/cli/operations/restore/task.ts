@@ -4,6 +4,7 @@ import type { Action, Context, Decision, Task } from '../../../../functions/shar
 import {
   describe,
   isTerminating,
+  type Claim,
   type Pod,
   refOf,
   type Volume,
@@ -11,10 +12,12 @@ import {
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
+import { isTemporary, ownersOf } from '../../../../functions/shared/storage/claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
 import type { Scope } from '../../../../functions/shared/storage/scope.ts';
+import { runUnderPolicy } from '../protect/quarantine.ts';
 import { runUntilDone } from '../until-done.ts';
 import { candidateOfClaim, isRestorable } from './choose.ts';
 import { restoreStep, type RestoreStep } from './steps.ts';
@@ -37,6 +40,24 @@ export interface Outcomes {
 
 interface Seen extends Disks {
   pods: Pod[];
+  /** By the name of a volume: the claim that it is bound to. */
+  owners: Map<string | undefined, ClaimFacts>;
+  replace: boolean;
+}
+
+/** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */
+function isOwnedOnlyByPods(claim: Claim): boolean {
+  const owners = ownersOf(claim);
+  return owners.length > 0 && owners.every(({ kind }) => kind === 'Pod') && !isTemporary(claim);
+}
+
+/** Whether a restart of these pods ends a claim: it has been deleted and they hold it, or they own it. */
+function goesWith(pods: Pod[], claim: Claim): boolean {
+  if (isTerminating(claim))
+    return pods.some(({ spec }) => claimNamesIn(spec).includes(claim.metadata.name));
+  const isRestarted = (uid: string): boolean =>
+    pods.some((pod) => pod.metadata.uid === uid && !isTerminating(pod));
+  return isOwnedOnlyByPods(claim) && ownersOf(claim).every(({ uid }) => isRestarted(uid));
 }
 
 /** The binder looks at a pending claim every 15 s, or when it changes. So one that it has not bound by then is touched. */
@@ -64,30 +85,36 @@ async function read(
       : { namespace, ...named, ...(replace && { claims: 'all' }) };
   const names = new Set(named.claims);
   const matters = ({ claim }: ClaimFacts): boolean =>
-    names.has(claim.metadata.name) || isTerminating(claim);
-  const view = await readDisks(reader, scope, context, {
-    hold: true,
-    pause: replace,
-    volume: matters,
-  });
+    names.has(claim.metadata.name) || isTerminating(claim) || isOwnedOnlyByPods(claim);
+  const needs = { hold: true, pause: replace, volume: matters };
+  const view = await readDisks(reader, scope, context, needs);
   const isInTheWay = orders.some(({ name, volume }) => {
     const claim = view.claims.get(name)?.claim;
     return claim && (isTerminating(claim) || claim.spec?.volumeName !== volume);
   });
   // Only a pod that has a node keeps its claim from going.
   const pods = isInTheWay ? await reader.list('Pod', { namespace, lean: true }) : [];
-  return { ...view, pods: pods.filter((pod) => pod.spec?.nodeName) };
+  const owners = new Map(
+    [...view.claims.values()].map((one) => [ownVolumeOf(one)?.metadata.name, one]),
+  );
+  return { ...view, owners, replace, pods: pods.filter((pod) => pod.spec?.nodeName) };
 }
 
-function stepOf(
-  order: RestoreOrder,
-  seen: Seen,
-  owners: Map<string | undefined, ClaimFacts>,
-  replace: boolean,
-  context: Context,
+/** The step for a volume that is no longer to be restored. */
+function afterRestore(
+  { volume }: RestoreOrder,
+  owner: ClaimFacts | undefined,
 ): RestoreStep | 'done' {
+  // The last step may have been taken here, or by protect-claims.
+  if (owner && !isTerminating(owner.claim))
+    return owner.claim.status?.phase === 'Bound' ? 'done' : { actions: [] };
+  const refusal = `PersistentVolume ${volume} has just left quarantine, and may have been purged.`;
+  return { refusal };
+}
+
+function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep | 'done' {
   const { name, onSameDisk } = order;
-  const owner = owners.get(order.volume);
+  const owner = seen.owners.get(order.volume);
   if (owner && owner.claim.metadata.name !== name)
     return {
       refusal: `PersistentVolume ${order.volume} is still bound to ${describe(owner.claim)}.`,
@@ -95,30 +122,22 @@ function stepOf(
   const loose = seen.volumes.get(order.volume);
   const candidate = owner
     ? candidateOfClaim(owner, context)
-    : loose && isRestorable(loose)
-      ? loose
-      : undefined;
-  // The last step may have been taken here, or by protect-claims.
-  if (!candidate && owner && !isTerminating(owner.claim))
-    return owner.claim.status?.phase === 'Bound' ? 'done' : { actions: [] };
-  if (!candidate)
-    return {
-      refusal: `PersistentVolume ${order.volume} has just left quarantine, and may have been purged.`,
-    };
+    : loose && isRestorable(loose) && loose;
+  if (!candidate) return afterRestore(order, owner);
 
+  const facts = seen.claims.get(name);
   const pods = seen.pods.filter((pod) => claimNamesOf(pod).includes(name));
-  const others = new Set(
-    pods.flatMap(({ spec }) => claimNamesIn(spec)).filter((one) => one !== name),
-  );
-  const alongside = [...others]
-    .flatMap((one) => seen.claims.get(one) ?? [])
-    .filter(({ claim }) => isTerminating(claim));
+  const others = pods.length > 0 ? [...seen.claims.values()].filter((one) => one !== facts) : [];
+  const alongside = others.filter(({ claim }) => goesWith(pods, claim));
   const { volume, record } = candidate;
+  const { replace } = seen;
   return restoreStep(
-    { volume, record, name, facts: seen.claims.get(name), pods, alongside, onSameDisk, replace },
+    { volume, record, name, facts, pods, alongside, onSameDisk, replace },
     context,
   );
 }
+
+const writtenBy = ({ write }: Action): string => describe(refOf(write.object));
 
 /** Restores these volumes side by side. One that fails costs no other. */
 export async function carryOut(
@@ -144,36 +163,21 @@ export async function carryOut(
   }
 
   function decide(seen: Seen, context: Context): Decision {
-    const owners = new Map(
-      [...seen.claims.values()].map((facts) => [ownVolumeOf(facts)?.metadata.name, facts]),
-    );
-    const due: Record<'actions' | 'touch' | 'finish', Action[]> = {
-      actions: [],
-      touch: [],
-      finish: [],
-    };
+    const due: Record<'now' | 'touch' | 'finish', Action[]> = { now: [], touch: [], finish: [] };
     for (const order of open) {
-      const step = stepOf(order, seen, owners, replace, context);
+      const step = stepOf(order, seen, context);
       if (step === 'done') open.delete(order);
       else if ('refusal' in step) fail(order, step.refusal);
       else {
-        const [kind, actions] =
-          'touch' in step
-            ? (['touch', step.touch] as const)
-            : 'finish' in step
-              ? (['finish', step.finish] as const)
-              : (['actions', step.actions] as const);
-        for (const { write } of actions) writers.set(describe(refOf(write.object)), order);
-        due[kind].push(...actions);
+        for (const action of step.actions) writers.set(writtenBy(action), order);
+        due[step.later ?? 'now'].push(...step.actions);
       }
     }
     const later = isBinderIdle(due.touch.length)
       ? [...due.finish, ...due.touch.slice(0, touchesAtOnce)]
       : [];
     // Two claims may be held by one pod.
-    const actions = new Map(
-      [...due.actions, ...later].map((action) => [describe(refOf(action.write.object)), action]),
-    );
+    const actions = new Map([...due.now, ...later].map((action) => [writtenBy(action), action]));
     return {
       actions: [...actions.values()],
       findings: [],
@@ -187,11 +191,9 @@ export async function carryOut(
     read: (_, reader, context) => read(reader, namespace, [...open], replace, context),
     decide,
   };
-  const key = keyOfParts(
-    namespace,
-    orders.map(({ name }) => claimKey(namespace, name)),
-  );
-  const { actions } = await runUntilDone(task, key, options, {
+  const parts = orders.map(({ name }) => claimKey(namespace, name));
+  const run = replace ? runUnderPolicy : runUntilDone;
+  const { actions } = await run(task, keyOfParts(namespace, parts), options, {
     timeout,
     longestPause: orders.length > readByNameAtMost ? second : undefined,
     onRound({ findings }) {

@@ -13,9 +13,10 @@ import {
 } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
 import { ownRecord } from '../../../../../functions/teardown/index.ts';
-import { chooseAll, hintFor, RestoreError, type Candidate, type Restorable } from '../choose.ts';
-import { deploysManifests, mayStartPods, stageOf } from './kinds.ts';
-import { usesFormer, type Choices, type Chosen, type Gone } from './objects.ts';
+import { chooseAll, hintFor, type Candidate, type Restorable } from '../choose.ts';
+import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
+import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
+import { isSelected } from './only.ts';
 import type { Source } from './source.ts';
 
 // Which disks come back, and what must not start without them. It is pure.
@@ -74,15 +75,13 @@ export function heldBack(
   const starters = all.flatMap(({ object }) => (mayStartPods(object) ? object : []));
   // An operator need not own its claims. One that nothing is known to use may be any operator's.
   const unexplained = missing.find((claim) => !starters.some((one) => uses(one, claim)));
-  const suspicion = (object: Saved): string | undefined =>
-    isNamed || stageOf(object) !== 'custom'
-      ? undefined
-      : deploysManifests(object)
-        ? missing[0]
-        : unexplained;
+  function mightUse(object: Saved): string | undefined {
+    if (isNamed || stageOf(object) !== 'custom') return undefined;
+    return deploysManifests(object) ? missing[0] : unexplained;
+  }
   return new Map(
     objects.filter(mayStartPods).flatMap((object) => {
-      const claim = missing.find((one) => uses(object, one)) ?? suspicion(object);
+      const claim = missing.find((one) => uses(object, one)) ?? mightUse(object);
       return claim ? [[object, claim] as const] : [];
     }),
   );
@@ -90,18 +89,6 @@ export function heldBack(
 
 const claimsIn = (entries: Gone[]): Claim[] =>
   entries.flatMap(({ object }) => (is('PersistentVolumeClaim', object) ? [object] : []));
-
-/** A disk of an earlier namespace of the name may be another tenant's. */
-function isOurs(
-  { volume, record }: Candidate,
-  source: Source,
-  choices: Choices,
-  known: Set<string>,
-): boolean {
-  const oldest = (usesFormer(source, choices) ? source.former : undefined) ?? source.own;
-  const createdAt = volume.metadata.creationTimestamp ?? '';
-  return known.has(record.claim.uid) || createdAt >= (oldest?.summary.createdAt ?? '');
-}
 
 function candidatesFor(
   restorable: Restorable,
@@ -117,15 +104,6 @@ function candidatesFor(
   );
   const uses = usageAmong(chosen.all);
   const starters = chosen.wanted.filter(({ object }) => mayStartPods(object));
-  const isSelected = (name: string): boolean =>
-    choices.only.length === 0 ||
-    choices.only.some(({ matches }) =>
-      matches({
-        apiVersion: 'v1',
-        kind: 'PersistentVolumeClaim',
-        metadata: { name, uid: '', resourceVersion: '' },
-      }),
-    );
 
   function isWanted({ record }: Candidate): boolean {
     const { name, uid } = record.claim;
@@ -140,11 +118,14 @@ function candidatesFor(
     if (starters.some(({ object }) => uses(object, name))) return true;
     const wasCollected = !['deleted', 'set-deleted'].includes(record.cause);
     // The copy may be older than the claim.
-    return !wasCollected && isSelected(name) && (entry !== undefined || !known.has(uid));
+    const isKnownOrNew = entry !== undefined || !known.has(uid);
+    return !wasCollected && isSelected(choices.only, claimNamed(name)) && isKnownOrNew;
   }
-  return restorable.candidates.filter(
-    (one) => isOurs(one, source, choices, known) && isWanted(one),
-  );
+  // A disk of an earlier namespace of the name may be another tenant's.
+  const since = (formerIn(source, choices) ?? source.own)?.summary.createdAt ?? '';
+  const isOurs = ({ volume, record }: Candidate): boolean =>
+    known.has(record.claim.uid) || (volume.metadata.creationTimestamp ?? '') >= since;
+  return restorable.candidates.filter((one) => isOurs(one) && isWanted(one));
 }
 
 /** The claims that had a disk, and are asked for or needed. Each has the name of its volume. */
@@ -174,10 +155,8 @@ function lostWords({ namespace, candidates }: Restorable, name: string, volume: 
 }
 
 /** Why the volume that was chosen for a name cannot have it. */
-function conflictOf(
-  { namespace, claims }: Restorable,
-  { volume, record }: Candidate,
-): string | undefined {
+function conflictOf({ namespace, claims }: Restorable, candidate: Candidate): string | undefined {
+  const { volume, record } = candidate;
   const live = claims.get(record.claim.name);
   const isTaken = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
   return isTaken && !record.restore
@@ -185,26 +164,21 @@ function conflictOf(
     : undefined;
 }
 
-function addChoice(plan: DiskPlan, restorable: Restorable, name: string, replace?: boolean): void {
-  const [choice] = chooseAll(restorable);
-  if (!choice) return;
-  if (choice instanceof RestoreError) return void plan.missing.set(name, choice.message);
-  const conflict = replace ? undefined : conflictOf(restorable, choice);
-  if (conflict) plan.missing.set(name, conflict);
-  else plan.volumes.push([choice.record.restore?.name ?? name, choice]);
-}
-
 export function planDisks(
   restorable: Restorable,
   source: Source,
-  choices: Choices & { replace?: boolean },
+  choices: Choices,
   chosen: Chosen,
 ): DiskPlan {
   const problems = restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
-  const plan: DiskPlan = { volumes: [], missing: new Map(), problems };
-  const wanted = candidatesFor(restorable, source, choices, chosen);
-  for (const [name, candidates] of groupBy(wanted, ({ record }) => record.claim.name))
-    addChoice(plan, { ...restorable, candidates }, name, choices.replace);
+  const candidates = candidatesFor(restorable, source, choices, chosen);
+  const choice = chooseAll({ ...restorable, candidates });
+  const plan: DiskPlan = { volumes: [], missing: choice.ambiguous, problems };
+  for (const [name, candidate] of choice.chosen) {
+    const conflict = choices.replace ? undefined : conflictOf(restorable, candidate);
+    if (conflict) plan.missing.set(name, conflict);
+    else plan.volumes.push([name, candidate]);
+  }
   const accounted = new Set([...plan.volumes.map(([name]) => name), ...plan.missing.keys()]);
   for (const [name, volume] of claimsWithData(chosen, restorable)) {
     const live = restorable.claims.get(name);

@@ -55,6 +55,12 @@ export function keyOf(object: Pick<KubeObject, 'apiVersion' | 'kind'>, name: str
 
 export const keyOfObject = (object: KubeObject): string => keyOf(object, object.metadata.name);
 
+/** Stands for a claim that comes back with its disk, and may be in no copy. */
+export function claimNamed(name: string): KubeObject {
+  const metadata = { name, uid: '', resourceVersion: '' };
+  return { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata };
+}
+
 export const isRbac = ({ apiVersion }: KubeObject): boolean => groupOf(apiVersion) === rbac;
 
 export function isToken(object: Saved): boolean {

@@ -50,15 +50,19 @@ function dropSelector({ spec, metadata }: Objects['Job']): void {
   }
 }
 
+function isDue(text: string | undefined, now: Date): boolean {
+  const request = settings.teardown.parse(text ?? '');
+  return request?.when === 'now' || (request?.when === 'at' && request.time <= now);
+}
+
 /** Undoes a teardown's stop, and forgets a request that is due. A time to live starts afresh. */
 function cancelTeardown(draft: KubeObject, now: Date): void {
   const stop = activeStop(ownRecord(draft));
   if (stop && isWorkload(draft)) unbrake(draft, stop);
   teardownRecord.write(draft, undefined);
   const key = `${settingPrefix}teardown`;
-  const request = settings.teardown.parse(draft.metadata.annotations?.[key] ?? '');
-  const isDue = request?.when === 'now' || (request?.when === 'at' && request.time <= now);
-  if (stop ?? isDue) setMetadata(draft, 'annotations', key, undefined);
+  if (stop ?? isDue(draft.metadata.annotations?.[key], now))
+    setMetadata(draft, 'annotations', key, undefined);
 }
 
 function dropWhatWasGiven(draft: Saved): void {
@@ -81,9 +85,6 @@ export function manifestOf(saved: Saved, namespace: string | undefined, now: Dat
   cancelTeardown(draft, now);
   dropWhatWasGiven(draft);
   const { name, labels, annotations } = draft.metadata;
-  return copyOf({
-    ...draft,
-    status: undefined,
-    metadata: { name, namespace, labels, annotations },
-  });
+  const metadata = { name, namespace, labels, annotations };
+  return copyOf({ ...draft, status: undefined, metadata });
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
 import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
@@ -6,7 +7,7 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
-import type { Selection } from './only.ts';
+import { isSelected, type Selection } from './only.ts';
 import type { Source } from './source.ts';
 
 // Which objects come back. It is pure.
@@ -16,6 +17,7 @@ export interface Choices {
   uids: string[];
   /** The deleted namespace's objects go into another's namespace of its name. */
   intoExisting?: boolean;
+  replace?: boolean;
 }
 
 export interface Gone extends Entry {
@@ -32,6 +34,8 @@ export const reasonsToLeave = {
   clusterScoped: 'a restore makes only namespaced objects',
 };
 
+type ReasonToLeave = keyof typeof reasonsToLeave;
+
 export interface Chosen {
   /** By key: the objects that exist. */
   live: Map<string, Saved>;
@@ -39,14 +43,15 @@ export interface Chosen {
   wanted: Gone[];
   /** All that have gone, for the owners among them. */
   all: Gone[];
-  left: { object: Saved; why: keyof typeof reasonsToLeave }[];
+  left: { object: Saved; why: ReasonToLeave }[];
   /** Secrets that exist, with another value than they had. */
   changed: { old: Gone; live: Saved }[];
   notes: string[];
 }
 
-export function usesFormer({ own, descent }: Source, { intoExisting }: Choices): boolean {
-  return !own || descent !== undefined || intoExisting === true;
+/** The deleted namespace, if its objects are to come back. */
+export function formerIn({ own, former, descent }: Source, choices: Choices): Copy | undefined {
+  return !own || descent || choices.intoExisting ? former : undefined;
 }
 
 /** Whether the namespace is this restore's own work, in which nobody has revoked or set anything. */
@@ -56,14 +61,12 @@ export function isFresh({ own, descent }: Source): boolean {
 
 /** The likeliest to be meant comes first. A copy has its entries from the latest on. */
 function goneIn(source: Source, choices: Choices): Gone[] {
-  const { own, former, descent } = source;
+  const { own, descent } = source;
   const inOwn = (own?.entries ?? []).flatMap((entry) =>
     entry.deletedAt ? { ...entry, isFormer: false } : [],
   );
-  const inFormer = (usesFormer(source, choices) ? (former?.entries ?? []) : []).map((entry) => ({
-    ...entry,
-    isFormer: true,
-  }));
+  const entries = formerIn(source, choices)?.entries ?? [];
+  const inFormer = entries.map((entry) => ({ ...entry, isFormer: true }));
   return descent === 'finished' ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
 }
 
@@ -102,13 +105,9 @@ function ofOtherInstallations(gone: Gone[], live: Saved[]): Set<Gone> {
   );
 }
 
-function whyLeft(
-  entry: Gone,
-  source: Source,
-  isNamed: boolean,
-): keyof typeof reasonsToLeave | undefined {
+function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {
   const { object, isFormer, deletedAt } = entry;
-  if (isNamed) return undefined;
+  if (only.length > 0 || uids.includes(object.metadata.uid)) return undefined;
   if (isFormer && deletedAt) return 'earlier';
   if (runsOnce(entry)) return 'once';
   if (isToken(object)) return 'token';
@@ -136,33 +135,21 @@ function keptHistories(live: Saved[]): string[] {
 }
 
 export function chooseObjects(source: Source, choices: Choices): Chosen {
-  const { only, uids } = choices;
   const live = new Map(source.living.map((object) => [keyOfObject(object), object]));
   const all = goneIn(source, choices);
-  const isSelected = ({ object }: Gone): boolean =>
-    only.length === 0 || only.some(({ matches }) => matches(object));
-  const selected = all.filter((entry) => isSelected(entry) && !isMadeAgain(entry.object));
+  const selected = all.filter(
+    ({ object }) => isSelected(choices.only, object) && !isMadeAgain(object),
+  );
   const foreign = ofOtherInstallations(selected, source.living);
-  const chosen: Chosen = {
-    live,
-    all,
-    wanted: [],
-    left: [],
-    changed: [],
-    notes: keptHistories(source.living),
-  };
-  for (const { object } of foreign) chosen.left.push({ object, why: 'reinstalled' });
-
-  for (const [entry, namesakes] of oneOfEach(
-    selected.filter((one) => !foreign.has(one)),
-    source,
-    choices,
-  )) {
+  const left: Chosen['left'] = [...foreign].map(({ object }) => ({ object, why: 'reinstalled' }));
+  const notes = keptHistories(source.living);
+  const chosen: Chosen = { live, all, left, notes, wanted: [], changed: [] };
+  const own = selected.filter((one) => !foreign.has(one));
+  for (const [entry, namesakes] of oneOfEach(own, source, choices)) {
     const { object } = entry;
     const existing = live.get(keyOfObject(object));
-    const isNamed = only.length > 0 || uids.includes(object.metadata.uid);
     const isClusterScoped = source.served.byId.get(kindIdOf(object))?.namespaced === false;
-    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, isNamed);
+    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, choices);
     if (why) {
       if (!existing) chosen.left.push({ object, why });
       continue;

@@ -9,6 +9,10 @@ export interface Selection {
   matches: (object: KubeObject) => boolean;
 }
 
+export function isSelected(only: Selection[], object: KubeObject): boolean {
+  return only.length === 0 || only.some(({ matches }) => matches(object));
+}
+
 /** Reads `KIND` or `KIND/NAME`, with a kind spelt as for kubectl. */
 export function parseSelection(text: string, { byId }: Served): Selection {
   const [type = '', name, ...rest] = text.trim().split('/');

@@ -3,13 +3,13 @@ import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
 import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { RestoreError, type Restorable } from '../choose.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
-import { keyOfObject } from './kinds.ts';
-import { chooseObjects, isFresh, usesFormer, type Choices, type Chosen } from './objects.ts';
+import { claimNamed, keyOfObject } from './kinds.ts';
+import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './objects.ts';
 import type { Source } from './source.ts';
 
 export interface Plan extends Chosen {
   source: Source;
-  choices: Choices & { replace?: boolean };
+  choices: Choices;
   /** The objects to make, but for the claims that get their disks back. */
   create: Saved[];
   disks: DiskPlan;
@@ -26,7 +26,7 @@ export function heldBackWords(object: Saved, claim: string): string {
 }
 
 function gapsIn(source: Source, choices: Choices): string[] {
-  const copies = [source.own, usesFormer(source, choices) ? source.former : undefined];
+  const copies = [source.own, formerIn(source, choices)];
   const [unread = [], omitted = []] = (['unread', 'omitted'] as const).map((field) => [
     ...new Set(copies.flatMap((copy) => copy?.summary[field] ?? [])),
   ]);
@@ -39,7 +39,7 @@ function gapsIn(source: Source, choices: Choices): string[] {
   return gaps.filter((gap) => gap !== false);
 }
 
-function strangerWords({ name }: Source): string {
+function otherTenantWords({ name }: Source): string {
   return `A namespace ${name} was deleted, and the one that has the name now was made by someone else. It may be another tenant's. To restore the deleted one into it, passwords included, pass --into-existing.`;
 }
 
@@ -55,11 +55,7 @@ function checkChoices({ source, choices, all, disks }: Plan): void {
   const uids = [source.former?.summary.uid, ...all.map(({ object }) => object.metadata.uid)];
   const uid = choices.uids.find((one) => !uids.includes(one));
   if (uid) throw new RestoreError(`Nothing that was deleted of ${source.name} has the UID ${uid}.`);
-  const claims = disks.volumes.map(([name]) => ({
-    apiVersion: 'v1',
-    kind: 'PersistentVolumeClaim',
-    metadata: { name, uid: '', resourceVersion: '' },
-  }));
+  const claims = disks.volumes.map(([name]) => claimNamed(name));
   const objects = [...all.map(({ object }) => object), ...claims];
   const unmatched = choices.only.find(({ matches }) => !objects.some(matches));
   if (unmatched)
@@ -87,11 +83,7 @@ function tooLate({ name, notes }: Source, { candidates }: Restorable): RestoreEr
   );
 }
 
-export function planRestore(
-  source: Source,
-  restorable: Restorable,
-  choices: Plan['choices'],
-): Plan {
+export function planRestore(source: Source, restorable: Restorable, choices: Choices): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
   const chosen = chooseObjects(source, choices);
@@ -125,9 +117,9 @@ export function planRestore(
       ),
     ],
   };
-  if (former && !usesFormer(source, choices)) {
-    if (!hasWork(plan)) throw new RestoreError(strangerWords(source));
-    plan.notes.push(strangerWords(source));
+  if (former && !formerIn(source, choices)) {
+    if (!hasWork(plan)) throw new RestoreError(otherTenantWords(source));
+    plan.notes.push(otherTenantWords(source));
   }
   checkChoices(plan);
   return plan;

@@ -10,12 +10,20 @@ import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
-import { copyNamespace } from '../../copy.ts';
+import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
 import { readRestorable, RestoreError } from '../choose.ts';
 import { awaitDeletion, readChoices, restoreChosen } from '../restore.ts';
 import { heldBack } from './disks.ts';
-import { isRbac, keyOf, keyOfObject, mayStartPods, stageOf, stages, type Stage } from './kinds.ts';
+import {
+  claimNamed,
+  isRbac,
+  keyOfObject,
+  mayStartPods,
+  stageOf,
+  stages,
+  type Stage,
+} from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { isFresh } from './objects.ts';
 import { parseSelection } from './only.ts';
@@ -47,24 +55,22 @@ export async function prepareRestore(
   const { name, uids = [], only = [] } = request;
   const source = await readSource(options.cluster, name, uids);
   const selections = only.map((text) => parseSelection(text, source.served));
-  if (
-    !source.own &&
-    source.former &&
-    (await awaitDeletion(options, { ...request, namespace: name }))
-  )
+  const isGone = !source.own && source.former;
+  if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
   const restorable = await readRestorable(options, name);
   return planRestore(source, restorable, { ...request, uids, only: selections });
 }
 
+/** Whatever a copy says, it makes only the Namespace that was asked for. */
+function asNamespace(saved: Saved, name: string): Saved {
+  return { ...saved, apiVersion: 'v1', kind: 'Namespace', metadata: { ...saved.metadata, name } };
+}
+
 async function createNamespace(work: Work, saved: Saved): Promise<void> {
   const { name } = work.plan.source;
-  const manifest = manifestOf(
-    { ...saved, metadata: { ...saved.metadata, name } },
-    undefined,
-    work.options.cluster.now(),
-  );
-  const object = { apiVersion: 'v1', kind: 'Namespace', metadata: manifest.metadata };
+  const { metadata } = manifestOf(saved, undefined, work.options.cluster.now());
+  const object = { apiVersion: 'v1', kind: 'Namespace', metadata };
   restoredFrom.write(object, { version: 1, uid: saved.metadata.uid, unfinished: true });
   const made = await work.writes.create(object);
   if (!made) throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
@@ -73,22 +79,20 @@ async function createNamespace(work: Work, saved: Saved): Promise<void> {
 
 /** From here on it is a living namespace, in which RBAC that is missing may have been revoked. */
 async function finishNamespace(work: Work, saved: Saved): Promise<void> {
-  const { writes, plan, failed } = work;
-  const named = {
-    ...saved,
-    apiVersion: 'v1',
-    kind: 'Namespace',
-    metadata: { ...saved.metadata, name: plan.source.name },
-  };
-  await finish(work, named);
-  const live = await writes.get(named);
-  if (!live || plan.choices.only.length > 0 || [...failed].some(isRbac)) return;
-  await writes.patch(live, (current) => {
-    const record = valueOf(restoredFrom.read(current));
-    return edit(current, (draft) =>
-      restoredFrom.write(draft, record && { ...record, unfinished: undefined }),
-    )?.patch;
-  });
+  const { options, writes, plan, failed, timeout } = work;
+  if (options.mustStop?.()) return;
+  await finish(work, saved);
+  const live = await writes.get(saved);
+  if (live && plan.choices.only.length === 0 && ![...failed].some(isRbac))
+    await writes.patch(live, (current) => {
+      const record = valueOf(restoredFrom.read(current));
+      const finished = record && { ...record, unfinished: undefined };
+      return edit(current, (draft) => restoredFrom.write(draft, finished))?.patch;
+    });
+  // Its settings have come back, and nothing may be running to act on them.
+  const { name } = plan.source;
+  await runUntilDone(protection, namespaceRef(name), options, { timeout }).catch(ignoreForbidden);
+  await copyNamespace(options, name).catch(ignoreForbidden);
 }
 
 async function swapSecrets(work: Work): Promise<void> {
@@ -110,7 +114,7 @@ async function swapSecrets(work: Work): Promise<void> {
 }
 
 /** Returns the names of the claims that are not back. */
-async function restoreDisks({ options, plan, result }: Work, timeout: number): Promise<string[]> {
+async function restoreDisks({ options, plan, result, timeout }: Work): Promise<string[]> {
   const { volumes } = plan.disks;
   if (volumes.length === 0) return [];
   const restorable = await readChoices(options, plan.source.name);
@@ -121,25 +125,15 @@ async function restoreDisks({ options, plan, result }: Work, timeout: number): P
       planned,
   ]);
   const request = { namespace: plan.source.name, replace: plan.choices.replace, timeout };
-  const { actions, restored, failures } = await restoreChosen(
-    options,
-    restorable,
-    chosen,
-    request,
-    !plan.source.own,
-  );
-  result.actions.push(...actions);
-  result.failures.push(...failures);
-  result.disks = restored.length;
-  return volumes.map(([name]) => name).filter((name) => !restored.includes(name));
+  const done = await restoreChosen(options, restorable, chosen, request, !plan.source.own);
+  result.actions.push(...done.actions);
+  result.failures.push(...done.failures);
+  result.disks = done.restored.length;
+  return volumes.map(([name]) => name).filter((name) => !done.restored.includes(name));
 }
 
 /** Those that may start now. An operator that missed its Secret would make up another. */
-function clearToStart(
-  { plan, failed, result }: Work,
-  objects: Saved[],
-  missing: string[],
-): Saved[] {
+function clearToStart({ plan, failed, result, missing }: Work, objects: Saved[]): Saved[] {
   const held = heldBack(objects, missing, plan.all, plan.choices.only.length > 0);
   return objects.filter((object) => {
     const claim = held.get(object);
@@ -153,23 +147,14 @@ function clearToStart(
   });
 }
 
-async function carryOutStage(
-  work: Work,
-  stage: Stage,
-  missing: string[],
-  timeout: number,
-): Promise<void> {
+async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   const { plan, made, failed } = work;
   if (stage === 'configuration') await swapSecrets(work);
-  if (stage === 'claims') missing.push(...(await restoreDisks(work, timeout)));
+  if (stage === 'claims') work.missing = await restoreDisks(work);
   const due = plan.create.filter((object) => stageOf(object) === stage);
-  await forEach(work, clearToStart(work, due, missing), (object) => create(work, object));
+  await forEach(work, clearToStart(work, due), (object) => create(work, object));
   if (stage !== 'custom' && stage !== 'workloads') return;
-  const onDisks = new Set(
-    plan.disks.volumes.map(([name]) =>
-      keyOf({ apiVersion: 'v1', kind: 'PersistentVolumeClaim' }, name),
-    ),
-  );
+  const onDisks = new Set(plan.disks.volumes.map(([name]) => keyOfObject(claimNamed(name))));
   const isThere = (key: string): boolean => made.has(key) || plan.live.has(key) || onDisks.has(key);
   const there = plan.wanted
     .map(({ object }) => object)
@@ -185,16 +170,11 @@ export async function carryOutRestore(
   const { name, own, former, served } = plan.source;
   const result: Result = { actions: [], objects: 0, disks: 0, failures: [] };
   const writes = writesIn(options.cluster, served, name);
-  const work: Work = { options, plan, writes, result, failed: new Set(), made: new Map() };
-  if (former && !own) await createNamespace(work, former.namespace);
-  const missing: string[] = [];
-  for (const stage of stages) {
-    if (!options.mustStop?.()) await carryOutStage(work, stage, missing, timeout);
-  }
-  if (!former || !isFresh(plan.source) || options.mustStop?.()) return result;
-  await finishNamespace(work, former.namespace);
-  // Its settings have come back, and nothing may be running to act on them.
-  await runUntilDone(protection, namespaceRef(name), options, { timeout }).catch(ignoreForbidden);
-  await copyNamespace(options, name).catch(ignoreForbidden);
+  const progress = { result, missing: [], failed: new Set<Saved>(), made: new Map() };
+  const work: Work = { options, plan, timeout, writes, ...progress };
+  const saved = former && asNamespace(former.namespace, name);
+  if (saved && !own) await createNamespace(work, saved);
+  for (const stage of stages) if (!options.mustStop?.()) await carryOutStage(work, stage);
+  if (saved && isFresh(plan.source)) await finishNamespace(work, saved);
   return result;
 }

@@ -1,3 +1,4 @@
+import pRetry from 'p-retry';
 import * as z from 'zod';
 import { installNamespace } from '../../../../../events/names.ts';
 import { settings } from '../../../../../events/settings.ts';
@@ -61,12 +62,16 @@ interface Reading {
   now: Moment;
 }
 
-class Overtaken extends Error {}
+class CopyChanged extends RestoreError {
+  constructor({ name }: Reading) {
+    super(`The copy of ${name} keeps changing while it is read. Try again.`);
+  }
+}
 
-async function storedCopy({ cluster, shelf }: Reading, uid: string): Promise<Copy | undefined> {
-  const current = shelf.byUid.get(uid)?.current;
-  const copy = current && (await load(cluster, current));
-  if (current && !copy) throw new Overtaken();
+async function storedCopy(reading: Reading, uid: string): Promise<Copy | undefined> {
+  const current = reading.shelf.byUid.get(uid)?.current;
+  const copy = current && (await load(reading.cluster, current));
+  if (current && !copy) throw new CopyChanged(reading);
   return copy;
 }
 
@@ -87,7 +92,7 @@ async function readOwn(
   const isCopying = earlier?.summary.fingerprint !== undefined;
   const deletedSince = isCopying ? earlier.summary.revision : 1;
   const contents = await readPresent(reading.cluster, moment, { ...terms, deletedSince });
-  if (!contents) throw new Overtaken();
+  if (!contents) throw new CopyChanged(reading);
   const living = contents.entries.flatMap(({ object, deletedAt }) => (deletedAt ? [] : object));
   return { own: withContents(earlier, contents, terms), living };
 }
@@ -174,13 +179,10 @@ async function readOnce(cluster: Cluster, name: string, uids: string[]): Promise
 }
 
 /** `uids` may choose among several deleted namespaces of the name. */
-export async function readSource(cluster: Cluster, name: string, uids: string[]): Promise<Source> {
-  for (let attempt = 0; attempt < 5; attempt++) {
-    try {
-      return await readOnce(cluster, name, uids);
-    } catch (error) {
-      if (!(error instanceof Overtaken)) throw error;
-    }
-  }
-  throw new RestoreError(`The copy of ${name} keeps changing while it is read. Try again.`);
+export function readSource(cluster: Cluster, name: string, uids: string[]): Promise<Source> {
+  return pRetry(() => readOnce(cluster, name, uids), {
+    retries: 4,
+    minTimeout: 0,
+    shouldRetry: ({ error }) => error instanceof CopyChanged,
+  });
 }

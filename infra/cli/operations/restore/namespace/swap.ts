@@ -83,29 +83,20 @@ export async function keepBothValues(
     decide(parts, { now, memory }) {
       isKept = parts?.length === 0;
       const message = `Kept the newer values of ${name}'s Secrets in its copy.`;
-      const actions = (parts ?? []).map((object) => ({
-        ...({
-          reason: 'ObjectsCopied',
-          message,
-          quiet: true,
-          protects: memory !== undefined,
-        } as const),
-        write: { verb: 'create', object } as const,
-      }));
+      const protects = memory !== undefined;
+      const actions = (parts ?? []).map((object) => {
+        const write = { verb: 'create', object } as const;
+        return { reason: 'ObjectsCopied', message, write, quiet: true, protects } as const;
+      });
       return { actions, findings: [], memory: { version: 1 }, againAt: parts ? undefined : now };
     },
   };
-  const { findings } = await runUntilDone(keeping, namespaceRef(name), options, {
-    timeout: minute,
-    stopsAtFinding: true,
-  });
+  const waiting = { timeout: minute, stopsAtFinding: true };
+  const { findings } = await runUntilDone(keeping, namespaceRef(name), options, waiting);
+  const why =
+    'The newer values of the Secrets could not be kept in a copy, so the restore stops here.';
   if (!(isKept as boolean))
-    throw new RestoreError(
-      [
-        'The newer values of the Secrets could not be kept in a copy, so the restore stops here.',
-        ...findings.map(({ message }) => message),
-      ].join('\n'),
-    );
+    throw new RestoreError([why, ...findings.map(({ message }) => message)].join('\n'));
 }
 
 /** In place if it can be, so that no operator sees it missing and makes a third value. */
@@ -123,11 +114,8 @@ export async function swapValue(
   let swapped: Saved | undefined;
   if (live.immutable === true || live.type !== type) {
     await cluster.write({ verb: 'delete', object: live });
-    swapped = await writes.create({
-      ...manifestOf(live, live.metadata.namespace, cluster.now()),
-      data,
-      type,
-    });
+    const manifest = manifestOf(live, live.metadata.namespace, cluster.now());
+    swapped = await writes.create({ ...manifest, data, type });
   } else {
     const patchFor = (current: Saved): MergePatch | undefined =>
       haveSameValue(current, live)

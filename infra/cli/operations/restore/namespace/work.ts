@@ -37,7 +37,11 @@ export interface Work {
   options: SessionOptions;
   plan: Plan;
   writes: Writes;
+  /** Milliseconds. */
+  timeout: number;
   result: Result;
+  /** The names of the claims whose disks could not be restored. */
+  missing: string[];
   /** Those that could not be made. */
   failed: Set<Saved>;
   /** By key: those that were made in this run. */
@@ -52,11 +56,8 @@ export async function announce(
   object: Saved,
   message: string,
 ): Promise<void> {
-  const detail = actionEntry(options, 'protect-objects', {
-    reason,
-    message,
-    write: { verb: 'create', object },
-  });
+  const write = { verb: 'create', object } as const;
+  const detail = actionEntry(options, 'protect-objects', { reason, message, write });
   result.actions.push(detail);
   await options.publish?.([{ 'detail-type': 'Action Taken', detail }]);
 }
@@ -83,20 +84,15 @@ export async function forEach(
   await pMap(objects, take, { concurrency: writesAtOnce });
 }
 
+/** A controller may have added a pull secret of its own. */
+function merged(old: unknown, present: unknown): unknown {
+  if (!Array.isArray(old) || !Array.isArray(present)) return present ?? old;
+  const isNew = (one: unknown): boolean => !old.some((other) => isDeepStrictEqual(other, one));
+  return old.concat(present.filter(isNew));
+}
+
 function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void {
-  for (const [field, old] of Object.entries<unknown>(fields)) {
-    const present: unknown = draft[field];
-    // A controller may have added a pull secret of its own.
-    draft[field] =
-      Array.isArray(old) && Array.isArray(present)
-        ? [
-            ...(old as unknown[]),
-            ...(present as unknown[]).filter(
-              (one) => !old.some((it) => isDeepStrictEqual(it, one)),
-            ),
-          ]
-        : (present ?? old);
-  }
+  for (const [field, old] of Object.entries(fields)) draft[field] = merged(old, draft[field]);
   for (const field of ['labels', 'annotations'] as const) {
     if (metadata[field]) draft.metadata[field] = { ...metadata[field], ...draft.metadata[field] };
   }

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { kindIdOf, type Served } from '../../../../../functions/shared/copies/kinds.ts';
 import { fieldManager, type Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
@@ -16,6 +16,7 @@ import {
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { pathOf } from '../../../../../functions/shared/kubernetes/paths.ts';
+import type { ApiRequest } from '../../../../../functions/shared/kubernetes/transport.ts';
 import {
   asManagedFields,
   owns,
@@ -95,7 +96,16 @@ export function withoutValues(error: unknown, ...objects: Saved[]): string {
 
 /** A new quota refuses everything until its controller has counted, and a pod waits for its account. */
 const notYet = /status unknown for quota|error looking up service account/;
-const attempts = 20;
+const retrying = { retries: 19, factor: 1 };
+
+function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+}
+
+/** Quotas that are updated side by side give a conflict too, so the status does not tell. */
+function ignoreTakenName(error: unknown): undefined {
+  if (!(error instanceof ApiError) || error.reason !== 'AlreadyExists') throw error;
+}
 
 export interface Writes {
   get(object: Named): Promise<Saved | undefined>;
@@ -116,64 +126,48 @@ export function writesIn(cluster: Cluster, { byId }: Served, namespace: string):
     const isOwn = kindIdOf(object) === 'Namespace' && object.metadata.name === namespace;
     if (!endpoint || (isWrite && !endpoint.namespaced && !isOwn))
       throw new Error(`${kindIdOf(object)} is no namespaced kind of this cluster`);
-    return pathOf(
-      isWrite ? { ...endpoint, apiVersion: object.apiVersion } : endpoint,
-      namespace,
-      name,
+    const { apiVersion } = isWrite ? object : endpoint;
+    return pathOf({ ...endpoint, apiVersion }, namespace, name);
+  }
+
+  const send = (request: ApiRequest): Promise<Saved> => cluster.request(request) as Promise<Saved>;
+
+  const get: Writes['get'] = async (object) =>
+    send({ method: 'GET', path: pathFor(object, object.metadata.name, false) }).catch(
+      ignoreNotFound,
     );
-  }
 
-  async function get(object: Named): Promise<Saved | undefined> {
-    try {
-      const path = pathFor(object, object.metadata.name, false);
-      return (await cluster.request({ method: 'GET', path })) as Saved;
-    } catch (error) {
-      if (!isNotFound(error)) throw error;
-      return undefined;
-    }
-  }
-
-  async function create(body: Manifest, attempt = 1): Promise<Saved | undefined> {
+  const create: Writes['create'] = async (body) => {
     const path = `${pathFor(body, undefined, true)}?fieldManager=${creator}`;
-    try {
-      return (await cluster.request({ method: 'POST', path, body })) as Saved;
-    } catch (error) {
-      // Quotas that are updated side by side give a conflict too.
-      if (error instanceof ApiError && error.reason === 'AlreadyExists') return undefined;
-      if (attempt >= attempts || !(isConflict(error) || notYet.test(messageOf(error)))) throw error;
-    }
-    await sleep(250);
-    return create(body, attempt + 1);
-  }
+    return pRetry(() => send({ method: 'POST', path, body }).catch(ignoreTakenName), {
+      ...retrying,
+      minTimeout: 250,
+      shouldRetry: ({ error }) => isConflict(error) || notYet.test(error.message),
+    });
+  };
 
-  const patch: Writes['patch'] = async (first, patchFor, isLeftUnfinished) => {
-    let live: Saved | undefined = first;
-    for (let attempt = 1; live?.metadata.uid === first.metadata.uid; attempt++) {
+  const patch: Writes['patch'] = (first, patchFor, isLeftUnfinished) => {
+    async function attempt(count: number): Promise<Saved | undefined> {
+      const live = count === 1 ? first : await get(first);
+      if (live?.metadata.uid !== first.metadata.uid) return undefined;
       const changes = patchFor(live);
       if (!changes) return live;
       const { uid, resourceVersion, name } = live.metadata;
-      const metadata = {
-        ...(isLeftUnfinished && firstWriterFor(live)),
-        ...(isRecord(changes.metadata) && changes.metadata),
-        uid,
-        resourceVersion,
-      };
-      const path = `${pathFor(live, name, true)}?fieldManager=${isLeftUnfinished ? creator : fieldManager}`;
+      const [manager, named] = isLeftUnfinished
+        ? [creator, firstWriterFor(live)]
+        : [fieldManager, {}];
+      const metadata = { ...named, ...(isRecord(changes.metadata) && changes.metadata) };
+      const body = { ...changes, metadata: { ...metadata, uid, resourceVersion } };
+      const path = `${pathFor(live, name, true)}?fieldManager=${manager}`;
       const contentType = 'application/merge-patch+json';
-      try {
-        return (await cluster.request({
-          method: 'PATCH',
-          path,
-          contentType,
-          body: { ...changes, metadata },
-        })) as Saved;
-      } catch (error) {
-        if (!isNotFound(error) && !(isConflict(error) && attempt < attempts)) throw error;
-      }
-      live = await get(first);
+      return send({ method: 'PATCH', path, contentType, body }).catch(ignoreNotFound);
     }
-    return undefined;
+    return pRetry(attempt, {
+      ...retrying,
+      minTimeout: 0,
+      shouldRetry: ({ error }) => isConflict(error),
+    });
   };
 
-  return { get, create: (manifest) => create(manifest), patch };
+  return { get, create, patch };
 }

@@ -1,10 +1,10 @@
-import { minute } from '../../../events/duration.ts';
-import { protectObjects } from '../../../functions/protect-objects/index.ts';
-import { listParts, shelfOf, type Header } from '../../../functions/shared/copies/store.ts';
-import { namespaceRef } from '../../../functions/shared/kubernetes/objects.ts';
-import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
-import type { Report } from '../report.ts';
-import { runUntilDone } from './until-done.ts';
+import { minute } from '../../../../events/duration.ts';
+import { protectObjects } from '../../../../functions/protect-objects/index.ts';
+import { listParts, shelfOf, type Header } from '../../../../functions/shared/copies/store.ts';
+import { namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
+import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
+import type { Report } from '../../report.ts';
+import { runUntilDone } from '../until-done.ts';
 
 /** Brings a namespace's copy up to date, if it asks for one. `header` is that of the copy that is then stored. */
 export async function copyNamespace(
