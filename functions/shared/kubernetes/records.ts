@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type * as z from 'zod';
 import { statePrefix } from '../../../events/names.ts';
 import { tryJson, valueAt } from './json.ts';
@@ -38,6 +39,7 @@ type Annotated = Pick<Manifest, 'metadata'>;
 /** A record in one annotation under `state.kubetender.io/`. */
 export interface RecordType<Value> {
   annotation: string;
+  /** The value is shared with other readers of the same text, and must not be changed. */
   read(object: Annotated): Reading<Value>;
   /** Stores the record on a draft, or removes it if `value` is undefined. */
   write(draft: Annotated, value: Value | undefined): void;
@@ -48,9 +50,17 @@ export function defineRecord<Value extends { version: number }>(
   schema: z.ZodType<Value>,
 ): RecordType<Value> {
   const annotation = statePrefix + name;
+  // A decision reads the record of one object many times over.
+  const recent = new LRUCache<string, Reading<Value>>({
+    max: 256,
+    memoMethod: (text) => parseRecord(text, schema),
+  });
   return {
     annotation,
-    read: (object) => parseRecord(object.metadata.annotations?.[annotation], schema),
+    read({ metadata }) {
+      const text = metadata.annotations?.[annotation];
+      return text === undefined ? { state: 'absent' } : recent.memo(text);
+    },
     // Parsing puts the fields in the schema's order, so equal records are equal text.
     write: (draft, value) =>
       setMetadata(draft, 'annotations', annotation, value && JSON.stringify(schema.parse(value))),
