@@ -9,7 +9,7 @@ import { create } from './steps/create.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
 import { release } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
-import { stopping, turning, waitingIf, type Next, type Step } from './steps/step.ts';
+import { stopping, turning, waiting, type Next, type Step } from './steps/step.ts';
 import { controllersIn, isOriginal, sideOf, type View } from './view.ts';
 
 export interface Worker {
@@ -49,7 +49,7 @@ function checkNamespace({ plan, namespace, workload }: View, { config }: Context
 function checkNames(view: View, { order }: Worker): Next {
   const theirs = controllersIn(view).find((object) => !sideOf(object, view));
   if (!theirs || view.progress.steps[0] === 'release') return undefined;
-  if (isTerminating(theirs)) return waitingIf(true, `${describe(theirs)} to go`);
+  if (isTerminating(theirs)) return waiting(`${describe(theirs)} to go`);
   if (order === 'forget')
     return turning({ steps: ['release'], givenUp: 'someone else created it' });
   return stopping(

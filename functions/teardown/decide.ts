@@ -22,8 +22,14 @@ import {
   type Stop,
   type TeardownRecord,
 } from './record.ts';
-import { dueNow, isForAnother, judgeOrder, judgeSetting } from './request.ts';
-import type { Order, Verdict } from './request.ts';
+import {
+  dueNow,
+  isForAnother,
+  judgeOrder,
+  judgeSetting,
+  type Order,
+  type Verdict,
+} from './request.ts';
 import { editing, report, stopFor, waitFor, type Step } from './step.ts';
 import { bringDown, leaveToCommand, remove } from './stop.ts';
 import { deletesClaims, isConcerned, isOfSet, type Found, type View } from './view.ts';

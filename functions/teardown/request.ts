@@ -167,19 +167,19 @@ function refusalOf(
   return stale(subject, why);
 }
 
-/** A request keeps its time for as long as it stays the same, and is marked while an undo stands behind it. */
+interface History {
+  /** What the subject's own record says of the request. */
+  known: Request | undefined;
+  replicaSets?: KubeObject[];
+}
+
+/** An unchanged request keeps its `seenAt`. One that a `rollout undo` brought back is marked. */
 function toRecord(fresh: Request, subject: KubeObject, history: History): Request {
   const { known, replicaSets = [] } = history;
   const isSame = known?.text === fresh.text && known.isDefault === fresh.isDefault;
   const request = isSame ? known : fresh;
   if (wasUndone(subject, replicaSets, request.undone === true)) return { ...request, undone: true };
   return request.undone ? fresh : request;
-}
-
-interface History {
-  /** What the subject's own record says of the request. */
-  known: Request | undefined;
-  replicaSets?: KubeObject[];
 }
 
 export function judgeSetting(subject: KubeObject, history: History, context: Context): Verdict {

@@ -12,20 +12,20 @@ import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
 import { writePods } from './guard.ts';
-import { turning, waitingIf, writing, type Next } from './step.ts';
+import { turning, waiting, waitingIf, writing, type Next } from './step.ts';
 
 /** A controller that was adopting while it was deleted leaves references, which keep the next one out. */
 function waitUntilFree(objects: KubeObject[], { revisions }: View): Next {
   for (const object of objects) {
     const owner = isTerminating(object) ? undefined : controllerOf(object);
     if (owner && !revisions.some(({ metadata }) => metadata.uid === owner.uid))
-      return waitingIf(true, `${describe(object)} to lose its owner ${owner.kind} ${owner.name}`);
+      return waiting(`${describe(object)} to lose its owner ${owner.kind} ${owner.name}`);
   }
   return undefined;
 }
 
 function waitForAdoption(controllers: Subject[], orphans: KubeObject[]): Next {
-  const waiting = controllers.find(
+  const slow = controllers.find(
     (controller) =>
       !isObserved(controller) ||
       orphans.some(
@@ -33,7 +33,7 @@ function waitForAdoption(controllers: Subject[], orphans: KubeObject[]): Next {
           !controllerOf(orphan) && matchesSelector(selectorIn(controller), orphan.metadata.labels),
       ),
   );
-  return waiting && { type: 'wait', for: `${describe(waiting)} to adopt its pods` };
+  return slow && waiting(`${describe(slow)} to adopt its pods`);
 }
 
 function createRevisions(view: View): Next {

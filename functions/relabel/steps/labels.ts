@@ -8,7 +8,7 @@ import { selectorAt, setSelectorAt } from '../sites.ts';
 import type { View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
 import { writePods } from './guard.ts';
-import { waitingIf, writing, type Next } from './step.ts';
+import { waiting, waitingIf, writing, type Next } from './step.ts';
 
 function hasCaughtUp({ live, slices }: View['dependents'][number]): boolean {
   // A Service has no generation, but its EndpointSlices are given its labels as they are worked out.
@@ -27,7 +27,7 @@ export function labelPods(stage: Stage, view: View, now: Date): Next {
   const due = writePods(view, stage);
   const lagging = view.dependents.find((one) => markOf(one.live) && !hasCaughtUp(one));
   if (due && lagging)
-    return { type: 'wait', for: `the new selector of ${describe(lagging.live)} to take effect` };
+    return waiting(`the new selector of ${describe(lagging.live)} to take effect`);
   return due && (waitForNetwork(view, now) ?? due);
 }
 

@@ -26,7 +26,6 @@ export function writing(verb: string, writes: (Write | undefined)[]): Next {
 
 export const turning = (change: Partial<Progress>): Next => ({ type: 'turn', change });
 export const stopping = (because: string): Next => ({ type: 'stop', because });
-
-export function waitingIf(condition: boolean, what: string): Next {
-  return condition ? { type: 'wait', for: what } : undefined;
-}
+export const waiting = (what: string): Next => ({ type: 'wait', for: what });
+export const waitingIf = (isDue: boolean, what: string): Next =>
+  isDue ? waiting(what) : undefined;

@@ -94,8 +94,8 @@ function isUnderWay(view: Seen, memory: unknown): boolean {
   return isDeleted(subjectOf(view)) || activeStop(record) !== undefined;
 }
 
-/** The teardown's task, which ends when someone else overtakes the order. `last` is what it last saw. */
-function watchful(order: Order, last: { isUnderWay?: boolean; isPaused?: boolean }): Task<Seen> {
+/** The teardown's task, which fails if someone else cancels or deletes meanwhile. `last` is what it last saw. */
+function taskFor(order: Order, last: { isUnderWay?: boolean; isPaused?: boolean }): Task<Seen> {
   const task = teardownTask(order);
   return {
     ...task,
@@ -128,7 +128,7 @@ async function follow(
 ): Promise<void> {
   const last = { isPaused: false };
   const { ending, findings, waitsFor } = await runUntilDone(
-    watchful(order, last),
+    taskFor(order, last),
     key,
     interruptible(target),
     {

@@ -80,10 +80,9 @@ export function isTrueWithin(
 ): Promise<boolean> {
   const attempt = async (count: number): Promise<boolean> =>
     (await ask(count)) || Promise.reject(new NotYet());
-  return pRetry(attempt, {
-    ...{ retries: Infinity, factor: 1, minTimeout: interval, maxRetryTime: timeout },
-    shouldRetry: ({ error }) => error instanceof NotYet,
-  }).catch((error: unknown) => {
+  const pace = { retries: Infinity, factor: 1, minTimeout: interval, maxRetryTime: timeout };
+  const asking = pRetry(attempt, { ...pace, shouldRetry: ({ error }) => error instanceof NotYet });
+  return asking.catch((error: unknown) => {
     if (error instanceof NotYet) return false;
     throw error;
   });

@@ -77,7 +77,7 @@ async function enforcePolicy(options: SessionOptions): Promise<ActionTaken[]> {
 
 /**
  * Runs a task that quarantines a volume. Only the policy guards that against `kubectl delete pv` and old
- * manifests, so it is put in force before the task's first write. A task that writes nothing makes none.
+ * manifests, so it is put in force before the task's first write. If the task has none, no policy is made.
  */
 export const runUnderPolicy: typeof runUntilDone = async (task, key, options, waiting) => {
   if (options.config.dryRun) return runUntilDone(task, key, options, waiting);

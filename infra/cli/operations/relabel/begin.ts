@@ -102,7 +102,10 @@ async function writeJournal(job: Job, planning: Planning & { type: 'planned' }):
   const start = startOf(plan, target.cluster.now(), flags.detach ? undefined : holder);
   if (target.config.dryRun || flags.detach) announcePlan(job, summaryOf(plan, start.steps, pods));
   announce(job, findings);
-  if (target.config.dryRun) return void (report.journal = { plan, progress: start });
+  if (target.config.dryRun) {
+    report.journal = { plan, progress: start };
+    return;
+  }
   try {
     await createInInstallNamespace(target.cluster, journalManifest(plan, start));
   } catch (error) {

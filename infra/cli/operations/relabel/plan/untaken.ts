@@ -6,8 +6,12 @@ import {
   refOf,
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
-import { differingSizes, sizesOf, sizeWords } from '../../../../../functions/relabel/index.ts';
-import type { Subject } from '../../../../../functions/relabel/index.ts';
+import {
+  differingSizes,
+  sizesOf,
+  sizeWords,
+  type Subject,
+} from '../../../../../functions/relabel/index.ts';
 import type { Goal } from './request.ts';
 
 /** A set's other immutable fields, with the API server's defaults. */
