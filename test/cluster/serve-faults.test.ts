@@ -4,12 +4,15 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { selfSignedCertificate } from '../../infra/host/certificate.ts';
+import { day } from '../../events/duration.ts';
+import { protectedLabel } from '../../events/names.ts';
 import { writeKubeconfig } from '../../infra/sandbox/kubeconfig.ts';
 import { freePort } from '../../infra/sandbox/ports.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { commandPath, kubetender, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal, sharedCertificate as tls } from '../support/frugal.ts';
 import { workload } from '../support/manifests.ts';
 import { startProxy, type Fault } from '../support/proxy.ts';
 import { worldOf } from '../support/world.ts';
@@ -18,11 +21,14 @@ let sandbox, config;
 const world = worldOf(() => ({ sandbox }));
 const stops = [];
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox(frugal());
   config = saved('{ chores: [pin-images] }');
 });
+async function stopAll() {
+  for (const stop of stops.splice(0).reverse()) await stop();
+}
 afterAll(async () => {
-  for (const stop of stops.reverse()) await stop();
+  await stopAll();
   await sandbox?.stop();
 });
 
@@ -44,7 +50,8 @@ async function serve(fault: (request) => Fault | undefined, flags = ['--dry-run'
   const { token } = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8')).users[0].user;
   const KUBECONFIG = writeKubeconfig(saved(''), { server: proxy.url, ca: proxy.ca, token });
   const at = `127.0.0.1:${await freePort()}`;
-  const words = [commandPath, 'serve', '--watch', '--metrics', at, '--config', config, ...flags];
+  const configured = flags.includes('--config') ? flags : ['--config', config, ...flags];
+  const words = [commandPath, 'serve', '--watch', '--metrics', at, ...configured];
   const running = start(process.execPath, words, { env: { KUBECONFIG, ...env } });
   stops.push(proxy.stop, () => (running.child.kill('SIGKILL'), running.done));
   const get = (page) => fetch(`http://${at}/${page}`);
@@ -140,7 +147,6 @@ test.concurrent('a request waits out a Retry-After of more than ten seconds', as
 
 test.concurrent('a finding is sent by the next run until a receiver has taken it', async () => {
   const namespace = await world.namespace();
-  const tls = selfSignedCertificate(['127.0.0.1']);
   const posts = [];
   let answer = 404;
   const receiver = createServer(tls, async (request, response) => {
@@ -186,4 +192,90 @@ test.concurrent('a finding is sent by the next run until a receiver has taken it
     served.output.stdout.match(new RegExp(`^InvalidSetting.*${namespace}/second`, 'gm')),
   ).toHaveLength(1);
   expect(posts.filter((post) => post.startsWith('200'))).toHaveLength(1);
+});
+
+// Each of these writes to the whole cluster, so no other `serve` may run beside it.
+describe('alone', () => {
+  const tools = claimTools(world);
+  const protect = { 'protect-claims': 'enabled' };
+  const protecting = () => ['--config', saved('{ chores: [protect-claims] }')];
+  beforeEach(stopAll);
+
+  test('a watch leads to SettingWithoutEffect', async () => {
+    const served = await serve(() => undefined, protecting());
+    await eventually(() => expect(served.output.stderr).toContain('Serving'));
+    const namespace = await world.namespace();
+    await world.create(
+      workload('Deployment', namespace, 'web', { replicas: 0, settings: protect }),
+    );
+    await eventually(() =>
+      expect(served.output.stdout).toMatch(
+        new RegExp(
+          `^SettingWithoutEffect +Deployment ${namespace}/web has \\S+/protect-claims`,
+          'm',
+        ),
+      ),
+    );
+  });
+
+  test('--once with another configuration, or none, weakens nothing at once', async () => {
+    const namespace = await world.namespace({}, { name: 'prod' });
+    const volume = await tools.createClaim(namespace, 'data');
+    async function serveOnce(defaults?) {
+      const file = defaults && saved(JSON.stringify({ namespaceDefaults: { prod: defaults } }));
+      const words = ['serve', '--once', '-o', 'json', ...(file ? ['--config', file] : [])];
+      const result = await kubetender(words, { env: { KUBECONFIG: sandbox.kubeconfig } });
+      expect(result).toMatchObject({ code: 0 });
+      const lines = result.stdout.split('\n').filter(Boolean);
+      return lines.map((line) => JSON.parse(line).detail);
+    }
+    await serveOnce({ ...protect, 'undo-window': '30d' });
+    await tools.expectDisk(volume, 'Bound/Protected');
+
+    for (const weaker of [{ ...protect, 'undo-window': '1h' }, undefined]) {
+      expect(await serveOnce(weaker)).toContainEqual(
+        expect.objectContaining({ reason: 'ProtectionEnding' }),
+      );
+      expect(await tools.disk(volume)).toBe('Bound/Protected');
+    }
+
+    await world.kubectl(['delete', 'pvc/data', '-n', namespace]);
+    const said = await serveOnce();
+    await tools.expectVolume(volume, 'Released/Retain');
+    said.push(...(await serveOnce()));
+    const { details } = said.find(({ reason }) => reason === 'ClaimDeleted');
+    expect(Date.parse(details.until) - Date.now()).toBeGreaterThan(29 * day);
+  });
+
+  test('a PVC in a quiet namespace does not wait behind a burst in another', async () => {
+    const [busy, quiet] = await Promise.all([world.namespace(protect), world.namespace(protect)]);
+    const [lone, ...burst] = await Promise.all([
+      tools.createClaim(quiet, 'data'),
+      ...Array.from({ length: 40 }, (_, index) => tools.createClaim(busy, `data-${index}`)),
+    ]);
+    let isStuck = false;
+    const begun = new Set();
+    function stickOnBurst({ method, url }): Fault | undefined {
+      const volume = burst.find((name) => url.split('?')[0].endsWith(name));
+      if (!isStuck || method === 'GET' || !volume) return undefined;
+      begun.add(volume);
+      return 'hang';
+    }
+    await serve(stickOnBurst, protecting());
+    await eventually(async () => {
+      const recorded = (await world.list(PV))
+        .filter(({ metadata }) => metadata.labels?.[protectedLabel])
+        .map(({ metadata }) => metadata.name);
+      expect(recorded).toEqual(expect.arrayContaining([lone, ...burst]));
+    });
+    for (const volume of [lone, burst[0]]) await tools.expectDisk(volume, 'Bound/Protected');
+
+    isStuck = true;
+    await world.kubectl(['delete', 'pvc', '--all', '-n', busy]);
+    await eventually(() => expect(begun.size).toBeGreaterThan(0));
+    await world.remove(PVC, quiet, 'data');
+    await eventually(async () => expect(await tools.volume(lone)).toMatch(/Retain$/));
+    // Behind the burst, it would have had its turn only when each of those writes had timed out.
+    expect(begun.size).toBeLessThan(burst.length);
+  });
 });
