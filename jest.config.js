@@ -27,8 +27,8 @@ export default {
     : [project('unit'), project('cluster'), project('aws')],
   globalSetup: '<rootDir>/test/support/setup.js',
   testSequencer: '<rootDir>/test/support/sequencer.js',
-  // Cluster tests mostly wait for controllers, so more workers than cores pay off.
-  maxWorkers: 3,
+  // The long files wait for controllers and timers over half of the time, so four fill two cores.
+  maxWorkers: 4,
   maxConcurrency: 8,
   testTimeout: 300_000,
 };

@@ -1,11 +1,24 @@
 import Sequencer from '@jest/test-sequencer';
 
-const longest = /\/(enrolment|namespaces|hold-policy|hold|stack|soak|end-to-end)\.test\.ts$/;
+/** Of each pair, the first mostly waits and the second mostly computes. */
+const longest = [
+  ...['aws/enrolment', 'cluster/relabel-invariant'],
+  ...['aws/end-to-end', 'aws/stack'],
+  ...['aws/hold', 'cluster/namespaces'],
+  ...['cluster/soak', 'cluster/hold-rules'],
+  ...['cluster/install', 'cluster/cost'],
+  ...['cluster/serve-faults', 'cluster/hold-policy'],
+  ...['cluster/admit-deadline', 'unit/explorer'],
+];
+
+function rank({ path }) {
+  const at = longest.findIndex((name) => path.endsWith(`/test/${name}.test.ts`));
+  return at >= 0 ? at : longest.length + Number(path.includes('/test/unit/'));
+}
 
 /** Starts the longest files first. On a fresh clone jest goes by size, and would end on one of them. */
 export default class extends Sequencer {
   sort(tests) {
-    const rank = ({ path }) => (longest.test(path) ? 0 : path.includes('/test/unit/') ? 2 : 1);
     return super.sort(tests).toSorted((one, other) => rank(one) - rank(other));
   }
 }
