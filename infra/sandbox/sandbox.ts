@@ -56,6 +56,8 @@ export interface Sandbox {
   auditLog: string;
   /** Kills the API server and starts it again on the same port. */
   restartApiServer: () => Promise<void>;
+  /** Kills the controller manager for good. Admission and storage go on. */
+  stopControllers: () => Promise<void>;
   stop: () => Promise<void>;
 }
 
@@ -144,6 +146,7 @@ async function start(tools: Sandbox['tools'], options: SandboxOptions): Promise<
         await programs.stop('kube-apiserver');
         await startApiServer(plane);
       },
+      stopControllers: () => programs.stop('kube-controller-manager'),
       stop,
     };
   } catch (error) {

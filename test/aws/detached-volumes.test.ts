@@ -13,6 +13,7 @@ import { freePort } from '../../infra/sandbox/ports.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { staticVolume } from '../support/storage.ts';
 import { awsTools } from './support/synth.ts';
 
@@ -40,7 +41,7 @@ beforeAll(async () => {
   const args = ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(port)];
   const environment = { ...process.env, MOTO_EC2_LOAD_DEFAULT_AMIS: 'false' };
   moto = startProcess(join(await awsTools(), 'python'), args, { environment });
-  sandbox = await startSandbox({ users: ['viewer'] });
+  sandbox = await startSandbox(frugal({ users: ['viewer'] }));
   await eventually(() => createDisk('of a node', { 'kubernetes.io/cluster/sandbox': 'owned' }));
 
   const made = {

@@ -11,12 +11,13 @@ import { readInstallation } from '../../infra/cluster/installation.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { kubetender } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { claim, pod, workload } from '../support/manifests.ts';
 import { worldOf } from '../support/world.ts';
 
 const functions = [...choreNames, 'sweep', 'admit'];
 const world = worldOf(() => ({ sandbox }));
-let sandbox, file;
+let sandbox, file, asFunction;
 
 const configMap = (name, labels = {}, namespace = 'kubetender') => ({
   apiVersion: 'v1',
@@ -51,7 +52,7 @@ async function whoMay(verb, kind, namespace, nameOrObject?) {
   const allowed = [];
   for (const user of functions) {
     try {
-      await createCluster(sandbox.connectionFor(userOf(user))).request(request);
+      await asFunction.get(user).request(request);
       allowed.push(user);
     } catch (error) {
       if (error.status !== 403) throw error;
@@ -61,7 +62,10 @@ async function whoMay(verb, kind, namespace, nameOrObject?) {
 }
 
 beforeAll(async () => {
-  sandbox = await startSandbox({ users: functions.map(userOf), standIn: false });
+  sandbox = await startSandbox(frugal({ users: functions.map(userOf), standIn: false }));
+  asFunction = new Map(
+    functions.map((name) => [name, createCluster(sandbox.connectionFor(userOf(name)))]),
+  );
   file = join(sandbox.directory, 'kubetender.json');
   const clusters = [{ name: 'prod' }, { name: 'no', dryRun: true }];
   writeFileSync(file, JSON.stringify({ clusters, chores: choreNames }));

@@ -469,6 +469,7 @@ test.concurrent(
       metadata: { ...manifest.metadata, annotations: settings(enabled) },
     });
     await world.ready('StatefulSet', namespace, 'db');
+    await tools.bound(namespace, 'data-db-0');
     const before = await world.list(PVC, namespace);
 
     const rehearsal = await world.cli(['sweep', '-n', namespace, '--dry-run', '-o', 'json']);

@@ -10,6 +10,7 @@ import { Play } from '../sim/play.ts';
 import * as product from '../sim/product.ts';
 import { namespaces } from '../sim/scene.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 
 // The explorer's histories on the real control plane, which must be as the model is after each step.
 // EXPLORER_SEEDS=100 compares more.
@@ -17,7 +18,7 @@ const count = Number(process.env.EXPLORER_SEEDS ?? (process.env.KUBETENDER_EXHAU
 
 let sandbox: Sandbox;
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox(frugal());
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kubetender' } };
   await sandbox.admin.write({ verb: 'create', object });
   const standard = await sandbox.admin.get('StorageClass', '', 'standard');

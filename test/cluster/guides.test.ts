@@ -1,12 +1,13 @@
 import { readdirSync } from 'node:fs';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
+import { frugal } from '../support/frugal.ts';
 import { follow, stepsOf } from '../support/guide.ts';
 
 // The guides, on a cluster where kubetender is not installed.
 
 let sandbox;
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox(frugal());
   for (const image of ['db:16', 'proxy:1.27', 'web:v2', 'web:v3']) await sandbox.pushImage(image);
 });
 afterAll(() => sandbox?.stop());

@@ -274,6 +274,8 @@ test(`${many} namespaces are protected at once`, async () => {
   );
   const between = Array.from({ length: many - 2 }, (_, index) => nameOf(index + 1));
   const volumes = await Promise.all(ends.map((namespace) => createClaim(namespace, 'data')));
+  // The rest is up to admission. A controller would only give each namespace an account.
+  await cluster.sandbox().stopControllers();
   const annotations = settings(protect);
   await pMap(
     between,

@@ -6,13 +6,14 @@ import { json } from 'node:stream/consumers';
 import { selfSignedCertificate } from '../../infra/host/certificate.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { follow } from '../support/guide.ts';
 import { runPods } from '../support/pods.ts';
 
 const page = 'docs/guides/install-and-get-paged.md';
 
 test(`${page} can be followed, and ends in a page`, async () => {
-  const sandbox = await startSandbox();
+  const sandbox = await startSandbox(frugal());
   const tls = selfSignedCertificate(['127.0.0.1']);
   const subjects = [];
   const slack = createServer(tls, async (request, response) => {

@@ -4,6 +4,7 @@ import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { kubetender, run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { chartImage } from '../support/helm.ts';
 import { runPods } from '../support/pods.ts';
 import { worldOf } from '../support/world.ts';
@@ -14,7 +15,7 @@ const tools = claimTools(world);
 const cli = (args, input?) => kubetender(args, { input, env: { KUBECONFIG: sandbox.kubeconfig } });
 
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox(frugal());
 });
 afterAll(async () => {
   await pods?.stop();
@@ -158,10 +159,11 @@ describe('with Helm', () => {
       'held_volumes',
       'unprotected_claims',
     ];
-    await eventually(async () =>
-      expect(await Promise.all(names.map(metric))).toEqual([3, 1, 0, 0]),
-    );
-    expect(await metric('findings_total\\S*"ClaimDeleted"')).toBe(3);
+    await eventually(async () => {
+      expect(await Promise.all(names.map(metric))).toEqual([3, 1, 0, 0]);
+      // A finding is announced after the write that moves the gauges.
+      expect(await metric('findings_total\\S*"ClaimDeleted"')).toBe(3);
+    });
   });
 
   test('a hold that is lost makes it unready and fails doctor, until it is back', async () => {
@@ -177,7 +179,7 @@ describe('with Helm', () => {
         'The hold: no binding enforces its policy',
       ),
     );
-    expect(await metric('unprotected_claims')).toBe(1);
+    await eventually(async () => expect(await metric('unprotected_claims')).toBe(1));
     expect(await doctor('--dry-run')).toMatchObject({ code: 1, hold: { state: 'failed' } });
     await helm(['upgrade', ...chart]);
     await expectHealthy();

@@ -13,12 +13,13 @@ import { freePort } from '../../infra/sandbox/ports.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { commandPath, run, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { startProxy } from '../support/proxy.ts';
 
 let sandbox, token, cluster, apiPort;
 const stops = [];
 beforeAll(async () => {
-  sandbox = await startSandbox({ users: ['ada'], standIn: false });
+  sandbox = await startSandbox(frugal({ users: ['ada'], standIn: false }));
   ({ token } = parse(readFileSync(sandbox.kubeconfigFor('ada'), 'utf8')).users[0].user);
   [{ cluster }] = parse(readFileSync(sandbox.kubeconfig, 'utf8')).clusters;
   apiPort = Number(new URL(cluster.server).port);

@@ -2,6 +2,7 @@ import { isCompacted, momentOf } from '../../functions/shared/copies/history.ts'
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { namespaceTools, secret } from '../support/namespaces.ts';
 import { worldOf } from '../support/world.ts';
 
@@ -11,7 +12,7 @@ let sandbox;
 const world = worldOf(() => ({ sandbox }));
 const { command, password, deleteNamespace, copies } = namespaceTools(world);
 beforeAll(async () => {
-  sandbox = await startSandbox({ flags: ['--etcd-compaction-interval=1s'] });
+  sandbox = await startSandbox(frugal({ flags: ['--etcd-compaction-interval=1s'] }));
   Object.assign(world, { sandbox });
 });
 afterAll(() => sandbox?.stop());

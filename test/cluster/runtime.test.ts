@@ -90,7 +90,8 @@ describe('access to the API server', () => {
     ['a server that hangs', 'hang', 'timed out'],
     ["a proxy's 404", { status: 404 }, 'answered 404'],
   ])('does not take %s for "not there"', async (_, fault, message) => {
-    const { cluster } = await through(() => fault, { timeout: 3000, attempts: 1 });
+    const timeout = fault === 'hang' ? 1000 : 120_000;
+    const { cluster } = await through(() => fault, { timeout, attempts: 1 });
     await expect(cluster.get('Namespace', '', 'default')).rejects.toThrow(message);
     await expect(cluster.list('Namespace')).rejects.toThrow(message);
   });

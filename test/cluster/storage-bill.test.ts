@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { claim, podSpec, workload } from '../support/manifests.ts';
 import { startProxy } from '../support/proxy.ts';
 import {
@@ -150,7 +151,7 @@ test.each([[[]], [['--release']]])(
 );
 
 test('a fleet is one report: a silent cluster is unseen, and none is counted twice', async () => {
-  const other = await startSandbox();
+  const other = await startSandbox(frugal());
   try {
     await other.admin.write({ verb: 'create', object: staticVolume('elsewhere', '1Gi') });
     const [here, there] = [world.sandbox, other].map(kubeconfigOf);

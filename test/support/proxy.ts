@@ -75,6 +75,8 @@ export async function startProxy(
 
   certificate ??= selfSignedCertificate(['127.0.0.1']);
   const server = createServer(certificate, handle).on('secureConnection', () => seen.connections++);
+  // Else it may close a connection just as it is used again, a fault that no test asked for.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `https://127.0.0.1:${server.address().port}`;
   return {

@@ -149,13 +149,20 @@ export function worldOf(attached: () => Attached) {
       }),
 
     /** Throws unless kubectl succeeds. */
-    async kubectl(args: string[], input?: string) {
+    async kubectl(args: string[], input?: string, tries = 5) {
       const { tools, kubeconfig, directory } = attached().sandbox;
       const result = await run(
         tools.kubectl,
         ['--kubeconfig', kubeconfig, '--cache-dir', `${directory}/cache`, ...args],
         { input },
       );
+      // `replace` reads the version and then writes, and a controller may write in between.
+      if (
+        args.includes('replace') &&
+        result.stderr.includes('the object has been modified') &&
+        tries > 1
+      )
+        return world.kubectl(args, input, tries - 1);
       if (result.code !== 0) throw new Error(`kubectl ${args.join(' ')}: ${result.stderr}`);
       return result.stdout;
     },
