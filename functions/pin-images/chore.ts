@@ -4,7 +4,7 @@ import { refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { pinSettings } from '../shared/pins/settings.ts';
 import { roomRules } from '../shared/rollouts/room.ts';
-import { terminatingClaimRules } from '../shared/storage/restart.ts';
+import { claimAtRiskRules } from '../shared/storage/restart.ts';
 import { isRevision } from '../shared/workloads/workload.ts';
 import { decide } from './decide.ts';
 import { read, resolve, type View } from './read.ts';
@@ -21,7 +21,7 @@ export const pinImages: Chore<View> = {
     ...allow(['list'], ['Pod', 'ControllerRevision']),
     ...allow(['patch'], ['Pod']),
     ...roomRules,
-    ...terminatingClaimRules,
+    ...claimAtRiskRules,
   ],
   sweepKey(object, namespace, config) {
     if (isRevision(object)) return undefined;

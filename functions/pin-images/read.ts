@@ -26,7 +26,7 @@ import {
 } from '../shared/pins/targets.ts';
 import type { Surroundings } from '../shared/rollouts/harm.ts';
 import { readRoom } from '../shared/rollouts/room.ts';
-import { readTerminatingClaim } from '../shared/storage/restart.ts';
+import { readClaimAtRisk } from '../shared/storage/restart.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import {
   isPodOfDeployment,
@@ -118,11 +118,11 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
   const mayRoll = isOn && (follows || targets.some(isOpen));
   const mayBeStuck = isOn && record?.earlier && !['Deployment', 'CronJob'].includes(object.kind);
   async function readSurroundings(): Promise<Surroundings> {
-    const [room, terminatingClaim] = await Promise.all([
+    const [room, claimAtRisk] = await Promise.all([
       workload && optionalInSurvey(readRoom(reader, workload), context),
-      workload && optionalInSurvey(readTerminatingClaim(reader, workload, context), context),
+      workload && optionalInSurvey(readClaimAtRisk(reader, workload, context), context),
     ]);
-    return { room, terminatingClaim };
+    return { room, claimAtRisk };
   }
   const [pods, surroundings] = await Promise.all([
     hasBare || mayBeStuck ? optionalInSurvey(podsOf(reader, object), context) : [],

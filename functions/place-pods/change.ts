@@ -67,12 +67,11 @@ function freesPods({ workload, record, room }: Subject, next: Placed): boolean {
 
 /** The next write that brings a workload in line with its settings, or why there is none. */
 export function changeFor(subject: Subject, { config }: Context): Change {
-  const { workload, wishes, record, terminatingClaim, written } = subject;
+  const { workload, wishes, record, claimAtRisk, written } = subject;
   const wished = fingerprintOf(wishes);
   if (wasDropped(workload, record)) {
     // What is left of an `isolate` term repels the workload's own pods, so it comes off at once.
-    const actions =
-      (managerOf(workload) ?? terminatingClaim) ? [] : apply(subject, noWishes, wished);
+    const actions = (managerOf(workload) ?? claimAtRisk) ? [] : apply(subject, noWishes, wished);
     return { actions, findings: [unsupported(workload)], isDue: true };
   }
   if (record.dropped === wished) return { actions: [], findings: [unsupported(workload)] };

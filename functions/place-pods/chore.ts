@@ -3,7 +3,7 @@ import type { Chore } from '../shared/chores/chore.ts';
 import { is, refOf } from '../shared/kubernetes/objects.ts';
 import { allow } from '../shared/kubernetes/rules.ts';
 import { roomRules } from '../shared/rollouts/room.ts';
-import { terminatingClaimRules } from '../shared/storage/restart.ts';
+import { claimAtRiskRules } from '../shared/storage/restart.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import { isRevision, isWorkload } from '../shared/workloads/workload.ts';
 import { decide } from './decide.ts';
@@ -27,7 +27,7 @@ export const placePods: Chore<View> = {
   rules: () => [
     ...allow(['get', 'list', 'patch'], patchableKinds),
     ...roomRules,
-    ...terminatingClaimRules,
+    ...claimAtRiskRules,
   ],
   sweepKey(object, namespace, config) {
     if (isRevision(object)) return undefined;

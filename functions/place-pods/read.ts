@@ -9,7 +9,7 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { readRoom, type Room } from '../shared/rollouts/room.ts';
-import { readTerminatingClaim } from '../shared/storage/restart.ts';
+import { readClaimAtRisk } from '../shared/storage/restart.ts';
 import { podSpecOf } from '../shared/workloads/admission.ts';
 import {
   isRevision,
@@ -30,7 +30,7 @@ export interface View {
   namespace?: Namespace;
   /** Read when the template is due to change, and for every Deployment in a survey. */
   room?: Room;
-  terminatingClaim?: Claim;
+  claimAtRisk?: Claim;
   /** In a survey: the pods whose rules name label keys. */
   pods: Pod[];
 }
@@ -54,10 +54,8 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
   const labels = selectorOf(workload);
   const needsPods = survey && labels !== undefined && usesLabelKeys(podSpecOf(workload));
   const mayRoll = next?.changesSpec === true || (record && wasDropped(workload, record));
-  const [terminatingClaim, room, pods] = await Promise.all([
-    mayRoll
-      ? optionalInSurvey(readTerminatingClaim(reader, workload, context), context)
-      : undefined,
+  const [claimAtRisk, room, pods] = await Promise.all([
+    mayRoll ? optionalInSurvey(readClaimAtRisk(reader, workload, context), context) : undefined,
     needsRoom
       ? optionalInSurvey(readRoom(reader, workload, templateOf(next?.object ?? workload)), context)
       : undefined,
@@ -68,5 +66,5 @@ export async function read(key: Key, reader: Reader, context: Context): Promise<
         )
       : [],
   ]);
-  return { key, workload, namespace, room, terminatingClaim, pods: pods ?? [] };
+  return { key, workload, namespace, room, claimAtRisk, pods: pods ?? [] };
 }

@@ -9,7 +9,6 @@ import {
 import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
 import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
-import { isMarkedKeep } from '../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { listOf } from '../shared/storage/hold/read.ts';
@@ -61,12 +60,6 @@ export function objectionsTo(
 export function protectAll(claims: ClaimFacts[], context: Context, taker?: Workload): Step {
   const taken = taker ? claims.map((facts) => ({ ...facts, takenWith: refOf(taker) })) : claims;
   return take(taken.flatMap((facts) => protectiveIn(protectionStep(facts, undefined, context))));
-}
-
-/** A `keep` on a set goes with the set, so the volumes of the claims that stay must have it on record. */
-export function recordKeep(claims: ClaimFacts[], context: Context): Step {
-  const kept = claims.filter((facts) => isMarkedKeep(facts, context));
-  return protectAll(kept, context);
 }
 
 /** The command puts the hold in force itself. The chore may not, and waits for `protect-claims`. */

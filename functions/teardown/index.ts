@@ -7,4 +7,4 @@ export { claimsAtStake, stopOrder } from './namespace/decide.ts';
 export type { NamespaceView } from './namespace/view.ts';
 export { activeStop, hasFinalizer, ownRecord, teardownRecord } from './record.ts';
 export { isPermanent, type Order } from './request.ts';
-export { deletesClaims, type View } from './view.ts';
+export { protectsClaims, type View } from './view.ts';

@@ -11,7 +11,7 @@ import {
 import { writersOf } from '../shared/kubernetes/writers.ts';
 import { capSlot } from '../shared/storage/cap.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
-import { recordKeep, secure, stakeOf } from './belongings.ts';
+import { protectAll, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
 import { claimsOf, goesWithSet, holdClaims } from './claims.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
@@ -122,7 +122,8 @@ function prepareClaims(view: Found, { by, since }: Stop, context: Context): Step
   // A namespace's teardown has protected all of its disks.
   if (guarding ?? by === 'namespace') return guarding;
   const going = [...view.belongings, ...claims.filter((facts) => goesWithSet(facts, context))];
-  return secure(view.workload, going, by, context) ?? recordKeep(claims, context);
+  // A set's settings go with it, so the volumes of the claims that stay must have them on record.
+  return secure(view.workload, going, by, context) ?? protectAll(claims, context);
 }
 
 /** The next step towards a workload without pods, if it has any. `record` is what it should carry. */

@@ -15,6 +15,7 @@ import { isScratch } from '../shared/storage/claim/terms.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
+import { hasTermSettings } from '../shared/storage/terms.ts';
 import {
   isPodOfDeployment,
   isRevision,
@@ -23,6 +24,7 @@ import {
   type Workload,
 } from '../shared/workloads/workload.ts';
 import { belongingNames } from './belongings.ts';
+import { readDependents } from './dependents.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 import type { Order } from './request.ts';
 
@@ -67,6 +69,11 @@ export function deletesClaims(workload: Workload | undefined): boolean {
   if (workload?.kind !== 'StatefulSet' || !workload.spec?.volumeClaimTemplates?.length)
     return false;
   return retentionOf(workload).whenDeleted === 'Delete';
+}
+
+/** Whether a teardown writes to the volumes of a set's claims: they go with it, or their terms do. */
+export function protectsClaims(workload: Workload | undefined): boolean {
+  return deletesClaims(workload) || (workload?.kind === 'StatefulSet' && hasTermSettings(workload));
 }
 
 /** Whether a set of the key's name may have, or have had, this claim. */
@@ -116,7 +123,14 @@ async function readBelongings(
   if (!workload) return [];
   const parts = [...replicaSets, ...jobs];
   const pods = view.pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
-  const claims = belongingNames(workload, parts, pods, everyClaim);
+  const others = everyClaim.filter((claim) => !fitsSet(key, claim));
+  const dependents = await readDependents(
+    reader,
+    key.namespace,
+    [workload, ...parts, ...pods],
+    others,
+  );
+  const claims = belongingNames(workload, [...parts, ...dependents], pods, everyClaim);
   if (claims.length === 0) return [];
   const needs = { hold: true, volume: () => true };
   const disks = await readDisks(reader, { namespace: key.namespace, claims }, context, needs);
@@ -132,8 +146,8 @@ async function readWhole(
 ): Promise<View | undefined> {
   const { key } = first;
   const names = everyClaim.filter((one) => fitsSet(key, one)).map(({ metadata }) => metadata.name);
-  const deletes = deletesClaims(first.workload);
-  const needs = { hold: deletes, revisions: () => true, volume: () => deletes };
+  const protects = protectsClaims(first.workload);
+  const needs = { hold: protects, revisions: () => true, volume: () => protects };
   const disks = await readDisks(
     reader,
     { namespace: key.namespace, claims: names },

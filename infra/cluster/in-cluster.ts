@@ -149,9 +149,12 @@ export function podManifests(config: Config, options: PodOptions): Manifest[] {
   ];
 }
 
+/** Of the chart's pre-delete Job, and its account. */
+export const hookName = 'kubetender-end-holds';
+
 /** The service account of the chart's pre-delete hook, with the rights of `uninstall --holds-only`. */
 export function endHoldsManifests(): Manifest[] {
-  const account = { name: 'kubetender-end-holds', namespace: installNamespace };
+  const account = { name: hookName, namespace: installNamespace };
   const { cluster, installNamespace: own } = accessOf(protectClaims, parseConfig({}));
   const removing = (kind: Kind, resourceNames: string[]): PolicyRule[] =>
     allow(['get', 'delete'], [kind]).map((rule) => ({ ...rule, resourceNames }));

@@ -7,7 +7,7 @@ import { proveNamespace } from '../../functions/shared/storage/hold/proof.ts';
 import { exemptLabel } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { pod } from '../support/manifests.ts';
+import { pod, workload } from '../support/manifests.ts';
 import { useWorld } from '../support/world.ts';
 
 // The gate by itself. Each write here is made up, as a chore with a fault might: no decision asked for it.
@@ -172,6 +172,20 @@ test.concurrent('a pod is not restarted while it alone holds a deleted claim', a
   expect(await verdictOn(namespace, write)).toBe('passes');
   await world.remove(PVC, namespace, 'data-db-0');
   expect(await verdictOn(namespace, write)).toContain('data-db-0');
+});
+
+test.concurrent('nor while it is the only owner of a claim that it mounts', async () => {
+  const namespace = await muted();
+  await tools.createClaim(namespace, 'data');
+  await world.create(workload('Deployment', namespace, 'web', { pod: { claims: ['data'] } }));
+  await world.ready('Deployment', namespace, 'web');
+  const [{ metadata }] = await world.list('Pod', namespace);
+  const owner = { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid };
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: [owner] } });
+  const write = await patching('Deployment', namespace, 'web', {
+    spec: { template: { metadata: { labels: { a: 'b' } } } },
+  });
+  expect(await verdictOn(namespace, write)).toContain('is owned by a pod');
 });
 
 test.each(['PersistentVolume', 'StatefulSet', 'Pod'])(

@@ -1,4 +1,5 @@
-import { isCompacted, momentOf } from '../../functions/shared/copies/history.ts';
+import { momentOf } from '../../functions/shared/copies/history.ts';
+import { isCompacted } from '../../functions/shared/kubernetes/errors.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';

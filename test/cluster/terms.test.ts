@@ -6,7 +6,7 @@ import {
   recordOf,
   volumeRecord,
 } from '../../functions/shared/storage/volume/record.ts';
-import { PV, PVC } from '../support/claims.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
 import { claim, pod, settings, workload } from '../support/manifests.ts';
@@ -150,6 +150,96 @@ test.concurrent("a sweep that may not read the hold's list takes no window from 
   await expectNoPurge(namespace, volume);
 });
 
+describe("a deleted set's claims", () => {
+  const tools = claimTools(world);
+  const atOnce = { grace: '0s' };
+
+  test.concurrent.each([
+    ['Retain', 'Bound/Delete'],
+    ['Delete', 'Released/Retain'],
+  ])('are guarded, and follow a last policy of %s that no sweep saw', async (policy, state) => {
+    const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    await tools.setPolicy(namespace, policy);
+    if (policy === 'Retain') await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    // The history of a later write shows no set.
+    if (policy === 'Retain')
+      await world.kubectl(['label', 'pvc/data-db-0', '-n', namespace, 'seen=yes']);
+    await sweep(namespace);
+    await expectVolume(volume, state);
+  });
+
+  test.concurrent('stay if they are guarded, and the history is gone', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    const faultFor = ({ url }) =>
+      url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
+    expect(reasonsIn(await sweep(namespace, { faultFor }))).toContain('OrphanedClaim');
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('keep its opt-out, although no chore records it', async () => {
+    const config = { chores: ['collect-claims'] };
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
+    const [volume] = await createSet(namespace, { settings: { 'collect-claims': 'disabled' } });
+    await sweep(namespace, { config });
+    await tools.deleteSet(namespace);
+    await sweep(namespace, { config });
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('keep its protection, which only its teardown saw', async () => {
+    const namespace = await world.namespace();
+    const [volume] = await createSet(namespace, { settings: protect });
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await expectHeld(volume);
+  });
+
+  test.concurrent('have an undo if it went with the teardown of its owner', async () => {
+    const namespace = await world.namespace();
+    await world.create(workload('Deployment', namespace, 'operator'));
+    const { metadata } = await world.get('Deployment', namespace, 'operator');
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    const owner = {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      name: 'operator',
+      uid: metadata.uid,
+    };
+    await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences: [owner] } });
+    await tools.expectOwners(namespace, { 'data-db-0': ['StatefulSet'] });
+    await succeed(['teardown', 'deploy/operator', '-n', namespace]);
+    await gone(PVC, namespace, 'data-db-0');
+    await sweep(namespace);
+    await expectVolume(volume, 'Released/Retain');
+  });
+});
+
+test.concurrent(
+  'protect --check does not pass over a PVC that has opted in and is not bound',
+  async () => {
+    const namespace = await world.namespace();
+    await world.create(
+      claim(namespace, 'data', { settings: keep, spec: { storageClassName: 'zonal' } }),
+    );
+    const { code, output } = await cli(['protect', namespace, '--check']);
+    expect([code, output]).toEqual([1, expect.stringContaining('has no volume yet')]);
+  },
+);
+
+test.concurrent("collect goes by the hold's list, whatever its own configuration", async () => {
+  const namespace = await world.namespace(protect);
+  await sweep(namespace, { config: { defaults: { 'undo-window': '30d' } } });
+  const volume = await createClaim(namespace, 'data');
+  await succeed(['collect', 'pvc/data', '-n', namespace]);
+  expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
+});
+
 describe('a restore', () => {
   async function restoredWithoutSet(ofNamespace, ofSet) {
     const namespace = await world.namespace(ofNamespace);
@@ -248,7 +338,8 @@ describe('a volume that 0.2 protected', () => {
   });
 });
 
-// It sweeps the whole cluster, and so comes after the others.
+// These act on the whole cluster, and so come after the others.
+
 test('the end of a glob and a new exempt class are announced where nothing matches yet', async () => {
   await sweep('-A', { config: { namespaceDefaults: { 'new-*': protect } } });
   const { findings } = await sweep('-A', {
@@ -261,4 +352,42 @@ test('the end of a glob and a new exempt class are announced where nothing match
       expect.stringContaining('class scratch'),
     ]),
   );
+});
+
+test("the chart's hook leaves the hold unless a release that has served is uninstalled", async () => {
+  const hook = async (call?) =>
+    (await succeed(['uninstall', '--holds-only', '--as-hook', '--yes'], call)).output;
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  await sweep(namespace);
+  if (!(await world.get('Namespace', '', 'kubetender')))
+    await world.namespace({}, { name: 'kubetender' });
+  expect(await hook({ config: { dryRun: true } })).toContain('The hold stays');
+
+  await world.kubectl([
+    'create',
+    'job',
+    '-n',
+    'kubetender',
+    'kubetender-end-holds',
+    '--image=none',
+  ]);
+  expect(await hook()).toContain('--no-hooks');
+  await world.kubectl(['delete', 'job', '-n', 'kubetender', 'kubetender-end-holds']);
+
+  const failing = workload('Deployment', 'kubetender', 'kubetender');
+  failing.spec.template.metadata.annotations = { 'sandbox.kubetender.io/never-ready': 'true' };
+  await world.create(failing);
+  expect(await hook()).toContain('The hold stays');
+  expect(await isHeld(volume)).toBe(true);
+});
+
+test('what uninstall leaves in quarantine is purged only after notice', async () => {
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  await quarantine(namespace, volume);
+  await cli(['uninstall', '--yes']);
+  await expectNoPurge(namespace, volume);
+  await sweep(namespace, after(17 * day));
+  await cluster.expectDestroyed(volume);
 });

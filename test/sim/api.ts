@@ -49,6 +49,8 @@ export class Api {
   onChange?: (before, after) => void;
   clock: Clock;
   private lists = new Map<string, object[]>();
+  /** The sets after each change to one. The model compacts nothing. */
+  private pastSets: [version: number, sets: object[]][] = [];
 
   constructor(clock: Clock) {
     this.clock = clock;
@@ -80,6 +82,9 @@ export class Api {
     return list;
   }
 
+  setsAt = (revision: number) =>
+    this.pastSets.findLast(([version]) => version <= revision)?.[1] ?? none;
+
   within = (kind: string, namespace: string) =>
     this.all(kind).filter(({ metadata }) => metadata.namespace === namespace);
 
@@ -97,6 +102,7 @@ export class Api {
     else this.kinds.get(kind).delete(key);
     this.lists.delete(kind);
     this.version++;
+    if (kind === 'StatefulSet') this.pastSets.push([this.version, this.all(kind)]);
     this.onChange?.(before, after);
     return after ?? before;
   }

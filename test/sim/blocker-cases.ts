@@ -89,5 +89,6 @@ export const withoutCase = {
   unbound: 'a claim without a volume has no disk to lose',
   sameDisk: 'the model has no hand-written volumes',
   terminating: 'the model restarts no pods',
+  ownedByPod: 'the model restarts no pods',
   unreadable: 'the model has no damaged records',
 };

@@ -37,17 +37,15 @@ export function clientOf(
     allow(kind);
     return api.get(kind, kinds[kind].namespaced ? namespace : '', name);
   }
-  function find(kind, { namespace, labels, claimNamespace, fields = {} } = {}) {
+  function find(kind, { namespace, labels, claimNamespace, revision, fields = {} } = {}) {
     allow(kind);
-    return api
-      .all(kind)
-      .filter(
-        (object) =>
-          (!namespace || !kinds[kind].namespaced || object.metadata.namespace === namespace) &&
-          (claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace) &&
-          (!labels || matchesSelector(labels, object.metadata.labels)) &&
-          Object.entries(fields).every(([path, value]) => fieldOf(object, path) === value),
-      );
+    return (revision && kind === 'StatefulSet' ? api.setsAt(revision) : api.all(kind)).filter(
+      (object) =>
+        (!namespace || !kinds[kind].namespaced || object.metadata.namespace === namespace) &&
+        (claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace) &&
+        (!labels || matchesSelector(labels, object.metadata.labels)) &&
+        Object.entries(fields).every(([path, value]) => fieldOf(object, path) === value),
+    );
   }
 
   function write(write, options) {

@@ -1,5 +1,5 @@
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { ApiError } from '../kubernetes/errors.ts';
+import { isCompacted } from '../kubernetes/errors.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 
@@ -14,10 +14,6 @@ export interface Moment {
 }
 
 export type Lifetime = Required<Moment>;
-
-export function isCompacted(error: unknown): boolean {
-  return error instanceof ApiError && error.status === 410;
-}
 
 export function isAlive(moment: Moment | undefined, uid?: string): moment is Lifetime {
   const namespace = moment?.namespace;

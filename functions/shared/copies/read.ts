@@ -1,12 +1,11 @@
 import pMap from 'p-map';
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { ApiError } from '../kubernetes/errors.ts';
+import { ApiError, isCompacted } from '../kubernetes/errors.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
 import {
   earliestRevision,
   isAlive,
-  isCompacted,
   ladderOf,
   lastPassing,
   momentOf,

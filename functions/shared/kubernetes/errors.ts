@@ -39,6 +39,11 @@ export function ignoreForbidden(error: unknown): undefined {
 }
 
 /** The object was changed, created or deleted since it was read: read again. */
+/** The revision that was asked for is no longer in the API server's history. */
+export function isCompacted(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 410;
+}
+
 export function isConflict(error: unknown): boolean {
   return error instanceof ApiError && error.status === 409;
 }

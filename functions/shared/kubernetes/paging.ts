@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { ApiError } from './errors.ts';
+import { isCompacted } from './errors.ts';
 import { valueAt } from './json.ts';
 import type { KubeObject } from './objects.ts';
 import type { Query } from './reader.ts';
@@ -69,6 +69,6 @@ export function readList<Item>(send: Send, listing: Listing<Item>): Promise<Item
   return pRetry(() => readPages(send, listing), {
     retries: restarts,
     minTimeout: 0,
-    shouldRetry: ({ error }) => error instanceof ApiError && error.status === 410,
+    shouldRetry: ({ error }) => isCompacted(error),
   });
 }

@@ -1,5 +1,5 @@
 import type { Finding } from '../chores/chore.ts';
-import { describe, type Claim, type PodTemplate } from '../kubernetes/objects.ts';
+import { describe, isTerminating, type Claim, type PodTemplate } from '../kubernetes/objects.ts';
 import { managerOf } from '../workloads/managers.ts';
 import type { Workload } from '../workloads/workload.ts';
 import { blockedRollout } from './blocked.ts';
@@ -21,26 +21,27 @@ export interface Hindrance {
 /** What a restart of a workload's pods would meet. */
 export interface Surroundings {
   room?: Room;
-  terminatingClaim?: Claim;
+  claimAtRisk?: Claim;
   /** No pod of the present template can start, so waiting for it to settle would never end. */
   cannotStart?: boolean;
 }
 
 /** Completes "…, because". */
 export function whyClaimHinders(claim: Claim): string {
-  return `${describe(claim)} has been deleted, and a restart of its pod would let it go`;
+  const state = isTerminating(claim) ? 'has been deleted' : 'is owned by a pod';
+  return `${describe(claim)} ${state}, and a restart of its pod would let it go`;
 }
 
 /** The no-harm rules for a change of the template to `next`. Slots come on top of them. */
 export function hindranceTo(
   workload: Workload,
-  { room, terminatingClaim, cannotStart }: Surroundings,
+  { room, claimAtRisk, cannotStart }: Surroundings,
   next?: PodTemplate,
 ): Hindrance | undefined {
   const manager = managerOf(workload);
   if (manager) return { why: `${manager.name} manages it and would undo a change`, passes: false };
   if (workload.kind === 'Job') return { why: "a Job's template cannot change", passes: false };
-  if (terminatingClaim) return { why: whyClaimHinders(terminatingClaim), passes: false };
+  if (claimAtRisk) return { why: whyClaimHinders(claimAtRisk), passes: false };
 
   const progress = progressOf(workload);
   if (progress === 'paused') return { why: 'its rollout is paused', passes: false };

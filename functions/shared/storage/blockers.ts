@@ -10,7 +10,7 @@ import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
-import { ownersOf } from './claim/owners.ts';
+import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { restoredRecord } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
@@ -236,7 +236,7 @@ export const rows: Record<string, Row> = {
       const tool = mayBeRetainedBy(volume, record);
       return (
         tool !== undefined &&
-        unproven(
+        wanted(
           `its manifest in ${tool} may say Retain`,
           `annotate the volume with ${settingPrefix}undo-window`,
         )
@@ -280,15 +280,12 @@ export const rows: Record<string, Row> = {
     },
   },
   staleOrigin: {
-    meaning: "Its set's last settings could not be recorded †",
+    meaning: "Its set's last policy or settings could not be recorded †",
     stops: ['collect'],
     claim: ({ membership, isOriginStale }) =>
       !membership &&
       isOriginStale &&
-      unproven(
-        'the last settings of its set could not be recorded, for the claim was paused or shared',
-        byCommand,
-      ),
+      unproven('the last policy or settings of its set could not be recorded', byCommand),
   },
   operatorLabel: {
     meaning: 'It has a label of Strimzi, CloudNativePG, ECK, Crunchy or Percona †',
@@ -350,6 +347,13 @@ export const rows: Record<string, Row> = {
     claim: ({ claim }) =>
       isTerminating(claim) &&
       obstacle('it has been deleted, and a restart of its pod would let it go'),
+  },
+  ownedByPod: {
+    meaning: 'A pod is the only owner of the PVC',
+    stops: ['restart'],
+    claim: ({ claim }) =>
+      isOwnedOnlyByPods(claim) &&
+      obstacle('a pod owns it, and a restart of that pod would delete it'),
   },
   unreadable: {
     meaning: 'A record or its `undo-window` cannot be read',

@@ -33,6 +33,7 @@ export async function readCollection(
   const memory = parseMemory(context.memory, scope.namespace);
   const view = await readDisks(reader, { ...scope, volumes: [] }, context, {
     revisions: () => false,
+    lastPolicies: true,
     volume: (facts) => isCandidate(facts, context),
     unlessResting: (facts) =>
       !context.survey && !!markOf(facts.claim) && (graceEndOf(facts) ?? 0) > context.now,

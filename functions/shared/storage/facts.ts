@@ -77,8 +77,8 @@ export interface ClaimFacts extends DiskFacts {
   revisions?: KubeObject[];
   /** How its set was deleted, if that is gone. */
   fate?: Fate;
-  /** A claim that the set owned has outlived it, so the set's last policy was not the recorded Delete. */
-  hadPolicyChanged?: boolean;
+  /** Of a leftover whose set is gone: the claim that its origin names, which the set did own. */
+  witness?: Claim;
   /** Its origin, or lack of one, does not say what its set last wanted. */
   isOriginStale?: boolean;
   /** The workload whose teardown, still under way, takes it along. */

@@ -1,28 +1,16 @@
 import { groupBy } from '../kubernetes/group-by.ts';
 import { isKnown, unlessForbidden } from '../kubernetes/known.ts';
-import { type Claim, isTerminating } from '../kubernetes/objects.ts';
+import type { Claim } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { isTornDown } from '../settings/effective.ts';
 import { readWorkload } from '../workloads/workload.ts';
-import { fateOf, type Origin, originOf } from './claim/origin.ts';
+import { fateOf, type Origin } from './claim/origin.ts';
 import { ownersOf } from './claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from './facts.ts';
 import { readEach, type Scope } from './scope.ts';
 import { recordOf } from './volume/record.ts';
 
 // What has become of the workloads that claims belonged to. These are steps of `read.ts`.
-
-/** A claim that its set owned has outlived the set. */
-function showsPolicyChanged(witness: Claim | undefined, { set }: Origin): boolean {
-  if (!witness) return false;
-  const origin = originOf(witness);
-  return (
-    origin?.set.uid === set.uid &&
-    !origin.leftover &&
-    !isTerminating(witness) &&
-    ownersOf(witness).length === 0
-  );
-}
 
 function hasLostSet(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
   return facts.origin !== undefined && !facts.membership;
@@ -48,7 +36,7 @@ export async function readFates(
     view.claims.get(witness)?.claim ?? others.find(({ metadata }) => metadata.name === witness);
   for (const facts of withoutSet) {
     facts.fate = fateOf(facts.origin, revisions);
-    facts.hadPolicyChanged = showsPolicyChanged(witnessOf(facts.origin), facts.origin);
+    facts.witness = witnessOf(facts.origin);
   }
 }
 

@@ -19,7 +19,7 @@ import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
 import { isClusterPaused } from './pause.ts';
 import { type Disks, type Needs, readDisks } from './read.ts';
-import { readTerminatingClaim } from './restart.ts';
+import { readClaimAtRisk } from './restart.ts';
 import type { Scope } from './scope.ts';
 import { askedBy } from './terms.ts';
 
@@ -182,9 +182,7 @@ export async function passGate(
     if ('restsOnHold' in danger)
       return (await proveVolume(cluster, danger.restsOnHold)) ? undefined : unproved;
     const claim =
-      'restarts' in danger
-        ? await readTerminatingClaim(cluster, danger.restarts, context)
-        : undefined;
+      'restarts' in danger ? await readClaimAtRisk(cluster, danger.restarts, context) : undefined;
     return claim && { why: whyClaimHinders(claim) };
   }
   const refusals = await pMap(passages, judge, { concurrency: 8 });

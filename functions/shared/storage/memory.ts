@@ -62,7 +62,8 @@ export function markKey({ claim }: ClaimFacts): string {
 }
 
 /** Whether nothing brings its origin up to date. Nothing takes a teardown's word back when the set is made again. */
-function isOriginFrozen(facts: ClaimFacts): boolean {
+function isOriginFrozen(facts: ClaimFacts, config: Config): boolean {
+  if (!config.chores.includes('reconcile-claims')) return true;
   const isOvertaken = facts.origin?.leftover === 'teardown' && facts.membership !== undefined;
   return facts.setsMatchingName !== undefined || isPausedClaim(facts) || isOvertaken;
 }
@@ -86,7 +87,7 @@ function differsFromSet({
 
 export function isOriginStale(facts: ClaimFacts, wasStale: boolean, config: Config): boolean {
   if (wasStale) return !facts.membership || differsFromSet(facts);
-  if (!isOriginFrozen(facts)) return false;
+  if (!isOriginFrozen(facts, config)) return false;
   // Only `when-unused` collects a claim that has no origin.
   const matters = facts.origin !== undefined || collectsUnused(facts.namespace, config);
   return matters && differsFromSet(facts);

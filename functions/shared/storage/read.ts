@@ -22,6 +22,7 @@ import {
 } from './facts.ts';
 import { readFates, readTeardowns } from './fates.ts';
 import { listOf, readHold } from './hold/read.ts';
+import { readLastPolicies } from './last-policy.ts';
 import { isOriginStale, originKey, parseMemory } from './memory.ts';
 import { isClusterPaused } from './pause.ts';
 import { readEach, type Scope } from './scope.ts';
@@ -46,6 +47,8 @@ export interface Needs {
   hold?: boolean;
   pause?: boolean;
   revisions?: (facts: ClaimFacts) => boolean;
+  /** Whether the Delete on record was the last policy of a set that is gone. It takes `revisions`. */
+  lastPolicies?: boolean;
   volume?: (facts: ClaimFacts) => boolean;
   /** Of these, a sweep need only know that the volume is at rest, and so has no settings. */
   unlessResting?: (facts: ClaimFacts) => boolean;
@@ -257,6 +260,8 @@ export async function readDisks(
   const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
   for (const facts of view.claims.values())
     facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);
+  if (needs.lastPolicies)
+    await readLastPolicies(reader, scope.namespace, [...view.claims.values()]);
   // The terms of a volume without a claim depend on the pause.
   if (needs.pause) cluster.isPaused = await unlessForbidden(isClusterPaused(reader));
   sortVolumes(view, volumes, context);

@@ -10,10 +10,10 @@ import { claimNamesIn } from './claim/mounts.ts';
 import { factsOf } from './facts.ts';
 import { readEach } from './scope.ts';
 
-// A deleted claim lasts, and can be saved, for as long as a pod holds it. So kubetender restarts no such pod.
+// A claim that is deleted, or that a pod owns, lasts only as long as that pod. So kubetender restarts no such pod.
 
-/** What `readTerminatingClaim` and the gate need. A sweep answers it from a list. */
-export const terminatingClaimRules = allow(['get', 'list'], ['PersistentVolumeClaim']);
+/** What `readClaimAtRisk` and the gate need. A sweep answers it from a list. */
+export const claimAtRiskRules = allow(['get', 'list'], ['PersistentVolumeClaim']);
 
 function claimNamesFor(workload: Workload): string[] {
   const named = claimNamesIn(templateOf(workload)?.spec);
@@ -28,7 +28,7 @@ function claimNamesFor(workload: Workload): string[] {
 }
 
 /** A claim that stands in the way of a change to the workload's pod template. */
-export async function readTerminatingClaim(
+export async function readClaimAtRisk(
   reader: Reader,
   workload: Workload,
   context: Pick<Context, 'config' | 'now'>,

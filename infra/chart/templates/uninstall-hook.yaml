@@ -21,4 +21,4 @@ spec:
       {{- include "kubetender.pod" . | nindent 6 }}
       containers:
         - {{ include "kubetender.container" . | indent 10 | trim }}
-          args: [uninstall, --holds-only, --yes]
+          args: [uninstall, --holds-only, --as-hook, --yes]

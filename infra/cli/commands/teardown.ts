@@ -15,7 +15,7 @@ import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
 import {
   activeStop,
-  deletesClaims,
+  protectsClaims,
   heldClaims,
   isPermanent,
   ownRecord,
@@ -166,7 +166,7 @@ async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> 
 }
 
 const takesDisks = (view: Seen): boolean =>
-  !('pods' in view) || deletesClaims(view.workload) || view.belongings.length > 0;
+  !('pods' in view) || protectsClaims(view.workload) || view.belongings.length > 0;
 
 async function tearDown(text: string, flags: Flags): Promise<void> {
   const [target, key] = await connectTo(text, flags);

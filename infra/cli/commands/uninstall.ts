@@ -2,9 +2,11 @@ import { Option, type Command } from 'commander';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
 import { endHolds } from '../../../functions/shared/runtime/end-holds.ts';
+import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
+import { whyHoldStays } from '../operations/uninstall/hook.ts';
 import { findRemnants, type Remnant } from '../operations/uninstall/remnants.ts';
 import {
   isToGo,
@@ -29,6 +31,7 @@ interface Flags extends ClusterFlags, OutputFlags, Choices {
   yes?: boolean;
   stackIsGone?: boolean;
   holdsOnly?: boolean;
+  asHook?: boolean;
 }
 
 function planFor(remnant: Remnant, flags: Flags): string {
@@ -87,30 +90,29 @@ function obstacleIn(remnants: Remnant[], { stackIsGone }: Flags): string | undef
     : undefined;
 }
 
-async function uninstall(flags: Flags): Promise<void> {
-  const connected = await connect(flags);
-  // A rehearsing installation must not close the way out.
-  const target = { ...connected, config: { ...connected.config, dryRun: false } };
-  if (flags.holdsOnly && flags.yes && !flags.dryRun) {
-    printReport({ actions: await endHolds(target), findings: [] }, flags);
-    progress(
-      'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
-    );
-    return;
-  }
-  const found = (await findRemnants(target.cluster)).filter(
-    ({ part }) => !flags.holdsOnly || part === 'hold',
+async function showPlan(target: Target, flags: Flags): Promise<void> {
+  const all = await findRemnants(target.cluster);
+  const found = all.filter(({ part }) => !flags.holdsOnly || part === 'hold');
+  show({ actions: [], findings: [] }, found, flags);
+  const next = obstacleIn(found, flags) ?? 'To carry this out, run it with --yes.';
+  if (found.length > 0) progress(`Nothing was changed. ${next}`);
+}
+
+async function removeHold(target: Target, flags: Flags): Promise<void> {
+  const why = flags.asHook && (await whyHoldStays(target));
+  if (why) return progress(`The hold stays: ${why}.`);
+  printReport({ actions: await endHolds(target), findings: [] }, flags);
+  progress(
+    'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
   );
+}
+
+async function removeAll(target: Target, flags: Flags): Promise<void> {
+  const found = await findRemnants(target.cluster);
   const obstacle = obstacleIn(found, flags);
-  const removal: Removal = { actions: [], findings: [], failures: [] };
-  if (!flags.yes || flags.dryRun) {
-    show(removal, found, flags);
-    if (found.length > 0)
-      progress(`Nothing was changed. ${obstacle ?? 'To carry this out, run it with --yes.'}`);
-    return;
-  }
   if (obstacle) throw new Failure(`Nothing was changed. ${obstacle}`);
 
+  const removal: Removal = { actions: [], findings: [], failures: [] };
   const work = { removal, signal: interruptSignal() };
   await removeRemnants(target, found, flags, work).catch((error: unknown) => {
     printReport({ actions: removal.actions, findings: removal.findings }, flags);
@@ -133,6 +135,14 @@ async function uninstall(flags: Flags): Promise<void> {
   if (removal.failures.length > 0) throw new Failure(removal.failures.join('\n'));
 }
 
+async function uninstall(flags: Flags): Promise<void> {
+  const target = await connect(flags);
+  if (!flags.yes || flags.dryRun) return showPlan(target, flags);
+  if (flags.holdsOnly) return removeHold(target, flags);
+  // A rehearsing installation must not close the way out.
+  return removeAll({ ...target, config: { ...target.config, dryRun: false } }, flags);
+}
+
 export function register(program: Command): void {
   withContextFlags(program.command('uninstall'))
     .description('list all that kubetender has left in a cluster and, with --yes, take it off')
@@ -144,6 +154,7 @@ export function register(program: Command): void {
         'only quarantine what is held, and remove the policy that holds',
       ).conflicts('purge'),
     )
+    .addOption(new Option('--as-hook').hideHelp())
     .option('--no-restarts', 'leave pins and placement rules, whose removal restarts pods')
     .option('--stack-is-gone', 'go on although an AWS stack has applied the manifests')
     .addOption(rolloutTimeoutOption())

@@ -1,5 +1,4 @@
 import type { ObjectRef } from '../../../events/bus.ts';
-import { protectedLabel } from '../../../events/names.ts';
 import {
   combine,
   type Action,

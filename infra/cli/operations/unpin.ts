@@ -28,7 +28,7 @@ import { whyClaimHinders } from '../../../functions/shared/rollouts/harm.ts';
 import { releaseFields } from '../../../functions/shared/rollouts/ownership.ts';
 import { progressOf } from '../../../functions/shared/rollouts/progress.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
-import { readTerminatingClaim } from '../../../functions/shared/storage/restart.ts';
+import { readClaimAtRisk } from '../../../functions/shared/storage/restart.ts';
 import { podSpecOf } from '../../../functions/shared/workloads/admission.ts';
 import { readWorkload, type Workload } from '../../../functions/shared/workloads/workload.ts';
 import { Failure } from '../errors.ts';
@@ -104,7 +104,7 @@ export function unpinning(
       const namespace = await reader.get('Namespace', '', key.namespace);
       const workload = await readWorkload(reader, key);
       if (!workload) throw new Failure(`${describe(key)} does not exist.`);
-      return { workload, namespace, claim: await readTerminatingClaim(reader, workload, context) };
+      return { workload, namespace, claim: await readClaimAtRisk(reader, workload, context) };
     },
     decide({ workload, namespace, claim }, { config }) {
       const unpin = unpinAction(workload, namespace, config, optsOut);

@@ -44,3 +44,9 @@ export function isTemporary(claim: Claim): boolean {
     )
   );
 }
+
+/** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */
+export function isOwnedOnlyByPods(claim: Claim): boolean {
+  const owners = ownersOf(claim);
+  return owners.length > 0 && owners.every(({ kind }) => kind === 'Pod') && !isTemporary(claim);
+}

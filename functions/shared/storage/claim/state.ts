@@ -1,11 +1,13 @@
 import type { Trigger } from '../../../../events/settings.ts';
 import type { Context } from '../../chores/chore.ts';
 import { isKnown } from '../../kubernetes/known.ts';
-import { isTerminating } from '../../kubernetes/objects.ts';
+import { isTerminating, type Claim } from '../../kubernetes/objects.ts';
 import { reasonToKeep, type Blocker } from '../blockers.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { guardHolders } from './guard.ts';
 import { retentionOf } from './membership.ts';
+import { originOf, type Origin } from './origin.ts';
+import { ownersOf } from './owners.ts';
 import { markOf, type Mark } from './records.ts';
 
 /** What has become of a claim that nothing wants. */
@@ -30,7 +32,14 @@ export type ClaimState =
    */
   | { state: 'orphaned' | 'idle'; evidence: Evidence; isCollected: boolean; reason?: Blocker };
 
-function evidenceOf({ claim, membership, origin, hadPolicyChanged }: ClaimFacts): Evidence {
+/** A claim that the set owned has outlived it, so the set's last policy was not the recorded Delete. */
+function showsPolicyChanged(witness: Claim | undefined, { set }: Origin): boolean {
+  if (!witness || isTerminating(witness) || ownersOf(witness).length > 0) return false;
+  const origin = originOf(witness);
+  return origin?.set.uid === set.uid && !origin.leftover;
+}
+
+function evidenceOf({ claim, membership, origin, witness }: ClaimFacts): Evidence {
   if (membership) {
     const { set, ordinal } = membership;
     return {
@@ -54,7 +63,8 @@ function evidenceOf({ claim, membership, origin, hadPolicyChanged }: ClaimFacts)
     set: origin.set.uid,
     why: `its StatefulSet ${origin.set.name} is gone`,
     trigger: 'when-deleted',
-    isPolicyDelete: origin.whenDeleted === 'Delete' && wasOutOfReach && !hadPolicyChanged,
+    isPolicyDelete:
+      origin.whenDeleted === 'Delete' && wasOutOfReach && !showsPolicyChanged(witness, origin),
   };
 }
 
@@ -68,6 +78,14 @@ export function isAskedToGo(facts: ClaimFacts): boolean {
   if (triggers.includes(trigger) || triggers.includes('when-unused')) return true;
   // An annotation that says `disabled`, or cannot be read, stops even what the set's policy asks for.
   return isPolicyDelete && !(triggers.length === 0 && source?.object !== undefined);
+}
+
+/** Whether only the policy that was recorded of its deleted set asks for its removal. A teardown has seen the last one. */
+export function restsOnRecordedPolicy(facts: ClaimFacts): boolean {
+  const { membership, origin, settings } = facts;
+  if (membership ?? (!origin || origin.leftover === 'teardown')) return false;
+  const triggers = settings['collect-claims'].value;
+  return triggers.every((trigger) => trigger === 'when-scaled') && isAskedToGo(facts);
 }
 
 function stateOfUnwanted(facts: ClaimFacts, reason: Blocker | undefined): ClaimState {

@@ -53,7 +53,12 @@ function nextStep(facts: ClaimFacts, context: Context): Partial<Decision> {
 
 /** The quarantine of one claim. A later claim of the same name is left alone. */
 export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFacts | undefined> {
-  const needs: Needs = { revisions: () => false, volume: () => true, users: () => true };
+  const needs: Needs = {
+    hold: true,
+    revisions: () => false,
+    volume: () => true,
+    users: () => true,
+  };
   return {
     name: 'collect-claims',
     read: async (_, reader, context) =>

@@ -39,6 +39,9 @@ export const proofInterval = 200;
 const notEnforced = 'the API server does not enforce the policy kubetender-hold for it';
 const notInForce = 'the policy kubetender-hold or its binding is missing, or has been changed';
 
+const notBound =
+  'it has no volume yet, which is held only once kubetender has seen it, unless its namespace is protected';
+
 type Proof = () => Promise<boolean>;
 
 /** Empty if it is proved. One that may not be asked is not. */
@@ -80,12 +83,15 @@ export async function checkNamespace(
   const view = await readDisks(reader, { namespace: name, claims: 'all' }, context, needs);
   const { hold } = view.cluster;
   const all = [...view.claims.values()];
-  const claims = all.filter(
-    (one) => one.claim.spec?.volumeName && termsOf(one, context).protectedBy,
-  );
+  const optedIn = all.filter((one) => termsOf(one, context).protectedBy);
+  const claims = optedIn.filter(({ claim }) => claim.spec?.volumeName);
   const isListed = termsOfNamespace(name, view.namespace, view.cluster, context) !== undefined;
   const objects = [view.namespace ?? [], all.map(({ claim }) => claim)].flat();
-  const invalid = objects.flatMap((one) => settingsWithoutEffect(one));
+  const unbound = isListed ? [] : optedIn.filter(({ claim }) => !claim.spec?.volumeName);
+  const invalid = [
+    ...objects.flatMap((one) => settingsWithoutEffect(one)),
+    ...unbound.map(({ claim }) => protectionMissing(refOf(claim), notBound)),
+  ];
   if (!isListed && claims.length === 0) return { namespace: name, proved: [], findings: invalid };
 
   async function lackOfPolicy(): Promise<Finding[]> {

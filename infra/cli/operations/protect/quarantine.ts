@@ -15,7 +15,11 @@ import {
   type Hold,
 } from '../../../../functions/shared/storage/hold/read.ts';
 import { holdStep } from '../../../../functions/shared/storage/hold/steps.ts';
-import { decideProtection, protection } from '../../../../functions/shared/storage/protection.ts';
+import {
+  decideProtection,
+  readProtection,
+  type ProtectionView,
+} from '../../../../functions/shared/storage/protection.ts';
 import { isTrueWithin, runUntilDone } from '../until-done.ts';
 import { policyTimeout, proofInterval } from './check.ts';
 
@@ -26,8 +30,11 @@ export async function quarantineWhatGoes(
   options: SessionOptions,
   namespace: string,
 ): Promise<ActionTaken[]> {
-  const task: typeof protection = {
-    ...protection,
+  const task: Task<ProtectionView> = {
+    name: 'protect-claims',
+    // Only a purge needs more, and a right that is missing must not leave the hold half made.
+    read: (key, reader, context) =>
+      readProtection(key, reader, context, { neighbours: () => [], users: () => false }),
     decide(view, context) {
       const isGoing = [...view.claims.values()].some(
         (one) => one.takenWith ?? isTerminating(one.claim),

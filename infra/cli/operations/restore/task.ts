@@ -12,7 +12,7 @@ import {
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import { isTemporary, ownersOf } from '../../../../functions/shared/storage/claim/owners.ts';
+import { isOwnedOnlyByPods, ownersOf } from '../../../../functions/shared/storage/claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
@@ -43,12 +43,6 @@ interface Seen extends Disks {
   /** By the name of a volume: the claim that it is bound to. */
   owners: Map<string | undefined, ClaimFacts>;
   replace: boolean;
-}
-
-/** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */
-function isOwnedOnlyByPods(claim: Claim): boolean {
-  const owners = ownersOf(claim);
-  return owners.length > 0 && owners.every(({ kind }) => kind === 'Pod') && !isTemporary(claim);
 }
 
 /** Whether a restart of these pods ends a claim: it has been deleted and they hold it, or they own it. */

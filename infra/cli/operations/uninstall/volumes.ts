@@ -6,13 +6,14 @@ import {
   type Decision,
   type Task,
 } from '../../../../functions/shared/chores/chore.ts';
-import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
+import { describe, isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { VolumeFacts } from '../../../../functions/shared/storage/facts.ts';
 import {
   readProtection,
   type ProtectionView,
 } from '../../../../functions/shared/storage/protection.ts';
 import type { Needs } from '../../../../functions/shared/storage/read.ts';
+import { notingTerms } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
   isPurgeDue,
   purging,
@@ -32,7 +33,18 @@ function forget(facts: VolumeFacts, context: Context): Action[] {
   });
 }
 
+/** Leaving counts as a pause, so that whatever runs next gives notice before it purges. */
+function pause({ volume, record }: VolumeFacts): Action[] {
+  return notingTerms(
+    volume,
+    { ...record, paused: true, notBefore: undefined },
+    'is left in quarantine',
+  );
+}
+
 function leave(facts: VolumeFacts, purges: boolean, context: Context): Partial<Decision> {
+  if (!purges && facts.state === 'quarantined' && !isTerminating(facts.volume))
+    return { actions: pause(facts) };
   const { actions = [], findings = [] } = quarantineStep(facts, context);
   const notes = actions.filter(({ reason }) => reason !== 'VolumePurged');
   if (notes.length > 0 || !purges) return { actions: notes };

@@ -21,7 +21,7 @@ import { edit } from '../../../../functions/shared/kubernetes/writes.ts';
 import { pinsRecord } from '../../../../functions/shared/pins/record.ts';
 import { readRoom } from '../../../../functions/shared/rollouts/room.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { readTerminatingClaim } from '../../../../functions/shared/storage/restart.ts';
+import { readClaimAtRisk } from '../../../../functions/shared/storage/restart.ts';
 import {
   readWorkload,
   templateOf,
@@ -53,9 +53,9 @@ async function unplace(
   const record = valueOf(placedRecord.read(workload));
   if (!record) return { actions: [handBack(workload, nothingPlaced) ?? []].flat(), findings: [] };
   const room = await readRoom(reader, workload, templateOf(withoutOurs(workload, record)));
-  const terminatingClaim = await readTerminatingClaim(reader, workload, context);
+  const claimAtRisk = await readClaimAtRisk(reader, workload, context);
   const { actions, findings } = changeFor(
-    { workload, wishes: noWishes, record, room, terminatingClaim, written: 0 },
+    { workload, wishes: noWishes, record, room, claimAtRisk, written: 0 },
     context,
   );
   // The command waits for each rollout itself.
