@@ -28,7 +28,7 @@ async function bundle() {
   const outfile = join(folder, 'share.mjs');
   const entryPoints = [fileURLToPath(new URL('share.ts', import.meta.url))];
   const banner = {
-    js: "import { createRequire as r } from 'node:module'; const require = r(import.meta.url);",
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   };
   await build({ entryPoints, outfile, banner, bundle: true, format: 'esm', platform: 'node' });
   return outfile;

@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import type * as z from 'zod';
 import { statePrefix } from '../../../events/names.ts';
 import { tryJson, valueAt } from './json.ts';
@@ -45,21 +44,23 @@ export interface RecordType<Value> {
   write(draft: Annotated, value: Value | undefined): void;
 }
 
+const readingsKept = 256;
+
 export function defineRecord<Value extends { version: number }>(
   name: string,
   schema: z.ZodType<Value>,
 ): RecordType<Value> {
   const annotation = statePrefix + name;
   // A decision reads the record of one object many times over.
-  const recent = new LRUCache<string, Reading<Value>>({
-    max: 256,
-    memoMethod: (text) => parseRecord(text, schema),
-  });
+  const recent = new Map<string | undefined, Reading<Value>>();
   return {
     annotation,
     read({ metadata }) {
       const text = metadata.annotations?.[annotation];
-      return text === undefined ? { state: 'absent' } : recent.memo(text);
+      const reading = recent.get(text) ?? parseRecord(text, schema);
+      if (recent.size >= readingsKept) recent.clear();
+      recent.set(text, reading);
+      return reading;
     },
     // Parsing puts the fields in the schema's order, so equal records are equal text.
     write: (draft, value) =>
