@@ -25,6 +25,15 @@ export default typescript.config(
     },
   },
   {
+    // What can cost a disk is written in functions that a reader can hold in mind.
+    files: [
+      'functions/shared/{chores,kubernetes,runtime,storage}/**/*.ts',
+      'functions/{*-claims,relabel,teardown}/**/*.ts',
+      'infra/cli/operations/**/*.ts',
+    ],
+    rules: { complexity: ['error', { max: 10, variant: 'modified' }] },
+  },
+  {
     files: ['test/**/*.ts'],
     extends: [typescript.configs.recommended],
     languageOptions: { globals: globals.jest },

@@ -6,6 +6,7 @@ import { startSandbox } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { commandPath, kubetender, start } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
+import { frugal } from '../support/frugal.ts';
 import { claim, workload } from '../support/manifests.ts';
 import { worldOf } from '../support/world.ts';
 
@@ -16,7 +17,7 @@ const protect = { 'protect-claims': 'enabled' };
 const cli = (...args) => kubetender(args, { env: { KUBECONFIG: sandbox.kubeconfig } });
 
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox(frugal());
 });
 afterAll(async () => {
   served?.child.kill();

@@ -50,6 +50,7 @@ async function expectRunning(namespace, oldPassword) {
 const createdByRestore = (namespace) =>
   readFileSync(world.sandbox.auditLog, 'utf8')
     .split('\n')
+    .slice(0, -1)
     .filter((line) => line.includes('fieldManager=kubetender') && line.includes(`"${namespace}"`))
     .map((line) => JSON.parse(line))
     .filter(
