@@ -1,17 +1,18 @@
 import { workloadKinds } from '../../events/kinds.ts';
-import type { KubeObject } from '../shared/kubernetes/objects.ts';
+import { isTerminating, type KubeObject, type Pod } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
+import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
 
 const ownerKinds = [...workloadKinds, 'Pod'] as const;
 
-/** The objects of each kind that owns one of `claims`, or such an owner, unless the owner is `known`. */
+/** The objects of each kind that owns one of `owned`, or such an owner, unless the owner is `known`. */
 async function readOwners(
   reader: Reader,
   namespace: string,
-  claims: KubeObject[],
+  owned: KubeObject[],
   known: Set<string>,
 ): Promise<KubeObject[]> {
-  const objects = [...claims];
+  const objects = [...owned];
   const unlisted = new Set(ownerKinds);
   for (const { metadata } of objects) {
     for (const owner of metadata.ownerReferences ?? []) {
@@ -21,24 +22,38 @@ async function readOwners(
         objects.push(one);
     }
   }
-  return objects.slice(claims.length);
+  return objects.slice(owned.length);
+}
+
+/** The pods that still hold one of `claims` that has been deleted. */
+async function readHolders(
+  reader: Reader,
+  namespace: string,
+  claims: KubeObject[],
+): Promise<Pod[]> {
+  const deleted = new Set(claims.filter(isTerminating).map(({ metadata }) => metadata.name));
+  const pods = deleted.size > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
+  return pods.filter((pod) => claimNamesOf(pod).some((name) => deleted.has(name)));
 }
 
 /**
- * What `owners` own in turn, at any depth, as far as it may own one of `claims`: the pods of a Spark
- * driver, or a StatefulSet. The garbage collector takes all of it along.
+ * What `roots` own in turn, at any depth, as far as it may own or hold one of `claims`: the pods of a
+ * Spark driver, or a StatefulSet. The garbage collector takes all of it along.
  */
 export async function readDependents(
   reader: Reader,
   namespace: string,
-  owners: KubeObject[],
+  roots: KubeObject[],
   claims: KubeObject[],
-): Promise<KubeObject[]> {
-  const uids = new Set(owners.map(({ metadata }) => metadata.uid));
-  const others = await readOwners(reader, namespace, claims, uids);
+): Promise<{ owners: KubeObject[]; holders: Pod[] }> {
+  const uids = new Set(roots.map(({ metadata }) => metadata.uid));
+  const holders = await readHolders(reader, namespace, claims);
+  const owners = await readOwners(reader, namespace, [...claims, ...holders], uids);
+  const others = [...owners, ...holders];
   const isNext = ({ metadata }: KubeObject): boolean =>
     !uids.has(metadata.uid) && !!metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
   for (let next = others.find(isNext); next; next = others.find(isNext))
     uids.add(next.metadata.uid);
-  return others.filter(({ metadata }) => uids.has(metadata.uid));
+  const goes = ({ metadata }: KubeObject): boolean => uids.has(metadata.uid);
+  return { owners: owners.filter(goes), holders: holders.filter(goes) };
 }

@@ -124,13 +124,14 @@ async function readBelongings(
   const parts = [...replicaSets, ...jobs];
   const pods = view.pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
   const others = everyClaim.filter((claim) => !fitsSet(key, claim));
-  const dependents = await readDependents(
-    reader,
-    key.namespace,
-    [workload, ...parts, ...pods],
-    others,
+  const own = [workload, ...parts, ...pods];
+  const dependents = await readDependents(reader, key.namespace, own, others);
+  const claims = belongingNames(
+    workload,
+    [...parts, ...dependents.owners],
+    [...pods, ...dependents.holders],
+    everyClaim,
   );
-  const claims = belongingNames(workload, [...parts, ...dependents], pods, everyClaim);
   if (claims.length === 0) return [];
   const needs = { hold: true, volume: () => true };
   const disks = await readDisks(reader, { namespace: key.namespace, claims }, context, needs);

@@ -174,10 +174,10 @@ test.concurrent('a pod is not restarted while it alone holds a deleted claim', a
   expect(await verdictOn(namespace, write)).toContain('data-db-0');
 });
 
-test.concurrent('nor while it is the only owner of a claim that it mounts', async () => {
+test.concurrent('nor while it is the only owner of a claim', async () => {
   const namespace = await muted();
   await tools.createClaim(namespace, 'data');
-  await world.create(workload('Deployment', namespace, 'web', { pod: { claims: ['data'] } }));
+  await world.create(workload('Deployment', namespace, 'web'));
   await world.ready('Deployment', namespace, 'web');
   const [{ metadata }] = await world.list('Pod', namespace);
   const owner = { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid };

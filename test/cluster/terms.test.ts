@@ -164,10 +164,7 @@ describe("a deleted set's claims", () => {
     await tools.setPolicy(namespace, policy);
     if (policy === 'Retain') await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
     await tools.deleteSet(namespace);
-    await sweep(namespace);
-    // The history of a later write shows no set.
-    if (policy === 'Retain')
-      await world.kubectl(['label', 'pvc/data-db-0', '-n', namespace, 'seen=yes']);
+    await world.kubectl(['label', 'pvc/data-db-0', '-n', namespace, 'team=shop']);
     await sweep(namespace);
     await expectVolume(volume, state);
   });
@@ -200,24 +197,28 @@ describe("a deleted set's claims", () => {
     await expectHeld(volume);
   });
 
-  test.concurrent('have an undo if it went with the teardown of its owner', async () => {
-    const namespace = await world.namespace();
-    await world.create(workload('Deployment', namespace, 'operator'));
-    const { metadata } = await world.get('Deployment', namespace, 'operator');
-    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
-    const owner = {
-      apiVersion: 'apps/v1',
-      kind: 'Deployment',
-      name: 'operator',
-      uid: metadata.uid,
-    };
-    await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences: [owner] } });
-    await tools.expectOwners(namespace, { 'data-db-0': ['StatefulSet'] });
-    await succeed(['teardown', 'deploy/operator', '-n', namespace]);
-    await gone(PVC, namespace, 'data-db-0');
-    await sweep(namespace);
-    await expectVolume(volume, 'Released/Retain');
-  });
+  test.concurrent.each(['Delete', 'Retain'])(
+    'have an undo if a %s set went with its owner',
+    async (whenDeleted) => {
+      const namespace = await world.namespace();
+      await world.create(workload('Deployment', namespace, 'operator'));
+      const { metadata } = await world.get('Deployment', namespace, 'operator');
+      const [volume] = await createSet(namespace, { whenDeleted });
+      const owner = {
+        apiVersion: 'apps/v1',
+        kind: 'Deployment',
+        name: 'operator',
+        uid: metadata.uid,
+      };
+      await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences: [owner] } });
+      if (whenDeleted === 'Retain') await world.remove(PVC, namespace, 'data-db-0');
+      else await tools.expectOwners(namespace, { 'data-db-0': ['StatefulSet'] });
+      await succeed(['teardown', 'deploy/operator', '-n', namespace]);
+      await gone(PVC, namespace, 'data-db-0');
+      await sweep(namespace);
+      await expectVolume(volume, 'Released/Retain');
+    },
+  );
 });
 
 test.concurrent(
@@ -240,6 +241,28 @@ test.concurrent("collect goes by the hold's list, whatever its own configuration
   expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
 });
 
+test.concurrent('a relabel that goes on puts back no owner that was taken off a PVC', async () => {
+  const namespace = await world.namespace();
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const { uid } = (await world.get('Deployment', namespace, 'web')).metadata;
+  const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid };
+  await createClaim(namespace, 'data', { ownerReferences: [owner] });
+  const relabel = ['relabel', 'deploy/web', 'app=www', '-n', namespace];
+  // The first delete is a dry run.
+  let deletes = 0;
+  const faultFor = ({ method, url }) =>
+    method === 'DELETE' && url.includes('/deployments/') && ++deletes > 1
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  await cli(relabel, { faultFor });
+  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
+  const others = ownerReferences.filter((one) => one.uid !== uid);
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: others } });
+  expect((await cli(relabel)).output).toContain('no longer owns');
+  expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
+});
+
 describe('a restore', () => {
   async function restoredWithoutSet(ofNamespace, ofSet) {
     const namespace = await world.namespace(ofNamespace);
@@ -256,6 +279,16 @@ describe('a restore', () => {
 
   test.concurrent('outweighs an opt-out that stood before it', async () => {
     expect(await isHeld(await restoredWithoutSet(optOut, protect))).toBe(true);
+  });
+
+  test.concurrent('outweighs an opt-out that comes back with the set', async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data-db-0');
+    await quarantine(namespace, volume, 'data-db-0');
+    await succeed(['restore', 'data-db-0', '-n', namespace]);
+    await createSet(namespace, { settings: optOut });
+    expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
+    expect(await isHeld(volume)).toBe(true);
   });
 
   test.concurrent('keeps the terms of the deleted set', async () => {
@@ -386,7 +419,7 @@ test('what uninstall leaves in quarantine is purged only after notice', async ()
   const namespace = await world.namespace(protect);
   const volume = await createClaim(namespace, 'data');
   await quarantine(namespace, volume);
-  await cli(['uninstall', '--yes']);
+  await succeed(['uninstall', '--holds-only', '--yes']);
   await expectNoPurge(namespace, volume);
   await sweep(namespace, after(17 * day));
   await cluster.expectDestroyed(volume);

@@ -49,8 +49,8 @@ export class Api {
   onChange?: (before, after) => void;
   clock: Clock;
   private lists = new Map<string, object[]>();
-  /** The sets after each change to one. The model compacts nothing. */
-  private pastSets: [version: number, sets: object[]][] = [];
+  /** Every change. The model compacts nothing. */
+  private past: [version: number, id: string, after?: object][] = [];
 
   constructor(clock: Clock) {
     this.clock = clock;
@@ -82,8 +82,10 @@ export class Api {
     return list;
   }
 
-  setsAt = (revision: number) =>
-    this.pastSets.findLast(([version]) => version <= revision)?.[1] ?? none;
+  getAt(revision: number, kind: string, namespace: string | undefined, name: string) {
+    const wanted = kind + keyOf(namespace, name);
+    return this.past.findLast(([version, id]) => version <= revision && id === wanted)?.[2];
+  }
 
   within = (kind: string, namespace: string) =>
     this.all(kind).filter(({ metadata }) => metadata.namespace === namespace);
@@ -102,7 +104,7 @@ export class Api {
     else this.kinds.get(kind).delete(key);
     this.lists.delete(kind);
     this.version++;
-    if (kind === 'StatefulSet') this.pastSets.push([this.version, this.all(kind)]);
+    this.past.push([this.version, kind + key, after]);
     this.onChange?.(before, after);
     return after ?? before;
   }

@@ -37,15 +37,17 @@ export function clientOf(
     allow(kind);
     return api.get(kind, kinds[kind].namespaced ? namespace : '', name);
   }
-  function find(kind, { namespace, labels, claimNamespace, revision, fields = {} } = {}) {
+  function find(kind, { namespace, labels, claimNamespace, fields = {} } = {}) {
     allow(kind);
-    return (revision && kind === 'StatefulSet' ? api.setsAt(revision) : api.all(kind)).filter(
-      (object) =>
-        (!namespace || !kinds[kind].namespaced || object.metadata.namespace === namespace) &&
-        (claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace) &&
-        (!labels || matchesSelector(labels, object.metadata.labels)) &&
-        Object.entries(fields).every(([path, value]) => fieldOf(object, path) === value),
-    );
+    return api
+      .all(kind)
+      .filter(
+        (object) =>
+          (!namespace || !kinds[kind].namespaced || object.metadata.namespace === namespace) &&
+          (claimNamespace === undefined || claimNamespaceOf(object) === claimNamespace) &&
+          (!labels || matchesSelector(labels, object.metadata.labels)) &&
+          Object.entries(fields).every(([path, value]) => fieldOf(object, path) === value),
+      );
   }
 
   function write(write, options) {
@@ -59,10 +61,20 @@ export function clientOf(
       : api.delete(write.object, write.propagation, call);
   }
 
+  function readPast(path: string) {
+    const { kind, namespace } = parse(path);
+    const query = new URLSearchParams(path.split('?')[1]);
+    const revision = Number(query.get('resourceVersion') ?? api.version);
+    allow(kind);
+    const object = api.getAt(revision, kind, namespace, query.get('fieldSelector').split('=')[1]);
+    return { metadata: { resourceVersion: String(revision) }, items: object ? [object] : [] };
+  }
+
   function read(path: string) {
     if (path === '/api') return { items: [] };
     if (path === '/apis')
       return { items: [...api.kinds.keys()].filter((kind) => kind in kinds).map(discoveryOf) };
+    if (path.includes('?fieldSelector=metadata.name')) return readPast(path);
     if (path.includes('Selector=')) throw new Error(`The model cannot answer GET ${path}`);
     const { kind, namespace, name } = parse(path);
     const answer = name ? get(kind, namespace, name) : { items: find(kind, { namespace }) };

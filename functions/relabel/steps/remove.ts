@@ -3,6 +3,7 @@ import { valueAt } from '../../shared/kubernetes/json.ts';
 import {
   describe,
   isObserved,
+  isOwnedBy,
   isTerminating,
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
@@ -18,6 +19,24 @@ export function orphanDelete(object: KubeObject): Write {
   return { verb: 'delete', object, propagation: 'Orphan' };
 }
 
+/** Its successor would own that claim again. A set's own claims follow its policy instead. */
+function disownedClaimOf(
+  workload: Subject,
+  { belongings, progress }: View,
+): KubeObject | undefined {
+  // On the way back, the owners are yet to be restored.
+  if (progress.side !== 'after') return undefined;
+  return belongings.find(
+    ({ planned, live }) =>
+      live.kind === 'PersistentVolumeClaim' &&
+      !planned.claimEdits &&
+      planned.owners.some(
+        ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,
+      ) &&
+      !isOwnedBy(live, workload),
+  )?.live;
+}
+
 /** What has happened since the plan that deleting the workload now would undo or harm. */
 function changeSince(workload: Subject, view: View): string | undefined {
   const { plan, progress, revisions, dependents, strayClaims } = view;
@@ -26,6 +45,8 @@ function changeSince(workload: Subject, view: View): string | undefined {
   if (!isDeepStrictEqual(contentOf(workload), contentOf(recorded)))
     return 'it was changed meanwhile';
   if (strayClaims[0]) return `it has come to own ${describe(strayClaims[0])}`;
+  const disowned = disownedClaimOf(workload, view);
+  if (disowned) return `it no longer owns ${describe(disowned)}`;
   const resized = revisions.find((live) =>
     plan.revisions.some(
       ({ before }) =>

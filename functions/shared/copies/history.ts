@@ -1,11 +1,9 @@
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { isCompacted } from '../kubernetes/errors.ts';
-import { valueAt } from '../kubernetes/json.ts';
+import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
+import { lastPassing, objectAt } from '../kubernetes/past.ts';
 
-// The API server lists what existed at an earlier revision, until it compacts that revision: after
-// five to ten minutes. Revisions are opaque by contract. With etcd they count the cluster's writes,
-// and every answer here is checked by a read, so another store can only make a search fail.
+// The search for a namespace in the API server's history.
 
 /** A Namespace, or its absence, at one revision. */
 export interface Moment {
@@ -22,39 +20,13 @@ export function isAlive(moment: Moment | undefined, uid?: string): moment is Lif
 
 /** Now, unless a revision is given. */
 export async function momentOf(cluster: Cluster, name: string, revision?: number): Promise<Moment> {
-  const query = new URLSearchParams({ fieldSelector: `metadata.name=${name}` });
-  if (revision) query.set('resourceVersion', String(revision));
-  if (revision) query.set('resourceVersionMatch', 'Exact');
-  const path = `/api/v1/namespaces?${query.toString()}`;
-  const list = await cluster.request({ method: 'GET', path });
-  const [found] = (valueAt(list, 'items') ?? []) as KubeObject[];
-  return {
-    revision: revision ?? (Number(valueAt(list, 'metadata', 'resourceVersion')) || 0),
-    namespace: found && { ...found, apiVersion: 'v1', kind: 'Namespace' },
-  };
+  const found = await objectAt(cluster, { kind: 'Namespace', name }, revision);
+  return { revision: found.revision, namespace: found.object };
 }
 
 /** Undefined if that revision has been compacted. */
 function pastOf(cluster: Cluster, name: string, revision: number): Promise<Moment | undefined> {
-  return momentOf(cluster, name, revision).catch((error: unknown) => {
-    if (!isCompacted(error)) throw error;
-    return undefined;
-  });
-}
-
-/** The last revision that passes, given that `from` does and `until` does not. */
-export async function lastPassing(
-  from: number,
-  until: number,
-  passes: (revision: number) => Promise<boolean>,
-): Promise<number> {
-  let [low, high] = [from, until];
-  while (high - low > 1) {
-    const middle = Math.floor((low + high) / 2);
-    if (await passes(middle)) low = middle;
-    else high = middle;
-  }
-  return low;
+  return momentOf(cluster, name, revision).catch(ignoreCompacted);
 }
 
 /** The first revision from `since` on that can be read, and at which the namespace has this UID, if one is given. */

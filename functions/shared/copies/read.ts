@@ -1,16 +1,10 @@
 import pMap from 'p-map';
 import type { Cluster } from '../kubernetes/cluster.ts';
+import { lastPassing } from '../kubernetes/past.ts';
 import { ApiError, isCompacted } from '../kubernetes/errors.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
-import {
-  earliestRevision,
-  isAlive,
-  ladderOf,
-  lastPassing,
-  momentOf,
-  type Lifetime,
-} from './history.ts';
+import { earliestRevision, isAlive, ladderOf, momentOf, type Lifetime } from './history.ts';
 import { kindIdOf, listKind, type Served, type ServedKind } from './kinds.ts';
 import { openRoom } from './room.ts';
 

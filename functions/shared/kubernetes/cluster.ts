@@ -5,7 +5,7 @@ import { createDiscovery } from './discovery.ts';
 import { isNotFound } from './errors.ts';
 import { isRecord } from './json.ts';
 import { claimNamespaceOf, type KubeObject, type Objects } from './objects.ts';
-import { readList, type Listing } from './paging.ts';
+import { readList } from './paging.ts';
 import { pathOf } from './paths.ts';
 import type { Query, Reader } from './reader.ts';
 import { createRecall, type Recall } from './recall.ts';
@@ -28,7 +28,7 @@ export interface Cluster extends Reader {
   /** Lists a kind while keeping only what `pick` returns, so that memory stays bounded. */
   select<Item>(
     kind: Kind,
-    query: Query & Pick<Listing<Item>, 'metadataOnly' | 'revision'>,
+    query: Query & { metadataOnly?: boolean },
     pick: (object: KubeObject) => Item | undefined,
   ): Promise<Item[]>;
   /** The API server's time, once `syncClock` or any other request has been answered. */

@@ -44,6 +44,10 @@ export function isCompacted(error: unknown): boolean {
   return error instanceof ApiError && error.status === 410;
 }
 
+export function ignoreCompacted(error: unknown): undefined {
+  if (!isCompacted(error)) throw error;
+}
+
 export function isConflict(error: unknown): boolean {
   return error instanceof ApiError && error.status === 409;
 }

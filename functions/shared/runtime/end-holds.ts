@@ -25,8 +25,8 @@ import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../st
 import { readProtection, type ProtectionView } from '../storage/protection.ts';
 import { readDisks } from '../storage/read.ts';
 import { diskOf } from '../storage/volume/neighbours.ts';
-import { quarantineStep } from '../storage/volume/quarantine.ts';
-import { recordOf } from '../storage/volume/record.ts';
+import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
+import { quarantinedVolumes, recordOf } from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
 import type { Target } from './platform.ts';
 import { runChore } from './runner.ts';
@@ -106,7 +106,7 @@ function retainIfDoomed(facts: ClaimFacts, context: Context): Action[] {
   const record = recordFor(
     volume,
     facts,
-    { ...termsOf(facts, context), markedAt: context.now.toISOString() },
+    { ...termsOf(facts, context), paused: true, markedAt: context.now.toISOString() },
     context.now,
   );
   return actionsFor(transition(volume, { state: 'quarantined', record }), {
@@ -134,6 +134,11 @@ const quarantineAll: Task<ProtectionView> = {
   }),
 };
 
+const leaveQuarantines: Task<ProtectionView> = {
+  ...quarantineAll,
+  decide: ({ volumes }) => ({ actions: [...volumes.values()].flatMap(leaving), findings: [] }),
+};
+
 const removeHold: Task<KubeObject[]> = {
   name: 'protect-claims',
   read: (_, reader) => readHoldObjects(reader),
@@ -151,7 +156,8 @@ const removeHold: Task<KubeObject[]> = {
   }),
 };
 
-async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
+/** Quarantines what is held, and what is about to be. */
+export async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
   const { cluster } = options;
   const list = listOf(await readHold(cluster));
   const covered = await listHoldable(cluster, (volume) => isCovered(volume, list));
@@ -167,6 +173,17 @@ async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
   }
   const byNamespace = groupBy(covered, (volume) => claimNamespaceOf(volume) ?? '');
   return (await pMap(byNamespace, quarantineIn, { concurrency: 4 })).flat();
+}
+
+async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
+  const query = { labels: quarantinedVolumes.labels, lean: true };
+  const volumes = await options.cluster.listMetadata('PersistentVolume', query);
+  const namespaces = new Set(volumes.flatMap((volume) => claimNamespaceOf(volume) ?? []));
+  await pMap(
+    namespaces,
+    (name) => runChore(leaveQuarantines, namespaceRef(name), openSession(options)),
+    { concurrency: 4 },
+  );
 }
 
 /** A chore that still runs would make the policy again. */
@@ -194,7 +211,9 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
     );
     actions.push(...removal.actions);
     obstacles = removal.findings.map(({ message }) => message);
-    if (!removal.againAt && !removal.unfinished && obstacles.length === 0) return actions;
+    if (removal.againAt ?? (removal.unfinished === true || obstacles.length > 0)) continue;
+    await leaveAllQuarantines(options);
+    return actions;
   }
   const held = (await findHeld(options.cluster)).map(describe);
   throw new Error(

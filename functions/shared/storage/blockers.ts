@@ -1,17 +1,15 @@
 import type { Config } from '../../../events/config/config.ts';
-import { day } from '../../../events/duration.ts';
 import { settingPrefix } from '../../../events/names.ts';
 import type { Context, Operation } from '../chores/chore.ts';
 import { ifKnown, Unknown } from '../kubernetes/known.ts';
 import { describe, isTerminating, type KubeObject } from '../kubernetes/objects.ts';
-import { valueOf } from '../kubernetes/records.ts';
 import { replicasOf } from '../workloads/workload.ts';
 import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
-import { restoredRecord } from './claim/records.ts';
+import { restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
@@ -63,9 +61,6 @@ const unknown = (what: string, fact: unknown): Blocker | false =>
   fact instanceof Unknown && { kind: 'unknown', why: `${what} not known, because ${fact.why}` };
 
 const byCommand = 'run "kubetender collect" on it';
-
-/** How long a restored claim is safe from collection, whatever its grace. */
-const restoredFor = 7 * day;
 
 /** A check of the labels and annotations, which a volume without a claim has itself. */
 function ofMetadata(
@@ -315,8 +310,7 @@ export const rows: Record<string, Row> = {
     meaning: 'It was restored less than seven days ago †',
     stops: ['collect'],
     claim({ claim }, { now }) {
-      const record = valueOf(restoredRecord.read(claim));
-      const until = record && new Date(Date.parse(record.at) + restoredFor);
+      const until = restoredUntil(claim);
       return (
         until &&
         until > now &&

@@ -182,7 +182,9 @@ export async function passGate(
     if ('restsOnHold' in danger)
       return (await proveVolume(cluster, danger.restsOnHold)) ? undefined : unproved;
     const claim =
-      'restarts' in danger ? await readClaimAtRisk(cluster, danger.restarts, context) : undefined;
+      'restarts' in danger
+        ? await readClaimAtRisk(cluster, danger.restarts, context, true)
+        : undefined;
     return claim && { why: whyClaimHinders(claim) };
   }
   const refusals = await pMap(passages, judge, { concurrency: 8 });

@@ -1,64 +1,62 @@
 import { isLive, type Cluster } from '../kubernetes/cluster.ts';
-import { isCompacted } from '../kubernetes/errors.ts';
+import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
-import { is, type Claim } from '../kubernetes/objects.ts';
+import type { Claim, StatefulSet } from '../kubernetes/objects.ts';
+import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { guardHolders } from './claim/guard.ts';
 import { retentionOf } from './claim/membership.ts';
-import { ownersOf } from './claim/owners.ts';
-import { markOf } from './claim/records.ts';
+import { originOf, type Origin } from './claim/origin.ts';
 import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
 
-// A guarded claim outlives its set under either policy, so it does not show whether the recorded Delete
-// was the last. But its last write took the set's reference off: after a switch to Retain, while the set
-// lived, or else after the delete. For some minutes the API server's history tells which.
+// A set can be switched to Retain and deleted before its claims have recorded that. A claim that it owned
+// shows the switch by outliving it. Where there is none, or the guard has kept it, only the history can tell.
 
-/** The revision at which a guarded claim of the set lost its reference. A mark shows that this was asked already. */
-function revisionOf(claim: Claim | undefined, set: string): number[] {
-  if (!claim || markOf(claim) || !guardHolders(claim).includes('reconcile-claims')) return [];
-  return ownersOf(claim).some(({ uid }) => uid === set)
-    ? []
-    : [Number(claim.metadata.resourceVersion)];
-}
-
-async function mayHaveBeenRetain(
+/** The claim's set just before it went. Undefined once the API server has compacted that. */
+async function lastStateOf(
   cluster: Cluster,
-  namespace: string,
-  set: string,
-  revision: number,
-): Promise<boolean> {
-  try {
-    const policies = await cluster.select(
-      'StatefulSet',
-      { namespace, revision, lean: true },
-      (one) =>
-        is('StatefulSet', one) && one.metadata.uid === set
-          ? retentionOf(one).whenDeleted
-          : undefined,
-    );
-    return policies.includes('Retain');
-  } catch (error) {
-    if (isCompacted(error)) return true;
-    throw error;
+  claim: Claim,
+  set: Origin['set'],
+): Promise<StatefulSet | undefined> {
+  const { namespace, name } = claim.metadata;
+  const setRef = { kind: 'StatefulSet', namespace, name: set.name } as const;
+  async function setAt(revision: number): Promise<StatefulSet | undefined> {
+    const { object } = await objectAt(cluster, setRef, revision);
+    return object?.metadata.uid === set.uid ? object : undefined;
   }
+  // A set that is missing has gone only if the claim had recorded it by then.
+  async function isBeforeDelete(revision: number): Promise<boolean> {
+    if (await setAt(revision)) return true;
+    const { object } = await objectAt(cluster, { kind: claim.kind, namespace, name }, revision);
+    return !object || originOf(object)?.set.uid !== set.uid;
+  }
+  const now = await objectAt(cluster, setRef);
+  const last = await lastPassing(
+    1,
+    now.revision,
+    async (revision) => (await isBeforeDelete(revision).catch(ignoreCompacted)) ?? true,
+  );
+  return setAt(last).catch(ignoreCompacted);
 }
 
-/** Finds the origins whose Delete may not have been their set's last policy. Only a live cluster has a history. */
-export async function readLastPolicies(
-  reader: Reader,
-  namespace: string,
-  claims: ClaimFacts[],
-): Promise<void> {
+function needsHistory(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
+  const { claim, origin, isOriginStale } = facts;
+  if (isOriginStale || !restsOnRecordedPolicy(facts)) return false;
+  return !origin?.witness || guardHolders(claim).includes('reconcile-claims');
+}
+
+/** Finds the origins whose Delete may not have been their set's last policy. A mark shows that it was. */
+export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   if (!isLive(reader)) return;
-  const open = claims.filter(
-    (one) => !one.isOriginStale && restsOnRecordedPolicy(one) && !markFor(one),
-  );
-  for (const [set, some] of groupBy(open, ({ origin }) => origin?.set.uid ?? '')) {
-    const [revision] = some
-      .flatMap(({ claim, origin, witness }) => revisionOf(origin?.leftover ? witness : claim, set))
-      .sort((one, other) => one - other);
-    if (revision && (await mayHaveBeenRetain(reader, namespace, set, revision)))
+  for (const some of groupBy(
+    claims.filter(needsHistory),
+    ({ origin }) => origin.set.uid,
+  ).values()) {
+    const [first] = some;
+    if (!first || some.some(markFor)) continue;
+    const set = await lastStateOf(reader, first.claim, first.origin.set);
+    if (!set || retentionOf(set).whenDeleted !== 'Delete')
       for (const facts of some) facts.isOriginStale = true;
   }
 }

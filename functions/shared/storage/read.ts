@@ -260,8 +260,7 @@ export async function readDisks(
   const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
   for (const facts of view.claims.values())
     facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);
-  if (needs.lastPolicies)
-    await readLastPolicies(reader, scope.namespace, [...view.claims.values()]);
+  if (needs.lastPolicies) await readLastPolicies(reader, [...view.claims.values()]);
   // The terms of a volume without a claim depend on the pause.
   if (needs.pause) cluster.isPaused = await unlessForbidden(isClusterPaused(reader));
   sortVolumes(view, volumes, context);

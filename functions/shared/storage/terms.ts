@@ -271,6 +271,12 @@ export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy'])
   return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
 }
 
+/** `recorded`, for which nothing that a StatefulSet says now is a fresh word. */
+export function overrulingSet(recorded: Terms, { words }: Asked): Terms {
+  const ofSet = Object.values(words).filter((word) => word?.startsWith('StatefulSet '));
+  return { ...recorded, overruled: [...(recorded.overruled ?? []), ...ofSet] };
+}
+
 /** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */
 export function freshWordOn(key: TermKey, asked: Asked, recorded: Terms): string | undefined {
   const word = asked.words[key];

@@ -1,13 +1,16 @@
 import { groupOf } from '../../../../events/kinds.ts';
-import type { Claim, OwnerReference } from '../../kubernetes/objects.ts';
+import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
 import { isInRange, podNameOf, retentionOf, setNamesFor, type Membership } from './membership.ts';
 
-export function ownersOf(claim: Claim): OwnerReference[] {
+export function ownersOf(claim: KubeObject): OwnerReference[] {
   return claim.metadata.ownerReferences ?? [];
 }
 
 /** Whether a reference is to the claim's pod, as the controller writes it for `whenScaled: Delete`. */
-export function isItsPod({ metadata }: Claim, { apiVersion, kind, name }: OwnerReference): boolean {
+export function isItsPod(
+  { metadata }: KubeObject,
+  { apiVersion, kind, name }: OwnerReference,
+): boolean {
   return (
     apiVersion === 'v1' &&
     kind === 'Pod' &&
@@ -31,7 +34,7 @@ export function contradictsPolicy(owner: OwnerReference, membership: Membership)
 }
 
 /** A generic ephemeral volume, or what Velero or a populator makes for the length of one job. */
-export function isTemporary(claim: Claim): boolean {
+export function isTemporary(claim: KubeObject): boolean {
   return (
     /^prime-[0-9a-f-]{36}$/.test(claim.metadata.name) ||
     ownersOf(claim).some(
@@ -46,7 +49,7 @@ export function isTemporary(claim: Claim): boolean {
 }
 
 /** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */
-export function isOwnedOnlyByPods(claim: Claim): boolean {
+export function isOwnedOnlyByPods(claim: KubeObject): boolean {
   const owners = ownersOf(claim);
   return owners.length > 0 && owners.every(({ kind }) => kind === 'Pod') && !isTemporary(claim);
 }

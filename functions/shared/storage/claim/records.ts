@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { day } from '../../../../events/duration.ts';
 import type { KubeObject } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { causeSchema } from '../volume/record.ts';
@@ -52,6 +53,12 @@ export const restoredRecord = defineRecord(
   'restored',
   z.object({ version: z.literal(1), at: z.iso.datetime() }),
 );
+
+/** Until when a restored claim is safe from collection, and from what comes back with its workload. */
+export function restoredUntil(claim: KubeObject): Date | undefined {
+  const record = valueOf(restoredRecord.read(claim));
+  return record && new Date(Date.parse(record.at) + 7 * day);
+}
 
 export const claimRecords = [
   originRecord,

@@ -70,6 +70,16 @@ function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date):
   return notingTerms(volume, record, 'notes the terms on which it is kept');
 }
 
+/** Leaving a cluster counts as a pause, so that whatever runs there next gives notice before it purges. */
+export function leaving({ volume, record, state }: VolumeFacts): Action[] {
+  if (!['quarantined', 'releasing'].includes(state) || isTerminating(volume)) return [];
+  return notingTerms(
+    volume,
+    { ...record, paused: true, notBefore: undefined },
+    'is left in quarantine',
+  );
+}
+
 /** Whether nothing that is known stops its purge. The gate reads the rest. */
 export function isPurgeDue(facts: VolumeFacts, context: Situation, onRequest = false): boolean {
   return !blockerOf('purge', facts, context, onRequest ? ['unknown', 'unproven'] : ['unknown']);

@@ -7,11 +7,11 @@ import { hookName } from '../../../cluster/in-cluster.ts';
 
 // The chart's Job also runs when nobody has asked to leave.
 
-/** `helm template` renders hooks too, and these tools then make the Job like any other object. */
+/** `helm template` renders hooks too, and any tool then makes the Job like any other object. */
 async function isJobApplied(cluster: Cluster): Promise<boolean> {
   const job = await cluster.get('Job', installNamespace, hookName);
-  const writers = job?.metadata.managedFields ?? [];
-  return writers.some(({ manager = '' }) => /^(kubectl|kustomize-controller)/.test(manager));
+  const writers = job?.metadata.managedFields;
+  return !!writers && !writers.some(({ manager = '' }) => /helm|argocd/.test(manager));
 }
 
 /** Helm undoes a failed first install by an uninstall. */

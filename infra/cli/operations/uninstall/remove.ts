@@ -26,7 +26,7 @@ import { progress, shellCommand } from '../../terminal.ts';
 import { releaseClaims } from '../release.ts';
 import { restartInTurn } from '../unpin.ts';
 import { findRemnants, type Remnant } from './remnants.ts';
-import { leaveVolumes } from './volumes.ts';
+import { purgeVolumes } from './volumes.ts';
 import { leaveWorkload } from './workloads.ts';
 
 export interface Choices {
@@ -166,11 +166,11 @@ export async function removeRemnants(
     concurrency: 4,
   });
   for (const [namespace, some] of groupBy(
-    among(stopped, 'quarantined'),
+    choices.purge ? among(stopped, 'quarantined') : [],
     ({ claimNamespace = '' }) => claimNamespace,
   ))
     await run(
-      leaveVolumes(choices.purge === true),
+      purgeVolumes,
       keyOfParts(
         namespace,
         some.map(({ object }) => volumeKey(namespace, object.name)),

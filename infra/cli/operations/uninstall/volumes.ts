@@ -6,14 +6,13 @@ import {
   type Decision,
   type Task,
 } from '../../../../functions/shared/chores/chore.ts';
-import { describe, isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
+import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { VolumeFacts } from '../../../../functions/shared/storage/facts.ts';
 import {
   readProtection,
   type ProtectionView,
 } from '../../../../functions/shared/storage/protection.ts';
 import type { Needs } from '../../../../functions/shared/storage/read.ts';
-import { notingTerms } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
   isPurgeDue,
   purging,
@@ -33,21 +32,10 @@ function forget(facts: VolumeFacts, context: Context): Action[] {
   });
 }
 
-/** Leaving counts as a pause, so that whatever runs next gives notice before it purges. */
-function pause({ volume, record }: VolumeFacts): Action[] {
-  return notingTerms(
-    volume,
-    { ...record, paused: true, notBefore: undefined },
-    'is left in quarantine',
-  );
-}
-
-function leave(facts: VolumeFacts, purges: boolean, context: Context): Partial<Decision> {
-  if (!purges && facts.state === 'quarantined' && !isTerminating(facts.volume))
-    return { actions: pause(facts) };
+function purge(facts: VolumeFacts, context: Context): Partial<Decision> {
   const { actions = [], findings = [] } = quarantineStep(facts, context);
   const notes = actions.filter(({ reason }) => reason !== 'VolumePurged');
-  if (notes.length > 0 || !purges) return { actions: notes };
+  if (notes.length > 0) return { actions: notes };
   // The volume's change of phase follows its quarantine by a moment.
   const againAt =
     facts.state === 'quarantined' && !isReleased(facts.volume) ? context.now : undefined;
@@ -58,16 +46,12 @@ function leave(facts: VolumeFacts, purges: boolean, context: Context): Partial<D
   };
 }
 
-/** Sees to the volumes of its key, whose claims are gone. With `purges` their windows end now, past the same blockers, gate and cap as ever. */
-export function leaveVolumes(purges: boolean): Task<ProtectionView> {
-  const needs: Needs = {
-    users: (disk) => !disk.claim,
-    neighbours: (volumes) => (purges ? volumes : []),
-  };
-  return {
-    name: 'protect-claims',
-    read: (key, reader, context) => readProtection(key, reader, context, needs),
-    decide: ({ volumes }, context) =>
-      combine([...volumes.values()].map((facts) => leave(facts, purges, context))),
-  };
-}
+const needs: Needs = { users: (disk) => !disk.claim, neighbours: (volumes) => volumes };
+
+/** Ends the windows of the volumes of its key now, past the same blockers, gate and cap as ever. */
+export const purgeVolumes: Task<ProtectionView> = {
+  name: 'protect-claims',
+  read: (key, reader, context) => readProtection(key, reader, context, needs),
+  decide: ({ volumes }, context) =>
+    combine([...volumes.values()].map((facts) => purge(facts, context))),
+};
