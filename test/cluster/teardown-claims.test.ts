@@ -1,6 +1,7 @@
 import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { proveNamespace } from '../../functions/shared/storage/hold/proof.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { beforeWrite, killedAfter, wasKilled } from '../support/killed.ts';
@@ -287,8 +288,10 @@ test.concurrent.each([
   await world.annotate(key.kind, namespace, 'db', { ...last, teardown: 'now' });
   await settle(key);
   await reconcile(namespace);
-  const protections = last.keep ? ['VolumeProtected', 'VolumeProtected'] : [];
-  expect(reasonsOf((await collect(namespace)).actions)).toEqual(protections);
+  expect(reasonsOf((await collect(namespace)).actions)).toEqual([]);
+  const volumes = await world.admin.list('PersistentVolume', { claimNamespace: namespace });
+  const keptBy = last.keep && 'set';
+  expect(volumes.map((volume) => recordOf(volume)?.keptBy)).toEqual([keptBy, keptBy]);
 });
 
 test.concurrent('what a teardown records is enough for collection', async () => {
