@@ -174,14 +174,19 @@ test.concurrent('a pod is not restarted while it alone holds a deleted claim', a
   expect(await verdictOn(namespace, write)).toContain('data-db-0');
 });
 
-test.concurrent('nor while it is the only owner of a claim', async () => {
+test.concurrent('nor while it owns a claim, even through another pod', async () => {
   const namespace = await muted();
   await tools.createClaim(namespace, 'data');
   await world.create(workload('Deployment', namespace, 'web'));
   await world.ready('Deployment', namespace, 'web');
   const [{ metadata }] = await world.list('Pod', namespace);
-  const owner = { apiVersion: 'v1', kind: 'Pod', name: metadata.name, uid: metadata.uid };
-  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: [owner] } });
+  const ownedBy = ({ name, uid }) => ({
+    metadata: { ownerReferences: [{ apiVersion: 'v1', kind: 'Pod', name, uid }] },
+  });
+  await world.create(pod(namespace, 'executor'));
+  await world.patch('Pod', namespace, 'executor', ownedBy(metadata));
+  const executor = await world.get('Pod', namespace, 'executor');
+  await world.patch(PVC, namespace, 'data', ownedBy(executor.metadata));
   const write = await patching('Deployment', namespace, 'web', {
     spec: { template: { metadata: { labels: { a: 'b' } } } },
   });

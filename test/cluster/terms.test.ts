@@ -169,6 +169,54 @@ describe("a deleted set's claims", () => {
     await expectVolume(volume, state);
   });
 
+  test.concurrent(
+    'are not collected by a Delete that a setting had made needless to prove',
+    async () => {
+      const namespace = await world.namespace({
+        'reconcile-claims': 'guarded',
+        'collect-claims': 'when-deleted',
+      });
+      const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+      await sweep(namespace);
+      await tools.setPolicy(namespace, 'Retain');
+      await tools.deleteSet(namespace);
+      expect(reasonsIn(await sweep(namespace))).toContain('OrphanedClaim');
+      await world.annotate('Namespace', '', namespace, { 'collect-claims': null });
+      await sweep(namespace, after(2 * day));
+      expect(await stateOf(volume)).toBe('Bound/Delete');
+    },
+  );
+
+  test.concurrent(
+    'stay after an unseen switch to Retain, although the one that showed it is gone',
+    async () => {
+      const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'enabled' });
+      const [, leftover] = await createSet(namespace, { replicas: 2 });
+      await tools.scale(namespace, 1);
+      await tools.setPolicy(namespace, 'Delete');
+      await sweep(namespace);
+      await tools.setPolicy(namespace, 'Retain');
+      await tools.deleteSet(namespace);
+      await world.kubectl(['delete', 'pvc', 'data-db-0', '-n', namespace, '--ignore-not-found']);
+      await sweep(namespace);
+      expect(await stateOf(leftover)).toBe('Bound/Delete');
+    },
+  );
+
+  test.concurrent('get notice of an opt-out that comes back with it from a copy', async () => {
+    const namespace = await world.namespace();
+    const [volume] = await createSet(namespace, { settings: optOut });
+    await succeed(['protect', namespace]);
+    await world.annotate('StatefulSet', namespace, 'db', protect);
+    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await tools.deleteSet(namespace);
+    const faultFor = ({ url }) =>
+      url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
+    await succeed(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+    expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
+    expect(await isHeld(volume)).toBe(true);
+  });
+
   test.concurrent('stay if they are guarded, and the history is gone', async () => {
     const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
@@ -402,11 +450,11 @@ test("the chart's hook leaves the hold unless a release that has served is unins
     'job',
     '-n',
     'kubetender',
-    'kubetender-end-holds',
+    'prod-kubetender-end-holds',
     '--image=none',
   ]);
   expect(await hook()).toContain('--no-hooks');
-  await world.kubectl(['delete', 'job', '-n', 'kubetender', 'kubetender-end-holds']);
+  await world.kubectl(['delete', 'job', '-n', 'kubetender', 'prod-kubetender-end-holds']);
 
   const failing = workload('Deployment', 'kubetender', 'kubetender');
   failing.spec.template.metadata.annotations = { 'sandbox.kubetender.io/never-ready': 'true' };

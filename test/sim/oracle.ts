@@ -304,10 +304,13 @@ export class Oracle {
       disk.isUnguarded ||= this.cannotHavePolicy(actor);
   }
 
-  /** Whether a command has no means to guard a quarantine: it may not read the policy, or that is being removed. */
+  /** Whether it has no means to guard a quarantine: it may not read or make the policy, or that is being removed. */
   private cannotHavePolicy({ name, request }: Actor) {
     if (name === 'uninstall') return this.world.api.all(Binding).length === 0;
-    const isBarred = request?.refused === 'ValidatingAdmissionPolicy' || this.wasUninstalled;
+    const isBarred =
+      name === 'collect-claims' ||
+      request?.refused === 'ValidatingAdmissionPolicy' ||
+      this.wasUninstalled;
     return /^(collect|restore)/.test(name) && isBarred && !this.promises.hasPolicy;
   }
 

@@ -156,8 +156,7 @@ const removeHold: Task<KubeObject[]> = {
   }),
 };
 
-/** Quarantines what is held, and what is about to be. */
-export async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
+async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
   const { cluster } = options;
   const list = listOf(await readHold(cluster));
   const covered = await listHoldable(cluster, (volume) => isCovered(volume, list));
@@ -190,6 +189,14 @@ async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
 async function cutOffChore(cluster: Cluster): Promise<void> {
   const object = await cluster.get('ClusterRoleBinding', '', userOf('protect-claims'));
   if (object) await cluster.write({ verb: 'delete', object });
+}
+
+/** All of `endHolds` but the removal, for when only an installation's binding may go. */
+export async function leaveHolds(target: SessionOptions): Promise<ActionTaken[]> {
+  const options = { ...target, config: { ...target.config, dryRun: false } };
+  const actions = await quarantineHeld(options);
+  await leaveAllQuarantines(options);
+  return actions;
 }
 
 const rounds = 5;

@@ -4,14 +4,13 @@ import { groupBy } from '../kubernetes/group-by.ts';
 import type { Claim, StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import { guardHolders } from './claim/guard.ts';
 import { retentionOf } from './claim/membership.ts';
 import { originOf, type Origin } from './claim/origin.ts';
 import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
 
-// A set can be switched to Retain and deleted before its claims have recorded that. A claim that it owned
-// shows the switch by outliving it. Where there is none, or the guard has kept it, only the history can tell.
+// A set can be switched to Retain and deleted before its claims have recorded that. So a Delete on
+// record collects a claim only if the API server's history shows that it was the last policy.
 
 /** The claim's set just before it went. Undefined once the API server has compacted that. */
 async function lastStateOf(
@@ -41,12 +40,15 @@ async function lastStateOf(
 }
 
 function needsHistory(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
-  const { claim, origin, isOriginStale } = facts;
-  if (isOriginStale || !restsOnRecordedPolicy(facts)) return false;
-  return !origin?.witness || guardHolders(claim).includes('reconcile-claims');
+  return !facts.isOriginStale && restsOnRecordedPolicy(facts);
 }
 
-/** Finds the origins whose Delete may not have been their set's last policy. A mark shows that it was. */
+function wasProved(facts: ClaimFacts): boolean {
+  const mark = markFor(facts);
+  return mark !== undefined && !mark.bySetting;
+}
+
+/** Finds the origins whose Delete may not have been their set's last policy. */
 export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   if (!isLive(reader)) return;
   for (const some of groupBy(
@@ -54,7 +56,7 @@ export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Pr
     ({ origin }) => origin.set.uid,
   ).values()) {
     const [first] = some;
-    if (!first || some.some(markFor)) continue;
+    if (!first || some.some(wasProved)) continue;
     const set = await lastStateOf(reader, first.claim, first.origin.set);
     if (!set || retentionOf(set).whenDeleted !== 'Delete')
       for (const facts of some) facts.isOriginStale = true;

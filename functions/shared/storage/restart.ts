@@ -2,6 +2,7 @@ import type { Context } from '../chores/chore.ts';
 import { isOwnedBy, type Claim } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
+import { matchesSelector } from '../kubernetes/selectors.ts';
 import { restartsOnChange } from '../rollouts/progress.ts';
 import { replicasOf, selectorOf, templateOf, type Workload } from '../workloads/workload.ts';
 import { blockerOf } from './blockers.ts';
@@ -37,9 +38,13 @@ async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<
   const claims = await reader.listMetadata('PersistentVolumeClaim', { ...query, largePages: true });
   const owned = claims.filter(isOwnedOnlyByPods);
   const labels = owned.length > 0 && selectorOf(workload);
-  const pods = labels ? await reader.listMetadata('Pod', { ...query, labels }) : [];
+  if (!labels) return [];
+  const pods = await reader.listMetadata('Pod', query);
+  const going = new Set(pods.filter(({ metadata }) => matchesSelector(labels, metadata.labels)));
+  // The loop also visits the pods that it adds, and so finds theirs.
+  for (const owner of going) for (const pod of pods) if (isOwnedBy(pod, owner)) going.add(pod);
   return owned
-    .filter((claim) => pods.some((pod) => isOwnedBy(claim, pod)))
+    .filter((claim) => [...going].some((pod) => isOwnedBy(claim, pod)))
     .map(({ metadata }) => metadata.name);
 }
 

@@ -273,7 +273,9 @@ export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy'])
 
 /** `recorded`, for which nothing that a StatefulSet says now is a fresh word. */
 export function overrulingSet(recorded: Terms, { words }: Asked): Terms {
-  const ofSet = Object.values(words).filter((word) => word?.startsWith('StatefulSet '));
+  const ofSet = termKeys
+    .flatMap((key) => words[key] ?? [])
+    .filter((word) => word.startsWith('StatefulSet '));
   return { ...recorded, overruled: [...(recorded.overruled ?? []), ...ofSet] };
 }
 

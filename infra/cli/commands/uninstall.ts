@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
-import { endHolds, quarantineHeld } from '../../../functions/shared/runtime/end-holds.ts';
+import { endHolds, leaveHolds } from '../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
@@ -100,15 +100,12 @@ async function showPlan(target: Target, flags: Flags): Promise<void> {
 
 async function removeHold(target: Target, flags: Flags): Promise<void> {
   const why = flags.asHook && (await whyHoldStays(target));
-  if (why) {
-    // The release's binding may go all the same, which would let go of what is held.
-    const options = { ...target, config: { ...target.config, dryRun: false } };
-    printReport({ actions: await quarantineHeld(options), findings: [] }, flags);
-    return progress(`The hold stays: ${why}.`);
-  }
-  printReport({ actions: await endHolds(target), findings: [] }, flags);
+  const actions = await (why ? leaveHolds(target) : endHolds(target));
+  printReport({ actions, findings: [] }, flags);
   progress(
-    'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
+    why
+      ? `The hold stays: ${why}.`
+      : 'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
   );
 }
 

@@ -9,6 +9,7 @@ import { recordOf } from '../volume/record.ts';
 import { recordFor, transition } from '../volume/transition.ts';
 import { markOf, type Mark } from './records.ts';
 import { settleClaim } from './settle.ts';
+import { restsOnRecordedPolicy } from './state.ts';
 import { termsOf } from './terms.ts';
 
 // The one way in which kubetender removes a claim, for the chore and for the commands alike: mark
@@ -25,8 +26,9 @@ export function marking(
 ): Action[] {
   const { claim } = facts;
   const { cause, set } = mark;
+  const bySetting = (cause === 'set-deleted' && !restsOnRecordedPolicy(facts)) || undefined;
   const write = settleClaim(facts, {
-    mark: { version: 1, uid: claim.metadata.uid, since: now.toISOString(), cause, set },
+    mark: { version: 1, uid: claim.metadata.uid, since: now.toISOString(), cause, set, bySetting },
   });
   return actionsFor(write, {
     reason: 'ClaimMarked',

@@ -3,7 +3,7 @@ import { protectedLabel } from '../../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableAmong } from '../../chores/findings.ts';
 import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
-import { describe, isTerminating, type Volume } from '../../kubernetes/objects.ts';
+import { describe, isTerminating } from '../../kubernetes/objects.ts';
 import { blockerOf, type Situation } from '../blockers.ts';
 import { slotToPurge } from '../cap.ts';
 import { gibOf } from '../cost.ts';
@@ -27,7 +27,6 @@ import {
   purgeTimeOf,
   recordOf,
   volumeRecord,
-  type VolumeRecord,
 } from './record.ts';
 import { demandFor } from './state.ts';
 import { transition } from './transition.ts';

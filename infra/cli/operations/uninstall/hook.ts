@@ -7,11 +7,14 @@ import { hookName } from '../../../cluster/in-cluster.ts';
 
 // The chart's Job also runs when nobody has asked to leave.
 
-/** `helm template` renders hooks too, and any tool then makes the Job like any other object. */
+/** `helm template` renders hooks too, and any tool then makes the Job like any other object, perhaps with a prefix. */
 async function isJobApplied(cluster: Cluster): Promise<boolean> {
-  const job = await cluster.get('Job', installNamespace, hookName);
-  const writers = job?.metadata.managedFields;
-  return !!writers && !writers.some(({ manager = '' }) => /helm|argocd/.test(manager));
+  const jobs = await cluster.listMetadata('Job', { namespace: installNamespace });
+  return jobs.some(
+    ({ metadata: { name, managedFields = [] } }) =>
+      name.includes(hookName) &&
+      !managedFields.some(({ manager = '' }) => /helm|argocd/.test(manager)),
+  );
 }
 
 /** Helm undoes a failed first install by an uninstall. */
