@@ -203,18 +203,20 @@ describe("a deleted set's claims", () => {
     },
   );
 
-  test.concurrent('get notice of an opt-out that comes back with it from a copy', async () => {
-    const namespace = await world.namespace();
+  test.concurrent('lose nothing to the settings and the size of an old copy of it', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-scaled' });
     const [volume] = await createSet(namespace, { settings: optOut });
     await succeed(['protect', namespace]);
     await world.annotate('StatefulSet', namespace, 'db', protect);
+    await tools.scale(namespace, 2);
+    const added = await tools.bound(namespace, 'data-db-1');
     await sweep(namespace, { config: { chores: ['protect-claims'] } });
     await tools.deleteSet(namespace);
     const faultFor = ({ url }) =>
       url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
     await succeed(['restore', `ns/${namespace}`, '--yes'], { faultFor });
-    expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
-    expect(await isHeld(volume)).toBe(true);
+    expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('ProtectionEnding');
+    expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
   });
 
   test.concurrent('stay if they are guarded, and the history is gone', async () => {
@@ -329,14 +331,15 @@ describe('a restore', () => {
     expect(await isHeld(await restoredWithoutSet(optOut, protect))).toBe(true);
   });
 
-  test.concurrent('outweighs an opt-out that comes back with the set', async () => {
+  test.concurrent('of a set takes no empty PVC for restored', async () => {
     const namespace = await world.namespace(protect);
-    const volume = await createClaim(namespace, 'data-db-0');
-    await quarantine(namespace, volume, 'data-db-0');
-    await succeed(['restore', 'data-db-0', '-n', namespace]);
-    await createSet(namespace, { settings: optOut });
-    expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
-    expect(await isHeld(volume)).toBe(true);
+    const old = await createClaim(namespace, 'data-db-0');
+    await quarantine(namespace, old, 'data-db-0');
+    await createSet(namespace, { settings: protect });
+    await claimTools(world).scale(namespace, 0);
+    await claimTools(world).deleteSet(namespace);
+    await cli(['restore', `ns/${namespace}`, '--yes']);
+    await expectNoPurge(namespace, old);
   });
 
   test.concurrent('keeps the terms of the deleted set', async () => {

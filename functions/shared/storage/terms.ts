@@ -271,12 +271,12 @@ export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy'])
   return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
 }
 
-/** `recorded`, for which nothing that a StatefulSet says now is a fresh word. */
-export function overrulingSet(recorded: Terms, { words }: Asked): Terms {
-  const ofSet = termKeys
-    .flatMap((key) => words[key] ?? [])
-    .filter((word) => word.startsWith('StatefulSet '));
-  return { ...recorded, overruled: [...(recorded.overruled ?? []), ...ofSet] };
+/** `recorded`, for which these settings on a StatefulSet are no fresh words. */
+export function overrulingSet(recorded: Terms, said: Said): Terms {
+  const words = termKeys.flatMap((key) => (said[key] ? `StatefulSet ${key}=${said[key]}` : []));
+  return words.length > 0
+    ? { ...recorded, overruled: [...(recorded.overruled ?? []), ...words] }
+    : recorded;
 }
 
 /** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */

@@ -56,7 +56,7 @@ export const restoredRecord = defineRecord(
   z.object({ version: z.literal(1), at: z.iso.datetime() }),
 );
 
-/** Until when a restored claim is safe from collection, and from what comes back with its workload. */
+/** Until when a restored claim is safe from collection, whatever its grace. */
 export function restoredUntil(claim: KubeObject): Date | undefined {
   const record = valueOf(restoredRecord.read(claim));
   return record && new Date(Date.parse(record.at) + 7 * day);

@@ -25,8 +25,8 @@ import { hasLabel, recordOf } from '../volume/record.ts';
 import { isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
+import { settingsOfOldCopy } from './old-copy.ts';
 import { isTemporary, ownersOf } from './owners.ts';
-import { restoredUntil } from './records.ts';
 import { sourceOfDeletedSet } from './settings.ts';
 
 // What the rule of `terms.ts` makes of one claim.
@@ -96,11 +96,6 @@ function recordedOf(facts: ClaimFacts): Terms | undefined {
     : undefined;
 }
 
-/** A set that comes back after a restore may be from an old copy, with words that were taken back since. */
-function afterRestore(recorded: Terms, { claim }: ClaimFacts, asked: Asked, now: Date): Terms {
-  return (restoredUntil(claim) ?? 0) > now ? overrulingSet(recorded, asked) : recorded;
-}
-
 /** Whether nothing may become weaker now. A set that is being made again is away, with its settings. */
 function isFrozen(facts: ClaimFacts): boolean {
   return (
@@ -123,7 +118,8 @@ export function termsOf(
     !freshWordOn('protect-claims', asked, recorded) &&
     !isOwnedOrUsed(facts);
   const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
-  const promised = recorded && afterRestore(termsIn(recorded), facts, asked, now);
+  const promised =
+    recorded && overrulingSet(termsIn(recorded), settingsOfOldCopy(facts.membership));
   return nextTerms(promised, due, now, isFrozen(facts));
 }
 

@@ -26,6 +26,7 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pinsRecord } from '../../../../functions/shared/pins/record.ts';
 import { ledgerLabel } from '../../../../functions/shared/runtime/ledger.ts';
+import { oldCopyRecord } from '../../../../functions/shared/storage/claim/old-copy.ts';
 import { findHeld, readHoldObjects } from '../../../../functions/shared/storage/hold/read.ts';
 import {
   exemptLabel,
@@ -92,10 +93,11 @@ function onWorkload(workload: KubeObject): Remnant[] {
     return [{ part: 'unfinished', object, what: 'a teardown is under way' }];
   // These have copies of their owner's annotations, and go with its history.
   if (isRevision(workload) || (controllerOf(workload) && workload.kind !== 'Namespace')) return [];
-  const records = [pinsRecord, placedRecord, teardownRecord]
+  const records = [pinsRecord, placedRecord, teardownRecord, oldCopyRecord]
     .filter((record) => record.read(workload).state !== 'absent')
     .map(({ annotation }) => annotation.slice(statePrefix.length));
-  const restarts = workload.kind !== 'Job' && records.some((name) => name !== 'teardown');
+  const restarts =
+    workload.kind !== 'Job' && records.some((name) => ['pins', 'placement'].includes(name));
   const own: Remnant = { part: 'workload', object, what: records.join(', '), restarts };
   return [...(records.length > 0 ? [own] : []), ...settingsOn(workload)];
 }

@@ -28,7 +28,6 @@ import { manifestOf } from './manifest.ts';
 import { isFresh } from './objects.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
-import { markClaimsOfSets } from './sets.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { keepBothValues, swapValue } from './swap.ts';
 import { announce, create, finish, forEach, type Result, type Work } from './work.ts';
@@ -153,7 +152,6 @@ async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   if (stage === 'configuration') await swapSecrets(work);
   if (stage === 'claims') work.missing = await restoreDisks(work);
   const due = plan.create.filter((object) => stageOf(object) === stage);
-  await markClaimsOfSets(work, due);
   await forEach(work, clearToStart(work, due), (object) => create(work, object));
   if (stage !== 'custom' && stage !== 'workloads') return;
   const onDisks = new Set(plan.disks.volumes.map(([name]) => keyOfObject(claimNamed(name))));

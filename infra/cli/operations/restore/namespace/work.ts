@@ -11,10 +11,12 @@ import {
   isTerminating,
   type Manifest,
   type OwnerReference,
+  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { noteOldCopy } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
@@ -98,12 +100,24 @@ function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void 
   }
 }
 
+/** Only the last moment of a deleted namespace is sure to be a set's last state. */
+function noteIfOld(manifest: Manifest, { source, disks }: Plan): void {
+  if (manifest.kind !== 'StatefulSet' || (!source.own && source.former?.summary.isExact)) return;
+  const living = source.living.filter((one) => is('PersistentVolumeClaim', one));
+  const claims = [
+    ...living.map(({ metadata }) => metadata.name),
+    ...disks.volumes.map(([name]) => name),
+  ];
+  noteOldCopy(manifest as StatefulSet, claims);
+}
+
 /**
  * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
  * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
  */
 async function make({ writes, options, plan }: Work, saved: Saved): Promise<Saved | undefined> {
   const manifest = manifestOf(saved, plan.source.name, options.cluster.now());
+  noteIfOld(manifest, plan);
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
