@@ -27,8 +27,8 @@ export default {
     : [project('unit'), project('cluster'), project('aws')],
   globalSetup: '<rootDir>/test/support/setup.js',
   testSequencer: '<rootDir>/test/support/sequencer.js',
-  // The long files wait for controllers and timers over half of the time, so four fill two cores.
-  maxWorkers: 4,
+  // Cluster tests often wait for controllers, so it takes three to fill two cores.
+  maxWorkers: 3,
   maxConcurrency: 8,
   testTimeout: 300_000,
 };

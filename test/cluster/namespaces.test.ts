@@ -202,6 +202,25 @@ test.concurrent('a protected namespace comes back whole, and its tools go on wor
   expect(world.errors).toEqual([]);
 });
 
+test.concurrent(
+  'a release that lived only briefly is found by its claim, long after its uninstall',
+  async () => {
+    const namespace = await muted();
+    await copy(namespace);
+    await install(namespace);
+    await helm(namespace, 'uninstall shop');
+    const elsewhere = await muted({});
+    const born = Number((await world.get('Namespace', '', namespace)).metadata.resourceVersion);
+    const gone = Number((await world.get('Namespace', '', elsewhere)).metadata.resourceVersion);
+    for (let write = 0; write < Math.min(gone - born, 100); write++)
+      await world.annotate('Namespace', '', elsewhere, { grace: `${write + 1}h` });
+    await copy(namespace);
+    expect(await copied(namespace)).toEqual(
+      expect.arrayContaining(['Service/db deleted', 'Secret/db deleted']),
+    );
+  },
+);
+
 test.concurrent('an uninstall is undone, although no sweep ever saw the release', async () => {
   const namespace = await world.namespace(optIn);
   await eventually(async () => expect(await copies(namespace)).toHaveLength(1));

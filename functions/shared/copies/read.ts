@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { lastPassing } from '../kubernetes/past.ts';
 import { ApiError, isCompacted } from '../kubernetes/errors.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
+import { lastPassing } from '../kubernetes/past.ts';
 import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
 import { earliestRevision, isAlive, ladderOf, momentOf, type Lifetime } from './history.ts';
 import { kindIdOf, listKind, type Served, type ServedKind } from './kinds.ts';
@@ -67,11 +67,24 @@ async function findDeleted(
   }
 }
 
-async function rungsFor(cluster: Cluster, moment: Lifetime, since?: number): Promise<number[]> {
+/**
+ * The ladder misses what lived only briefly. But a release's objects were there when its claims were
+ * bound, and claims outlast it, so the first and last of `claimRevisions` since are rungs too.
+ */
+async function rungsFor(
+  cluster: Cluster,
+  moment: Lifetime,
+  since: number | undefined,
+  claimRevisions: number[],
+): Promise<number[]> {
   const { name, uid } = moment.namespace.metadata;
   const until = moment.revision;
   if (since === undefined || until === 0) return [];
-  return ladderOf(await earliestRevision(cluster, name, { since, until, uid }), until, ladderRatio);
+  const from = await earliestRevision(cluster, name, { since, until, uid });
+  const latestFirst = (one: number, other: number): number => other - one;
+  const recent = claimRevisions.filter((one) => one > from && one < until).sort(latestFirst);
+  const rungs = [...ladderOf(from, until, ladderRatio), ...recent.slice(0, 1), ...recent.slice(-1)];
+  return [...new Set(rungs)].sort(latestFirst);
 }
 
 async function readContents(
@@ -84,6 +97,7 @@ async function readContents(
   const room = openRoom(limit);
   const [present, known] = [new Set<string>(), new Set<string>()];
   const unread = new Set(served.unread);
+  const claimRevisions: number[] = [];
   let fingerprint = stampOf(moment.namespace);
 
   const takeDeleted = (object: KubeObject): void => room.add({ ...entryOf(object), deletedAt: at });
@@ -93,6 +107,8 @@ async function readContents(
     const isNew = !known.has(uid) && isCopied(object);
     known.add(uid);
     if (!isNew) return;
+    if (object.kind === 'PersistentVolumeClaim')
+      claimRevisions.push(Number(object.metadata.resourceVersion));
     if (isTerminating(object)) takeDeleted(object);
     else {
       present.add(uid);
@@ -112,7 +128,7 @@ async function readContents(
   }
   await pMap(served.copied, readKind, { concurrency: kindsAtOnce });
 
-  const rungs = await rungsFor(cluster, moment, deletedSince);
+  const rungs = await rungsFor(cluster, moment, deletedSince, claimRevisions);
   async function readPast(kind: ServedKind): Promise<void> {
     const listAt: ListAt = (revision, pick, metadataOnly) =>
       listKind(cluster, kind, { namespace, revision, pick, metadataOnly });
