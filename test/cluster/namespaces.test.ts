@@ -221,6 +221,19 @@ test.concurrent(
   },
 );
 
+test.concurrent('the history gives each object as it was at its own delete', async () => {
+  const namespace = await muted();
+  for (const name of ['cache', 'db']) await world.create(secret(namespace, name, 'old'));
+  await copy(namespace);
+  await world.remove('Secret', namespace, 'cache');
+  await world.patch('Secret', namespace, 'db', secret(namespace, 'db', 'new'));
+  await world.remove('Secret', namespace, 'db');
+  for (let write = 1; write < 20; write++)
+    await world.annotate('Namespace', '', namespace, { grace: `${write}h` });
+  await command(`restore ns/${namespace} --yes`);
+  expect(await password(namespace)).toBe('new');
+});
+
 test.concurrent('an uninstall is undone, although no sweep ever saw the release', async () => {
   const namespace = await world.namespace(optIn);
   await eventually(async () => expect(await copies(namespace)).toHaveLength(1));

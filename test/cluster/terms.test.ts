@@ -219,6 +219,29 @@ describe("a deleted set's claims", () => {
     expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
   });
 
+  test.concurrent(
+    'lose nothing to the policy and the collection of an old copy of it',
+    async () => {
+      const namespace = await world.namespace({ 'protect-objects': 'enabled' });
+      const deleting = { whenDeleted: 'Delete', whenScaled: 'Delete' };
+      await createSet(namespace, { ...deleting, settings: { 'collect-claims': 'when-deleted' } });
+      await sweep(namespace, { config: { chores: ['protect-objects'] } });
+      await tools.scale(namespace, 2);
+      await tools.bound(namespace, 'data-db-1');
+      await tools.deleteSet(namespace, 'Orphan');
+      const faultFor = ({ url }) =>
+        url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
+      const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+      expect(output).toContain('its copy may be out of date');
+      const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
+      expect(spec.persistentVolumeClaimRetentionPolicy).toEqual({
+        whenDeleted: 'Retain',
+        whenScaled: 'Retain',
+      });
+      expect(metadata.annotations).toMatchObject(settings({ 'collect-claims': 'disabled' }));
+    },
+  );
+
   test.concurrent('stay if they are guarded, and the history is gone', async () => {
     const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });

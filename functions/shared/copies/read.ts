@@ -41,6 +41,9 @@ type ListAt = <Item>(
   metadataOnly?: boolean,
 ) => Promise<Item[]>;
 
+/** Each search costs about ten lists. What one rung has lost beyond these is taken as it was at the last. */
+const searchesPerRung = 4;
+
 /** Gives `take` each object of one kind that a rung has and `known` lacks, as it was just before it went. */
 async function findDeleted(
   listAt: ListAt,
@@ -54,16 +57,24 @@ async function findDeleted(
   const newAt = (revision: number): Promise<string[]> =>
     listAt(revision, (object) => (isNew(object) ? object.metadata.uid : undefined), true);
   for (const [index, rung] of rungs.entries()) {
-    const gone = await newAt(rung);
-    if (gone.length === 0) continue;
-    const last = await lastPassing(rung, rungs[index - 1] ?? until, async (revision) => {
-      const there = new Set(await newAt(revision));
-      return gone.every((uid) => there.has(uid));
-    });
-    await listAt(last, (object) => {
-      if (isNew(object)) take(object);
-      known.add(object.metadata.uid);
-    });
+    const end = rungs[index - 1] ?? until;
+    let [from, gone] = [rung, await newAt(rung)];
+    for (let search = 1; gone.length > 0; search++) {
+      const wanted = gone;
+      const last = await lastPassing(from, end, async (revision) => {
+        const there = new Set(await newAt(revision));
+        return wanted.every((uid) => there.has(uid));
+      });
+      // Those that outlived this delete may have been changed before their own.
+      from = last + 1;
+      gone = search < searchesPerRung && from < end ? await newAt(from) : [];
+      const later = new Set(gone);
+      await listAt(last, (object) => {
+        if (later.has(object.metadata.uid)) return;
+        if (isNew(object)) take(object);
+        known.add(object.metadata.uid);
+      });
+    }
   }
 }
 

@@ -1,13 +1,15 @@
 import * as z from 'zod';
-import type { Claim, StatefulSet } from '../../kubernetes/objects.ts';
+import { settingPrefix } from '../../../../events/names.ts';
+import type { Claim, Manifest, StatefulSet } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
+import { setMetadata } from '../../kubernetes/writes.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 import { hasTermSettings } from '../terms.ts';
 import { isInRange, membershipsAmong, type Membership } from './membership.ts';
 import { claimSettingsOn } from './origin.ts';
 
-// A set that `restore` makes from a copy may have settings and a size that were changed after the copy.
-// They are nobody's fresh word, so they weaken no terms at once, and orphan no claim.
+// A set that `restore` makes from a copy may have settings, a policy and a size that were changed after
+// the copy. They are nobody's fresh word, so they weaken no terms at once, and remove no claim.
 
 const oldCopySchema = z.object({
   version: z.literal(1),
@@ -18,9 +20,43 @@ const oldCopySchema = z.object({
 /** It is written with the set, so it cannot name its UID. */
 export const oldCopyRecord = defineRecord('old-copy', oldCopySchema);
 
-/** Notes on a draft what the copy says, if that can matter to one of the `claims` that are there or come back. */
-export function noteOldCopy(draft: StatefulSet, claims: string[]): void {
-  const hasLeftover = claims.flatMap(membershipsAmong([draft])).some((one) => !isInRange(one));
+/** Turns collection off on the draft of a set or a Namespace. Returns what it has changed, in words. */
+export function stopCollection(draft: Pick<Manifest, 'metadata'>): string[] {
+  const key = `${settingPrefix}collect-claims`;
+  if ((draft.metadata.annotations?.[key] ?? 'disabled') === 'disabled') return [];
+  setMetadata(draft, 'annotations', key, 'disabled');
+  return [`${key}=disabled`];
+}
+
+/** A claim that has outlived the set, or lies beyond it, contradicts a policy of Delete. */
+function retainClaims(
+  draft: StatefulSet,
+  isDoubted: Record<'whenDeleted' | 'whenScaled', boolean>,
+): string[] {
+  const policy = draft.spec?.persistentVolumeClaimRetentionPolicy ?? {};
+  const fields = (['whenDeleted', 'whenScaled'] as const).filter(
+    (field) => isDoubted[field] && policy[field] === 'Delete',
+  );
+  for (const field of fields) policy[field] = 'Retain';
+  return fields.map((field) => `${field}: Retain`);
+}
+
+/** Makes the draft of a set harmless to the claims that are `living` or `restored`. Returns what it has changed, in words. */
+export function disarmOldCopy(draft: StatefulSet, living: string[], restored: string[]): string[] {
+  const membershipsOf = membershipsAmong([draft]);
+  const hasLeftover = [...living, ...restored]
+    .flatMap(membershipsOf)
+    .some((one) => !isInRange(one));
+  const hasSurvivor = living.flatMap(membershipsOf).length > 0;
+  const changes = [
+    ...retainClaims(draft, { whenDeleted: hasSurvivor, whenScaled: hasLeftover }),
+    ...stopCollection(draft),
+  ];
+  noteOldCopy(draft, hasLeftover);
+  return changes;
+}
+
+function noteOldCopy(draft: StatefulSet, hasLeftover: boolean): void {
   if (!hasLeftover && !hasTermSettings(draft)) return;
   oldCopyRecord.write(draft, {
     version: 1,

@@ -9,6 +9,7 @@ import {
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { stopCollection } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
@@ -30,7 +31,7 @@ import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { keepBothValues, swapValue } from './swap.ts';
-import { announce, create, finish, forEach, type Result, type Work } from './work.ts';
+import { announce, create, finish, forEach, madeAgain, type Result, type Work } from './work.ts';
 import { writesIn } from './write.ts';
 
 // Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
@@ -71,10 +72,11 @@ async function createNamespace(work: Work, saved: Saved): Promise<void> {
   const { name } = work.plan.source;
   const { metadata } = manifestOf(saved, undefined, work.options.cluster.now());
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata };
+  const changes = work.plan.source.former?.summary.isExact ? [] : stopCollection(object);
   restoredFrom.write(object, { version: 1, uid: saved.metadata.uid, unfinished: true });
   const made = await work.writes.create(object);
   if (!made) throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
-  await announce(work, 'NamespaceRecreated', made, `Namespace ${name} is made again.`);
+  await announce(work, 'NamespaceRecreated', made, madeAgain(`Namespace ${name}`, changes));
 }
 
 /** From here on it is a living namespace, in which RBAC that is missing may have been revoked. */

@@ -16,7 +16,7 @@ import {
 import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
-import { noteOldCopy } from '../../../../../functions/shared/storage/claim/old-copy.ts';
+import { disarmOldCopy } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
@@ -100,24 +100,34 @@ function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void 
   }
 }
 
-/** Only the last moment of a deleted namespace is sure to be a set's last state. */
-function noteIfOld(manifest: Manifest, { source, disks }: Plan): void {
-  if (manifest.kind !== 'StatefulSet' || (!source.own && source.former?.summary.isExact)) return;
+/** Only the last moment of a deleted namespace is sure to have a set's last state. Returns what was changed. */
+function disarmIfOld(manifest: Manifest, saved: Saved, { source, disks, all }: Plan): string[] {
+  if (manifest.kind !== 'StatefulSet') return [];
+  const entry = all.find(({ object }) => object.metadata.uid === saved.metadata.uid);
+  if (entry?.isFormer && !entry.deletedAt && source.former?.summary.isExact) return [];
   const living = source.living.filter((one) => is('PersistentVolumeClaim', one));
-  const claims = [
-    ...living.map(({ metadata }) => metadata.name),
-    ...disks.volumes.map(([name]) => name),
-  ];
-  noteOldCopy(manifest as StatefulSet, claims);
+  return disarmOldCopy(
+    manifest as StatefulSet,
+    living.map(({ metadata }) => metadata.name),
+    disks.volumes.map(([name]) => name),
+  );
+}
+
+/** Says that an object is back, and with what `changes`. */
+export function madeAgain(subject: string, changes: string[]): string {
+  const note = `, with ${changes.join(' and ')}, for its copy may be out of date`;
+  return `${subject} is made again${changes.length > 0 ? note : ''}.`;
 }
 
 /**
  * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
  * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
  */
-async function make({ writes, options, plan }: Work, saved: Saved): Promise<Saved | undefined> {
-  const manifest = manifestOf(saved, plan.source.name, options.cluster.now());
-  noteIfOld(manifest, plan);
+async function make(
+  { writes }: Work,
+  saved: Saved,
+  manifest: Manifest,
+): Promise<Saved | undefined> {
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
@@ -128,8 +138,10 @@ async function make({ writes, options, plan }: Work, saved: Saved): Promise<Save
 }
 
 export async function create(work: Work, saved: Saved): Promise<void> {
-  const { writes, result } = work;
-  const made = await make(work, saved);
+  const { writes, result, plan, options } = work;
+  const manifest = manifestOf(saved, plan.source.name, options.cluster.now());
+  const changes = disarmIfOld(manifest, saved, plan);
+  const made = await make(work, saved, manifest);
   if (!made) {
     const live = await writes.get(saved);
     if (!live || isTerminating(live))
@@ -143,7 +155,7 @@ export async function create(work: Work, saved: Saved): Promise<void> {
   }
   work.made.set(keyOfObject(saved), made);
   result.objects++;
-  await announce(work, 'ObjectRestored', made, `${describe(made)} is made again.`);
+  await announce(work, 'ObjectRestored', made, madeAgain(describe(made), changes));
   if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
 }
 
