@@ -4,7 +4,7 @@ import { valueOf } from '../shared/kubernetes/records.ts';
 import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { ownersOf } from '../shared/storage/claim/owners.ts';
 import { isPausedClaim } from '../shared/storage/facts.ts';
-import { objectionsTo, protectAll } from './belongings.ts';
+import { unknownsAmong, protectAll } from './belongings.ts';
 import { claimsOf, endHold, goesWithSet, heldClaims, holdClaims, leaveToPolicy } from './claims.ts';
 import { podsToStop } from './pods.ts';
 import { setFinalizer, teardownRecord } from './record.ts';
@@ -40,7 +40,7 @@ export function finalize(view: Found<StatefulSet>, context: Context): Step {
   const going = held.filter((one) => goesWithSet(one, context));
   const message = `Let ${describe(set)} go.`;
   return (
-    stopFor(deletesClaims(set) ? objectionsTo(set, held, context, 'unknown') : []) ??
+    stopFor(deletesClaims(set) ? unknownsAmong(set, held, context) : []) ??
     holdAgain(view, context) ??
     protectAll(going, context, set) ??
     take(held.flatMap((one) => leaveToPolicy(one, context))) ??

@@ -47,14 +47,19 @@ export function objectionsTo(
   subject: KubeObject,
   claims: ClaimFacts[],
   context: Context,
-  only?: Blocker['kind'],
+  except: Blocker['kind'][] = [],
 ): Finding[] {
   return claims.flatMap((facts) => {
-    const blocker = blockerOf('teardown', facts, context, ['unprotected']);
-    if (!blocker || (only && blocker.kind !== only)) return [];
+    const blocker = blockerOf('teardown', facts, context, ['unprotected', ...except]);
+    if (!blocker) return [];
     const why = `it would take ${describe(facts.claim)} along, but ${wordsFor(blocker)}.`;
     return refusal(subject, why);
   });
+}
+
+/** A set's own claims are guarded, and stay if anything speaks for them. Only what is unknown of one stops the teardown. */
+export function unknownsAmong(set: KubeObject, claims: ClaimFacts[], context: Context): Finding[] {
+  return objectionsTo(set, claims, context, ['wanted', 'obstacle']);
 }
 
 export function protectAll(claims: ClaimFacts[], context: Context, taker?: Workload): Step {

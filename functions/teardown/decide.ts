@@ -6,7 +6,7 @@ import { setMetadata } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { isRevision, replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { finalize, keepLeftovers } from './aftermath.ts';
-import { objectionsTo } from './belongings.ts';
+import { objectionsTo, unknownsAmong } from './belongings.ts';
 import { putBack, tidyUp } from './cancel.ts';
 import { claimsOf, heldClaims } from './claims.ts';
 import {
@@ -54,8 +54,7 @@ function tearDown(view: Found, { request }: Verdict, by: Stop['by'], context: Co
   const { workload } = view;
   const objections = [
     ...objectionsTo(workload, view.belongings, context),
-    // A set's own claims are guarded, and stay if anything speaks for them.
-    ...objectionsTo(workload, deletesClaims(workload) ? claimsOf(view) : [], context, 'unknown'),
+    ...unknownsAmong(workload, deletesClaims(workload) ? claimsOf(view) : [], context),
   ];
   if (objections.length > 0) return report(...objections);
   const fresh: Stop = { phase: 'preparing', by, since: context.now.toISOString() };

@@ -224,7 +224,10 @@ describe("a deleted set's claims", () => {
     async () => {
       const namespace = await world.namespace({ 'protect-objects': 'enabled' });
       const deleting = { whenDeleted: 'Delete', whenScaled: 'Delete' };
-      await createSet(namespace, { ...deleting, settings: { 'collect-claims': 'when-deleted' } });
+      await createSet(namespace, {
+        ...deleting,
+        settings: { 'collect-claims': 'when-deleted', teardown: '30d' },
+      });
       await sweep(namespace, { config: { chores: ['protect-objects'] } });
       await tools.scale(namespace, 2);
       await tools.bound(namespace, 'data-db-1');
@@ -238,7 +241,9 @@ describe("a deleted set's claims", () => {
         whenDeleted: 'Retain',
         whenScaled: 'Retain',
       });
-      expect(metadata.annotations).toMatchObject(settings({ 'collect-claims': 'disabled' }));
+      expect(metadata.annotations).toMatchObject(
+        settings({ 'collect-claims': 'disabled', teardown: 'disabled' }),
+      );
     },
   );
 

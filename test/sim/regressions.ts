@@ -138,6 +138,13 @@ export const regressions: Record<string, History> = {
     ['give up volume', { ordinal: 1 }, { writes: 0, turns: 0, then: 'killed' }],
     ['retain volume', { ordinal: 1 }],
   ]),
+  'a teardown that may not read volumes meets a keep that nothing has recorded': script([
+    createSet(2, { whenDeleted: 'Delete' }),
+    ['uninstall'],
+    set('keep', 'enabled'),
+    ['tear down', { kind: 'StatefulSet', refused: 'PersistentVolume' }],
+    ['delete namespace'],
+  ]),
   'a set is marked keep and deleted before its claims have recorded that': script([
     createSet(3, { whenScaled: 'Delete' }),
     set('reconcile-claims', 'guarded'),

@@ -20,38 +20,38 @@ const oldCopySchema = z.object({
 /** It is written with the set, so it cannot name its UID. */
 export const oldCopyRecord = defineRecord('old-copy', oldCopySchema);
 
-/** Turns collection off on the draft of a set or a Namespace. Returns what it has changed, in words. */
-export function stopCollection(draft: Pick<Manifest, 'metadata'>): string[] {
-  const key = `${settingPrefix}collect-claims`;
-  if ((draft.metadata.annotations?.[key] ?? 'disabled') === 'disabled') return [];
-  setMetadata(draft, 'annotations', key, 'disabled');
-  return [`${key}=disabled`];
+/** Turns collection and teardown off on the draft of a set or a Namespace. Returns what it has changed, in words. */
+export function stopRemovals(draft: Pick<Manifest, 'metadata'>): string[] {
+  const keys = ['collect-claims', 'teardown']
+    .map((key) => settingPrefix + key)
+    .filter((key) => (draft.metadata.annotations?.[key] ?? 'disabled') !== 'disabled');
+  for (const key of keys) setMetadata(draft, 'annotations', key, 'disabled');
+  return keys.map((key) => `${key}=disabled`);
 }
 
-/** A claim that has outlived the set, or lies beyond it, contradicts a policy of Delete. */
-function retainClaims(
-  draft: StatefulSet,
-  isDoubted: Record<'whenDeleted' | 'whenScaled', boolean>,
-): string[] {
+function retainClaims(draft: StatefulSet): string[] {
   const policy = draft.spec?.persistentVolumeClaimRetentionPolicy ?? {};
   const fields = (['whenDeleted', 'whenScaled'] as const).filter(
-    (field) => isDoubted[field] && policy[field] === 'Delete',
+    (field) => policy[field] === 'Delete',
   );
   for (const field of fields) policy[field] = 'Retain';
   return fields.map((field) => `${field}: Retain`);
 }
 
-/** Makes the draft of a set harmless to the claims that are `living` or `restored`. Returns what it has changed, in words. */
-export function disarmOldCopy(draft: StatefulSet, living: string[], restored: string[]): string[] {
+/**
+ * Makes the draft of a set harmless to the claims that are `living` or `restored`, and returns what it has
+ * changed, in words. A Delete stands only if the set went alone, and all its claims went with it.
+ */
+export function disarmOldCopy(
+  draft: StatefulSet,
+  { living, restored, wentAlone }: { living: string[]; restored: string[]; wentAlone: boolean },
+): string[] {
   const membershipsOf = membershipsAmong([draft]);
   const hasLeftover = [...living, ...restored]
     .flatMap(membershipsOf)
     .some((one) => !isInRange(one));
-  const hasSurvivor = living.flatMap(membershipsOf).length > 0;
-  const changes = [
-    ...retainClaims(draft, { whenDeleted: hasSurvivor, whenScaled: hasLeftover }),
-    ...stopCollection(draft),
-  ];
+  const isBorneOut = wentAlone && !hasLeftover && living.flatMap(membershipsOf).length === 0;
+  const changes = [...(isBorneOut ? [] : retainClaims(draft)), ...stopRemovals(draft)];
   noteOldCopy(draft, hasLeftover);
   return changes;
 }

@@ -9,7 +9,7 @@ import {
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
-import { stopCollection } from '../../../../../functions/shared/storage/claim/old-copy.ts';
+import { stopRemovals } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
@@ -72,7 +72,7 @@ async function createNamespace(work: Work, saved: Saved): Promise<void> {
   const { name } = work.plan.source;
   const { metadata } = manifestOf(saved, undefined, work.options.cluster.now());
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata };
-  const changes = work.plan.source.former?.summary.isExact ? [] : stopCollection(object);
+  const changes = work.plan.source.former?.summary.isExact ? [] : stopRemovals(object);
   restoredFrom.write(object, { version: 1, uid: saved.metadata.uid, unfinished: true });
   const made = await work.writes.create(object);
   if (!made) throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);

@@ -104,13 +104,14 @@ function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void 
 function disarmIfOld(manifest: Manifest, saved: Saved, { source, disks, all }: Plan): string[] {
   if (manifest.kind !== 'StatefulSet') return [];
   const entry = all.find(({ object }) => object.metadata.uid === saved.metadata.uid);
-  if (entry?.isFormer && !entry.deletedAt && source.former?.summary.isExact) return [];
+  const wentAlone = entry?.deletedAt !== undefined;
+  if (!wentAlone && !source.own && source.former?.summary.isExact) return [];
   const living = source.living.filter((one) => is('PersistentVolumeClaim', one));
-  return disarmOldCopy(
-    manifest as StatefulSet,
-    living.map(({ metadata }) => metadata.name),
-    disks.volumes.map(([name]) => name),
-  );
+  return disarmOldCopy(manifest as StatefulSet, {
+    living: living.map(({ metadata }) => metadata.name),
+    restored: disks.volumes.map(([name]) => name),
+    wentAlone,
+  });
 }
 
 /** Says that an object is back, and with what `changes`. */
