@@ -1,4 +1,5 @@
 import { workloadKinds } from '../../events/kinds.ts';
+import { uidsWithDependents } from '../shared/kubernetes/dependents.ts';
 import { isTerminating, type KubeObject, type Pod } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
@@ -46,14 +47,10 @@ export async function readDependents(
   roots: KubeObject[],
   claims: KubeObject[],
 ): Promise<{ owners: KubeObject[]; holders: Pod[] }> {
-  const uids = new Set(roots.map(({ metadata }) => metadata.uid));
+  const known = new Set(roots.map(({ metadata }) => metadata.uid));
   const holders = await readHolders(reader, namespace, claims);
-  const owners = await readOwners(reader, namespace, [...claims, ...holders], uids);
-  const others = [...owners, ...holders];
-  const isNext = ({ metadata }: KubeObject): boolean =>
-    !uids.has(metadata.uid) && !!metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
-  for (let next = others.find(isNext); next; next = others.find(isNext))
-    uids.add(next.metadata.uid);
+  const owners = await readOwners(reader, namespace, [...claims, ...holders], known);
+  const uids = uidsWithDependents(roots, [...owners, ...holders]);
   const goes = ({ metadata }: KubeObject): boolean => uids.has(metadata.uid);
   return { owners: owners.filter(goes), holders: holders.filter(goes) };
 }

@@ -23,6 +23,11 @@ const keep = { keep: 'enabled' };
 const termsOf = async (volume) => recordOf(await world.get(PV, '', volume));
 const expectHeld = (volume) => eventually(async () => expect(await isHeld(volume)).toBe(true));
 
+const withoutHistory = {
+  faultFor: ({ url }) =>
+    url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined,
+};
+
 async function quarantine(namespace, volume, name = 'data') {
   await sweep(namespace);
   await deleteClaim(namespace, name);
@@ -212,9 +217,7 @@ describe("a deleted set's claims", () => {
     const added = await tools.bound(namespace, 'data-db-1');
     await sweep(namespace, { config: { chores: ['protect-claims'] } });
     await tools.deleteSet(namespace);
-    const faultFor = ({ url }) =>
-      url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
-    await succeed(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
     expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('ProtectionEnding');
     expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
   });
@@ -232,9 +235,7 @@ describe("a deleted set's claims", () => {
       await tools.scale(namespace, 2);
       await tools.bound(namespace, 'data-db-1');
       await tools.deleteSet(namespace, 'Orphan');
-      const faultFor = ({ url }) =>
-        url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
-      const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+      const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
       expect(output).toContain('its copy may be out of date');
       const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
       expect(spec.persistentVolumeClaimRetentionPolicy).toEqual({
@@ -252,9 +253,7 @@ describe("a deleted set's claims", () => {
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     await sweep(namespace);
     await tools.deleteSet(namespace);
-    const faultFor = ({ url }) =>
-      url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined;
-    expect(reasonsIn(await sweep(namespace, { faultFor }))).toContain('OrphanedClaim');
+    expect(reasonsIn(await sweep(namespace, withoutHistory))).toContain('OrphanedClaim');
     expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 

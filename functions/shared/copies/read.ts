@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { ApiError, isCompacted } from '../kubernetes/errors.ts';
+import { ApiError, ignoreCompacted, isCompacted } from '../kubernetes/errors.ts';
 import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { lastPassing } from '../kubernetes/past.ts';
 import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
@@ -180,8 +180,5 @@ export function readPast(
   moment: Lifetime,
   options: ReadOptions,
 ): Promise<Contents | undefined> {
-  return readContents(cluster, moment, moment.revision, options).catch((error: unknown) => {
-    if (!isCompacted(error)) throw error;
-    return undefined;
-  });
+  return readContents(cluster, moment, moment.revision, options).catch(ignoreCompacted);
 }

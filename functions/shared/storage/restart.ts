@@ -1,5 +1,6 @@
 import type { Context } from '../chores/chore.ts';
-import { isOwnedBy, type Claim } from '../kubernetes/objects.ts';
+import { uidsWithDependents } from '../kubernetes/dependents.ts';
+import type { Claim } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { matchesSelector } from '../kubernetes/selectors.ts';
@@ -40,11 +41,10 @@ async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<
   const labels = owned.length > 0 && selectorOf(workload);
   if (!labels) return [];
   const pods = await reader.listMetadata('Pod', query);
-  const going = new Set(pods.filter(({ metadata }) => matchesSelector(labels, metadata.labels)));
-  // The loop also visits the pods that it adds, and so finds theirs.
-  for (const owner of going) for (const pod of pods) if (isOwnedBy(pod, owner)) going.add(pod);
+  const own = pods.filter(({ metadata }) => matchesSelector(labels, metadata.labels));
+  const going = uidsWithDependents(own, [...pods, ...owned]);
   return owned
-    .filter((claim) => [...going].some((pod) => isOwnedBy(claim, pod)))
+    .filter(({ metadata }) => going.has(metadata.uid))
     .map(({ metadata }) => metadata.name);
 }
 
