@@ -49,25 +49,26 @@ describe('a digest that the registry has lost', () => {
   );
 
   test.concurrent('waits for a rollout slot', async () => {
+    const names = ['web', 'api'];
+    const readyAfter = (s, minReadySeconds) =>
+      Promise.all(
+        names.map((name) => world.patch('Deployment', s.ns, name, { spec: { minReadySeconds } })),
+      );
     const s = await withLostPin('Deployment', async (s) => {
       await s.create(s.manifest(s.tag(), {}, 'Deployment', 'api'));
       await s.runs(imageOf(await s.get()), 'Deployment', 'api');
-      // Its next rollout does not end, and so keeps the namespace's one slot.
-      await world.patch('Deployment', s.ns, 'web', { spec: { minReadySeconds: 500 } });
+      // Whichever rollout starts first does not end, and so keeps the namespace's one slot.
+      await readyAfter(s, 500);
     });
-    await eventually(async () => {
-      await s.look();
-      expect(imageOf(await s.get())).toBe(s.latest);
-    });
-    await s.look('Deployment', 'api');
-    expect(imageOf(await s.get('Deployment', 'api'))).toBe(s.lost);
-    await world.patch('Deployment', s.ns, 'web', { spec: { minReadySeconds: 0 } });
-    await s.ready();
-    await eventually(async () => {
-      await s.look();
-      await s.look('Deployment', 'api');
-      expect(imageOf(await s.get('Deployment', 'api'))).toBe(s.latest);
-    });
+    async function movedAfterLook() {
+      for (const name of names) await s.look('Deployment', name);
+      const workloads = await world.list('Deployment', s.ns);
+      return workloads.filter((workload) => imageOf(workload) === s.latest);
+    }
+    await eventually(async () => expect(await movedAfterLook()).not.toEqual([]));
+    expect(await movedAfterLook()).toHaveLength(1);
+    await readyAfter(s, 0);
+    await eventually(async () => expect(await movedAfterLook()).toHaveLength(2));
   });
 
   test.concurrent("is only reported if it is the user's", async () => {
