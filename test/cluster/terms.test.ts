@@ -217,36 +217,57 @@ describe("a deleted set's claims", () => {
     const added = await tools.bound(namespace, 'data-db-1');
     await sweep(namespace, { config: { chores: ['protect-claims'] } });
     await tools.deleteSet(namespace);
-    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('ProtectionEnding');
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await sweep(namespace, after(8 * day));
     expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
+
+    const [, resume] = /comes back paused.*: kubectl (.*)/.exec(output);
+    await world.kubectl(resume.split(' '));
+    await sweep(namespace);
+    expect(await termsOf(volume)).toBeUndefined();
   });
 
-  test.concurrent(
-    'lose nothing to the policy and the collection of an old copy of it',
-    async () => {
-      const namespace = await world.namespace({ 'protect-objects': 'enabled' });
-      const deleting = { whenDeleted: 'Delete', whenScaled: 'Delete' };
-      await createSet(namespace, {
-        ...deleting,
-        settings: { 'collect-claims': 'when-deleted', teardown: '30d' },
-      });
-      await sweep(namespace, { config: { chores: ['protect-objects'] } });
-      await tools.scale(namespace, 2);
-      await tools.bound(namespace, 'data-db-1');
-      await tools.deleteSet(namespace, 'Orphan');
-      const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-      expect(output).toContain('its copy may be out of date');
-      const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
-      expect(spec.persistentVolumeClaimRetentionPolicy).toEqual({
-        whenDeleted: 'Retain',
-        whenScaled: 'Retain',
-      });
-      expect(metadata.annotations).toMatchObject(
-        settings({ 'collect-claims': 'disabled', teardown: 'disabled' }),
-      );
-    },
-  );
+  test.concurrent('lose nothing to the policy of an old copy of it', async () => {
+    const namespace = await world.namespace({ 'protect-objects': 'enabled' });
+    await createSet(namespace, { whenDeleted: 'Delete', whenScaled: 'Delete' });
+    await sweep(namespace, { config: { chores: ['protect-objects'] } });
+    await tools.scale(namespace, 2);
+    const added = await tools.bound(namespace, 'data-db-1');
+    await tools.deleteSet(namespace, 'Orphan');
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    expect(output).toContain('whenDeleted: Retain and whenScaled: Retain in place of Delete');
+    await gone('Pod', namespace, 'db-1');
+    await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
+    expect(await stateOf(added)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('get it back as it was, if the history has its delete', async () => {
+    const namespace = await world.namespace({ ...protect, 'collect-claims': 'when-deleted' });
+    await createSet(namespace, { whenDeleted: 'Delete' });
+    await succeed(['protect', namespace]);
+    await tools.deleteSet(namespace);
+    await gone(PVC, namespace, 'data-db-0');
+    await succeed(['sweep', '-n', namespace]);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
+    expect(spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe('Delete');
+    expect(metadata.annotations ?? {}).toEqual({});
+  });
+
+  test.concurrent('are not collected by a mark that proved nothing, as one of 0.2', async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    const set = (await world.get('StatefulSet', namespace, 'db')).metadata.uid;
+    await tools.setPolicy(namespace, 'Retain');
+    await tools.deleteSet(namespace);
+    const { uid } = (await world.get(PVC, namespace, 'data-db-0')).metadata;
+    const mark = { version: 1, uid, since: new Date().toISOString(), cause: 'set-deleted', set };
+    const annotations = { 'state.kubetender.io/orphaned': JSON.stringify(mark) };
+    await world.patch(PVC, namespace, 'data-db-0', { metadata: { annotations } });
+    await sweep(namespace, after(2 * day));
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
 
   test.concurrent('stay if they are guarded, and the history is gone', async () => {
     const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
@@ -367,6 +388,20 @@ describe('a restore', () => {
     await claimTools(world).deleteSet(namespace);
     await cli(['restore', `ns/${namespace}`, '--yes']);
     await expectNoPurge(namespace, old);
+  });
+
+  test.concurrent("of a Namespace's old copy shortens no window", async () => {
+    const namespace = await world.namespace({ 'undo-window': '1h' });
+    const [volume] = await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '30d' });
+    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await world.remove('Namespace', '', namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await world.ready('StatefulSet', namespace, 'db');
+    await sweep(namespace, after(40 * day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
+    expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
   });
 
   test.concurrent('keeps the terms of the deleted set', async () => {

@@ -90,6 +90,5 @@ export const withoutCase = {
   sameDisk: 'the model has no hand-written volumes',
   terminating: 'the model restarts no pods',
   ownedByPod: 'the model restarts no pods',
-  oldCopy: 'the model keeps no copies of namespaces',
   unreadable: 'the model has no damaged records',
 };

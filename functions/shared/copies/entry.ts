@@ -25,6 +25,8 @@ export const entrySchema = z.object({
   object: savedSchema,
   /** When it was first found missing. One that went with its namespace has none. */
   deletedAt: z.iso.datetime().optional(),
+  /** With `deletedAt`: it is as it was when it went, and not only as it was last seen. */
+  isExact: z.literal(true).optional(),
   /** Its status, which is not kept, said that it had run to its end. */
   hasEnded: z.literal(true).optional(),
 });

@@ -44,13 +44,13 @@ type ListAt = <Item>(
 /** Each search costs about ten lists. What one rung has lost beyond these is taken as it was at the last. */
 const searchesPerRung = 4;
 
-/** Gives `take` each object of one kind that a rung has and `known` lacks, as it was just before it went. */
+/** Gives `take` each object of one kind that a rung has and `known` lacks, and says if that is how it went. */
 async function findDeleted(
   listAt: ListAt,
   rungs: number[],
   until: number,
   known: Set<string>,
-  take: (object: KubeObject) => void,
+  take: (object: KubeObject, isExact: boolean) => void,
 ): Promise<void> {
   const isNew = (object: KubeObject): boolean =>
     isCopied(object) && !isTerminating(object) && !known.has(object.metadata.uid);
@@ -67,12 +67,13 @@ async function findDeleted(
       });
       // Those that outlived this delete may have been changed before their own.
       from = last + 1;
-      gone = search < searchesPerRung && from < end ? await newAt(from) : [];
-      const later = new Set(gone);
+      const later = new Set(from < end ? await newAt(from) : []);
+      gone = search < searchesPerRung ? [...later] : [];
       await listAt(last, (object) => {
-        if (later.has(object.metadata.uid)) return;
-        if (isNew(object)) take(object);
-        known.add(object.metadata.uid);
+        const { uid } = object.metadata;
+        if (later.has(uid) && gone.length > 0) return;
+        if (isNew(object)) take(object, !later.has(uid));
+        known.add(uid);
       });
     }
   }
@@ -111,7 +112,8 @@ async function readContents(
   const claimRevisions: number[] = [];
   let fingerprint = stampOf(moment.namespace);
 
-  const takeDeleted = (object: KubeObject): void => room.add({ ...entryOf(object), deletedAt: at });
+  const takeDeleted = (object: KubeObject, isExact = true): void =>
+    room.add({ ...entryOf(object), deletedAt: at, ...(isExact && { isExact }) });
   function take(object: KubeObject): void {
     const { uid } = object.metadata;
     // A list whose token expires starts over.

@@ -7,7 +7,6 @@ import { replicasOf } from '../workloads/workload.ts';
 import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
-import { isBeyondOldCopy } from './claim/old-copy.ts';
 import { makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { restoredUntil } from './claim/records.ts';
@@ -282,14 +281,6 @@ export const rows: Record<string, Row> = {
       !membership &&
       isOriginStale &&
       unproven('the last policy or settings of its set could not be recorded', byCommand),
-  },
-  oldCopy: {
-    meaning: 'Its set was restored from a copy that may be older than the PVC †',
-    stops: ['collect'],
-    claim: ({ claim, membership }) =>
-      membership &&
-      isBeyondOldCopy(claim, membership) &&
-      unproven('its set was restored from a copy, and may have been larger since', byCommand),
   },
   operatorLabel: {
     meaning: 'It has a label of Strimzi, CloudNativePG, ECK, Crunchy or Percona †',

@@ -43,11 +43,6 @@ function needsHistory(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin
   return !facts.isOriginStale && restsOnRecordedPolicy(facts);
 }
 
-function wasProved(facts: ClaimFacts): boolean {
-  const mark = markFor(facts);
-  return mark !== undefined && !mark.bySetting;
-}
-
 /** Finds the origins whose Delete may not have been their set's last policy. */
 export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   if (!isLive(reader)) return;
@@ -56,7 +51,7 @@ export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Pr
     ({ origin }) => origin.set.uid,
   ).values()) {
     const [first] = some;
-    if (!first || some.some(wasProved)) continue;
+    if (!first || some.some((facts) => markFor(facts)?.isPolicyProved)) continue;
     const set = await lastStateOf(reader, first.claim, first.origin.set);
     if (!set || retentionOf(set).whenDeleted !== 'Delete')
       for (const facts of some) facts.isOriginStale = true;

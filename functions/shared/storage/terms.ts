@@ -271,12 +271,19 @@ export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy'])
   return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
 }
 
-/** `recorded`, for which these settings on a StatefulSet are no fresh words. */
-export function overrulingSet(recorded: Terms, said: Said): Terms {
-  const words = termKeys.flatMap((key) => (said[key] ? `StatefulSet ${key}=${said[key]}` : []));
-  return words.length > 0
-    ? { ...recorded, overruled: [...(recorded.overruled ?? []), ...words] }
-    : recorded;
+/** The annotations of a set or a Namespace that would weaken at once what has been `promised` for its disks. */
+export function wordsAgainst(object: KubeObject, promised: Terms[]): string[] {
+  const isNamespace = object.kind === 'Namespace';
+  const source = annotationsOf(object, isNamespace ? 'namespace' : 'set');
+  const asked = askedBy([source]);
+  const above: unknown[] = ['claim', 'restore', ...(isNamespace ? ['set'] : [])];
+  const keys = promised.flatMap((terms) => {
+    const { protectedBy, keptBy, windowBy } = terms;
+    const givenBy = { 'protect-claims': protectedBy, keep: keptBy, 'undo-window': windowBy };
+    const weaker = protectedBy ? weakerKeys(terms, asked) : [];
+    return weaker.filter((key) => asked.words[key] && !above.includes(givenBy[key]));
+  });
+  return [...new Set(keys)].map((key) => `${key}=${source.textOf(key) ?? ''}`);
 }
 
 /** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */

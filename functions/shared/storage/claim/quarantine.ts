@@ -26,9 +26,10 @@ export function marking(
 ): Action[] {
   const { claim } = facts;
   const { cause, set } = mark;
-  const bySetting = (cause === 'set-deleted' && !restsOnRecordedPolicy(facts)) || undefined;
+  const isPolicyProved = (cause === 'set-deleted' && restsOnRecordedPolicy(facts)) || undefined;
+  const since = now.toISOString();
   const write = settleClaim(facts, {
-    mark: { version: 1, uid: claim.metadata.uid, since: now.toISOString(), cause, set, bySetting },
+    mark: { version: 1, uid: claim.metadata.uid, since, cause, set, isPolicyProved },
   });
   return actionsFor(write, {
     reason: 'ClaimMarked',

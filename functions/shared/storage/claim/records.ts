@@ -13,8 +13,8 @@ const markSchema = z.object({
   cause: causeSchema,
   /** The UID of the set that the cause is about. Another set or cause starts the grace afresh. */
   set: z.string().optional(),
-  /** Of a deleted set's claim: `collect-claims` asked for it, so the set's last policy was never proved. */
-  bySetting: z.literal(true).optional(),
+  /** Of a deleted set's claim: the API server's history showed that Delete was the set's last policy. */
+  isPolicyProved: z.literal(true).optional(),
 });
 
 /** Says that a claim is to be quarantined, why, and since when. */

@@ -14,7 +14,6 @@ import {
   freshWordOn,
   lastSettingsOfSet,
   nextTerms,
-  overrulingSet,
   protectedAnyway,
   saysKeep,
   termsIn,
@@ -25,7 +24,6 @@ import { hasLabel, recordOf } from '../volume/record.ts';
 import { isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
-import { settingsOfOldCopy } from './old-copy.ts';
 import { isTemporary, ownersOf } from './owners.ts';
 import { sourceOfDeletedSet } from './settings.ts';
 
@@ -118,9 +116,7 @@ export function termsOf(
     !freshWordOn('protect-claims', asked, recorded) &&
     !isOwnedOrUsed(facts);
   const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
-  const promised =
-    recorded && overrulingSet(termsIn(recorded), settingsOfOldCopy(facts.membership));
-  return nextTerms(promised, due, now, isFrozen(facts));
+  return nextTerms(recorded && termsIn(recorded), due, now, isFrozen(facts));
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */

@@ -44,6 +44,8 @@ export interface Restorable {
   candidates: Candidate[];
   /** The claims that exist, by name. */
   claims: Map<string, Claim>;
+  /** Of the candidates, and of the volumes of the claims that exist. */
+  records: VolumeRecord[];
   /** The names of volumes whose records cannot be read. */
   unreadable: string[];
 }
@@ -77,11 +79,17 @@ export async function readRestorable(
   const scope = { namespace, claims: 'all', volumes: 'all' } as const;
   const view = await readDisks(cluster, scope, context, { hold: true });
   const [claims, volumes] = [[...view.claims.values()], [...view.volumes.values()]];
+  const candidates = [
+    ...volumes.filter(isRestorable),
+    ...claims.flatMap((facts) => candidateOfClaim(facts, context) ?? []),
+  ];
+  const inUse = claims.flatMap((facts) => ownVolumeOf(facts) ?? []);
   return {
     namespace,
-    candidates: [
-      ...volumes.filter(isRestorable),
-      ...claims.flatMap((facts) => candidateOfClaim(facts, context) ?? []),
+    candidates,
+    records: [
+      ...candidates.map(({ record }) => record),
+      ...inUse.flatMap((volume) => recordOf(volume) ?? []),
     ],
     claims: new Map(claims.map(({ claim }) => [claim.metadata.name, claim])),
     unreadable: volumes.flatMap(({ state, volume }) =>

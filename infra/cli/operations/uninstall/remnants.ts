@@ -26,7 +26,6 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pinsRecord } from '../../../../functions/shared/pins/record.ts';
 import { ledgerLabel } from '../../../../functions/shared/runtime/ledger.ts';
-import { oldCopyRecord } from '../../../../functions/shared/storage/claim/old-copy.ts';
 import { findHeld, readHoldObjects } from '../../../../functions/shared/storage/hold/read.ts';
 import {
   exemptLabel,
@@ -93,7 +92,7 @@ function onWorkload(workload: KubeObject): Remnant[] {
     return [{ part: 'unfinished', object, what: 'a teardown is under way' }];
   // These have copies of their owner's annotations, and go with its history.
   if (isRevision(workload) || (controllerOf(workload) && workload.kind !== 'Namespace')) return [];
-  const records = [pinsRecord, placedRecord, teardownRecord, oldCopyRecord]
+  const records = [pinsRecord, placedRecord, teardownRecord]
     .filter((record) => record.read(workload).state !== 'absent')
     .map(({ annotation }) => annotation.slice(statePrefix.length));
   const restarts =

@@ -21,7 +21,6 @@ import { edit } from '../../../../functions/shared/kubernetes/writes.ts';
 import { pinsRecord } from '../../../../functions/shared/pins/record.ts';
 import { readRoom } from '../../../../functions/shared/rollouts/room.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { oldCopyRecord } from '../../../../functions/shared/storage/claim/old-copy.ts';
 import { readClaimAtRisk } from '../../../../functions/shared/storage/restart.ts';
 import {
   readWorkload,
@@ -37,7 +36,6 @@ function dropRecords(workload: KubeObject): Action[] {
   const records = [
     ...(workload.kind === 'Job' ? [pinsRecord, placedRecord] : []),
     ...(isBeingTornDown(workload) ? [] : [teardownRecord]),
-    oldCopyRecord,
   ].filter((record) => record.read(workload).state === 'present');
   const write = edit(workload, (draft) => {
     for (const record of records) record.write(draft, undefined);

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
-import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { isAmong, kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
 import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
@@ -59,14 +59,19 @@ export function isFresh({ own, descent }: Source): boolean {
   return !own || descent === 'unfinished';
 }
 
+function goneWith({ summary }: Copy, entry: Entry): Gone {
+  const wasReadAtEnd = !entry.deletedAt && !isAmong(summary.unread, entry.object);
+  return { ...entry, isFormer: true, isExact: wasReadAtEnd ? summary.isExact : entry.isExact };
+}
+
 /** The likeliest to be meant comes first. A copy has its entries from the latest on. */
 function goneIn(source: Source, choices: Choices): Gone[] {
   const { own, descent } = source;
   const inOwn = (own?.entries ?? []).flatMap((entry) =>
     entry.deletedAt ? { ...entry, isFormer: false } : [],
   );
-  const entries = formerIn(source, choices)?.entries ?? [];
-  const inFormer = entries.map((entry) => ({ ...entry, isFormer: true }));
+  const former = formerIn(source, choices);
+  const inFormer = former ? former.entries.map((entry) => goneWith(former, entry)) : [];
   return descent === 'finished' ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
 }
 

@@ -1,10 +1,13 @@
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
 import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
+import type { Situation } from '../../../../../functions/shared/storage/blockers.ts';
 import { RestoreError, type Restorable } from '../choose.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './objects.ts';
+import { manifestOf } from './manifest.ts';
+import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
 import type { Source } from './source.ts';
 
 export interface Plan extends Chosen {
@@ -13,6 +16,8 @@ export interface Plan extends Chosen {
   /** The objects to make, but for the claims that get their disks back. */
   create: Saved[];
   disks: DiskPlan;
+  /** By UID: for the objects to make, and the Namespace. */
+  precautions: Map<string, Precaution>;
   /** Why the namespace will not be whole. */
   problems: string[];
 }
@@ -83,7 +88,12 @@ function tooLate({ name, notes }: Source, { candidates }: Restorable): RestoreEr
   );
 }
 
-export function planRestore(source: Source, restorable: Restorable, choices: Choices): Plan {
+export function planRestore(
+  source: Source,
+  restorable: Restorable,
+  choices: Choices,
+  { config, now }: Situation,
+): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
   const chosen = chooseObjects(source, choices);
@@ -102,10 +112,20 @@ export function planRestore(source: Source, restorable: Restorable, choices: Cho
     );
   const held = heldBack(absent, [...disks.missing.keys()], chosen.all, choices.only.length > 0);
   const unserved = new Set(absent.filter((object) => !served.byId.has(kindIdOf(object))));
+  const create = absent.filter((object) => !held.has(object) && !unserved.has(object));
+  const evidence = { source, all: chosen.all, restorable, config };
+  const precautions = [...(former && !own ? [former.namespace] : []), ...create].map((object) =>
+    precautionFor(object, manifestOf(object, source.name, now), evidence),
+  );
   const plan: Plan = {
-    ...{ ...chosen, source, choices, disks },
-    create: absent.filter((object) => !held.has(object) && !unserved.has(object)),
-    notes: [...source.notes, ...otherNamespaces(source, choices), ...chosen.notes],
+    ...{ ...chosen, source, choices, disks, create },
+    precautions: new Map(precautions.map((one) => [one.object.metadata.uid, one])),
+    notes: [
+      ...source.notes,
+      ...otherNamespaces(source, choices),
+      ...chosen.notes,
+      ...precautions.flatMap(precautionWords),
+    ],
     problems: [
       ...gapsIn(source, choices),
       ...disks.problems,

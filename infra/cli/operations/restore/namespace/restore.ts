@@ -9,7 +9,6 @@ import {
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
-import { stopRemovals } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
@@ -25,13 +24,12 @@ import {
   stages,
   type Stage,
 } from './kinds.ts';
-import { manifestOf } from './manifest.ts';
 import { isFresh } from './objects.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { keepBothValues, swapValue } from './swap.ts';
-import { announce, create, finish, forEach, madeAgain, type Result, type Work } from './work.ts';
+import { announce, create, finish, forEach, manifestFor, type Result, type Work } from './work.ts';
 import { writesIn } from './write.ts';
 
 // Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
@@ -60,7 +58,8 @@ export async function prepareRestore(
   if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
   const restorable = await readRestorable(options, name);
-  return planRestore(source, restorable, { ...request, uids, only: selections });
+  const situation = { config: options.config, now: options.cluster.now() };
+  return planRestore(source, restorable, { ...request, uids, only: selections }, situation);
 }
 
 /** Whatever a copy says, it makes only the Namespace that was asked for. */
@@ -70,13 +69,12 @@ function asNamespace(saved: Saved, name: string): Saved {
 
 async function createNamespace(work: Work, saved: Saved): Promise<void> {
   const { name } = work.plan.source;
-  const { metadata } = manifestOf(saved, undefined, work.options.cluster.now());
+  const { metadata } = manifestFor(work, saved);
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata };
-  const changes = work.plan.source.former?.summary.isExact ? [] : stopRemovals(object);
   restoredFrom.write(object, { version: 1, uid: saved.metadata.uid, unfinished: true });
   const made = await work.writes.create(object);
   if (!made) throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
-  await announce(work, 'NamespaceRecreated', made, madeAgain(`Namespace ${name}`, changes));
+  await announce(work, 'NamespaceRecreated', made, `Namespace ${name} is made again.`);
 }
 
 /** From here on it is a living namespace, in which RBAC that is missing may have been revoked. */

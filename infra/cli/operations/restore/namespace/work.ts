@@ -11,17 +11,16 @@ import {
   isTerminating,
   type Manifest,
   type OwnerReference,
-  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
-import { disarmOldCopy } from '../../../../../functions/shared/storage/claim/old-copy.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
+import { takePrecaution } from './precautions.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
 // One object on its way back: it is created, and later finished.
@@ -100,24 +99,12 @@ function completeAccount(draft: Saved, { metadata, ...fields }: Manifest): void 
   }
 }
 
-/** Only the last moment of a deleted namespace is sure to have a set's last state. Returns what was changed. */
-function disarmIfOld(manifest: Manifest, saved: Saved, { source, disks, all }: Plan): string[] {
-  if (manifest.kind !== 'StatefulSet') return [];
-  const entry = all.find(({ object }) => object.metadata.uid === saved.metadata.uid);
-  const wentAlone = entry?.deletedAt !== undefined;
-  if (!wentAlone && !source.own && source.former?.summary.isExact) return [];
-  const living = source.living.filter((one) => is('PersistentVolumeClaim', one));
-  return disarmOldCopy(manifest as StatefulSet, {
-    living: living.map(({ metadata }) => metadata.name),
-    restored: disks.volumes.map(([name]) => name),
-    wentAlone,
-  });
-}
-
-/** Says that an object is back, and with what `changes`. */
-export function madeAgain(subject: string, changes: string[]): string {
-  const note = `, with ${changes.join(' and ')}, for its copy may be out of date`;
-  return `${subject} is made again${changes.length > 0 ? note : ''}.`;
+export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
+  const namespace = is('Namespace', saved) ? undefined : plan.source.name;
+  const manifest = manifestOf(saved, namespace, options.cluster.now());
+  const precaution = plan.precautions.get(saved.metadata.uid);
+  if (precaution) takePrecaution(manifest, precaution);
+  return manifest;
 }
 
 /**
@@ -139,10 +126,8 @@ async function make(
 }
 
 export async function create(work: Work, saved: Saved): Promise<void> {
-  const { writes, result, plan, options } = work;
-  const manifest = manifestOf(saved, plan.source.name, options.cluster.now());
-  const changes = disarmIfOld(manifest, saved, plan);
-  const made = await make(work, saved, manifest);
+  const { writes, result } = work;
+  const made = await make(work, saved, manifestFor(work, saved));
   if (!made) {
     const live = await writes.get(saved);
     if (!live || isTerminating(live))
@@ -156,7 +141,7 @@ export async function create(work: Work, saved: Saved): Promise<void> {
   }
   work.made.set(keyOfObject(saved), made);
   result.objects++;
-  await announce(work, 'ObjectRestored', made, madeAgain(describe(made), changes));
+  await announce(work, 'ObjectRestored', made, `${describe(made)} is made again.`);
   if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
 }
 
