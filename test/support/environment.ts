@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 
 // No test may reach AWS, or pick up the credentials or the cluster of whoever runs it.
@@ -24,6 +25,9 @@ if (process.env.KUBETENDER_SUITE !== 'package') delete process.env.NODE_EXTRA_CA
 process.env.GOMAXPROCS ??= '1';
 // A control plane lives for a minute, so memory is cheaper than collecting it.
 process.env.GOGC ??= '500';
+// Under Linux's batch policy, which child processes inherit, a program that wakes does not interrupt
+// the one at work. That spares an eighth of the time.
+spawnSync('chrt', ['--batch', '--pid', '0', String(process.pid)]);
 // Go's runtime naps for 20 µs at a time while a program is at work. On Linux, this lets the timers of
 // child processes fire up to 2 ms late, which spares most of those wake-ups.
 try {
