@@ -136,5 +136,5 @@ export const protectClaims: Chore<View> = {
     return isConcerned ? namespaceRef(namespaceOf(refOf(object))) : undefined;
   },
   read,
-  decide,
+  decide: (view, context) => decide(view, { ...context, givesNotice: true }),
 };

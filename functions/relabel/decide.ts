@@ -148,7 +148,10 @@ export function decide(view: View, context: Context, worker: Worker): Decision {
     const waitsFor = `${lease.holder}, which holds the journal`;
     return { actions: [], findings: [], againAt: new Date(lease.until), waitsFor };
   }
-  const next = nextFor(view, context, worker);
+  // The journal's next write hides what happened before it, so this comes first.
+  const next = view.isDeleteInDoubt
+    ? turning({ retainsClaims: true })
+    : nextFor(view, context, worker);
   if (!next) return close(view);
   if (next.type !== 'turn')
     return adjustLease(view, next, worker, now) ?? carryOut(view, next, now);

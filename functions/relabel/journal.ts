@@ -102,6 +102,8 @@ const progressSchema = z.object({
   began: z.object({ turn: z.number(), at: z.iso.datetime() }),
   /** By UID, what this relabel has created. Their marks come off before the journal goes. */
   made: z.record(z.string(), side),
+  /** The set is made with Retain, for its recorded Delete may have been withdrawn. */
+  retainsClaims: z.literal(true).optional(),
   /** Why the relabel, or its rollback, was called off. */
   givenUp: z.string().optional(),
   lease: z.object({ holder: z.string(), until: z.iso.datetime() }).optional(),

@@ -33,6 +33,8 @@ export interface View extends Journal {
   strayClaims: KubeObject[];
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
+  /** Known only to a worker that is about to take the journal over. */
+  isDeleteInDoubt?: boolean;
 }
 
 /** Reads a belonging that is not a claim. */

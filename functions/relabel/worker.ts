@@ -1,10 +1,12 @@
 import { journalPrefix, installNamespace } from '../../events/names.ts';
 import { nothingDue, type Context, type Decision, type Key } from '../shared/chores/chore.ts';
+import { isLive } from '../shared/kubernetes/cluster.ts';
 import { describe } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import type { Reading } from '../shared/kubernetes/records.ts';
 import { decide, type Worker } from './decide.ts';
-import { parseJournal } from './journal.ts';
+import { parseJournal, type Journal } from './journal.ts';
+import { isDeleteInDoubt } from './last-set.ts';
 import { readView, type Fetch, type View } from './view.ts';
 
 /** One worker's look at a journal. */
@@ -14,6 +16,19 @@ export interface Look {
   view: Reading<View>;
   /** How long the reading took, which counts against the lease. */
   took: number;
+}
+
+async function readFor(
+  worker: Worker,
+  reader: Reader,
+  journal: Journal,
+  fetch: Fetch,
+): Promise<View> {
+  const view = await readView(reader, journal, fetch);
+  if (view.workload ?? !isLive(reader)) return view;
+  const { lease } = journal.progress;
+  const isHeld = lease && new Date(lease.until) > reader.now() && lease.holder === worker.holder;
+  return isHeld ? view : { ...view, isDeleteInDoubt: await isDeleteInDoubt(reader, journal) };
 }
 
 export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetch): Promise<Look> {
@@ -28,7 +43,7 @@ export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetc
   );
   const view: Look['view'] =
     journal.state === 'present'
-      ? { state: 'present', value: await readView(reader, journal.value, fetch) }
+      ? { state: 'present', value: await readFor(worker, reader, journal.value, fetch) }
       : journal;
   return { key, worker, view, took: Date.now() - started };
 }

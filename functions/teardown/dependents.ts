@@ -1,10 +1,33 @@
 import { workloadKinds } from '../../events/kinds.ts';
+import { discoverKinds, kindIdOf, listKind } from '../shared/copies/kinds.ts';
+import { isLive } from '../shared/kubernetes/cluster.ts';
 import { uidsWithDependents } from '../shared/kubernetes/dependents.ts';
-import { isTerminating, type KubeObject, type Pod } from '../shared/kubernetes/objects.ts';
+import { ignoreForbidden } from '../shared/kubernetes/errors.ts';
+import {
+  isTerminating,
+  type KubeObject,
+  type OwnerReference,
+  type Pod,
+} from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
 
-const ownerKinds = [...workloadKinds, 'Pod'] as const;
+const usualOwners = [...workloadKinds, 'Pod'] as const;
+
+/** The objects of an owner's kind. Another than the usual ones is read only by whoever may. */
+async function listKindOf(
+  reader: Reader,
+  namespace: string,
+  owner: OwnerReference,
+): Promise<KubeObject[]> {
+  const usual = usualOwners.find((kind) => kind === owner.kind);
+  if (usual) return reader.listMetadata(usual, { namespace, lean: true });
+  if (owner.kind === 'Namespace' || !isLive(reader)) return [];
+  const kind = (await discoverKinds(reader)).byId.get(kindIdOf(owner));
+  if (!kind?.namespaced) return [];
+  const query = { namespace, metadataOnly: true, pick: (object: KubeObject) => object };
+  return (await listKind(reader, kind, query).catch(ignoreForbidden)) ?? [];
+}
 
 /** The objects of each kind that owns one of `owned`, or such an owner, unless the owner is `known`. */
 async function readOwners(
@@ -14,13 +37,12 @@ async function readOwners(
   known: Set<string>,
 ): Promise<KubeObject[]> {
   const objects = [...owned];
-  const unlisted = new Set(ownerKinds);
+  const listed = new Set<string>();
   for (const { metadata } of objects) {
     for (const owner of metadata.ownerReferences ?? []) {
-      const kind = ownerKinds.find((one) => one === owner.kind);
-      if (!kind || known.has(owner.uid) || !unlisted.delete(kind)) continue;
-      for (const one of await reader.listMetadata(kind, { namespace, lean: true }))
-        objects.push(one);
+      if (known.has(owner.uid) || listed.has(kindIdOf(owner))) continue;
+      listed.add(kindIdOf(owner));
+      for (const one of await listKindOf(reader, namespace, owner)) objects.push(one);
     }
   }
   return objects.slice(owned.length);

@@ -8,8 +8,9 @@ import {
 } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { after, reasonsIn, reclaimBy, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { claim, pod, settings, workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
 
 // A wish for safety counts wherever a disk is in its life, and outlives what gave it.
 
@@ -22,11 +23,6 @@ const optOut = { 'protect-claims': 'disabled' };
 const keep = { keep: 'enabled' };
 const termsOf = async (volume) => recordOf(await world.get(PV, '', volume));
 const expectHeld = (volume) => eventually(async () => expect(await isHeld(volume)).toBe(true));
-
-const withoutHistory = {
-  faultFor: ({ url }) =>
-    url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined,
-};
 
 async function quarantine(namespace, volume, name = 'data') {
   await sweep(namespace);
@@ -208,52 +204,6 @@ describe("a deleted set's claims", () => {
     },
   );
 
-  test.concurrent('lose nothing to the settings and the size of an old copy of it', async () => {
-    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-scaled' });
-    const [volume] = await createSet(namespace, { settings: optOut });
-    await succeed(['protect', namespace]);
-    await world.annotate('StatefulSet', namespace, 'db', protect);
-    await tools.scale(namespace, 2);
-    const added = await tools.bound(namespace, 'data-db-1');
-    await sweep(namespace, { config: { chores: ['protect-claims'] } });
-    await tools.deleteSet(namespace);
-    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    await sweep(namespace, after(8 * day));
-    expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
-
-    const [, resume] = /comes back paused.*: kubectl (.*)/.exec(output);
-    await world.kubectl(resume.split(' '));
-    await sweep(namespace);
-    expect(await termsOf(volume)).toBeUndefined();
-  });
-
-  test.concurrent('lose nothing to the policy of an old copy of it', async () => {
-    const namespace = await world.namespace({ 'protect-objects': 'enabled' });
-    await createSet(namespace, { whenDeleted: 'Delete', whenScaled: 'Delete' });
-    await sweep(namespace, { config: { chores: ['protect-objects'] } });
-    await tools.scale(namespace, 2);
-    const added = await tools.bound(namespace, 'data-db-1');
-    await tools.deleteSet(namespace, 'Orphan');
-    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    expect(output).toContain('whenDeleted: Retain and whenScaled: Retain in place of Delete');
-    await gone('Pod', namespace, 'db-1');
-    await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
-    expect(await stateOf(added)).toBe('Bound/Delete');
-  });
-
-  test.concurrent('get it back as it was, if the history has its delete', async () => {
-    const namespace = await world.namespace({ ...protect, 'collect-claims': 'when-deleted' });
-    await createSet(namespace, { whenDeleted: 'Delete' });
-    await succeed(['protect', namespace]);
-    await tools.deleteSet(namespace);
-    await gone(PVC, namespace, 'data-db-0');
-    await succeed(['sweep', '-n', namespace]);
-    await succeed(['restore', `ns/${namespace}`, '--yes']);
-    const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
-    expect(spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe('Delete');
-    expect(metadata.annotations ?? {}).toEqual({});
-  });
-
   test.concurrent('are not collected by a mark that proved nothing, as one of 0.2', async () => {
     const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
@@ -331,6 +281,36 @@ test.concurrent(
   },
 );
 
+test.concurrent.each([
+  ['protect', (namespace) => [namespace, '--claims-only']],
+  ['teardown', (namespace) => ['sts/db', '-n', namespace]],
+  ['collect', (namespace) => ['pvc/other', '-n', namespace]],
+])('%s starts no notice, for it would not announce it', async (verb, wordsFor) => {
+  const namespace = await world.namespace();
+  const volume = await createClaim(namespace, 'data', { settings: keep });
+  await Promise.all([
+    createSet(namespace, { whenDeleted: 'Delete' }),
+    createClaim(namespace, 'other'),
+  ]);
+  await sweep(namespace);
+  await world.annotate(PVC, namespace, 'data', { keep: null });
+  await succeed([verb, ...wordsFor(namespace)]);
+  expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('ProtectionEnding');
+  expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
+});
+
+test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  const metadata = { namespace, name: 'app', ...ownedBy(web) };
+  const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  const volume = await createClaim(namespace, 'data', ownedBy(between));
+  await succeed(['teardown', 'deploy/web', '-n', namespace]);
+  await gone(PVC, namespace, 'data');
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+});
+
 test.concurrent("collect goes by the hold's list, whatever its own configuration", async () => {
   const namespace = await world.namespace(protect);
   await sweep(namespace, { config: { defaults: { 'undo-window': '30d' } } });
@@ -388,20 +368,6 @@ describe('a restore', () => {
     await claimTools(world).deleteSet(namespace);
     await cli(['restore', `ns/${namespace}`, '--yes']);
     await expectNoPurge(namespace, old);
-  });
-
-  test.concurrent("of a Namespace's old copy shortens no window", async () => {
-    const namespace = await world.namespace({ 'undo-window': '1h' });
-    const [volume] = await createSet(namespace);
-    await succeed(['protect', namespace]);
-    await world.annotate('Namespace', '', namespace, { 'undo-window': '30d' });
-    await sweep(namespace, { config: { chores: ['protect-claims'] } });
-    await world.remove('Namespace', '', namespace);
-    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    await world.ready('StatefulSet', namespace, 'db');
-    await sweep(namespace, after(40 * day));
-    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
-    expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
   });
 
   test.concurrent('keeps the terms of the deleted set', async () => {
@@ -528,12 +494,14 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   expect(await isHeld(volume)).toBe(true);
 });
 
-test('what uninstall leaves in quarantine is purged only after notice', async () => {
+test('what uninstall leaves in quarantine is purged only by a word', async () => {
   const namespace = await world.namespace(protect);
   const volume = await createClaim(namespace, 'data');
   await quarantine(namespace, volume);
   await succeed(['uninstall', '--holds-only', '--yes']);
   await expectNoPurge(namespace, volume);
+  expect(reasonsIn(await sweep(namespace, after(17 * day)))).toContain('VolumeRetained');
+  await world.annotate(PV, '', volume, { 'undo-window': '7d' });
   await sweep(namespace, after(17 * day));
   await cluster.expectDestroyed(volume);
 });

@@ -85,7 +85,7 @@ export const withoutCase = {
   noUndo: 'the gate also proves the hold by a dry run',
   demand: 'a purge also waits for a record that says it is suspended',
   retained: 'a purge gives a volume its own policy, and this one is Retain',
-  deployed: 'the model has no volume that a tool manages',
+  mayBeRetained: 'such a volume has no time of purge either, and `window` stops it',
   unbound: 'a claim without a volume has no disk to lose',
   sameDisk: 'the model has no hand-written volumes',
   terminating: 'the model restarts no pods',

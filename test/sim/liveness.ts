@@ -61,6 +61,7 @@ function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
     !everKept &&
     !disk.isRetainedByUser &&
     !disk.isRestoredByHand &&
+    !disk.wasLeft &&
     !isBeingRestored(volume) &&
     volume.status.phase === 'Released' &&
     !now.api.get('PersistentVolumeClaim', now.namespace, name) &&

@@ -300,6 +300,7 @@ export class Oracle {
       this.onPurge(disk, after, actor);
     if (policyOf(after) !== 'Retain') return;
     disk.isPurged = false;
+    disk.wasLeft ||= actor.name === 'uninstall';
     if (before.metadata.labels !== after.metadata.labels)
       disk.isUnguarded ||= this.cannotHavePolicy(actor);
   }

@@ -32,6 +32,8 @@ export interface Disk {
   isPurged?: boolean;
   /** There is no policy, and kubetender has had no chance to make it. */
   isUnguarded?: boolean;
+  /** `uninstall` has left it in quarantine, where it waits for a word. */
+  wasLeft?: boolean;
   /** The UID of the claim that stands for it in the cluster without kubetender. */
   twin?: string;
   isGuarded?: boolean;

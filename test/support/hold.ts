@@ -22,6 +22,12 @@ export const reasonsIn = ({ findings }) => findings.map(({ reason }) => reason);
 /** For a command that is to run some time later, by the API server's clock. */
 export const after = (ahead: number): Call => ({ faultFor: () => ({ ahead }) });
 
+/** For a command that comes after the API server has compacted its history. */
+export const withoutHistory: Call = {
+  faultFor: ({ url }) =>
+    url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined,
+};
+
 /** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */
 export function useBareCluster(options: SandboxOptions = {}) {
   let sandbox;

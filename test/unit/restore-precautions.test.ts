@@ -30,7 +30,7 @@ const record = (terms, name = 'data-db-0') => ({
 /** By default, of an object that went with its namespace, whose last moment was read. */
 function precaution(object, situation = {}) {
   const { isExact = true, isFormer = true, namespace = {}, lives = !isFormer } = situation;
-  const { namesakes = [], others = [], claims = [], records = [], config = {} } = situation;
+  const { namesakes = [], others = [], claims = [], records = [], listed, config = {} } = situation;
   const copy = {
     namespace: namespaceWith(namespace),
     summary: { isExact, createdAt: '2030-01-01' },
@@ -38,7 +38,7 @@ function precaution(object, situation = {}) {
   const { retained, doubted } = precautionFor(object, object, {
     source: { former: copy, own: lives ? copy : undefined, others },
     all: [{ object, isExact, isFormer }, ...namesakes.map((one) => ({ object: one }))],
-    restorable: { claims: new Map(claims.map((name) => [name, {}])), records },
+    restorable: { claims: new Map(claims.map((name) => [name, {}])), records, listed },
     config: parseConfig(config),
   });
   return [...retained, ...doubted];
@@ -71,6 +71,12 @@ test.each([
   ['a set that inherits', setWith({}), { namespace: collecting }, ['collect-claims=when-scaled']],
   ['a set that opts out', setWith({ 'collect-claims': 'disabled' }), { namespace: collecting }, []],
   ['a Deployment', deployment({ teardown: '2h' }), { namespace: collecting }, ['teardown=2h']],
+  [
+    'a set that only the list holds',
+    setWith({ 'protect-claims': 'disabled' }),
+    { listed: record({}) },
+    ['protect-claims=disabled'],
+  ],
   ['a harmless Namespace', namespaceWith({ 'undo-window': '30d' }), {}, []],
   ['a Namespace', namespaceWith(collecting), {}, ['collect-claims=when-scaled']],
   ['a Namespace that inherits', namespaceWith({}), { config: previews }, ['teardown=7d']],

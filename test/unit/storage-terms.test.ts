@@ -18,6 +18,8 @@ import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scen
 
 const at = (days) => new Date(now.getTime() + days * day);
 
+const announcingAt = (time) => ({ now: time, givesNotice: true });
+
 /** What a claim's and its namespace's annotations, and the defaults, ask for. */
 function asking({ claim = {}, namespace = {}, defaults = {} } = {}) {
   const sources = sourcesOf(
@@ -64,13 +66,26 @@ describe('while the claim lives', () => {
     ['its correction', { namespace: window('1 weak') }, { namespace: window('7d') }, '7d'],
     ['an opt-out in a pause', { namespace: on }, { namespace: { ...off, paused: 'true' } }, '7d'],
   ])('%s', (_, before, after, expected) => {
-    expect(summaryOf(nextTerms(asking(before).terms, asking(after), now, false))).toBe(expected);
+    expect(
+      summaryOf(nextTerms(asking(before).terms, asking(after), announcingAt(now), false)),
+    ).toBe(expected);
+  });
+
+  test('a notice is started only by whoever announces it, and then runs for all', () => {
+    const recorded = asking({ namespace: on }).terms;
+    const next = (terms, days) => summaryOf(nextTerms(terms, asking(), { now: at(days) }, false));
+    const noticed = nextTerms(recorded, asking(), announcingAt(now), false);
+    expect([next(recorded, 9), next(noticed, 6), next(noticed, 7)]).toEqual([
+      '7d',
+      '7d until day 7',
+      'unprotected',
+    ]);
   });
 
   test('a notice runs out, unless the setting comes back or the claim is about to go', () => {
-    const noticed = nextTerms(asking({ namespace: on }).terms, asking(), now, false);
+    const noticed = nextTerms(asking({ namespace: on }).terms, asking(), announcingAt(now), false);
     const after = (days, asked = asking(), isFrozen = false) =>
-      summaryOf(nextTerms(noticed, asked, at(days), isFrozen));
+      summaryOf(nextTerms(noticed, asked, announcingAt(at(days)), isFrozen));
     expect([
       after(6),
       after(7),
@@ -98,7 +113,10 @@ const always = (...parts) => fc.assert(fc.property(...parts), { seed: 22, numRun
 
 test('terms are never weaker than what is asked for', () =>
   always(wishes, wishes, fc.boolean(), (before, after, isFrozen) =>
-    isAtLeast(nextTerms(asking(before).terms, asking(after), now, isFrozen), asking(after).terms),
+    isAtLeast(
+      nextTerms(asking(before).terms, asking(after), announcingAt(now), isFrozen),
+      asking(after).terms,
+    ),
   ));
 
 test('no other configuration, and no annotation that is taken off, weakens them within a week', () =>
@@ -109,8 +127,8 @@ test('no other configuration, and no annotation that is taken off, weakens them 
       ...Object.fromEntries(dropped.map((level) => [level, {}])),
     });
     const recorded = asking(before).terms;
-    const noticed = nextTerms(recorded, after, now, false);
-    return isAtLeast(nextTerms(noticed, after, at(6.9), false), recorded);
+    const noticed = nextTerms(recorded, after, announcingAt(now), false);
+    return isAtLeast(nextTerms(noticed, after, announcingAt(at(6.9)), false), recorded);
   }));
 
 test('once the claim is gone, nothing but its volume weakens them, at any time', () =>
@@ -142,7 +160,10 @@ test.each([
   ['a wider glob', { '*': window('1d') }, 'dev', '1d'],
 ])("a glob's window shrinks only after notice: %s", (_, namespaceDefaults, name, expected) => {
   const step = (list, globs, days) =>
-    withGlobs(list, false, { config: parseConfig({ namespaceDefaults: globs }), now: at(days) });
+    withGlobs(list, false, {
+      config: parseConfig({ namespaceDefaults: globs }),
+      ...announcingAt(at(days)),
+    });
   const list = step(step(emptyList, { 'prod-*': window('30d') }, 0), namespaceDefaults, 0);
   expect(summaryOf(coverageOf(list, name))).toBe(expected);
   expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');

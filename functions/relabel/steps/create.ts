@@ -7,6 +7,7 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
+import { workloadFor } from '../last-set.ts';
 import { manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
@@ -69,6 +70,6 @@ export function create(view: View): Next {
     createRevisions(view) ??
     waitUntilFree(revisions, view) ??
     awaitCaches(revisions, view) ??
-    writing('Create', [{ verb: 'create', object: manifestOf(plan.workload[side], plan, side) }])
+    writing('Create', [{ verb: 'create', object: manifestOf(workloadFor(view, side), plan, side) }])
   );
 }

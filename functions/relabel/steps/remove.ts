@@ -8,6 +8,7 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
+import { workloadFor } from '../last-set.ts';
 import { contentOf, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
@@ -41,7 +42,7 @@ function disownedClaimOf(
 function changeSince(workload: Subject, view: View): string | undefined {
   const { plan, progress, revisions, dependents, strayClaims } = view;
   const isOriginal = progress.side === 'after';
-  const recorded = plan.workload[isOriginal ? 'before' : 'after'];
+  const recorded = isOriginal ? plan.workload.before : workloadFor(view, 'after');
   if (!isDeepStrictEqual(contentOf(workload), contentOf(recorded)))
     return 'it was changed meanwhile';
   if (strayClaims[0]) return `it has come to own ${describe(strayClaims[0])}`;

@@ -31,6 +31,8 @@ export interface Context {
 
   /** Set by `scan` and `explain`: raise findings also for what has not opted in. */
   survey?: boolean;
+  /** Set by the one decision whose findings announce a notice. No other starts one. */
+  givesNotice?: boolean;
   /** What an earlier decision on this key left in `Decision.memory`. Validate it before use. */
   memory?: unknown;
   /** Set while the runner confirms some actions of a wider look. What only words need can stay unread. */

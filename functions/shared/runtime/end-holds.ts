@@ -109,7 +109,8 @@ function retainIfDoomed(facts: ClaimFacts, context: Context): Action[] {
     { ...termsOf(facts, context), paused: true, markedAt: context.now.toISOString() },
     context.now,
   );
-  return actionsFor(transition(volume, { state: 'quarantined', record }), {
+  const left = { ...record, wasLeft: true } as const;
+  return actionsFor(transition(volume, { state: 'quarantined', record: left }), {
     reason: 'VolumeKept',
     message: `${describe(volume)} is set to Retain, so that it outlives ${describe(facts.claim)}.`,
     protects: true,

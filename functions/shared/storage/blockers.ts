@@ -15,7 +15,7 @@ import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow, isKept } from './terms.ts';
 import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
-import { mayBeRetainedBy, purgePolicyOf, purgeTimeOf } from './volume/record.ts';
+import { doubtOnPolicy, purgePolicyOf, purgeTimeOf } from './volume/record.ts';
 import { demandFor } from './volume/state.ts';
 
 // The only list of what stops an operation on a disk. Decisions ask it, and the gate asks it again.
@@ -224,17 +224,17 @@ export const rows: Record<string, Row> = {
       purgePolicyOf(record) === 'Retain' &&
       wanted('the volume was Retain, and stays', 'collect it with --purge-retained'),
   },
-  deployed: {
-    meaning: 'Helm, Argo CD or Flux manages the volume, and it has no `undo-window` of its own',
+  mayBeRetained: {
+    meaning:
+      'It has no `undo-window` of its own, and Helm, Argo CD or Flux manages it, or `uninstall` left it',
     stops: ['purge'],
     volume({ volume, record }) {
-      const tool = mayBeRetainedBy(volume, record);
+      const doubt = doubtOnPolicy(volume, record);
+      // `uninstall --purge` is a word on all that it has left.
+      const blocked = doubtOnPolicy(volume, { ...record, wasLeft: undefined }) ? wanted : unproven;
       return (
-        tool !== undefined &&
-        wanted(
-          `its manifest in ${tool} may say Retain`,
-          `annotate the volume with ${settingPrefix}undo-window`,
-        )
+        doubt !== undefined &&
+        blocked(doubt, `annotate the volume with ${settingPrefix}undo-window`)
       );
     },
   },

@@ -137,9 +137,11 @@ function listStep(
   );
   const need = needOfHold(view, listed, context);
   const subject = namespace ? refOf(namespace) : namespaceRef(scope.namespace);
+  // Only a look at the whole list announces a class's notice.
+  const silent = { ...context, givesNotice: false };
   const step = holdStep(
     cluster.hold,
-    need === 'none' ? list : withExemptClasses(list, listOf(cluster.hold), context),
+    need === 'none' ? list : withExemptClasses(list, listOf(cluster.hold), silent),
     need,
     subject,
   );

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { day, formatDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
+import type { Context } from '../chores/chore.ts';
 import type { KubeObject, Volume } from '../kubernetes/objects.ts';
 import {
   annotationsOf,
@@ -211,15 +212,22 @@ function weakerKeys(recorded: Terms, { terms }: Asked): TermKey[] {
   return termKeys.filter((key) => isWeaker[key]);
 }
 
+/** When the terms are worked out, and whether a notice that began then would be announced. */
+export type Clock = Pick<Context, 'now' | 'givesNotice'>;
+
 /** A notice runs on while nothing more is to end than it has announced. */
-function noticeOf(keys: TermKey[], recorded: Terms, { terms }: Asked, now: Date): Terms['ending'] {
+function noticeOf(
+  keys: TermKey[],
+  recorded: Terms,
+  { terms }: Asked,
+  clock: Clock,
+): Terms['ending'] {
   const what = keys.map((key) =>
     key === 'undo-window' ? `${key}=${formatDuration(terms.undoWindow)}` : key,
   );
-  if (what.length === 0) return undefined;
   const { ending } = recorded;
-  const isAnnounced = ending && what.every((one) => ending.what.includes(one));
-  return { at: isAnnounced ? ending.at : noticeEnd(recorded, now), what };
+  if (ending && what.every((one) => ending.what.includes(one))) return { at: ending.at, what };
+  return clock.givesNotice ? { at: noticeEnd(recorded, clock.now), what } : undefined;
 }
 
 /** `asked`, but with what is recorded for these settings. */
@@ -240,6 +248,13 @@ function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
   };
 }
 
+function untilNoticeEnds(keys: TermKey[], recorded: Terms, asked: Asked, clock: Clock): Terms {
+  const ending = noticeOf(keys, recorded, asked, clock);
+  if (ending && new Date(ending.at) <= clock.now) return asked.terms;
+  const terms = holding(keys, recorded, asked.terms);
+  return terms.protectedBy ? { ...terms, ending } : asked.terms;
+}
+
 /**
  * The terms of a volume whose claim lives, or of a namespace. While `isFrozen`, as when the claim is
  * about to go, nothing becomes weaker. Nor does it in a pause, or by a setting that cannot be read.
@@ -247,7 +262,7 @@ function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
 export function nextTerms(
   recorded: Terms | undefined,
   asked: Asked,
-  now: Date,
+  clock: Clock,
   isFrozen: boolean,
 ): Terms {
   if (!recorded?.protectedBy) return asked.terms;
@@ -257,10 +272,7 @@ export function nextTerms(
     return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
 
   const unsaid = weaker.filter((key) => !freshWordOn(key, asked, recorded));
-  const ending = noticeOf(unsaid, recorded, asked, now);
-  if (!ending || new Date(ending.at) <= now) return asked.terms;
-  const terms = holding(unsaid, recorded, asked.terms);
-  return terms.protectedBy ? { ...terms, ending } : asked.terms;
+  return unsaid.length > 0 ? untilNoticeEnds(unsaid, recorded, asked, clock) : asked.terms;
 }
 
 /** Protection that a restore or a teardown gives. It overrules an opt-out, which then takes notice. */

@@ -18,6 +18,7 @@ import {
   saysKeep,
   termsIn,
   type Asked,
+  type Clock,
   type Terms,
 } from '../terms.ts';
 import { hasLabel, recordOf } from '../volume/record.ts';
@@ -107,16 +108,16 @@ function isFrozen(facts: ClaimFacts): boolean {
 /** The terms on which its volume is kept if the claim is deleted now. */
 export function termsOf(
   facts: ClaimFacts,
-  { config, now }: Pick<Context, 'config' | 'now'>,
+  context: Pick<Context, 'config'> & Clock,
   recorded = recordedOf(facts),
 ): Terms {
-  const asked = askedOf(facts, config);
+  const asked = askedOf(facts, context.config);
   const awaitsUse =
     recorded?.protectedBy === 'restore' &&
     !freshWordOn('protect-claims', asked, recorded) &&
     !isOwnedOrUsed(facts);
   const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
-  return nextTerms(recorded && termsIn(recorded), due, now, isFrozen(facts));
+  return nextTerms(recorded && termsIn(recorded), due, context, isFrozen(facts));
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */

@@ -35,14 +35,14 @@ export function termsOfNamespace(
   name: string,
   namespace: KubeObject | undefined,
   { hold, isPaused }: ClusterFacts,
-  { config, now }: Context,
+  context: Context,
 ): Terms | undefined {
   if (!namespace) return undefined;
-  const asked = askedBy(sourcesOf(undefined, namespace, config));
+  const asked = askedBy(sourcesOf(undefined, namespace, context.config));
   const terms = nextTerms(
     coverageOf(listOf(hold), name),
     asked,
-    now,
+    context,
     isTerminating(namespace) || mayBePaused(isPaused),
   );
   return terms.protectedBy ? terms : undefined;
@@ -133,7 +133,8 @@ function optsOutOf(glob: string, stronger: string, config: Config): boolean {
 }
 
 /** The list with the configuration's defaults, under which a namespace is protected before anyone has seen it. */
-export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Context): HoldList {
+export function withGlobs(list: HoldList, isFrozen: boolean, context: Context): HoldList {
+  const { config } = context;
   const all = [...new Set([...Object.keys(config.namespaceDefaults), '*'])].sort(
     strongestGlobFirst,
   );
@@ -146,7 +147,7 @@ export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Co
     .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
     .map((old) => ({ ...old, asked: askedBy([]) }));
   const globs = [...wanted, ...vanished].flatMap((one) => {
-    const terms = nextTerms(recordedFor(one, list), one.asked, now, isFrozen);
+    const terms = nextTerms(recordedFor(one, list), one.asked, context, isFrozen);
     return terms.protectedBy ? { glob: one.glob, except: one.except, terms } : [];
   });
   globs.sort((one, other) => strongestGlobFirst(one.glob, other.glob));
@@ -157,7 +158,7 @@ export function withGlobs(list: HoldList, isFrozen: boolean, { config, now }: Co
 export function withExemptClasses(
   list: HoldList,
   before: HoldList,
-  { config, now }: Context,
+  { config, now, givesNotice }: Context,
 ): HoldList {
   const { unprotectedClasses } = config.claims;
   if (isDeepStrictEqual(unprotectedClasses, Object.keys(list.exemptClasses))) return list;
@@ -168,7 +169,9 @@ export function withExemptClasses(
   const since = new Date(now.getTime() + notice).toISOString().replace(/\.\d+/, '');
   const known = new Map(Object.entries(list.exemptClasses));
   const exemptClasses = Object.fromEntries(
-    unprotectedClasses.map((name) => [name, known.get(name) ?? since]),
+    unprotectedClasses
+      .filter((name) => known.has(name) || notice === 0 || givesNotice)
+      .map((name) => [name, known.get(name) ?? since]),
   );
   return isDeepStrictEqual(exemptClasses, list.exemptClasses) ? list : { ...list, exemptClasses };
 }

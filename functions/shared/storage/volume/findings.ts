@@ -9,8 +9,8 @@ import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';
 import { isKept } from '../terms.ts';
 import {
+  doubtOnPolicy,
   handleOf,
-  mayBeRetainedBy,
   purgePolicyOf,
   purgeTimeOf,
   type VolumeRecord,
@@ -82,10 +82,10 @@ function retained(volume: Volume, { claim }: VolumeRecord): Finding {
   return { reason: 'VolumeRetained', object: refOf(volume), message, fix };
 }
 
-function deployed(volume: Volume, record: VolumeRecord): Finding[] {
-  const tool = mayBeRetainedBy(volume, record);
-  if (!tool || isKept(volume, record)) return [];
-  const message = `${describe(volume)} is not purged: ${tool} manages it, and would send no Retain while it shows kubetender's. If its data is not needed, annotate it with ${settingPrefix}undo-window=${formatDuration(record.undoWindow)}, which counts from its quarantine.`;
+function mayBeRetained(volume: Volume, record: VolumeRecord): Finding[] {
+  const doubt = doubtOnPolicy(volume, record);
+  if (!doubt || isKept(volume, record)) return [];
+  const message = `${describe(volume)} is not purged: ${doubt}, which would not show. If its data is not needed, annotate it with ${settingPrefix}undo-window=${formatDuration(record.undoWindow)}, which counts from its quarantine.`;
   return [{ reason: 'VolumeRetained', object: refOf(volume), message }];
 }
 
@@ -109,7 +109,7 @@ export function whileQuarantined(
   const end = purgeTimeOf(volume, record);
   if (demand) return { findings: [deleted(facts, undefined, now), suspended(facts, demand, now)] };
   if (!end || record.paused)
-    return { findings: [deleted(facts, undefined, now), ...deployed(volume, record)] };
+    return { findings: [deleted(facts, undefined, now), ...mayBeRetained(volume, record)] };
   const isRetained = purgePolicyOf(record) === 'Retain';
   const tellAt = isRetained ? end : new Date(end.getTime() - day);
   const news = isRetained ? retained(volume, record) : imminent(volume, record, end);

@@ -17,6 +17,7 @@ import { volumeKey } from '../locate.ts';
 import { askedBy, isKept, strongerOf, type Terms, termsIn } from '../terms.ts';
 import { unfinishedRestore } from './findings.ts';
 import {
+  doubtOnPolicy,
   exemptLabel,
   hasLabel,
   isBoundPair,
@@ -142,7 +143,9 @@ export function finishingRestore(
     volume,
     isOver ? { state: 'unmanaged', reclaimPolicy: 'Retain' } : { state: 'protected', record: next },
   );
-  const message = `${describe(facts.claim)} is bound to ${describe(volume)} again.`;
+  const doubt = doubtOnPolicy(volume, record);
+  const remark = doubt ? ` The volume gets ${record.reclaimPolicy} back, although ${doubt}.` : '';
+  const message = `${describe(facts.claim)} is bound to ${describe(volume)} again.${remark}`;
   return actionsFor(write, {
     reason: 'ClaimRestored',
     message,

@@ -69,12 +69,12 @@ function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date):
   return notingTerms(volume, record, 'notes the terms on which it is kept');
 }
 
-/** Leaving a cluster counts as a pause, so that whatever runs there next gives notice before it purges. */
+/** Leaving also counts as a pause, so that a window which the volume had before ends only after notice. */
 export function leaving({ volume, record, state }: VolumeFacts): Action[] {
   if (!['quarantined', 'releasing'].includes(state) || isTerminating(volume)) return [];
   return notingTerms(
     volume,
-    { ...record, paused: true, notBefore: undefined },
+    { ...record, wasLeft: true, paused: true, notBefore: undefined },
     'is left in quarantine',
   );
 }

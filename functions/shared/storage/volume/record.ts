@@ -62,6 +62,8 @@ const recordSchema = z.object({
   takenWith: objectRefSchema.optional(),
   /** The provisioner's finalizers at its quarantine. It drops them under Retain, and a purge needs them. */
   finalizers: z.array(z.string()).optional(),
+  /** It was in quarantine when the policy was removed, so nothing refused a Retain that changed nothing. */
+  wasLeft: z.literal(true).optional(),
   suspended: z.literal(true).optional(),
   /** When a suspension ended, which starts the undo window afresh. */
   resumedAt: z.iso.datetime().optional(),
@@ -152,17 +154,20 @@ export function ownPolicyOf(volume: Volume, record = recordOf(volume)): string {
 }
 
 /**
- * The tool whose manifest may say Retain by now. It compares that with the live volume, finds
- * kubetender's Retain, and sends nothing. So the volume's own policy is unknown until someone says a word.
+ * Why its user may have said Retain unseen, while it showed kubetender's. Its own policy is then unknown until
+ * someone says a word. A tool compares its manifest with the live volume, and sends nothing.
  */
-export function mayBeRetainedBy(volume: Volume, record: VolumeRecord): string | undefined {
+export function doubtOnPolicy(volume: Volume, record: VolumeRecord): string | undefined {
+  if (purgePolicyOf(record) === 'Retain' || hasOwnWord(volume)) return undefined;
+  if (record.wasLeft) return 'someone may have set it to Retain while kubetender was uninstalled';
   const isDecided = record.reclaimPolicy === 'Retain' || record.cause === 'collected';
-  return isDecided || hasOwnWord(volume) ? undefined : deployerOf(volume);
+  const tool = isDecided ? undefined : deployerOf(volume);
+  return tool && `its manifest in ${tool} may say Retain`;
 }
 
 /** Undefined if it stays for good. The window counts from when the data was last within anyone's reach. */
 export function purgeTimeOf(volume: Volume, record: VolumeRecord): Date | undefined {
-  if (isKept(volume, record) || isTerminating(volume) || mayBeRetainedBy(volume, record))
+  if (isKept(volume, record) || isTerminating(volume) || doubtOnPolicy(volume, record))
     return undefined;
   // A marked claim is deleted only after its record is written, and a pod may then hold it for long.
   const releasedAt = record.markedAt && volume.status?.lastPhaseTransitionTime;

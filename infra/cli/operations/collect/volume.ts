@@ -30,7 +30,7 @@ function recordToCollect(
   if (state === 'held' && !recordOf(volume)) return record;
   const isGivenUp = purgeRetained && record.reclaimPolicy === 'Retain' && !record.purgeRetained;
   const collected = recordOf(volume)
-    ? record
+    ? { ...record, wasLeft: undefined }
     : { ...record, cause: 'collected' as const, at: now.toISOString(), unseen: undefined };
   if (!isGivenUp) return collected;
   // The undo window of a volume that was to stay for good starts now, and its record may promise none.

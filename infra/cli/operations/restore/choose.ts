@@ -17,8 +17,10 @@ import {
   type ClaimFacts,
   type VolumeFacts,
 } from '../../../../functions/shared/storage/facts.ts';
-import { outlastsClaim } from '../../../../functions/shared/storage/hold/read.ts';
+import { coverageOf } from '../../../../functions/shared/storage/hold/list.ts';
+import { listOf, outlastsClaim } from '../../../../functions/shared/storage/hold/read.ts';
 import { readDisks } from '../../../../functions/shared/storage/read.ts';
+import type { Terms } from '../../../../functions/shared/storage/terms.ts';
 import {
   isReleased,
   policyOf,
@@ -46,6 +48,8 @@ export interface Restorable {
   claims: Map<string, Claim>;
   /** Of the candidates, and of the volumes of the claims that exist. */
   records: VolumeRecord[];
+  /** The terms on which the hold's list covers the namespace's volumes, seen or not. */
+  listed?: Terms;
   /** The names of volumes whose records cannot be read. */
   unreadable: string[];
 }
@@ -91,6 +95,7 @@ export async function readRestorable(
       ...candidates.map(({ record }) => record),
       ...inUse.flatMap((volume) => recordOf(volume) ?? []),
     ],
+    listed: coverageOf(listOf(view.cluster.hold), namespace),
     claims: new Map(claims.map(({ claim }) => [claim.metadata.name, claim])),
     unreadable: volumes.flatMap(({ state, volume }) =>
       state === 'unreadable' ? volume.metadata.name : [],

@@ -9,6 +9,7 @@ import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './o
 import { manifestOf } from './manifest.ts';
 import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
 import type { Source } from './source.ts';
+import { isUnfinished } from './write.ts';
 
 export interface Plan extends Chosen {
   source: Source;
@@ -16,7 +17,7 @@ export interface Plan extends Chosen {
   /** The objects to make, but for the claims that get their disks back. */
   create: Saved[];
   disks: DiskPlan;
-  /** By UID: for the objects to make, and the Namespace. */
+  /** By UID: for the Namespace, the objects to make, and the claims that get their disks or owners back. */
   precautions: Map<string, Precaution>;
   /** Why the namespace will not be whole. */
   problems: string[];
@@ -88,6 +89,15 @@ function tooLate({ name, notes }: Source, { candidates }: Restorable): RestoreEr
   );
 }
 
+function claimsToFinish({ wanted, live }: Chosen, { volumes }: DiskPlan): Saved[] {
+  const onDisks = new Set(volumes.map(([name]) => name));
+  return wanted.flatMap(({ object }) => {
+    const present = live.get(keyOfObject(object));
+    const isDue = onDisks.has(object.metadata.name) || (!!present && isUnfinished(present));
+    return is('PersistentVolumeClaim', object) && isDue ? [object] : [];
+  });
+}
+
 export function planRestore(
   source: Source,
   restorable: Restorable,
@@ -114,7 +124,12 @@ export function planRestore(
   const unserved = new Set(absent.filter((object) => !served.byId.has(kindIdOf(object))));
   const create = absent.filter((object) => !held.has(object) && !unserved.has(object));
   const evidence = { source, all: chosen.all, restorable, config };
-  const precautions = [...(former && !own ? [former.namespace] : []), ...create].map((object) =>
+  const due = [
+    ...(former && !own ? [former.namespace] : []),
+    ...create,
+    ...claimsToFinish(chosen, disks),
+  ];
+  const precautions = due.map((object) =>
     precautionFor(object, manifestOf(object, source.name, now), evidence),
   );
   const plan: Plan = {

@@ -7,6 +7,7 @@ import {
   is,
   refOf,
   type Manifest,
+  type OwnerReference,
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { setMetadata } from '../../../../../functions/shared/kubernetes/writes.ts';
@@ -29,6 +30,8 @@ export interface Precaution {
   retained: (typeof policyFields)[number][];
   /** The settings that a pause keeps from acting. */
   doubted: string[];
+  /** The owners that a claim does not get back, for it would go with them. */
+  disowned: OwnerReference[];
 }
 
 interface Evidence {
@@ -83,19 +86,32 @@ function deletingFields({ spec }: StatefulSet): Precaution['retained'] {
   return policyFields.filter((field) => policy?.[field] === 'Delete');
 }
 
+/** Kubernetes and kubetender set a claim's other owners themselves, by its set's policy. */
+export function ownersInCopy(saved: Saved): OwnerReference[] {
+  const isClaim = is('PersistentVolumeClaim', saved);
+  return (saved.metadata.ownerReferences ?? []).filter(
+    ({ kind }) => !isClaim || !['StatefulSet', 'Pod', 'Namespace'].includes(kind),
+  );
+}
+
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
-  const { claims, records } = evidence.restorable;
+  const { claims, records, listed } = evidence.restorable;
   const toMake = { ...object, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence);
   const isOwn = claimsOf(object);
   // A claim that lives has had a life of which no copy knows.
   const isPolicyLast = isLast && ![...claims.keys()].some(isOwn);
-  const promised = records.filter(({ claim }) => isOwn(claim.name));
+  const speaksForDisks = is('StatefulSet', object) || is('Namespace', object);
+  const promised = [
+    ...records.filter(({ claim }) => isOwn(claim.name)),
+    ...(listed && speaksForDisks && !isLast ? [listed] : []),
+  ];
   return {
     object,
     retained: is('StatefulSet', object) && !isPolicyLast ? deletingFields(object) : [],
     doubted: [...(isLast ? [] : removalsOf(toMake, evidence)), ...wordsAgainst(toMake, promised)],
+    disowned: is('PersistentVolumeClaim', object) && !isLast ? ownersInCopy(object) : [],
   };
 }
 
@@ -105,12 +121,14 @@ export function takePrecaution(draft: Manifest, { retained, doubted }: Precautio
   if (doubted.length > 0) setMetadata(draft, 'annotations', `${settingPrefix}paused`, 'enabled');
 }
 
-export function precautionWords({ object, retained, doubted }: Precaution): string[] {
+export function precautionWords({ object, retained, doubted, disowned }: Precaution): string[] {
   const start = `${describe(object)} may have been changed after its copy`;
   const policy = retained.map((field) => `${field}: Retain`).join(' and ');
   const resume = annotateCommand(refOf(object), 'paused').join(' ');
   return [
     retained.length > 0 && `${start}, so it gets ${policy} in place of Delete.`,
+    disowned.length > 0 &&
+      `${start}, so ${disowned.map(({ kind, name }) => `${kind} ${name}`).join(' and ')} will not own it.`,
     doubted.length > 0 &&
       `${start}, so it comes back paused: ${doubted.join(' and ')} could cost a disk. Once you have checked its settings${is('StatefulSet', object) ? ' and its size' : ''}: ${resume}`,
   ].filter((words) => words !== false);

@@ -20,7 +20,7 @@ import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
-import { takePrecaution } from './precautions.ts';
+import { ownersInCopy, takePrecaution } from './precautions.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
 // One object on its way back: it is created, and later finished.
@@ -145,14 +145,6 @@ export async function create(work: Work, saved: Saved): Promise<void> {
   if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
 }
 
-/** Kubernetes and kubetender set a claim's other owners themselves, by its set's policy. */
-function ownersToRestore(saved: Saved): OwnerReference[] {
-  const isClaim = is('PersistentVolumeClaim', saved);
-  return (saved.metadata.ownerReferences ?? []).filter(
-    ({ kind }) => !isClaim || !['StatefulSet', 'Pod', 'Namespace'].includes(kind),
-  );
-}
-
 /** `later` if it is still to come back. */
 async function ownerNow(
   work: Work,
@@ -171,7 +163,9 @@ export async function finish(work: Work, saved: Saved): Promise<void> {
   const key = keyOfObject(saved);
   const known = work.made.get(key) ?? work.plan.live.get(key);
   if (known && !isUnfinished(known)) return;
-  const found = await Promise.all(ownersToRestore(saved).map((owner) => ownerNow(work, owner)));
+  const { disowned = [] } = work.plan.precautions.get(saved.metadata.uid) ?? {};
+  const due = ownersInCopy(saved).filter((owner) => !disowned.includes(owner));
+  const found = await Promise.all(due.map((owner) => ownerNow(work, owner)));
   if (found.includes('later')) return;
   const owners = found.filter((owner) => typeof owner === 'object');
   const live = work.made.get(key) ?? (await work.writes.get(saved));

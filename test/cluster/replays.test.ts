@@ -1,0 +1,149 @@
+import { day, minute } from '../../events/duration.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
+import { after, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
+import { workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
+
+// A namespace's copy and a relabel's journal may say what has been changed since, and so cost no disk.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet, stateOf, isHeld } = cluster;
+const tools = claimTools(world);
+
+const protect = { 'protect-claims': 'enabled' };
+const optOut = { 'protect-claims': 'disabled' };
+const termsOf = async (volume) => recordOf(await world.get(PV, '', volume));
+
+describe('a copy', () => {
+  test.concurrent('of a set costs no disk by its settings or its size', async () => {
+    const namespace = await world.namespace({ grace: '0s', 'collect-claims': 'when-scaled' });
+    const [volume] = await createSet(namespace, { settings: optOut });
+    await succeed(['protect', namespace]);
+    await world.annotate('StatefulSet', namespace, 'db', protect);
+    await tools.scale(namespace, 2);
+    const added = await tools.bound(namespace, 'data-db-1');
+    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await tools.deleteSet(namespace);
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await sweep(namespace, after(8 * day));
+    expect([await isHeld(volume), await stateOf(added)]).toEqual([true, 'Bound/Delete']);
+
+    const [, resume] = /comes back paused.*: kubectl (.*)/.exec(output);
+    await world.kubectl(resume.split(' '));
+    await sweep(namespace);
+    expect(await termsOf(volume)).toBeUndefined();
+  });
+
+  test.concurrent('of a set costs no disk by its policy', async () => {
+    const namespace = await world.namespace({ 'protect-objects': 'enabled' });
+    await createSet(namespace, { whenDeleted: 'Delete', whenScaled: 'Delete' });
+    await sweep(namespace, { config: { chores: ['protect-objects'] } });
+    await tools.scale(namespace, 2);
+    const added = await tools.bound(namespace, 'data-db-1');
+    await tools.deleteSet(namespace, 'Orphan');
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    expect(output).toContain('whenDeleted: Retain and whenScaled: Retain in place of Delete');
+    await gone('Pod', namespace, 'db-1');
+    await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
+    expect(await stateOf(added)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('of a set is not doubted, if the history had its delete', async () => {
+    const namespace = await world.namespace({ ...protect, 'collect-claims': 'when-deleted' });
+    await createSet(namespace, { whenDeleted: 'Delete' });
+    await succeed(['protect', namespace]);
+    await tools.deleteSet(namespace);
+    await gone(PVC, namespace, 'data-db-0');
+    await succeed(['sweep', '-n', namespace]);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    const { metadata, spec } = await world.get('StatefulSet', namespace, 'db');
+    expect(spec.persistentVolumeClaimRetentionPolicy.whenDeleted).toBe('Delete');
+    expect(metadata.annotations ?? {}).toEqual({});
+  });
+
+  test.concurrent('of a Namespace shortens no window', async () => {
+    const namespace = await world.namespace({ 'undo-window': '1h' });
+    const [volume] = await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '30d' });
+    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await world.remove('Namespace', '', namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await world.ready('StatefulSet', namespace, 'db');
+    await sweep(namespace, after(40 * day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
+    expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
+  });
+
+  test.concurrent('ends no protection in silence, and gives no PVC an owner back', async () => {
+    const namespace = await world.namespace({ 'protect-objects': 'enabled' });
+    const web = await world.create(workload('Deployment', namespace, 'web', { replicas: 0 }));
+    const volume = await createClaim(namespace, 'data', ownedBy(web));
+    await sweep(namespace, { config: { chores: ['protect-objects'] } });
+    await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: null } });
+    await succeed(['protect', namespace, '--claims-only']);
+    await world.remove('Namespace', '', namespace);
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    expect(output).toContain('Deployment web will not own it');
+    expect(await tools.owners(namespace)).toEqual({ data: [] });
+    await createSet(namespace, { replicas: 0 });
+    await sweep(namespace, after(8 * day));
+    expect(await isHeld(volume)).toBe(true);
+  });
+});
+
+describe('a journal', () => {
+  /** The credentials expire at a write to the set, or just after it. */
+  function cut(when, method) {
+    let [hasJournal, isCut] = [false, false];
+    return {
+      faultFor(request) {
+        const wasCut = isCut;
+        hasJournal ||= request.method === 'PATCH' && request.url.includes('/configmaps/relabel-');
+        isCut ||= hasJournal && request.method === method && request.url.includes('/statefulsets');
+        return (when === 'after' ? wasCut : isCut)
+          ? { status: 401, reason: 'Unauthorized' }
+          : undefined;
+      },
+    };
+  }
+
+  const meanwhile = {
+    nothing: async () => {},
+    async 'a switch to Retain and a delete'(namespace) {
+      await tools.setPolicy(namespace, 'Retain', 'Retain');
+      await tools.deleteSet(namespace);
+    },
+    async 'a scale-up and an orphan delete'(namespace) {
+      await tools.scale(namespace, 2);
+      await tools.deleteSet(namespace, 'Orphan');
+    },
+  };
+
+  test.concurrent.each([
+    ['at', 'POST', 'nothing', {}, 'Delete'],
+    ['after', 'DELETE', 'nothing', {}, 'Delete'],
+    ['at', 'POST', 'nothing', withoutHistory, 'Retain'],
+    ['at', 'DELETE', 'a switch to Retain and a delete', {}, 'Retain'],
+    ['after', 'POST', 'a switch to Retain and a delete', {}, 'Retain'],
+    ['after', 'POST', 'a scale-up and an orphan delete', {}, 'Retain'],
+  ])('left %s its %s, and then %s (case %#)', async (when, method, what, later, policy) => {
+    const namespace = await world.namespace();
+    const deleting = { whenDeleted: 'Delete', whenScaled: 'Delete' };
+    await createSet(namespace, { ...deleting, storageClassName: 'expandable' });
+    const resize = ['resize', 'sts/db', 'data=2Gi', '-n', namespace];
+    expect((await cli(resize, cut(when, method))).code).toBe(1);
+    await meanwhile[what](namespace);
+    const claims = Object.keys(await tools.owners(namespace));
+
+    const faultFor = (request) => later.faultFor?.(request) ?? { ahead: minute };
+    const { output } = await succeed(resize, { faultFor });
+    const { spec } = await world.ready('StatefulSet', namespace, 'db');
+    expect(Object.values(spec.persistentVolumeClaimRetentionPolicy)).toEqual([policy, policy]);
+    expect(output.includes('is Retain now, and was Delete')).toBe(policy === 'Retain');
+    await gone('Pod', namespace, 'db-1');
+    const owners = policy === 'Delete' ? ['StatefulSet'] : [];
+    await tools.expectOwners(namespace, Object.fromEntries(claims.map((name) => [name, owners])));
+  });
+});
