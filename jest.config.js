@@ -21,10 +21,10 @@ const project = (name) => ({
 });
 
 export default {
-  // Three suites are apart from `npm test`: they need a browser, the packed tarball, or a C++ build.
+  // Four suites are apart from `npm test`: they need moto, a browser, the packed tarball, or a C++ build.
   projects: process.env.KUBETENDER_SUITE
     ? [project(process.env.KUBETENDER_SUITE)]
-    : [project('unit'), project('cluster'), project('aws')],
+    : [project('unit'), project('cluster')],
   globalSetup: '<rootDir>/test/support/setup.js',
   testSequencer: '<rootDir>/test/support/sequencer.js',
   // Cluster tests often wait for controllers, so it takes three to fill two cores.

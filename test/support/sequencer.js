@@ -2,10 +2,9 @@ import Sequencer from '@jest/test-sequencer';
 
 /** Of each pair, the first mostly waits and the second mostly computes. */
 const longest = [
-  ...['aws/enrolment', 'cluster/relabel-invariant'],
-  ...['aws/end-to-end', 'aws/stack'],
-  ...['aws/hold', 'cluster/namespaces'],
-  ...['cluster/soak', 'cluster/hold-rules'],
+  ...['aws/enrolment', 'aws/stack'],
+  ...['cluster/soak', 'cluster/relabel-invariant'],
+  ...['cluster/namespaces', 'cluster/hold-rules'],
   ...['cluster/install', 'cluster/cost'],
   ...['cluster/serve-faults', 'cluster/hold-policy'],
   ...['cluster/admit-deadline', 'unit/explorer'],
