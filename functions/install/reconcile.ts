@@ -10,6 +10,7 @@ import { hasTags, isInstalled, listedAs } from '../shared/aws/membership.ts';
 import { enqueue } from '../shared/aws/platform.ts';
 import { UnreachableError } from '../shared/kubernetes/errors.ts';
 import { shortHash } from '../shared/kubernetes/records.ts';
+import { tendsHold } from '../shared/runtime/end-holds.ts';
 import { deleteEntry, eks, onceKnown, roleNames } from './access-entries.ts';
 import { withLock } from './lock.ts';
 import { announceAction, announceProblem, lackOf, log, type Problem } from './outcomes.ts';
@@ -108,7 +109,9 @@ async function announceEnrolment(
 
 /** Only a withdrawal that someone meant ends a hold, and only if the stack was tending it. */
 async function mustKeepHold(name: string, { isDryRun }: Enrolment): Promise<boolean> {
-  return isDryRun ?? (listedAs(installedConfig(), name)?.external === true || isRollingBack());
+  const config = installedConfig();
+  if (!tendsHold({ ...config, dryRun: isDryRun ?? false })) return true;
+  return listedAs(config, name)?.external === true || isRollingBack();
 }
 
 async function unenrol(

@@ -15,16 +15,26 @@ import { hasTermSettings } from '../shared/storage/terms.ts';
 import { quarantinedVolumes } from '../shared/storage/volume/record.ts';
 import { readWorkload } from '../shared/workloads/workload.ts';
 
+/** Whether a set's change bears on volumes whose claims are gone. Its delete names the person, and may come after theirs. */
+async function reachesVolumes(
+  { object, deletedBy }: ObjectChanged,
+  reader: Reader,
+): Promise<boolean> {
+  if (object.kind !== 'StatefulSet' || !object.name) return false;
+  const set = deletedBy
+    ? undefined
+    : await reader.get('StatefulSet', object.namespace, object.name);
+  return set ? hasTermSettings(set) : deletedBy !== undefined;
+}
+
 /** A volume names the claim that it had, but a claim that is gone leads nowhere. So all volumes are listed, once for the batch. */
 async function volumesOfDeleted(changes: ObjectChanged[], reader: Reader): Promise<Key[]> {
   const deleted = changes.filter(
     ({ object, verb, claims }) =>
       object.kind === 'PersistentVolumeClaim' && (verb === 'delete' || claims),
   );
-  // The event of a set's delete names the person, and may come when its claims have gone.
-  const sets = changes.filter(
-    ({ object, deletedBy }) => object.kind === 'StatefulSet' && deletedBy,
-  );
+  const sets: ObjectChanged[] = [];
+  for (const change of changes) if (await reachesVolumes(change, reader)) sets.push(change);
   const [first] = [...deleted, ...sets];
   if (!first) return [];
   const { namespace } = first.object;

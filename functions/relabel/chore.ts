@@ -29,6 +29,7 @@ export const relabel: Chore<Look> = {
   ],
   rules: () => [
     ...allow(['get', 'list', 'create', 'patch', 'delete'], recreated),
+    ...allow(['watch'], relabelKinds),
     // It deletes none of these, but changing an object's owners takes the right to.
     ...allow(['get', 'list', 'patch', 'delete'], ['Pod', ...functionBelongingKinds]),
     ...allow(['list'], ['EndpointSlice']),
@@ -40,10 +41,10 @@ export const relabel: Chore<Look> = {
     })),
   ],
   sweepKey: (journal) => refOf(journal),
-  read(key, reader) {
+  read(key, reader, context) {
     const holder = holders.get(key) ?? `the relabel function (${randomUUID().slice(0, 8)})`;
     holders.set(key, holder);
-    return look(key, reader, { holder, stays: false }, async (belonging) => {
+    return look(key, reader, context, { holder, stays: false }, async (belonging) => {
       const kind = functionKindOf(belonging);
       return kind
         ? reader.get(kind, belonging.object.namespace, belonging.object.name)

@@ -37,10 +37,13 @@ const steps: Record<StepName, Step> = {
 const writesAtOnce = 40;
 const stallTime = 5 * minute;
 
-function checkNamespace({ plan, namespace, workload }: View, { config }: Context): Next {
+function checkNamespace({ plan, progress, namespace, workload }: View, { config }: Context): Next {
   if (namespace?.metadata.uid !== plan.namespaceUid || isTerminating(namespace))
     return turning({ steps: [], givenUp: 'its namespace was deleted' });
-  return isPaused(sourcesOf(workload ?? plan.workload.before, namespace, config))
+  const isOwnPause = !!progress.disarming?.doubted.length;
+  return isPaused(
+    sourcesOf(workload && !isOwnPause ? workload : plan.workload.before, namespace, config),
+  )
     ? stopping('it or its namespace is paused. Remove kubetender.io/paused')
     : undefined;
 }
@@ -149,9 +152,7 @@ export function decide(view: View, context: Context, worker: Worker): Decision {
     return { actions: [], findings: [], againAt: new Date(lease.until), waitsFor };
   }
   // The journal's next write hides what happened before it, so this comes first.
-  const next = view.isDeleteInDoubt
-    ? turning({ retainsClaims: true })
-    : nextFor(view, context, worker);
+  const next = view.doubt ? turning({ disarming: view.doubt }) : nextFor(view, context, worker);
   if (!next) return close(view);
   if (next.type !== 'turn')
     return adjustLease(view, next, worker, now) ?? carryOut(view, next, now);

@@ -102,8 +102,13 @@ const progressSchema = z.object({
   began: z.object({ turn: z.number(), at: z.iso.datetime() }),
   /** By UID, what this relabel has created. Their marks come off before the journal goes. */
   made: z.record(z.string(), side),
-  /** The set is made with Retain, for its recorded Delete may have been withdrawn. */
-  retainsClaims: z.literal(true).optional(),
+  /** What is switched off in the workload that it makes, for that may have been withdrawn meanwhile. */
+  disarming: z
+    .object({
+      retained: z.array(z.enum(['whenDeleted', 'whenScaled'])),
+      doubted: z.array(z.string()),
+    })
+    .optional(),
   /** Why the relabel, or its rollback, was called off. */
   givenUp: z.string().optional(),
   lease: z.object({ holder: z.string(), until: z.iso.datetime() }).optional(),

@@ -12,6 +12,7 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { matchesSelector } from '../shared/kubernetes/selectors.ts';
+import type { Disarming } from '../shared/storage/disarm.ts';
 import type { Belonging, Dependent, Journal, Plan } from './journal.ts';
 import { entryOf, type Side } from './labels.ts';
 import { markLabel, markOf } from './marks.ts';
@@ -34,7 +35,7 @@ export interface View extends Journal {
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
   /** Known only to a worker that is about to take the journal over. */
-  isDeleteInDoubt?: boolean;
+  doubt?: Disarming;
 }
 
 /** Reads a belonging that is not a claim. */

@@ -5,8 +5,8 @@ import { describe } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import type { Reading } from '../shared/kubernetes/records.ts';
 import { decide, type Worker } from './decide.ts';
-import { parseJournal, type Journal } from './journal.ts';
-import { isDeleteInDoubt } from './last-set.ts';
+import { readDoubt } from './doubt.ts';
+import { parseJournal } from './journal.ts';
 import { readView, type Fetch, type View } from './view.ts';
 
 /** One worker's look at a journal. */
@@ -18,20 +18,25 @@ export interface Look {
   took: number;
 }
 
-async function readFor(
-  worker: Worker,
+async function withDoubt(
+  view: View,
   reader: Reader,
-  journal: Journal,
-  fetch: Fetch,
+  worker: Worker,
+  { config, now }: Context,
 ): Promise<View> {
-  const view = await readView(reader, journal, fetch);
-  if (view.workload ?? !isLive(reader)) return view;
-  const { lease } = journal.progress;
-  const isHeld = lease && new Date(lease.until) > reader.now() && lease.holder === worker.holder;
-  return isHeld ? view : { ...view, isDeleteInDoubt: await isDeleteInDoubt(reader, journal) };
+  const { lease } = view.progress;
+  const isHeld = lease?.holder === worker.holder && new Date(lease.until) > now;
+  if (isHeld || view.workload || !isLive(reader)) return view;
+  return { ...view, doubt: await readDoubt(reader, view, config) };
 }
 
-export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetch): Promise<Look> {
+export async function look(
+  key: Key,
+  reader: Reader,
+  context: Context,
+  worker: Worker,
+  fetch: Fetch,
+): Promise<Look> {
   const started = Date.now();
   // Only administrators can write there. A ConfigMap anywhere else is never taken for a journal.
   const isJournal =
@@ -43,7 +48,15 @@ export async function look(key: Key, reader: Reader, worker: Worker, fetch: Fetc
   );
   const view: Look['view'] =
     journal.state === 'present'
-      ? { state: 'present', value: await readFor(worker, reader, journal.value, fetch) }
+      ? {
+          state: 'present',
+          value: await withDoubt(
+            await readView(reader, journal.value, fetch),
+            reader,
+            worker,
+            context,
+          ),
+        }
       : journal;
   return { key, worker, view, took: Date.now() - started };
 }

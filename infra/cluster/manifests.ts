@@ -12,6 +12,13 @@ import { policyManifests } from './policies.ts';
 import { rbacManifests } from './rbac.ts';
 import { webhookManifest, type WebhookEndpoint } from './webhook.ts';
 
+/** Without a binding every held disk is destroyed. So it has these, and not the label by which `install` prunes. */
+const neverPruned = {
+  'helm.sh/resource-policy': 'keep',
+  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
 export interface ManifestOptions {
   cluster: string;
   config: Config;
@@ -32,8 +39,10 @@ export function clusterManifests({ cluster, config, admission, pod }: ManifestOp
   ];
   return [
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: installNamespace } },
-    // It has no label, so that nothing prunes it: without a binding, every held disk is destroyed.
-    bindingManifest(installedBindingName),
+    {
+      ...bindingManifest(installedBindingName),
+      metadata: { name: installedBindingName, annotations: neverPruned },
+    },
     ...owned.map((manifest) => ({
       ...manifest,
       metadata: { ...manifest.metadata, labels: { [installationLabel]: config.name } },

@@ -22,7 +22,6 @@ function comparable(objects) {
           !['Namespace', 'Service'].includes(kind) && !metadata.annotations?.['helm.sh/hook'],
       )
       .map((object) => {
-        if (object.metadata.name === installedBindingName) delete object.metadata.annotations;
         if (object.rules) object.rules = permissionsOf(object);
         if (object.data) {
           const installation = JSON.parse(object.data['installation.json']);

@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { restoreAll } from '../../infra/cli/operations/restore/restore.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
@@ -297,6 +298,17 @@ test.concurrent('a purge is announced a day before, watched, and confirmed', asy
   await expectDisk(volume, 'gone');
   expect(world.sandbox.disks.exists(handle)).toBe(false);
   expect([await at(9 * day), await at(9 * day)]).toEqual([['PurgeConfirmed'], []]);
+});
+
+test.concurrent("a set's keep reaches its quarantined volume with no sweep", async () => {
+  const namespace = await world.namespace(protect);
+  const [, volume] = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
+  await tools.scale(namespace, 1);
+  await raised('ClaimDeleted', inside(namespace));
+  await world.annotate('StatefulSet', namespace, 'db', { keep: 'enabled' });
+  await eventually(async () =>
+    expect(recordOf(await world.get(PV, '', volume)).keptBy).toBe('set'),
+  );
 });
 
 /** The policy refuses the delete of a quarantined volume, unless its own policy is Retain. */

@@ -76,6 +76,18 @@ describe('a copy', () => {
     expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
   });
 
+  test.concurrent('of an autoscaler shrinks no set that would delete its PVCs', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { whenScaled: 'Delete' });
+    await succeed(['protect', namespace]);
+    await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
+    await sweep(namespace, { config: { chores: ['protect-objects'] } });
+    await world.remove('HorizontalPodAutoscaler', namespace, 'db');
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes']);
+    expect(output).toContain('could shrink a set');
+    expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+  });
+
   test.concurrent('ends no protection in silence, and gives no PVC an owner back', async () => {
     const namespace = await world.namespace({ 'protect-objects': 'enabled' });
     const web = await world.create(workload('Deployment', namespace, 'web', { replicas: 0 }));
@@ -90,6 +102,39 @@ describe('a copy', () => {
     await createSet(namespace, { replicas: 0 });
     await sweep(namespace, after(8 * day));
     expect(await isHeld(volume)).toBe(true);
+  });
+});
+
+describe("a volume's record", () => {
+  const collecting = { 'collect-claims': 'when-unused' };
+
+  test.concurrent('gives way to the last state of its PVC', async () => {
+    const namespace = await world.namespace();
+    const volume = await createClaim(namespace, 'data', { settings: collecting });
+    await succeed(['protect', namespace]);
+    await world.annotate(PVC, namespace, 'data', { keep: 'enabled', 'collect-claims': null });
+    await world.remove('Namespace', '', namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
+    expect(Object.keys(annotations).filter((key) => key.startsWith('kubetender.io/'))).toEqual([
+      'kubetender.io/keep',
+    ]);
+    expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
+  });
+
+  test.concurrent('has no PVC collected again, and no Namespace by a default', async () => {
+    const config = { defaults: { 'collect-claims': 'when-scaled' } };
+    const namespace = await world.namespace({ 'collect-claims': 'disabled' });
+    const volume = await createClaim(namespace, 'data', { settings: collecting });
+    await succeed(['protect', namespace, '--claims-only']);
+    await world.remove('Namespace', '', namespace);
+    const { output } = await succeed(['restore', '--all', '-n', namespace], { config });
+    expect(output).toMatch(
+      /paused, for collect-claims=when-scaled[^]*paused, for collect-claims=when-unused/,
+    );
+    await world.annotate('Namespace', '', namespace, { paused: null });
+    for (const days of [8, 10]) await sweep(namespace, after(days * day));
+    expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 });
 
@@ -108,6 +153,39 @@ describe('a journal', () => {
       },
     };
   }
+
+  const resizeIn = (namespace) => ['resize', 'sts/db', 'data=2Gi', '-n', namespace];
+
+  test.concurrent('replays no opt-out that has been withdrawn', async () => {
+    const namespace = await world.namespace(protect);
+    const [volume] = await createSet(namespace, {
+      settings: optOut,
+      storageClassName: 'expandable',
+    });
+    await cli(resizeIn(namespace), cut('after', 'POST'));
+    await world.annotate('StatefulSet', namespace, 'db', protect);
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    const { output } = await succeed(resizeIn(namespace), after(minute));
+    expect(output).toContain('paused, for protect-claims=disabled');
+    await sweep(namespace);
+    expect(await termsOf(volume)).toMatchObject({ protectedBy: 'set' });
+  });
+
+  test.concurrent('gives a leftover no owner back that has been taken off', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, {
+      whenDeleted: 'Delete',
+      replicas: 2,
+      storageClassName: 'expandable',
+    });
+    await tools.scale(namespace, 1);
+    await gone('Pod', namespace, 'db-1');
+    await cli(resizeIn(namespace), cut('at', 'DELETE'));
+    await world.patch(PVC, namespace, 'data-db-1', { metadata: { ownerReferences: null } });
+    expect((await cli(resizeIn(namespace), after(minute))).output).toContain('no longer owns');
+    expect((await tools.owners(namespace))['data-db-1']).toEqual([]);
+  });
 
   const meanwhile = {
     nothing: async () => {},
@@ -132,7 +210,7 @@ describe('a journal', () => {
     const namespace = await world.namespace();
     const deleting = { whenDeleted: 'Delete', whenScaled: 'Delete' };
     await createSet(namespace, { ...deleting, storageClassName: 'expandable' });
-    const resize = ['resize', 'sts/db', 'data=2Gi', '-n', namespace];
+    const resize = resizeIn(namespace);
     expect((await cli(resize, cut(when, method))).code).toBe(1);
     await meanwhile[what](namespace);
     const claims = Object.keys(await tools.owners(namespace));

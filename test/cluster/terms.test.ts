@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
+import { readHold } from '../../functions/shared/storage/hold/read.ts';
 import {
   policyLabel,
   recordOf,
@@ -77,6 +78,17 @@ describe('keep', () => {
     expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim', paused: true });
     await quarantine(namespace, volume);
     await expectNoPurge(namespace, volume);
+  });
+
+  test.concurrent('on a volume that is restored makes its Retain its own', async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    await quarantine(namespace, volume);
+    await world.annotate(PV, '', volume, keep);
+    await succeed(['restore', 'data', '-n', namespace]);
+    await world.annotate(PV, '', volume, { keep: 'disabled' });
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Retain');
   });
 
   test.concurrent('calls off a purge that is stuck, but not a later Delete by hand', async () => {
@@ -299,6 +311,18 @@ test.concurrent.each([
   expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
 });
 
+test.concurrent('an opt-out does not reach a PVC whose owner is being deleted', async () => {
+  const namespace = await world.namespace(protect);
+  const driver = pod(namespace, 'driver');
+  driver.metadata.finalizers = ['example.com/slow'];
+  const volume = await createClaim(namespace, 'data', ownedBy(await world.create(driver)));
+  await sweep(namespace);
+  await world.remove('Pod', namespace, 'driver');
+  await world.annotate('Namespace', '', namespace, optOut);
+  await sweep(namespace);
+  expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+});
+
 test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {
   const namespace = await world.namespace();
   const web = await world.create(workload('Deployment', namespace, 'web'));
@@ -464,6 +488,10 @@ test('the end of a glob and a new exempt class are announced where nothing match
       expect.stringContaining('class scratch'),
     ]),
   );
+  await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
+  await cli(['sweep'], { config: { claims: { unprotectedClasses: ['scratch'] } } });
+  expect((await readHold(world.admin)).list.exemptClasses).toEqual({});
+  await world.annotate('Namespace', '', 'kubetender', { paused: null });
 });
 
 test("the chart's hook leaves the hold unless a release that has served is uninstalled", async () => {
@@ -474,7 +502,8 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await sweep(namespace);
   if (!(await world.get('Namespace', '', 'kubetender')))
     await world.namespace({}, { name: 'kubetender' });
-  expect(await hook({ config: { dryRun: true } })).toContain('The hold stays');
+  for (const config of [{ dryRun: true }, { chores: ['pin-images'] }])
+    expect(await hook({ config })).toContain('The hold stays');
 
   await world.kubectl([
     'create',
@@ -496,9 +525,16 @@ test("the chart's hook leaves the hold unless a release that has served is unins
 
 test('what uninstall leaves in quarantine is purged only by a word', async () => {
   const namespace = await world.namespace(protect);
-  const volume = await createClaim(namespace, 'data');
+  const [volume, other] = await Promise.all(
+    ['data', 'other'].map((name) => createClaim(namespace, name)),
+  );
   await quarantine(namespace, volume);
+  await deleteClaim(namespace, 'other');
   await succeed(['uninstall', '--holds-only', '--yes']);
+  expect((await succeed(['restore', 'other', '-n', namespace])).output).toContain(
+    'It stays Retain',
+  );
+  expect(await stateOf(other)).toBe('Bound/Retain');
   await expectNoPurge(namespace, volume);
   expect(reasonsIn(await sweep(namespace, after(17 * day)))).toContain('VolumeRetained');
   await world.annotate(PV, '', volume, { 'undo-window': '7d' });

@@ -87,6 +87,14 @@ export class Api {
     return this.past.findLast(([version, id]) => version <= revision && id === wanted)?.[2];
   }
 
+  /** The states that objects of one name have had after a revision. */
+  since(revision: number, kind: string, namespace: string | undefined, name: string) {
+    const wanted = kind + keyOf(namespace, name);
+    return this.past.flatMap(
+      ([version, id, after]) => (version > revision && id === wanted && after) || [],
+    );
+  }
+
   within = (kind: string, namespace: string) =>
     this.all(kind).filter(({ metadata }) => metadata.namespace === namespace);
 

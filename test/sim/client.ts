@@ -122,8 +122,18 @@ export function clientOf(
         ? Promise.resolve(one.object)
         : send(() => write(one, options), !options?.dryRun),
     request: (one) => send(() => request(one), one.method !== 'GET'),
-    stream() {
-      throw new Error('The model has no watches');
+    /** A watch of one name, which ends once it has given the past. */
+    async *stream(path) {
+      const { kind, namespace } = parse(path);
+      const query = new URLSearchParams(path.split('?')[1]);
+      const [revision, name] = [
+        query.get('resourceVersion'),
+        query.get('fieldSelector').split('=')[1],
+      ];
+      const states = await send(
+        () => (allow(kind), api.since(Number(revision), kind, namespace, name)),
+      );
+      for (const object of states) yield { type: 'MODIFIED', object };
     },
     now: () => (link.hasAnswer ? new Date(api.clock.now) : new Date()),
     syncClock: async () => void (link.hasAnswer || (await send(() => undefined))),

@@ -95,11 +95,11 @@ export class Promises {
   onBound(claim): Disk {
     const name = claim.spec.volumeName;
     const moment = momentOf(this.world, claim.metadata.namespace);
-    const { terms, isRetainedByUser, isUnguarded, isRestoredByHand } = {
+    const { terms, isRetainedByUser, isUnguarded, isRestoredByHand, wasLeft } = {
       ...this.early.get(name),
       ...this.disks.get(name),
     };
-    const disk = { name, claim, isRetainedByUser, isUnguarded, isRestoredByHand, terms };
+    const disk = { name, claim, isRetainedByUser, isUnguarded, isRestoredByHand, wasLeft, terms };
     const volume = this.volumeOf(disk);
     disk.terms ??= isGoing(volume)
       ? noTerms()

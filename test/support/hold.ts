@@ -25,7 +25,7 @@ export const after = (ahead: number): Call => ({ faultFor: () => ({ ahead }) });
 /** For a command that comes after the API server has compacted its history. */
 export const withoutHistory: Call = {
   faultFor: ({ url }) =>
-    url.includes('Match=Exact') ? { status: 410, reason: 'Expired' } : undefined,
+    /Match=Exact|watch=true/.test(url) ? { status: 410, reason: 'Expired' } : undefined,
 };
 
 /** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */

@@ -71,6 +71,22 @@ describe('while the claim lives', () => {
     ).toBe(expected);
   });
 
+  test('a label that vanishes leaves the annotation that it overruled no fresh word', () => {
+    const namespace = namespaceWith(off);
+    const askedOf = (labels) =>
+      askedBy(
+        sourcesOf(
+          undefined,
+          { ...namespace, metadata: { ...namespace.metadata, labels } },
+          parseConfig({}),
+        ),
+      );
+    const recorded = askedOf({ 'kubetender.io/protect-claims': 'enabled' }).terms;
+    expect(summaryOf(nextTerms(recorded, askedOf({}), announcingAt(now), false))).toBe(
+      '7d until day 7',
+    );
+  });
+
   test('a notice is started only by whoever announces it, and then runs for all', () => {
     const recorded = asking({ namespace: on }).terms;
     const next = (terms, days) => summaryOf(nextTerms(terms, asking(), { now: at(days) }, false));

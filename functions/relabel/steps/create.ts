@@ -7,7 +7,7 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
-import { workloadFor } from '../last-set.ts';
+import { workloadFor } from '../doubt.ts';
 import { manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';

@@ -16,6 +16,7 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
+import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
@@ -136,7 +137,10 @@ function finish(view: View): Next {
     workload && disown(workload, view, plan.workload[progress.side].metadata.managedFields);
   if (!write) return undefined;
   const outcome = outcomeOf(plan, progress.side);
-  const message = outcome.message + policyRemark(plan, workload);
+  const message =
+    outcome.message +
+    policyRemark(plan, workload) +
+    pauseRemark(workload, progress.disarming?.doubted ?? []);
   return { type: 'write', actions: [{ ...outcome, message, write }] };
 }
 

@@ -8,7 +8,8 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
-import { workloadFor } from '../last-set.ts';
+import { isInRange, membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import { workloadFor } from '../doubt.ts';
 import { contentOf, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
@@ -20,7 +21,15 @@ export function orphanDelete(object: KubeObject): Write {
   return { verb: 'delete', object, propagation: 'Orphan' };
 }
 
-/** Its successor would own that claim again. A set's own claims follow its policy instead. */
+/** Kubernetes gives a claim in its set's range the owners that the set's policy asks for. */
+function followsPolicy(workload: Subject, { metadata }: KubeObject): boolean {
+  return (
+    workload.kind === 'StatefulSet' &&
+    membershipsAmong([workload])(metadata.name).some((one) => isInRange(one))
+  );
+}
+
+/** Its successor would own that claim again. */
 function disownedClaimOf(
   workload: Subject,
   { belongings, progress }: View,
@@ -30,7 +39,7 @@ function disownedClaimOf(
   return belongings.find(
     ({ planned, live }) =>
       live.kind === 'PersistentVolumeClaim' &&
-      !planned.claimEdits &&
+      !followsPolicy(workload, live) &&
       planned.owners.some(
         ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,
       ) &&

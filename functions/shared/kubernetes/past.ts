@@ -1,5 +1,7 @@
+import { second } from '../../../events/duration.ts';
 import { kinds, type Kind } from '../../../events/kinds.ts';
 import type { Cluster } from './cluster.ts';
+import { ApiError } from './errors.ts';
 import { valueAt } from './json.ts';
 import type { Objects } from './objects.ts';
 import { pathOf } from './paths.ts';
@@ -24,6 +26,31 @@ export async function objectAt<K extends Kind>(
     revision: revision ?? (Number(valueAt(list, 'metadata', 'resourceVersion')) || 0),
     object: found && { ...found, apiVersion: kinds[kind].apiVersion, kind },
   };
+}
+
+const historyTimeout = 30 * second;
+
+/**
+ * Every state that objects of one name have had since a revision, the last one before a delete included.
+ * A watch gives these at once, from a cache that may reach less far back than a list, or further.
+ */
+export async function statesSince<K extends Kind>(
+  cluster: Cluster,
+  { kind, namespace, name }: { kind: K; namespace?: string; name: string },
+  revision: string,
+): Promise<Objects[K][]> {
+  const query = new URLSearchParams({
+    fieldSelector: `metadata.name=${name}`,
+    ...{ watch: 'true', resourceVersion: revision, timeoutSeconds: '1' },
+  });
+  const path = `${pathOf(kinds[kind], namespace)}?${query.toString()}`;
+  const states: Objects[K][] = [];
+  for await (const event of cluster.stream(path, AbortSignal.timeout(historyTimeout))) {
+    if (valueAt(event, 'type') === 'ERROR')
+      throw new ApiError(410, 'Expired', 'The history is gone');
+    states.push(valueAt(event, 'object') as Objects[K]);
+  }
+  return states;
 }
 
 /** The last revision that passes, given that `from` does and `until` does not. */

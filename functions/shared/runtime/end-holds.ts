@@ -1,6 +1,7 @@
 import pRetry from 'p-retry';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
+import type { Config } from '../../../events/config/config.ts';
 import { installNamespace, statePrefix, userOf } from '../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Task } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
@@ -33,6 +34,11 @@ import { runChore } from './runner.ts';
 import { openSession, type SessionOptions } from './session.ts';
 
 // The one way in which the hold is removed. Removing it destroys every held disk within seconds.
+
+/** Only an installation that has looked after the hold ends it when it goes. */
+export function tendsHold({ chores, dryRun }: Config): boolean {
+  return !dryRun && chores.includes('protect-claims');
+}
 
 /** A deleted volume vanishes once it is released. So its disk first gets a second one, which is quarantined in its place. */
 async function replaceDeletedVolume(

@@ -20,6 +20,8 @@ export interface Source {
   /** Of a namespace: its teardown has begun. */
   isTornDown?: boolean;
   textOf(key: SettingKey): string | undefined;
+  /** Of an object: what its annotation and its label say, whichever of them counts. */
+  textsOf?(key: SettingKey): (string | undefined)[];
 }
 
 export interface Effective<Key extends SettingKey> {
@@ -39,10 +41,14 @@ export function isTornDown({ metadata }: KubeObject): boolean {
   return valueAt(record, 'stop') !== undefined && valueAt(record, 'uid') === metadata.uid;
 }
 
-/** Where an annotation and a label disagree, the one that says `enabled` counts. */
-function textOn({ metadata }: Pick<KubeObject, 'metadata'>, key: SettingKey): string | undefined {
-  const annotation = metadata.annotations?.[settingPrefix + key];
+function textsOn({ metadata }: KubeObject, key: SettingKey): (string | undefined)[] {
   const label = labelSettings.includes(key) ? metadata.labels?.[settingPrefix + key] : undefined;
+  return [metadata.annotations?.[settingPrefix + key], label];
+}
+
+/** Where an annotation and a label disagree, the one that says `enabled` counts. */
+function textOn(object: KubeObject, key: SettingKey): string | undefined {
+  const [annotation, label] = textsOn(object, key);
   return label !== undefined && settings[key].parse(label) === 'enabled'
     ? label
     : (annotation ?? label);
@@ -61,6 +67,7 @@ export function annotationsOf(object: KubeObject, level: Source['level']): Sourc
     object: refOf(object),
     isTornDown: level === 'namespace' && isTornDown(object),
     textOf: (key) => textOn(object, key),
+    textsOf: (key) => textsOn(object, key),
   };
 }
 

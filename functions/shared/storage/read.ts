@@ -11,6 +11,7 @@ import {
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { annotationsOf, defaultsFor } from '../settings/effective.ts';
+import { readGoingOwners } from './claim/doomed.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
@@ -281,6 +282,7 @@ export async function readDisks(
     claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts) && !unneeded.has(facts)),
   );
   await readTeardowns(reader, claims);
+  if (needs.hold) await readGoingOwners(reader, scope.namespace, claims);
 
   const withoutClaim = [...view.volumes.values()];
   await readUsersOf(

@@ -65,9 +65,21 @@ const levels: Record<Source['level'], Level> = {
 const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
 const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
 
-function wordOf(key: TermKey, source: Source | undefined): string | undefined {
-  const text = source?.object && source.textOf(key);
-  return text === undefined ? undefined : `${source?.object?.kind ?? ''} ${key}=${text}`;
+function wordOf(
+  key: TermKey,
+  source: Source | undefined,
+  text = source?.textOf(key),
+): string | undefined {
+  return source?.object && text !== undefined ? `${source.object.kind} ${key}=${text}` : undefined;
+}
+
+/** The annotations and labels that say something else than the one that counts. */
+function overruledBy({ key, text }: Effective<TermKey>, sources: Source[]): string[] {
+  return sources.flatMap((source) =>
+    (source.textsOf?.(key) ?? [source.textOf(key)])
+      .filter((other) => other !== undefined && other !== text)
+      .flatMap((other) => wordOf(key, source, other) ?? []),
+  );
 }
 
 /** A volume's `keep=disabled` is about its purge. It takes no `keep` from a claim that lives. */
@@ -94,11 +106,7 @@ function resolve(sources: Source[]): Asked {
   const protector = [protect, keep].find(({ value }) => value === 'enabled');
   const isKept = keep.value === 'enabled';
   const windowBy = levelOf(window.source);
-  const overruled = [protect, keep, window].flatMap(({ key, source, text }) =>
-    sources
-      .filter((other) => other !== source && other.textOf(key) !== text)
-      .flatMap((other) => wordOf(key, other) ?? []),
-  );
+  const overruled = [protect, keep, window].flatMap((one) => overruledBy(one, sources));
   return {
     terms: {
       undoWindow: window.invalid ? settings['undo-window'].default : window.value,
@@ -282,6 +290,13 @@ export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy'])
   const overruled = word ? [...(asked.terms.overruled ?? []), word] : asked.terms.overruled;
   return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
 }
+
+/** Any annotation that can weaken terms at all would weaken these. */
+export const strongestTerms: Terms = {
+  undoWindow: Infinity,
+  keptBy: 'defaults',
+  protectedBy: 'defaults',
+};
 
 /** The annotations of a set or a Namespace that would weaken at once what has been `promised` for its disks. */
 export function wordsAgainst(object: KubeObject, promised: Terms[]): string[] {

@@ -35,9 +35,7 @@ each chore alone. A role that several chores add to gets all their rules.
 {{- $globs := $teardown.namespaces | default list | join "|" | replace "?" "." | replace "*" ".*" }}
 {{- range $object := $objects }}
 {{- /* Deleting it would destroy every held disk. Only the pre-delete hook does, once none is held. */}}
-{{- if eq $object.metadata.name $source.holdBinding }}
-{{- $_ := set $object.metadata "annotations" (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false") }}
-{{- else }}
+{{- if ne $object.metadata.name $source.holdBinding }}
 {{- $_ := set $object.metadata "labels" (include "kubetender.labels" $ | fromJson) }}
 {{- end }}
 ---

@@ -154,24 +154,29 @@ export function withGlobs(list: HoldList, isFrozen: boolean, context: Context): 
   return isDeepStrictEqual(copyOf(globs), copyOf(list.globs)) ? list : { ...list, globs };
 }
 
-/** Where the list `before` protected anything, a new class is exempt only after notice: the configuration may be the wrong one. */
+/**
+ * Where the list `before` protected anything, a new class is exempt only after notice: the configuration
+ * may be the wrong one. The API server goes by that date alone, so a pause calls the notice off.
+ */
 export function withExemptClasses(
   list: HoldList,
   before: HoldList,
   { config, now, givesNotice }: Context,
+  isFrozen = false,
 ): HoldList {
-  const { unprotectedClasses } = config.claims;
-  if (isDeepStrictEqual(unprotectedClasses, Object.keys(list.exemptClasses))) return list;
-  const notice = [...before.namespaces.values(), ...before.globs.map(({ terms }) => terms)].reduce(
-    (longest, terms) => Math.max(longest, noticeFor(terms)),
-    0,
-  );
-  const since = new Date(now.getTime() + notice).toISOString().replace(/\.\d+/, '');
   const known = new Map(Object.entries(list.exemptClasses));
+  function dateFor(name: string): string | undefined {
+    if (known.has(name)) return known.get(name);
+    const promised = [...before.namespaces.values(), ...before.globs.map(({ terms }) => terms)];
+    const notice = promised.reduce((longest, terms) => Math.max(longest, noticeFor(terms)), 0);
+    if (notice > 0 && !givesNotice) return undefined;
+    return new Date(now.getTime() + notice).toISOString().replace(/\.\d+/, '');
+  }
   const exemptClasses = Object.fromEntries(
-    unprotectedClasses
-      .filter((name) => known.has(name) || notice === 0 || givesNotice)
-      .map((name) => [name, known.get(name) ?? since]),
+    config.claims.unprotectedClasses.flatMap((name) => {
+      const since = dateFor(name);
+      return since && !(isFrozen && new Date(since) > now) ? [[name, since]] : [];
+    }),
   );
   return isDeepStrictEqual(exemptClasses, list.exemptClasses) ? list : { ...list, exemptClasses };
 }

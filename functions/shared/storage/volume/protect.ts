@@ -14,14 +14,13 @@ import { isOfExemptClass } from '../hold/list.ts';
 import { isInForce, listOf } from '../hold/read.ts';
 import { protectionEnding } from '../hold/steps.ts';
 import { volumeKey } from '../locate.ts';
-import { askedBy, isKept, strongerOf, type Terms, termsIn } from '../terms.ts';
+import { strongerOf, type Terms, termsIn } from '../terms.ts';
 import { unfinishedRestore } from './findings.ts';
 import {
-  doubtOnPolicy,
   exemptLabel,
   hasLabel,
   isBoundPair,
-  ownPolicyOf,
+  lastingPolicyOf,
   policyLabel,
   policyOf,
   recordOf,
@@ -48,17 +47,12 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
   });
 }
 
-/** Under a borrowed Retain, `keep` on the volume is how its user says Retain. */
-function standsForRetain(volume: Volume): boolean {
-  return isKept(volume, askedBy([]).terms);
-}
-
 /** A restore ends with this, also in a pause. */
 function mayGiveBack(facts: ClaimFacts, volume: Volume): boolean {
   const { hold, hasOldRelease, isPaused } = facts.cluster;
   const isRestored = restoredRecord.read(facts.claim).state === 'present';
   const waits = !isRestored && (isPaused !== false || isPausedDisk(facts));
-  return isInForce(hold) && hasOldRelease === false && !waits && !standsForRetain(volume);
+  return isInForce(hold) && hasOldRelease === false && !waits;
 }
 
 /** The gate proves the hold before a borrowed Retain comes off. */
@@ -90,7 +84,7 @@ export function unprotecting(
   const record = recordOf(volume);
   if (!isListed && !record && !hasLabel(volume, protectedLabel, exemptLabel)) return [];
   const state = isListed && !isOfExemptClass(volume, listOf(cluster.hold)) ? 'exempt' : 'unmanaged';
-  const reclaimPolicy = standsForRetain(volume) ? policyOf(volume) : ownPolicyOf(volume);
+  const reclaimPolicy = lastingPolicyOf(volume);
   const wasMarked = record?.markedAt !== undefined;
   return actionsFor(transition(volume, { state, reclaimPolicy }), {
     reason: wasMarked ? 'QuarantineCancelled' : 'VolumeUnprotected',
@@ -143,9 +137,7 @@ export function finishingRestore(
     volume,
     isOver ? { state: 'unmanaged', reclaimPolicy: 'Retain' } : { state: 'protected', record: next },
   );
-  const doubt = doubtOnPolicy(volume, record);
-  const remark = doubt ? ` The volume gets ${record.reclaimPolicy} back, although ${doubt}.` : '';
-  const message = `${describe(facts.claim)} is bound to ${describe(volume)} again.${remark}`;
+  const message = `${describe(facts.claim)} is bound to ${describe(volume)} again.`;
   return actionsFor(write, {
     reason: 'ClaimRestored',
     message,

@@ -13,7 +13,7 @@ import {
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
 import { lastApplied, owns, writersOf } from '../../kubernetes/writers.ts';
 import { deployerOf } from '../declarations.ts';
-import { hasOwnWord, isKept, termsSchema, windowEndOf } from '../terms.ts';
+import { askedBy, hasOwnWord, isKept, termsSchema, windowEndOf } from '../terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.
@@ -151,6 +151,11 @@ export function isRetainBorrowed(volume: Volume, record = recordOf(volume)): boo
 /** The policy that a volume would have without kubetender. */
 export function ownPolicyOf(volume: Volume, record = recordOf(volume)): string {
   return record && isRetainBorrowed(volume, record) ? record.reclaimPolicy : policyOf(volume);
+}
+
+/** The same for a volume that has a claim. Under a borrowed Retain, `keep` on the volume is how its user says Retain. */
+export function lastingPolicyOf(volume: Volume, record = recordOf(volume)): string {
+  return isKept(volume, askedBy([]).terms) ? policyOf(volume) : ownPolicyOf(volume, record);
 }
 
 /**

@@ -73,8 +73,8 @@ export async function runJournal(target: Target, key: Key, options: RunOptions):
   };
   const task: Chore<Look> = {
     ...relabel,
-    read: (_, reader) =>
-      look(key, reader, { holder, order, stays: true }, fetchWith(target.cluster)),
+    read: (_, reader, context) =>
+      look(key, reader, context, { holder, order, stays: true }, fetchWith(target.cluster)),
     decide(seen, context) {
       const turn = turnFor(seen, context);
       last.look = seen;

@@ -1,10 +1,47 @@
+import { settingPrefix } from '../../../../events/names.ts';
+import { settings } from '../../../../events/settings.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
-import type { Claim, Manifest, Volume } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  is,
+  type Claim,
+  type KubeObject,
+  type Manifest,
+  type Volume,
+} from '../../../../functions/shared/kubernetes/objects.ts';
+import { copyOf } from '../../../../functions/shared/kubernetes/writes.ts';
 import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
-import type { VolumeRecord } from '../../../../functions/shared/storage/volume/record.ts';
+import { disarm } from '../../../../functions/shared/storage/disarm.ts';
+import {
+  copyOfClaim,
+  type VolumeRecord,
+} from '../../../../functions/shared/storage/volume/record.ts';
 
 // What a restored claim is made of.
+
+/** A deleted claim, as a namespace's copy has it. */
+export interface ClaimCopy {
+  object: KubeObject;
+  isLastWord: boolean;
+}
+
+/**
+ * The claim to make: as it was last seen, unless a copy knows better. `doubted` is its own
+ * `collect-claims`, if that may have been withdrawn before someone deleted it.
+ */
+export function claimToRestore(
+  { claim: seen, cause, unseen }: VolumeRecord,
+  copy: ClaimCopy | undefined,
+): { claim: VolumeRecord['claim']; doubted: string[] } {
+  const isBetter = copy && is('PersistentVolumeClaim', copy.object) && (copy.isLastWord || unseen);
+  const claim = copyOf(isBetter ? copyOfClaim(copy.object as Claim) : seen);
+  const text = claim.annotations[`${settingPrefix}collect-claims`] ?? '';
+  const collects = !!settings['collect-claims'].parse(text)?.length;
+  const doubted =
+    collects && cause === 'deleted' && !copy?.isLastWord ? [`collect-claims=${text}`] : [];
+  disarm({ metadata: claim }, { retained: [], doubted });
+  return { claim, doubted };
+}
 
 /** These say how a claim was provisioned, and one of them is immutable. */
 const provisioning = /^volume\.(?:beta\.)?kubernetes\.io\//;

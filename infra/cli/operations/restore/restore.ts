@@ -3,9 +3,14 @@ import { formatDuration, second } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
 import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
-import { isTerminating, namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  isTerminating,
+  namespaceRef,
+  type KubeObject,
+} from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
+import { disarm, pauseRemark, removalsOf } from '../../../../functions/shared/storage/disarm.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
@@ -21,6 +26,7 @@ import {
   type Candidate,
   type Restorable,
 } from './choose.ts';
+import type { ClaimCopy } from './claim.ts';
 import { refusalsOf } from './preflight.ts';
 import { carryOut } from './task.ts';
 
@@ -34,6 +40,8 @@ export interface Request {
   /** Only the claims of this StatefulSet. */
   set?: string;
   replace?: boolean;
+  /** By UID: what a namespace's copy has of the claims. */
+  copies?: Map<string, ClaimCopy>;
   /** Milliseconds. */
   timeout: number;
   onWait?: (waitsFor: string) => void;
@@ -73,8 +81,9 @@ export async function restoreChosen(
   const allowed = chosen.filter(([name]) => !refusals.has(name));
   const volumes = allowed.map(([, { volume }]) => volume);
   const neighbours = await readNeighbours(cluster, volumes);
-  const orders = allowed.map(([name, { volume }]) => ({
+  const orders = allowed.map(([name, { volume, record }]) => ({
     name,
+    copy: request.copies?.get(record.claim.uid),
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
@@ -144,8 +153,10 @@ async function recreateNamespace(
   const own = settingsOfNamespace(restorable);
   const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
   const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
-  const message = `Namespace ${name} is made again${words}.`;
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
+  const doubted = removalsOf(object as KubeObject, undefined, options.config);
+  disarm(object, { retained: [], doubted });
+  const message = `Namespace ${name} is made again${words}.${pauseRemark(object, doubted)}`;
   const action = {
     reason: 'NamespaceRecreated',
     message,

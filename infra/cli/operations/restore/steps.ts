@@ -19,11 +19,13 @@ import { settleClaim } from '../../../../functions/shared/storage/claim/settle.t
 import { isPausedDisk, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
+import { pauseRemark } from '../../../../functions/shared/storage/disarm.ts';
 import {
   finishingRestore,
   protecting,
 } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
+  doubtOnPolicy,
   isBoundPair,
   isReleased,
   policyOf,
@@ -32,12 +34,19 @@ import {
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 import type { Candidate } from './choose.ts';
-import { claimManifest, lackedMetadata, misfitOf } from './claim.ts';
+import {
+  claimManifest,
+  claimToRestore,
+  lackedMetadata,
+  misfitOf,
+  type ClaimCopy,
+} from './claim.ts';
 
 /** One volume on its way back to a claim. */
 export interface RestoreView extends Candidate {
   /** The name to restore under. */
   name: string;
+  copy?: ClaimCopy;
   /** The claim that has that name now, and the pods that hold it. */
   facts?: ClaimFacts;
   pods: Pod[];
@@ -88,12 +97,22 @@ function reserve(view: RestoreView, now: Date): Action[] {
   const { volume, record, name, onSameDisk } = view;
   const claim = lostClaimOf(view);
   if (isReserved(view, claim)) return [];
-  const reclaimPolicy = onSameDisk ? 'Retain' : record.reclaimPolicy;
-  const shared = onSameDisk ? ` It stays Retain: ${describe(onSameDisk)} is on the same disk.` : '';
-  const next = { ...record, reclaimPolicy, restore: { name, at: now.toISOString() } };
+  const doubt = onSameDisk
+    ? `${describe(onSameDisk)} is on the same disk`
+    : doubtOnPolicy(volume, record);
+  const { claim: toMake, doubted } = claimToRestore(record, view.copy);
+  const next = {
+    ...record,
+    claim: toMake,
+    reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
+    restore: { name, at: now.toISOString() },
+  };
+  const remarks =
+    (doubt ? ` It stays Retain: ${doubt}.` : '') +
+    pauseRemark(claimManifest(volume, next, name, now), doubted);
   return actionsFor(transition(volume, { state: 'restoring', record: next, claim }), {
     reason: 'VolumeReserved',
-    message: `${describe(volume)} is reserved for ${record.claim.namespace}/${name}.${shared}`,
+    message: `${describe(volume)} is reserved for ${record.claim.namespace}/${name}.${remarks}`,
   });
 }
 

@@ -20,6 +20,7 @@ import type { Scope } from '../../../../functions/shared/storage/scope.ts';
 import { runUnderPolicy } from '../protect/quarantine.ts';
 import { runUntilDone } from '../until-done.ts';
 import { candidateOfClaim, isRestorable } from './choose.ts';
+import type { ClaimCopy } from './claim.ts';
 import { restoreStep, type RestoreStep } from './steps.ts';
 
 // The restores of one namespace as one task, so that they share their reads.
@@ -30,6 +31,7 @@ export interface RestoreOrder {
   volume: string;
   /** A second volume on its disk, which Delete on this one would take along. */
   onSameDisk?: Volume;
+  copy?: ClaimCopy;
 }
 
 export interface Outcomes {
@@ -107,7 +109,7 @@ function afterRestore(
 }
 
 function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep | 'done' {
-  const { name, onSameDisk } = order;
+  const { name, onSameDisk, copy } = order;
   const owner = seen.owners.get(order.volume);
   if (owner && owner.claim.metadata.name !== name)
     return {
@@ -126,7 +128,7 @@ function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep 
   const { volume, record } = candidate;
   const { replace } = seen;
   return restoreStep(
-    { volume, record, name, facts, pods, alongside, onSameDisk, replace },
+    { volume, record, name, facts, pods, alongside, onSameDisk, copy, replace },
     context,
   );
 }

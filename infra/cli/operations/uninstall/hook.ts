@@ -1,6 +1,7 @@
 import { installNamespace } from '../../../../events/names.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
+import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
 import { hookName } from '../../../cluster/in-cluster.ts';
@@ -34,8 +35,9 @@ async function hasNeverServed(cluster: Cluster): Promise<boolean> {
 export async function whyHoldStays({ cluster, config }: Target): Promise<string | undefined> {
   if (await isJobApplied(cluster))
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
-  if (!(await cluster.get('ValidatingAdmissionPolicyBinding', '', holdName))) return undefined;
-  return config.dryRun || (await hasNeverServed(cluster))
-    ? 'it was there before this release, which never looked after it'
+  if (!tendsHold(config)) return 'this release never looked after it';
+  const isOlder = await cluster.get('ValidatingAdmissionPolicyBinding', '', holdName);
+  return isOlder && (await hasNeverServed(cluster))
+    ? 'it was there before this release, which never got ready'
     : undefined;
 }

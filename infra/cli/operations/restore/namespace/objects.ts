@@ -4,7 +4,9 @@ import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
 import { isAmong, kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
 import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
+import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
 import { isSelected, type Selection } from './only.ts';
@@ -29,6 +31,7 @@ export const reasonsToLeave = {
   once: 'it runs once; --only runs it again',
   token: 'its token is void; --only has a new one issued',
   rbac: 'it may have been revoked; --only brings it back',
+  scaler: 'it could shrink a set that then deletes its PVCs; --only brings it back',
   earlier: 'it was deleted before the namespace was; --only brings it back',
   reinstalled: 'its release has been installed again',
   clusterScoped: 'a restore makes only namespaced objects',
@@ -110,13 +113,30 @@ function ofOtherInstallations(gone: Gone[], live: Saved[]): Set<Gone> {
   );
 }
 
+function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean {
+  return isRbac(object) && !(isFormer && isFresh(source));
+}
+
+/** Whether it is an autoscaler of a living set that has `whenScaled: Delete`. */
+function couldScaleAway(object: Saved, { living }: Source): boolean {
+  const target = valueAt(object, 'spec', 'scaleTargetRef');
+  return living.some(
+    (one) =>
+      is('StatefulSet', one) &&
+      one.metadata.name === valueAt(target, 'name') &&
+      valueAt(target, 'kind') === one.kind &&
+      retentionOf(one).whenScaled === 'Delete',
+  );
+}
+
 function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {
   const { object, isFormer, deletedAt } = entry;
   if (only.length > 0 || uids.includes(object.metadata.uid)) return undefined;
   if (isFormer && deletedAt) return 'earlier';
   if (runsOnce(entry)) return 'once';
   if (isToken(object)) return 'token';
-  return isRbac(object) && !(isFormer && isFresh(source)) ? 'rbac' : undefined;
+  if (couldScaleAway(object, source)) return 'scaler';
+  return mayHaveBeenRevoked(entry, source) ? 'rbac' : undefined;
 }
 
 /** One object for each name: the one asked for by its UID, else the likeliest that no restore has set aside. */

@@ -124,8 +124,14 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
     restorable.candidates.find(({ record }) => record.claim.uid === planned.record.claim.uid) ??
       planned,
   ]);
-  const request = { namespace: plan.source.name, replace: plan.choices.replace, timeout };
-  const done = await restoreChosen(options, restorable, chosen, request, !plan.source.own);
+  const { source, choices, precautions } = plan;
+  const request = {
+    namespace: source.name,
+    replace: choices.replace,
+    timeout,
+    copies: precautions,
+  };
+  const done = await restoreChosen(options, restorable, chosen, request, !source.own);
   result.actions.push(...done.actions);
   result.failures.push(...done.failures);
   result.disks = done.restored.length;

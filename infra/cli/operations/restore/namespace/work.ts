@@ -15,12 +15,13 @@ import {
 import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { disarm } from '../../../../../functions/shared/storage/disarm.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
-import { ownersInCopy, takePrecaution } from './precautions.ts';
+import { ownersInCopy } from './precautions.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
 // One object on its way back: it is created, and later finished.
@@ -103,7 +104,7 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
   const namespace = is('Namespace', saved) ? undefined : plan.source.name;
   const manifest = manifestOf(saved, namespace, options.cluster.now());
   const precaution = plan.precautions.get(saved.metadata.uid);
-  if (precaution) takePrecaution(manifest, precaution);
+  if (precaution) disarm(manifest, precaution);
   return manifest;
 }
 

@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Config } from '../../events/config/config.ts';
+import { settingPrefix } from '../../events/names.ts';
+import type { Cluster } from '../shared/kubernetes/cluster.ts';
+import { ignoreCompacted, ignoreForbidden } from '../shared/kubernetes/errors.ts';
+import { statesSince } from '../shared/kubernetes/past.ts';
+import { copyOf } from '../shared/kubernetes/writes.ts';
+import { firstOrdinalOf, retentionOf } from '../shared/storage/claim/membership.ts';
+import { deletingFieldsOf, disarm, removalsOf, type Disarming } from '../shared/storage/disarm.ts';
+import { strongestTerms, wordsAgainst } from '../shared/storage/terms.ts';
+import { replicasOf } from '../shared/workloads/workload.ts';
+import type { Journal } from './journal.ts';
+import type { Side } from './labels.ts';
+import type { Subject } from './objects.ts';
+import type { View } from './view.ts';
+
+// While nobody holds a journal, someone may change its workload and then delete it. So what could cost
+// a disk is made again only if the API server's history shows that the journal has the last word.
+
+/** The workload as it is to be made on one side. */
+export function workloadFor({ plan, progress }: Journal, side: Side): Subject {
+  const draft = copyOf(plan.workload[side]);
+  if (progress.disarming) disarm(draft, progress.disarming);
+  return draft;
+}
+
+/** All that it has to say about disks. */
+function sayOf(workload: Subject): unknown {
+  const settings = Object.entries({
+    ...workload.metadata.labels,
+    ...workload.metadata.annotations,
+  });
+  return [
+    Object.fromEntries(settings.filter(([key]) => key.startsWith(settingPrefix))),
+    workload.kind === 'StatefulSet' && [
+      retentionOf(workload),
+      firstOrdinalOf(workload),
+      replicasOf(workload),
+    ],
+  ];
+}
+
+/** For a workload that is missing: what to switch off in its successor, if that is not yet in the journal. */
+export async function readDoubt(
+  cluster: Cluster,
+  { plan, progress, stored, namespace }: View,
+  config: Config,
+): Promise<Disarming | undefined> {
+  const { before } = plan.workload;
+  const words = before.kind === 'StatefulSet' ? wordsAgainst(before, [strongestTerms]) : [];
+  const retained = deletingFieldsOf(before);
+  const doubted = [...removalsOf(before, namespace, config), ...words];
+  if (progress.disarming ?? retained.length + doubted.length === 0) return undefined;
+  const ref = { kind: before.kind, ...before.metadata };
+  const states = await statesSince(cluster, ref, stored.metadata.resourceVersion)
+    .catch(ignoreCompacted)
+    .catch(ignoreForbidden);
+  const isLastWord = states && isDeepStrictEqual(sayOf(states.at(-1) ?? before), sayOf(before));
+  return isLastWord ? undefined : { retained, doubted };
+}
