@@ -6,10 +6,13 @@ import {
   type Context,
   type Decision,
 } from '../shared/chores/chore.ts';
+import { ifKnown } from '../shared/kubernetes/known.ts';
 import { describe, refOf } from '../shared/kubernetes/objects.ts';
+import { valueOf } from '../shared/kubernetes/records.ts';
 import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
+import { isInRange } from '../shared/storage/claim/membership.ts';
 import { commandTime, marking, quarantining } from '../shared/storage/claim/quarantine.ts';
-import { markOf } from '../shared/storage/claim/records.ts';
+import { awaitsUse, markOf, restoredRecord } from '../shared/storage/claim/records.ts';
 import { settleClaim } from '../shared/storage/claim/settle.ts';
 import {
   graceEndOf,
@@ -57,6 +60,17 @@ function unmark(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Part
   };
 }
 
+/** Writing a restored claim's record again ends its wait for a first use. */
+function noteUse(facts: ClaimFacts): Action[] | undefined {
+  const { claim, users, membership } = facts;
+  const isUsed =
+    (membership && isInRange(membership)) ?? ifKnown(users)?.holders.has(claim.metadata.name);
+  if (!awaitsUse(claim) || !isUsed || facts.mode === 'disabled') return undefined;
+  const write = settleClaim(facts, { restoredAt: valueOf(restoredRecord.read(claim))?.at });
+  const message = `${describe(claim)} is in use again.`;
+  return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
+}
+
 /** Until when a claim is left to the command that has marked it. */
 function commandEndOf({ claim }: ClaimFacts): Date | undefined {
   const mark = markOf(claim);
@@ -74,7 +88,10 @@ function stepFor(
   if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
   const commandEnd = commandEndOf(facts);
   if (commandEnd && commandEnd > now) return { againAt: commandEnd };
-  if (!isCollected(state)) return unmark(facts, state.reason, now);
+  if (!isCollected(state)) {
+    const unmarking = unmark(facts, state.reason, now);
+    return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
+  }
   if (markFor(facts) && !isMarkStale) return quarantineWhenDue(facts, context);
   return { actions: marking(facts, state.evidence, `as orphaned: ${state.evidence.why}`, now) };
 }

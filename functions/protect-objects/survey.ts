@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { isCopied, stampedBySpec, stampOf } from '../shared/copies/entry.ts';
-import { discoverKinds, kindIdOf, listKind, type ServedKind } from '../shared/copies/kinds.ts';
+import { discoverKinds, kindIdOf, listKind, type ServedKind } from '../shared/kubernetes/served.ts';
 import type { Header } from '../shared/copies/store.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { ApiError } from '../shared/kubernetes/errors.ts';

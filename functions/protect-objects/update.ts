@@ -1,7 +1,7 @@
 import type { Context } from '../shared/chores/chore.ts';
 import { onlyDeleted, withContents, type Copy } from '../shared/copies/copy.ts';
 import { isAlive, momentBeforeDelete, type Lifetime } from '../shared/copies/history.ts';
-import { discoverKinds } from '../shared/copies/kinds.ts';
+import { discoverKinds } from '../shared/kubernetes/served.ts';
 import { readPast, readPresent, type ReadOptions } from '../shared/copies/read.ts';
 import { roomFor } from '../shared/copies/room.ts';
 import {

@@ -40,10 +40,10 @@ function sayOf(workload: Subject): unknown {
   ];
 }
 
-/** For a workload that is missing: what to switch off in its successor, if that is not yet in the journal. */
+/** For a workload that is gone or going: what to switch off in its successor, if that is not yet in the journal. */
 export async function readDoubt(
   cluster: Cluster,
-  { plan, progress, stored, namespace }: View,
+  { plan, progress, stored, namespace, workload }: View,
   config: Config,
 ): Promise<Disarming | undefined> {
   const { before } = plan.workload;
@@ -52,9 +52,11 @@ export async function readDoubt(
   const doubted = [...removalsOf(before, namespace, config), ...words];
   if (progress.disarming ?? retained.length + doubted.length === 0) return undefined;
   const ref = { kind: before.kind, ...before.metadata };
-  const states = await statesSince(cluster, ref, stored.metadata.resourceVersion)
-    .catch(ignoreCompacted)
-    .catch(ignoreForbidden);
+  const states = workload
+    ? [workload]
+    : await statesSince(cluster, ref, stored.metadata.resourceVersion)
+        .catch(ignoreCompacted)
+        .catch(ignoreForbidden);
   const isLastWord = states && isDeepStrictEqual(sayOf(states.at(-1) ?? before), sayOf(before));
   return isLastWord ? undefined : { retained, doubted };
 }

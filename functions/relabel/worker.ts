@@ -1,7 +1,7 @@
 import { journalPrefix, installNamespace } from '../../events/names.ts';
 import { nothingDue, type Context, type Decision, type Key } from '../shared/chores/chore.ts';
 import { isLive } from '../shared/kubernetes/cluster.ts';
-import { describe } from '../shared/kubernetes/objects.ts';
+import { describe, isTerminating } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import type { Reading } from '../shared/kubernetes/records.ts';
 import { decide, type Worker } from './decide.ts';
@@ -26,7 +26,8 @@ async function withDoubt(
 ): Promise<View> {
   const { lease } = view.progress;
   const isHeld = lease?.holder === worker.holder && new Date(lease.until) > now;
-  if (isHeld || view.workload || !isLive(reader)) return view;
+  const mayHaveChanged = view.workload ? isTerminating(view.workload) : !isHeld;
+  if (!mayHaveChanged || !isLive(reader)) return view;
   return { ...view, doubt: await readDoubt(reader, view, config) };
 }
 

@@ -13,6 +13,7 @@ import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
 import { isScratch } from '../shared/storage/claim/terms.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
+import { readDependents } from '../shared/storage/dependents.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
 import { hasTermSettings } from '../shared/storage/terms.ts';
@@ -24,7 +25,6 @@ import {
   type Workload,
 } from '../shared/workloads/workload.ts';
 import { belongingNames } from './belongings.ts';
-import { readDependents } from './dependents.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 import type { Order } from './request.ts';
 

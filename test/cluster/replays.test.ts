@@ -1,6 +1,7 @@
 import { day, minute } from '../../events/duration.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
 import { after, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
@@ -122,19 +123,34 @@ describe("a volume's record", () => {
     expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
   });
 
-  test.concurrent('has no PVC collected again, and no Namespace by a default', async () => {
-    const config = { defaults: { 'collect-claims': 'when-scaled' } };
-    const namespace = await world.namespace({ 'collect-claims': 'disabled' });
-    const volume = await createClaim(namespace, 'data', { settings: collecting });
-    await succeed(['protect', namespace, '--claims-only']);
-    await world.remove('Namespace', '', namespace);
-    const { output } = await succeed(['restore', '--all', '-n', namespace], { config });
-    expect(output).toMatch(
-      /paused, for collect-claims=when-scaled[^]*paused, for collect-claims=when-unused/,
-    );
-    await world.annotate('Namespace', '', namespace, { paused: null });
-    for (const days of [8, 10]) await sweep(namespace, after(days * day));
-    expect(await stateOf(volume)).toBe('Bound/Delete');
+  test.concurrent(
+    'lets no PVC be collected that someone deleted, until it has been used',
+    async () => {
+      const namespace = await world.namespace({ ...protect, ...collecting });
+      const [volume] = await createSet(namespace, { settings: { 'collect-claims': 'disabled' } });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+      await cluster.deleteClaim(namespace, 'data-db-0');
+      await succeed(['restore', 'data-db-0', '-n', namespace]);
+      for (const days of [8, 10]) await sweep(namespace, after(days * day));
+      expect(await stateOf(volume)).toBe('Bound/Delete');
+
+      await createSet(namespace);
+      await sweep(namespace, after(10 * day));
+      await tools.deleteSet(namespace);
+      for (const days of [10, 12]) await sweep(namespace, after(days * day));
+      await cluster.expectVolume(volume, 'Released/Retain');
+    },
+  );
+
+  test.concurrent('gives a PVC its label keep under another name too', async () => {
+    const namespace = await world.namespace();
+    const labels = { 'kubetender.io/keep': 'enabled' };
+    await createClaim(namespace, 'data', { labels: { ...labels, app: 'db' } });
+    await sweep(namespace);
+    await cluster.deleteClaim(namespace);
+    await succeed(['restore', 'data', '--as', 'old', '-n', namespace]);
+    expect((await world.get(PVC, namespace, 'old')).metadata.labels).toEqual(labels);
   });
 });
 
@@ -193,6 +209,22 @@ describe('a journal', () => {
       await tools.setPolicy(namespace, 'Retain', 'Retain');
       await tools.deleteSet(namespace);
     },
+    async 'a switch to Retain and a delete that lasts'(namespace) {
+      await tools.setPolicy(namespace, 'Retain', 'Retain');
+      const finalize = (finalizers) =>
+        world.patch('StatefulSet', namespace, 'db', { metadata: { finalizers } });
+      await finalize(['example.com/slow']);
+      await world.remove('StatefulSet', namespace, 'db');
+      // It ends once the next run has noted anything in the journal.
+      const journal = async () =>
+        (await world.list('ConfigMap', 'kubetender')).find(({ metadata }) =>
+          metadata.name.startsWith(`relabel-${namespace}-db`),
+        ).metadata.resourceVersion;
+      const before = await journal();
+      void eventually(async () => expect(await journal()).not.toBe(before)).then(() =>
+        finalize(null),
+      );
+    },
     async 'a scale-up and an orphan delete'(namespace) {
       await tools.scale(namespace, 2);
       await tools.deleteSet(namespace, 'Orphan');
@@ -205,6 +237,7 @@ describe('a journal', () => {
     ['at', 'POST', 'nothing', withoutHistory, 'Retain'],
     ['at', 'DELETE', 'a switch to Retain and a delete', {}, 'Retain'],
     ['after', 'POST', 'a switch to Retain and a delete', {}, 'Retain'],
+    ['after', 'POST', 'a switch to Retain and a delete that lasts', {}, 'Retain'],
     ['after', 'POST', 'a scale-up and an orphan delete', {}, 'Retain'],
   ])('left %s its %s, and then %s (case %#)', async (when, method, what, later, policy) => {
     const namespace = await world.namespace();

@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
 import { readHold } from '../../functions/shared/storage/hold/read.ts';
+import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
 import {
   policyLabel,
   recordOf,
@@ -89,6 +91,16 @@ describe('keep', () => {
     await world.annotate(PV, '', volume, { keep: 'disabled' });
     await sweep(namespace);
     expect(await stateOf(volume)).toBe('Bound/Retain');
+  });
+
+  test.concurrent('on a namespace overrules an earlier keep=disabled on a volume', async () => {
+    const namespace = await world.namespace();
+    const volume = await createClaim(namespace, 'data', { settings: keep });
+    await quarantine(namespace, volume);
+    await world.annotate(PV, '', volume, { keep: 'disabled' });
+    await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, keep);
+    await expectNoPurge(namespace, volume);
   });
 
   test.concurrent('calls off a purge that is stuck, but not a later Delete by hand', async () => {
@@ -311,17 +323,80 @@ test.concurrent.each([
   expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
 });
 
-test.concurrent('an opt-out does not reach a PVC whose owner is being deleted', async () => {
-  const namespace = await world.namespace(protect);
-  const driver = pod(namespace, 'driver');
-  driver.metadata.finalizers = ['example.com/slow'];
-  const volume = await createClaim(namespace, 'data', ownedBy(await world.create(driver)));
-  await sweep(namespace);
-  await world.remove('Pod', namespace, 'driver');
-  await world.annotate('Namespace', '', namespace, optOut);
-  await sweep(namespace);
-  expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+describe('a PVC that a pod owns', () => {
+  async function ownedThroughConfigMap(owner, name) {
+    const { namespace } = owner.metadata;
+    const metadata = { namespace, name: 'between', ...ownedBy(owner) };
+    return createClaim(
+      namespace,
+      name,
+      ownedBy(await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata })),
+    );
+  }
+
+  test.concurrent('is not taken for an ephemeral volume by its name', async () => {
+    const namespace = await world.namespace(protect);
+    const { uid } = (await world.create(pod(namespace, 'driver'))).metadata;
+    const owner = { apiVersion: 'v1', kind: 'Pod', name: 'driver', uid, controller: true };
+    const volume = await createClaim(namespace, 'driver-pvc-0', { ownerReferences: [owner] });
+    await sweep(namespace);
+    expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+  });
+
+  test.concurrent(
+    'stays protected through an opt-out and a release, if the pod is being deleted',
+    async () => {
+      const namespace = await world.namespace(protect);
+      const manifest = pod(namespace, 'driver');
+      manifest.metadata.finalizers = ['example.com/slow'];
+      const driver = await world.create(manifest);
+      const direct = await createClaim(namespace, 'data', ownedBy(driver));
+      const indirect = await ownedThroughConfigMap(driver, 'results');
+      await sweep(namespace);
+      await world.remove('Pod', namespace, 'driver');
+      await cli(['claims', '--release', '-n', namespace]);
+      expect(await termsOf(indirect)).toMatchObject({ protectedBy: 'namespace' });
+      await world.annotate('Namespace', '', namespace, optOut);
+      await sweep(namespace);
+      expect(await termsOf(direct)).toMatchObject({ protectedBy: 'namespace' });
+    },
+  );
+
+  test.concurrent('through another object stops restore --replace', async () => {
+    const namespace = await world.namespace();
+    await quarantine(namespace, await createClaim(namespace, 'data', { settings: protect }));
+    await createClaim(namespace, 'data');
+    await world.create(workload('Deployment', namespace, 'web', { pod: { claims: ['data'] } }));
+    await world.ready('Deployment', namespace, 'web');
+    await ownedThroughConfigMap((await world.list('Pod', namespace))[0], 'results');
+    const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/would delete \S+ \S+results/)]);
+    const web = await world.get('Deployment', namespace, 'web');
+    const context = { config: parseConfig({}), now: new Date() };
+    expect((await readClaimAtRisk(world.admin, web, context, true)).metadata.name).toBe('results');
+  });
 });
+
+test.concurrent('teardown refuses a namespace that owns another', async () => {
+  const [parent, child] = await Promise.all([world.namespace(), world.namespace()]);
+  await world.patch('Namespace', '', child, {
+    metadata: ownedBy(await world.get('Namespace', '', parent)),
+  });
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
+});
+
+test.concurrent(
+  'a short window that is taken off a namespace ends in its quarantines too',
+  async () => {
+    const namespace = await world.namespace({ ...protect, 'undo-window': '1h' });
+    const volume = await createClaim(namespace, 'data');
+    await quarantine(namespace, volume);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': null });
+    await sweep(namespace, after(day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 7 * day });
+  },
+);
 
 test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {
   const namespace = await world.namespace();
@@ -519,6 +594,7 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   const failing = workload('Deployment', 'kubetender', 'kubetender');
   failing.spec.template.metadata.annotations = { 'sandbox.kubetender.io/never-ready': 'true' };
   await world.create(failing);
+  await world.kubectl(['rollout', 'restart', 'deploy/kubetender', '-n', 'kubetender']);
   expect(await hook()).toContain('The hold stays');
   expect(await isHeld(volume)).toBe(true);
 });
@@ -530,7 +606,10 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   );
   await quarantine(namespace, volume);
   await deleteClaim(namespace, 'other');
+  const paused = await createClaim(namespace, 'paused', { settings: { paused: 'enabled' } });
   await succeed(['uninstall', '--holds-only', '--yes']);
+  expect(await stateOf(paused)).toBe('Bound/Retain');
+  await cli(['collect', `pv/${volume}`]);
   expect((await succeed(['restore', 'other', '-n', namespace])).output).toContain(
     'It stays Retain',
   );

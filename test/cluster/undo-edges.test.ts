@@ -176,7 +176,11 @@ test('uninstall --purge leaves a claim that is about to go, and a paused volume'
   expect([code, stdout]).toEqual([1, expect.stringContaining('about to be deleted')]);
   await doomed.finish();
   await expectDisk(doomed.volume, 'Released/Retain');
-  expect(recordOf(await world.get(PV, '', paused))).toEqual({ ...recordOf(before), paused: true });
+  expect(recordOf(await world.get(PV, '', paused))).toEqual({
+    ...recordOf(before),
+    paused: true,
+    wasLeft: true,
+  });
 });
 
 const inGit = (volume) =>

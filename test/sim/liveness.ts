@@ -39,6 +39,7 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
     disk.isRestored && [...tracks].some((track) => track !== claim.metadata.labels?.track);
   return (
     !hasOldLabels &&
+    !disk.mayAwaitUse &&
     pasts.length === 1 &&
     isClear(pasts[0]) &&
     !wishes.isHandMade(claim) &&

@@ -222,12 +222,13 @@ export class Oracle {
   }
 
   private onBound(claim) {
-    const isRestored = this.promises.disks.has(claim.spec.volumeName);
+    const earlier = this.promises.disks.get(claim.spec.volumeName);
     const disk = this.promises.onBound(claim);
-    if (!isRestored) return;
+    if (!earlier) return;
     this.seen.restores++;
     this.restoredNames.add(claim.metadata.name);
     disk.isRestored = true;
+    disk.mayAwaitUse = !earlier.wasRemovedByUs;
     if (!disk.isRestoredByHand) disk.sparedUntil = this.world.api.clock.now + 7 * day;
     mirrorRestore(this.world, claim);
   }
@@ -240,6 +241,7 @@ export class Oracle {
       this.fail('undo', `${actor.name} removed ${name}, which has no volume to bring it back from`);
     if (!disk) return;
     disk.claim = claim;
+    disk.wasRemovedByUs = isOurs;
     disk.isBeyondKubernetes = wouldKubernetesKeep(this.world, disk);
     if (!isOurs && !disk.isBeyondKubernetes) return this.onOthersRemoval(disk, actor);
 

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { day } from '../../../events/duration.ts';
 import { entryOf, savedSchema, type Entry } from './entry.ts';
 import { withoutOldRevisions } from './helm.ts';
-import { isAmong } from './kinds.ts';
+import { isAmong } from '../kubernetes/served.ts';
 import type { Contents } from './read.ts';
 import { openRoom } from './room.ts';
 

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { statePrefix } from '../../../events/names.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import { controllerOf, type KubeObject } from '../kubernetes/objects.ts';
-import { kindIdOf } from './kinds.ts';
+import { kindIdOf } from '../kubernetes/served.ts';
 
 // Which objects a copy keeps, what it keeps of each, and when that has changed.
 

@@ -5,7 +5,7 @@ import { isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { lastPassing } from '../kubernetes/past.ts';
 import { entryOf, isCopied, stampOf, type Entry } from './entry.ts';
 import { earliestRevision, isAlive, ladderOf, momentOf, type Lifetime } from './history.ts';
-import { kindIdOf, listKind, type Served, type ServedKind } from './kinds.ts';
+import { kindIdOf, listKind, type Served, type ServedKind } from '../kubernetes/served.ts';
 import { openRoom } from './room.ts';
 
 // The one reader of a namespace's objects: as they are now, or as they were at a revision.

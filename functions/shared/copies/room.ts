@@ -1,5 +1,5 @@
 import type { Entry } from './entry.ts';
-import { kindIdOf } from './kinds.ts';
+import { kindIdOf } from '../kubernetes/served.ts';
 
 // How large copies may get, in bytes of JSON before compression.
 

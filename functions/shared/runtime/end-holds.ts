@@ -19,7 +19,7 @@ import {
 import { isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
 import { termsOf } from '../storage/claim/terms.ts';
-import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
+import { isPausedDisk, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
 import { isCovered, isHoldable } from '../storage/hold/list.ts';
 import { holdName } from '../storage/hold/policy.ts';
 import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../storage/hold/read.ts';
@@ -97,15 +97,15 @@ export async function replaceDeletedVolumes(
   }
 }
 
-/** A claim that is about to go will have nobody to quarantine its volume, so that is set to Retain now. */
-function retainIfDoomed(facts: ClaimFacts, context: Context): Action[] {
+/** Retain stands in for the hold where that may not end: for a claim that is about to go, or is paused. */
+function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
   const volume = ownVolumeOf(facts);
   if (
     !volume ||
     isTerminating(volume) ||
     !isHoldable(volume) ||
     !isCovered(volume, listOf(facts.cluster.hold)) ||
-    !isDoomed(facts)
+    !(isDoomed(facts) || isPausedDisk(facts))
   )
     return [];
   // As after a mark, the window then counts from the volume's release.
@@ -127,6 +127,7 @@ const quarantineAll: Task<ProtectionView> = {
   name: 'protect-claims',
   read: (key, reader, context) =>
     readProtection(key, reader, context, {
+      owners: 'any',
       neighbours: () => [],
       users: (disk) => !!disk.claim && isScaledAway(disk.membership),
     }),
@@ -135,7 +136,7 @@ const quarantineAll: Task<ProtectionView> = {
       ...[...volumes.values()].flatMap((facts) =>
         facts.state === 'held' ? (quarantineStep(facts, context).actions ?? []) : [],
       ),
-      ...[...claims.values()].flatMap((facts) => retainIfDoomed(facts, context)),
+      ...[...claims.values()].flatMap((facts) => retainIfUnreleasable(facts, context)),
     ],
     findings: [],
   }),

@@ -8,8 +8,8 @@ import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
-import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
-import { restoredUntil } from './claim/records.ts';
+import { isOwnedOnlyBy, isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
+import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
@@ -307,9 +307,12 @@ export const rows: Record<string, Row> = {
       ),
   },
   restored: {
-    meaning: 'It was restored less than seven days ago †',
+    meaning:
+      'It was restored less than seven days ago or, if someone had deleted it, is still unused †',
     stops: ['collect'],
     claim({ claim }, { now }) {
+      if (awaitsUse(claim))
+        return unproven('it was restored, and has not been used since', byCommand);
       const until = restoredUntil(claim);
       return (
         until &&
@@ -343,10 +346,10 @@ export const rows: Record<string, Row> = {
       obstacle('it has been deleted, and a restart of its pod would let it go'),
   },
   ownedByPod: {
-    meaning: 'A pod is the only owner of the PVC',
+    meaning: 'A pod is the only owner of the PVC, or of what owns that',
     stops: ['restart'],
-    claim: ({ claim }) =>
-      isOwnedOnlyByPods(claim) &&
+    claim: ({ claim, goingOwners }) =>
+      (isOwnedOnlyByPods(claim) || isOwnedOnlyBy(claim, goingOwners)) &&
       obstacle('a pod owns it, and a restart of that pod would delete it'),
   },
   unreadable: {

@@ -81,7 +81,7 @@ export interface ClaimFacts extends DiskFacts {
   witness?: Claim;
   /** Its origin, or lack of one, does not say what its set last wanted. */
   isOriginStale?: boolean;
-  /** The UIDs of the pods and workloads that own it, and are gone or being deleted. */
+  /** The UIDs of those of its owners that are gone or going. */
   goingOwners?: string[];
   /** The workload whose teardown, still under way, takes it along. */
   takenWith?: ObjectRef;

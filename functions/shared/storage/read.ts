@@ -11,8 +11,10 @@ import {
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { annotationsOf, defaultsFor } from '../settings/effective.ts';
-import { readGoingOwners } from './claim/doomed.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
+import { ownersOf } from './claim/owners.ts';
+import { isScratch } from './claim/terms.ts';
+import { readGoingOwners } from './dependents.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
   type ClaimFacts,
@@ -47,6 +49,8 @@ import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 export interface Needs {
   hold?: boolean;
   pause?: boolean;
+  /** Whose delete takes a claim along. With the hold, pods and workloads are looked at anyway. */
+  owners?: 'usual' | 'any';
   revisions?: (facts: ClaimFacts) => boolean;
   /** Whether the Delete on record was the last policy of a set that is gone. It takes `revisions`. */
   lastPolicies?: boolean;
@@ -175,6 +179,22 @@ async function readVolumesOf(
   for (const facts of unread) facts.volume = isKnown(volumes) ? byName.get(nameOf(facts)) : volumes;
 }
 
+/** Only a live cluster is asked: without these facts a decision shows a write, which is then decided again. */
+async function readOwnersOf(
+  reader: Reader,
+  namespace: string,
+  claims: ClaimFacts[],
+  { hold, owners }: Needs,
+): Promise<void> {
+  if (!(owners ?? hold) || !isLive(reader)) return;
+  const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
+  const objects = owned.map(({ claim }) => claim);
+  const goingOf = await readGoingOwners(reader, namespace, objects, {
+    isAnyKind: owners === 'any',
+  });
+  for (const facts of owned) facts.goingOwners = goingOf(facts.claim);
+}
+
 /** Step 7. */
 async function readUsersOf(
   reader: Reader,
@@ -282,7 +302,7 @@ export async function readDisks(
     claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts) && !unneeded.has(facts)),
   );
   await readTeardowns(reader, claims);
-  if (needs.hold) await readGoingOwners(reader, scope.namespace, claims);
+  await readOwnersOf(reader, scope.namespace, claims, needs);
 
   const withoutClaim = [...view.volumes.values()];
   await readUsersOf(

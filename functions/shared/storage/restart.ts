@@ -1,6 +1,5 @@
 import type { Context } from '../chores/chore.ts';
-import { uidsWithDependents } from '../kubernetes/dependents.ts';
-import type { Claim } from '../kubernetes/objects.ts';
+import type { Claim, KubeObject } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { matchesSelector } from '../kubernetes/selectors.ts';
@@ -9,7 +8,8 @@ import { replicasOf, selectorOf, templateOf, type Workload } from '../workloads/
 import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
-import { isOwnedOnlyByPods } from './claim/owners.ts';
+import { isOwnedOnlyBy, isTemporary } from './claim/owners.ts';
+import { readGoingOwners } from './dependents.ts';
 import { factsOf } from './facts.ts';
 import { readEach } from './scope.ts';
 
@@ -33,19 +33,27 @@ function claimNamesFor(workload: Workload): string[] {
   );
 }
 
-/** A pod that makes a claim, as a Spark driver does, has no template that names it. */
-async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<string[]> {
-  const query = { namespace: workload.metadata.namespace, lean: true };
-  const claims = await reader.listMetadata('PersistentVolumeClaim', { ...query, largePages: true });
-  const owned = claims.filter(isOwnedOnlyByPods);
-  const labels = owned.length > 0 && selectorOf(workload);
-  if (!labels) return [];
-  const pods = await reader.listMetadata('Pod', query);
-  const own = pods.filter(({ metadata }) => matchesSelector(labels, metadata.labels));
-  const going = uidsWithDependents(own, [...pods, ...owned]);
-  return owned
-    .filter(({ metadata }) => going.has(metadata.uid))
-    .map(({ metadata }) => metadata.name);
+/** By name, with those owners: the claims that would lose all theirs with the workload's pods. No template names them. */
+async function claimsOwnedByPodsOf(
+  reader: Reader,
+  workload: Workload,
+): Promise<Map<string, string[]>> {
+  const { namespace = '' } = workload.metadata;
+  const labels = selectorOf(workload);
+  const query = { namespace, lean: true, largePages: true };
+  const claims = labels ? await reader.listMetadata('PersistentVolumeClaim', query) : [];
+  const lasting = claims.filter((claim) => !isTemporary(claim));
+  const isOwnPod = ({ kind, metadata }: KubeObject): boolean =>
+    kind === 'Pod' && !!labels && matchesSelector(labels, metadata.labels);
+  const goingOf = await readGoingOwners(reader, namespace, lasting, {
+    isAnyKind: true,
+    alsoGoing: isOwnPod,
+  });
+  return new Map(
+    lasting
+      .filter((claim) => isOwnedOnlyBy(claim, goingOf(claim)))
+      .map((claim) => [claim.metadata.name, goingOf(claim)]),
+  );
 }
 
 /**
@@ -60,10 +68,10 @@ export async function readClaimAtRisk(
 ): Promise<Claim | undefined> {
   const { namespace = '', uid } = workload.metadata;
   if (!uid || !restartsOnChange(workload)) return undefined;
-  const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : [];
-  const names = [...claimNamesFor(workload), ...owned];
+  const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : undefined;
+  const names = [...claimNamesFor(workload), ...(owned?.keys() ?? [])];
   const claims = await readEach(reader, 'PersistentVolumeClaim', namespace, names);
   return factsOf(claims, [], undefined, context.config).find((facts) =>
-    blockerOf('restart', facts, context),
+    blockerOf('restart', { ...facts, goingOwners: owned?.get(facts.claim.metadata.name) }, context),
   )?.claim;
 }

@@ -333,15 +333,17 @@ export function strongerOf(one: Terms, other: Terms): Terms {
 
 const ownWordsOf = (volume: Volume): Asked => askedBy([annotationsOf(volume, 'volume')]);
 
-/** A default does not overrule a window that an annotation gave, although that may be gone by now. */
+/** A default does not overrule a window that an annotation gave, if its object is gone by now. */
+function yieldsToDefault({ windowBy }: Terms, sources: Source[]): boolean {
+  // Before 0.3 a record did not say where its window came from. Only a configured default lengthens it.
+  if (!windowBy) return !!effective('undo-window', sources).source;
+  return windowBy === 'defaults' || sources.some(({ level }) => level === windowBy);
+}
+
 function withSettings(recorded: Terms, { terms }: Asked, sources: Source[]): Terms {
   const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
   const base = { ...recorded, keptBy: isCorrected ? undefined : recorded.keptBy };
-  // Before 0.3 a record did not say where its window came from. Only a configured default lengthens it.
-  const wasDefault = recorded.windowBy
-    ? recorded.windowBy === 'defaults'
-    : !!effective('undo-window', sources).source;
-  const counts = terms.windowBy !== 'defaults' || wasDefault;
+  const counts = terms.windowBy !== 'defaults' || yieldsToDefault(recorded, sources);
   return strongerOf(base, counts ? terms : { ...terms, undoWindow: 0 });
 }
 
@@ -360,7 +362,9 @@ export function termsOnceGone(
 ): Terms {
   const own = ownWordsOf(volume);
   const asked = askedBy(sources);
-  const inherited = withSettings(termsIn(recorded), asked, sources);
+  // The record names the `keep` that stands now, so that a new one shows.
+  const keptBy = saysKeep(asked.terms) ? asked.terms.keptBy : recorded.keptBy;
+  const inherited = withSettings({ ...termsIn(recorded), keptBy }, asked, sources);
   const terms = withSettings(
     inherited,
     own.words['undo-window'] ? own : { ...own, terms: { ...own.terms, undoWindow: 0 } },

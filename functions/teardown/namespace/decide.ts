@@ -97,6 +97,12 @@ function obstacles({ namespace, by }: Case, contents: Contents, context: Context
   });
   return [
     ...ofWorkloads.map((why) => refusal(namespace, why)),
+    ...contents.children.map((child) =>
+      refusal(
+        namespace,
+        `it owns ${describe(child)}, which would go with it. Tear that down first.`,
+      ),
+    ),
     ...objectionsTo(namespace, [...claims.values()], context),
   ];
 }

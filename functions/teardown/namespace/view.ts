@@ -18,6 +18,8 @@ export interface Contents {
   /** Each workload, as its own teardown would see it. */
   members: Found[];
   disks: ProtectionView;
+  /** The namespaces that it owns, whose disks it cannot protect. They are looked for until its stop begins. */
+  children: KubeObject[];
 }
 
 export interface NamespaceView {
@@ -75,7 +77,10 @@ async function readContents(
         revisions: claims[0]?.revisions?.filter(isOwn) ?? [],
       };
     });
-  return { members, disks };
+  const others = ownRecord(subject)?.stop
+    ? []
+    : await reader.listMetadata('Namespace', { lean: true });
+  return { members, disks, children: others.filter((one) => isOwnedBy(one, subject)) };
 }
 
 export async function readNamespace(

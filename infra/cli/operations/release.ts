@@ -89,6 +89,7 @@ export function releaseClaims(isWholeNamespace: boolean): Task<View> {
     async read(key, reader, context) {
       const needs: Needs = {
         users: (disk) => !!disk.claim && isScaledAway(disk.membership),
+        owners: 'any',
         neighbours: undefined,
       };
       const view = await readProtection(key, reader, context, needs);

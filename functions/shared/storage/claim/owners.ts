@@ -1,5 +1,5 @@
 import { groupOf } from '../../../../events/kinds.ts';
-import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
+import type { KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
 import { isInRange, podNameOf, retentionOf, setNamesFor, type Membership } from './membership.ts';
 
 export function ownersOf(claim: KubeObject): OwnerReference[] {
@@ -20,7 +20,7 @@ export function isItsPod(
 }
 
 /** Whether a reference is one that a StatefulSet controller writes: to the claim's set, or its pod. */
-export function isFromSet(claim: Claim, owner: OwnerReference): boolean {
+export function isFromSet(claim: KubeObject, owner: OwnerReference): boolean {
   const isSet = owner.kind === 'StatefulSet' && groupOf(owner.apiVersion) === 'apps';
   return isSet ? setNamesFor(claim.metadata.name).includes(owner.name) : isItsPod(claim, owner);
 }
@@ -42,10 +42,18 @@ export function isTemporary(claim: KubeObject): boolean {
         groupOf(owner.apiVersion) === 'velero.io' ||
         (owner.kind === 'Pod' &&
           owner.controller &&
+          // Spark names a lasting claim after the pod that owns it too, but does not set this.
+          owner.blockOwnerDeletion &&
           claim.metadata.name.startsWith(`${owner.name}-`) &&
           !isItsPod(claim, owner)),
     )
   );
+}
+
+/** Whether all its owners are among these. */
+export function isOwnedOnlyBy(claim: KubeObject, uids: string[] = []): boolean {
+  const owners = ownersOf(claim);
+  return owners.length > 0 && owners.every(({ uid }) => uids.includes(uid));
 }
 
 /** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */

@@ -53,8 +53,13 @@ export function teardownHoldOf(claim: KubeObject): TeardownHold | undefined {
 /** On a claim that was brought back. It is written with the claim, so it cannot name its UID. */
 export const restoredRecord = defineRecord(
   'restored',
-  z.object({ version: z.literal(1), at: z.iso.datetime() }),
+  z.object({ version: z.literal(1), at: z.iso.datetime(), awaitsUse: z.literal(true).optional() }),
 );
+
+/** Whatever kept a claim from collection may have gone with its delete: an opt-out, an owner, its origin. */
+export function awaitsUse(claim: KubeObject): boolean {
+  return valueOf(restoredRecord.read(claim))?.awaitsUse === true;
+}
 
 /** Until when a restored claim is safe from collection, whatever its grace. */
 export function restoredUntil(claim: KubeObject): Date | undefined {

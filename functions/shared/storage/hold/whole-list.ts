@@ -53,7 +53,8 @@ export function listWrites({ hold, namespaces, isPaused }: ListView, context: Co
   );
   // A namespace that is listed says for itself that it is not protected.
   const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
-  const next =
-    need === 'none' ? list : withExemptClasses(list, listOf(hold), context, isPaused === true);
+  const isAnyPaused =
+    isPaused === true || [...list.namespaces.values()].some(({ paused }) => paused);
+  const next = need === 'none' ? list : withExemptClasses(list, listOf(hold), context, isAnyPaused);
   return holdStep(hold, next, need, namespaceRef(installNamespace)).actions ?? [];
 }

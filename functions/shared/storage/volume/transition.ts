@@ -99,8 +99,9 @@ function spentWaivers(volume: Volume, target: VolumeTarget): string[] {
   if (target.state === 'restoring') return waiversOn(volume, target.record);
   const earlier = recordOf(volume);
   if (earlier && isRebound(volume, earlier)) return waiversOn(volume, earlier);
-  const isNewlyKept = target.state === 'protected' && target.record.keptBy && !earlier?.keptBy;
-  return isNewlyKept ? waiversOn(volume, target.record).filter((key) => key === 'keep') : [];
+  const record = 'record' in target ? target.record : undefined;
+  const isNewlyKept = record?.keptBy && record.keptBy !== earlier?.keptBy;
+  return isNewlyKept ? waiversOn(volume, record).filter((key) => key === 'keep') : [];
 }
 
 /** The only writer of a volume's policy, labels and record, which always change in one write. */
@@ -155,6 +156,7 @@ export function recordFor(
   const stored = recordOf(volume);
   // A restored claim has the name, and so the set, of the one before it.
   const earlier = stored?.claim.name === facts.claim.metadata.name ? stored : undefined;
+  const borrowed = isRetainBorrowed(volume, stored) ? stored : undefined;
   return {
     version: 1,
     uid: volume.metadata.uid,
@@ -164,7 +166,8 @@ export function recordFor(
     reclaimPolicy: lastingPolicyOf(volume, stored),
     cause: 'deleted',
     at: startOf(facts.claim, more.markedAt, earlier) ?? now.toISOString(),
-    finalizers: isRetainBorrowed(volume, stored) ? stored?.finalizers : undefined,
+    finalizers: borrowed?.finalizers,
+    wasLeft: borrowed?.wasLeft,
     ...more,
   };
 }

@@ -12,7 +12,11 @@ import { gibOf } from '../../../../functions/shared/storage/cost.ts';
 import { ownVolumeOf, type VolumeFacts } from '../../../../functions/shared/storage/facts.ts';
 import { readDisks, type Disks, type Needs } from '../../../../functions/shared/storage/read.ts';
 import { askedBy, strongerOf, termsIn } from '../../../../functions/shared/storage/terms.ts';
-import { recordOf, type VolumeRecord } from '../../../../functions/shared/storage/volume/record.ts';
+import {
+  purgePolicyOf,
+  recordOf,
+  type VolumeRecord,
+} from '../../../../functions/shared/storage/volume/record.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 
 export interface VolumeOrder {
@@ -28,14 +32,14 @@ function recordToCollect(
   now: Date,
 ): VolumeRecord {
   if (state === 'held' && !recordOf(volume)) return record;
-  const isGivenUp = purgeRetained && record.reclaimPolicy === 'Retain' && !record.purgeRetained;
+  const isGivenUp = purgeRetained && (purgePolicyOf(record) === 'Retain' || record.wasLeft);
   const collected = recordOf(volume)
-    ? { ...record, wasLeft: undefined }
+    ? record
     : { ...record, cause: 'collected' as const, at: now.toISOString(), unseen: undefined };
   if (!isGivenUp) return collected;
   // The undo window of a volume that was to stay for good starts now, and its record may promise none.
   const terms = strongerOf(termsIn(record), askedBy(sources).terms);
-  return { ...collected, ...terms, purgeRetained: true, at: now.toISOString() };
+  return { ...collected, ...terms, purgeRetained: true, wasLeft: undefined, at: now.toISOString() };
 }
 
 function nextStep(view: Disks, order: VolumeOrder, context: Context): Partial<Decision> {

@@ -1,5 +1,4 @@
 import { settingPrefix } from '../../../../events/names.ts';
-import { settings } from '../../../../events/settings.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
 import {
   is,
@@ -8,10 +7,8 @@ import {
   type Manifest,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import { copyOf } from '../../../../functions/shared/kubernetes/writes.ts';
 import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
-import { disarm } from '../../../../functions/shared/storage/disarm.ts';
 import {
   copyOfClaim,
   type VolumeRecord,
@@ -25,22 +22,13 @@ export interface ClaimCopy {
   isLastWord: boolean;
 }
 
-/**
- * The claim to make: as it was last seen, unless a copy knows better. `doubted` is its own
- * `collect-claims`, if that may have been withdrawn before someone deleted it.
- */
+/** The claim to make: as it was last seen, unless a copy knows better. */
 export function claimToRestore(
-  { claim: seen, cause, unseen }: VolumeRecord,
+  { claim, unseen }: VolumeRecord,
   copy: ClaimCopy | undefined,
-): { claim: VolumeRecord['claim']; doubted: string[] } {
-  const isBetter = copy && is('PersistentVolumeClaim', copy.object) && (copy.isLastWord || unseen);
-  const claim = copyOf(isBetter ? copyOfClaim(copy.object as Claim) : seen);
-  const text = claim.annotations[`${settingPrefix}collect-claims`] ?? '';
-  const collects = !!settings['collect-claims'].parse(text)?.length;
-  const doubted =
-    collects && cause === 'deleted' && !copy?.isLastWord ? [`collect-claims=${text}`] : [];
-  disarm({ metadata: claim }, { retained: [], doubted });
-  return { claim, doubted };
+): VolumeRecord['claim'] {
+  const object = copy && (copy.isLastWord || unseen) ? copy.object : undefined;
+  return object && is('PersistentVolumeClaim', object) ? copyOfClaim(object) : claim;
 }
 
 /** These say how a claim was provisioned, and one of them is immutable. */
@@ -54,15 +42,16 @@ function without(pattern: RegExp, map: Record<string, string>): Record<string, s
   return Object.fromEntries(Object.entries(map).filter(([key]) => !pattern.test(key)));
 }
 
-/** Under another name a claim has no labels and no tracking, or the next sync would prune it. */
+/** Under another name a claim has no tracking, and no labels but its settings, or the next sync would prune it. */
 function metadataOf(
   { claim }: VolumeRecord,
   name: string,
 ): Pick<VolumeRecord['claim'], 'labels' | 'annotations'> {
   const { labels, annotations } = claim;
+  const settings = Object.entries(labels).filter(([key]) => key.startsWith(settingPrefix));
   return name === claim.name
     ? { labels, annotations }
-    : { labels: {}, annotations: without(tracking, annotations) };
+    : { labels: Object.fromEntries(settings), annotations: without(tracking, annotations) };
 }
 
 /** What a claim that someone else made first lacks of the old one: its settings and labels. */
@@ -102,7 +91,8 @@ export function claimManifest(
       volumeMode,
     },
   };
-  restoredRecord.write(object, { version: 1, at: now.toISOString() });
+  const awaitsUse = record.cause === 'deleted' || undefined;
+  restoredRecord.write(object, { version: 1, at: now.toISOString(), awaitsUse });
   return object;
 }
 

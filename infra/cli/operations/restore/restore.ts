@@ -10,7 +10,6 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { disarm, pauseRemark, removalsOf } from '../../../../functions/shared/storage/disarm.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
@@ -135,12 +134,15 @@ export async function restore(
 }
 
 /** The settings that the namespace had, as far as its volumes' terms show them. Without them, those would end after a notice. */
-function settingsOfNamespace({ candidates }: Restorable): [string, string][] {
+function settingsOfNamespace({ candidates, listed }: Restorable): [string, string][] {
   const records = candidates.map(({ record }) => record);
-  const windows = records.flatMap((one) => (one.windowBy === 'namespace' ? one.undoWindow : []));
+  // A default that gave a longer window shows that the namespace's own was taken off.
+  const [longest] = [...records, ...(listed ? [listed] : [])]
+    .filter(({ windowBy }) => windowBy === 'namespace' || windowBy === 'defaults')
+    .sort((one, other) => other.undoWindow - one.undoWindow);
   return Object.entries({
     'protect-claims': records.some((one) => one.protectedBy === 'namespace') && 'enabled',
-    'undo-window': windows.length > 0 && formatDuration(Math.max(...new Set(windows))),
+    'undo-window': longest?.windowBy === 'namespace' && formatDuration(longest.undoWindow),
     keep: records.some((one) => one.keptBy === 'namespace') && 'enabled',
   }).flatMap(([key, value]) => (value ? [[key, value]] : []));
 }
@@ -154,9 +156,7 @@ async function recreateNamespace(
   const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
   const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
-  const doubted = removalsOf(object as KubeObject, undefined, options.config);
-  disarm(object, { retained: [], doubted });
-  const message = `Namespace ${name} is made again${words}.${pauseRemark(object, doubted)}`;
+  const message = `Namespace ${name} is made again${words}.`;
   const action = {
     reason: 'NamespaceRecreated',
     message,

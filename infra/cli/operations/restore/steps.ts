@@ -19,7 +19,6 @@ import { settleClaim } from '../../../../functions/shared/storage/claim/settle.t
 import { isPausedDisk, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
-import { pauseRemark } from '../../../../functions/shared/storage/disarm.ts';
 import {
   finishingRestore,
   protecting,
@@ -100,16 +99,13 @@ function reserve(view: RestoreView, now: Date): Action[] {
   const doubt = onSameDisk
     ? `${describe(onSameDisk)} is on the same disk`
     : doubtOnPolicy(volume, record);
-  const { claim: toMake, doubted } = claimToRestore(record, view.copy);
   const next = {
     ...record,
-    claim: toMake,
+    claim: claimToRestore(record, view.copy),
     reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
     restore: { name, at: now.toISOString() },
   };
-  const remarks =
-    (doubt ? ` It stays Retain: ${doubt}.` : '') +
-    pauseRemark(claimManifest(volume, next, name, now), doubted);
+  const remarks = doubt ? ` It stays Retain: ${doubt}.` : '';
   return actionsFor(transition(volume, { state: 'restoring', record: next, claim }), {
     reason: 'VolumeReserved',
     message: `${describe(volume)} is reserved for ${record.claim.namespace}/${name}.${remarks}`,

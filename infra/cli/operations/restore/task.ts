@@ -4,7 +4,6 @@ import type { Action, Context, Decision, Task } from '../../../../functions/shar
 import {
   describe,
   isTerminating,
-  type Claim,
   type Pod,
   refOf,
   type Volume,
@@ -12,7 +11,13 @@ import {
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import { isOwnedOnlyByPods, ownersOf } from '../../../../functions/shared/storage/claim/owners.ts';
+import {
+  isFromSet,
+  isOwnedOnlyBy,
+  isTemporary,
+  ownersOf,
+} from '../../../../functions/shared/storage/claim/owners.ts';
+import { readDependents } from '../../../../functions/shared/storage/dependents.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
@@ -41,19 +46,27 @@ export interface Outcomes {
 }
 
 interface Seen extends Disks {
-  pods: Pod[];
+  /** By the name of a claim that is in the way: the pods that hold it, and the claims that would go with them. */
+  holding: Map<string, { pods: Pod[]; alongside: ClaimFacts[] }>;
   /** By the name of a volume: the claim that it is bound to. */
   owners: Map<string | undefined, ClaimFacts>;
   replace: boolean;
 }
 
-/** Whether a restart of these pods ends a claim: it has been deleted and they hold it, or they own it. */
-function goesWith(pods: Pod[], claim: Claim): boolean {
-  if (isTerminating(claim))
-    return pods.some(({ spec }) => claimNamesIn(spec).includes(claim.metadata.name));
-  const isRestarted = (uid: string): boolean =>
-    pods.some((pod) => pod.metadata.uid === uid && !isTerminating(pod));
-  return isOwnedOnlyByPods(claim) && ownersOf(claim).every(({ uid }) => isRestarted(uid));
+/** The claims that a restart of these pods ends: they have been deleted and are held by them, or are theirs. */
+async function readAlongside(reader: Reader, view: Disks, pods: Pod[]): Promise<ClaimFacts[]> {
+  if (pods.length === 0) return [];
+  const all = [...view.claims.values()];
+  const restarted = pods.filter((pod) => !isTerminating(pod));
+  const claims = all.map(({ claim }) => claim);
+  const { owners, holders } = await readDependents(reader, view.scope.namespace, restarted, claims);
+  const uids = [...restarted, ...owners].map(({ metadata }) => metadata.uid);
+  const held = new Set([...pods, ...holders].flatMap(({ spec }) => claimNamesIn(spec)));
+  return all.filter(({ claim }) =>
+    isTerminating(claim)
+      ? held.has(claim.metadata.name)
+      : !isTemporary(claim) && isOwnedOnlyBy(claim, uids),
+  );
 }
 
 /** The binder looks at a pending claim every 15 s, or when it changes. So one that it has not bound by then is touched. */
@@ -81,19 +94,32 @@ async function read(
       : { namespace, ...named, ...(replace && { claims: 'all' }) };
   const names = new Set(named.claims);
   const matters = ({ claim }: ClaimFacts): boolean =>
-    names.has(claim.metadata.name) || isTerminating(claim) || isOwnedOnlyByPods(claim);
+    names.has(claim.metadata.name) ||
+    isTerminating(claim) ||
+    ownersOf(claim).some(
+      (owner) => replace && !isFromSet(claim, owner) && owner.kind !== 'Namespace',
+    );
   const needs = { hold: true, pause: replace, volume: matters };
   const view = await readDisks(reader, scope, context, needs);
-  const isInTheWay = orders.some(({ name, volume }) => {
+  const inTheWay = orders.filter(({ name, volume }) => {
     const claim = view.claims.get(name)?.claim;
     return claim && (isTerminating(claim) || claim.spec?.volumeName !== volume);
   });
-  // Only a pod that has a node keeps its claim from going.
-  const pods = isInTheWay ? await reader.list('Pod', { namespace, lean: true }) : [];
+  const all = inTheWay.length > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
+  const holding: Seen['holding'] = new Map();
+  for (const { name } of inTheWay) {
+    // Only a pod that has a node keeps its claim from going.
+    const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
+    const going = replace ? await readAlongside(reader, view, pods) : [];
+    holding.set(name, {
+      pods,
+      alongside: going.filter(({ claim }) => claim.metadata.name !== name),
+    });
+  }
   const owners = new Map(
     [...view.claims.values()].map((one) => [ownVolumeOf(one)?.metadata.name, one]),
   );
-  return { ...view, owners, replace, pods: pods.filter((pod) => pod.spec?.nodeName) };
+  return { ...view, owners, replace, holding };
 }
 
 /** The step for a volume that is no longer to be restored. */
@@ -122,9 +148,7 @@ function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep 
   if (!candidate) return afterRestore(order, owner);
 
   const facts = seen.claims.get(name);
-  const pods = seen.pods.filter((pod) => claimNamesOf(pod).includes(name));
-  const others = pods.length > 0 ? [...seen.claims.values()].filter((one) => one !== facts) : [];
-  const alongside = others.filter(({ claim }) => goesWith(pods, claim));
+  const { pods = [], alongside = [] } = seen.holding.get(name) ?? {};
   const { volume, record } = candidate;
   const { replace } = seen;
   return restoreStep(

@@ -1,6 +1,5 @@
 import { installNamespace } from '../../../../events/names.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
-import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
 import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
@@ -18,26 +17,24 @@ async function isJobApplied(cluster: Cluster): Promise<boolean> {
   );
 }
 
-/** Helm undoes a failed first install by an uninstall. */
-async function hasNeverServed(cluster: Cluster): Promise<boolean> {
+/** Helm undoes a failed first install by an uninstall, and so do people. */
+async function isFailing(cluster: Cluster): Promise<boolean> {
   const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
-  const conditions = valueAt(deployment, 'status', 'conditions');
+  const conditions = deployment?.status?.conditions ?? [];
   return (
-    deployment?.metadata.generation === 1 &&
-    !(
-      Array.isArray(conditions) &&
-      conditions.some((one) => valueAt(one, 'reason') === 'NewReplicaSetAvailable')
-    )
+    !!deployment &&
+    !deployment.status?.availableReplicas &&
+    !conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable')
   );
 }
 
-/** Why the Job must leave the hold, if it must. The commands' own binding shows that the hold is older than the release. */
+/** Why the Job must leave the hold, if it must. */
 export async function whyHoldStays({ cluster, config }: Target): Promise<string | undefined> {
   if (await isJobApplied(cluster))
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
   if (!tendsHold(config)) return 'this release never looked after it';
-  const isOlder = await cluster.get('ValidatingAdmissionPolicyBinding', '', holdName);
-  return isOlder && (await hasNeverServed(cluster))
-    ? 'it was there before this release, which never got ready'
+  const policy = await cluster.get('ValidatingAdmissionPolicy', '', holdName);
+  return policy && (await isFailing(cluster))
+    ? 'this release did not get ready, and may never have looked after it'
     : undefined;
 }

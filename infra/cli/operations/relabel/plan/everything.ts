@@ -3,7 +3,7 @@ import {
   discoverGroups,
   listKind,
   type ServedKind,
-} from '../../../../../functions/shared/copies/kinds.ts';
+} from '../../../../../functions/shared/kubernetes/served.ts';
 import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
 import { messageOf } from '../../../../../functions/shared/kubernetes/errors.ts';
 import type { KubeObject } from '../../../../../functions/shared/kubernetes/objects.ts';

@@ -1,6 +1,6 @@
 import { groupOf } from '../../../../../events/kinds.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import {
   controllerOf,

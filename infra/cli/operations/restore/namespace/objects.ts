@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
-import { isAmong, kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { isAmong, kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
@@ -117,10 +117,12 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
   return isRbac(object) && !(isFormer && isFresh(source));
 }
 
-/** Whether it is an autoscaler of a living set that has `whenScaled: Delete`. */
-function couldScaleAway(object: Saved, { living }: Source): boolean {
+/** Whether it is an autoscaler of a set that has `whenScaled: Delete`, and may have outgrown it since. */
+function couldScaleAway({ object, deletedAt }: Gone, { living, own, former }: Source): boolean {
   const target = valueAt(object, 'spec', 'scaleTargetRef');
-  return living.some(
+  if (!target) return false;
+  const copied = deletedAt ? [own, former].flatMap((copy) => copy?.entries ?? []) : [];
+  return [...living, ...copied.map((entry) => entry.object)].some(
     (one) =>
       is('StatefulSet', one) &&
       one.metadata.name === valueAt(target, 'name') &&
@@ -135,7 +137,7 @@ function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonTo
   if (isFormer && deletedAt) return 'earlier';
   if (runsOnce(entry)) return 'once';
   if (isToken(object)) return 'token';
-  if (couldScaleAway(object, source)) return 'scaler';
+  if (couldScaleAway(entry, source)) return 'scaler';
   return mayHaveBeenRevoked(entry, source) ? 'rbac' : undefined;
 }
 

@@ -1,5 +1,5 @@
 import { groupOf } from '../../../../../events/kinds.ts';
-import { kindIdOf, type Served } from '../../../../../functions/shared/copies/kinds.ts';
+import { kindIdOf, type Served } from '../../../../../functions/shared/kubernetes/served.ts';
 import type { KubeObject } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { UsageError } from '../../../errors.ts';
 

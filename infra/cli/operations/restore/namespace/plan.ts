@@ -1,5 +1,5 @@
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import type { Situation } from '../../../../../functions/shared/storage/blockers.ts';
 import { RestoreError, type Restorable } from '../choose.ts';

@@ -13,7 +13,7 @@ import {
   removalsOf,
   type Disarming,
 } from '../../../../../functions/shared/storage/disarm.ts';
-import { wordsAgainst } from '../../../../../functions/shared/storage/terms.ts';
+import { wordsAgainst, type Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
 import { keyOfObject } from './kinds.ts';
 import type { Gone } from './objects.ts';
@@ -66,21 +66,25 @@ export function ownersInCopy(saved: Saved): OwnerReference[] {
   );
 }
 
+/** The terms of the disks that an object speaks for. A copy that may be old is also held against the hold's list. */
+function promisedFor(object: Saved, isLast: boolean, { records, listed }: Restorable): Terms[] {
+  if (!is('StatefulSet', object) && !is('Namespace', object)) return [];
+  const isOwn = claimsOf(object);
+  return [
+    ...records.filter(({ claim }) => isOwn(claim.name)),
+    ...(listed && !isLast ? [listed] : []),
+  ];
+}
+
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
   const { source, restorable, config } = evidence;
-  const { claims, records, listed } = restorable;
   const { namespace } = source.own ?? source.former ?? {};
   const toMake = { ...object, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence);
-  const isOwn = claimsOf(object);
   // A claim that lives has had a life of which no copy knows.
-  const isPolicyLast = isLast && ![...claims.keys()].some(isOwn);
-  const speaksForDisks = is('StatefulSet', object) || is('Namespace', object);
-  const promised = [
-    ...records.filter(({ claim }) => isOwn(claim.name)),
-    ...(listed && speaksForDisks && !isLast ? [listed] : []),
-  ];
+  const isPolicyLast = isLast && ![...restorable.claims.keys()].some(claimsOf(object));
+  const promised = promisedFor(object, isLast, restorable);
   return {
     object,
     isLastWord: isLast,

@@ -12,7 +12,7 @@ import {
   type Lifetime,
   type Moment,
 } from '../../../../../functions/shared/copies/history.ts';
-import { discoverKinds, type Served } from '../../../../../functions/shared/copies/kinds.ts';
+import { discoverKinds, type Served } from '../../../../../functions/shared/kubernetes/served.ts';
 import { readPast, readPresent } from '../../../../../functions/shared/copies/read.ts';
 import {
   listParts,

@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import type { ActionTaken } from '../../../../../events/bus.ts';
 import type { Reason } from '../../../../../events/reasons/reasons.ts';
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { kindIdOf } from '../../../../../functions/shared/copies/kinds.ts';
+import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { ApiError } from '../../../../../functions/shared/kubernetes/errors.ts';
 import {
   describe,

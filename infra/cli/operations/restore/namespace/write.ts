@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { kindIdOf, type Served } from '../../../../../functions/shared/copies/kinds.ts';
+import { kindIdOf, type Served } from '../../../../../functions/shared/kubernetes/served.ts';
 import { fieldManager, type Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
 import {
   ApiError,

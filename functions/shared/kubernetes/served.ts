@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { groupOf } from '../../../events/kinds.ts';
-import type { Cluster } from '../kubernetes/cluster.ts';
-import type { KubeObject } from '../kubernetes/objects.ts';
-import { readList, type Listing } from '../kubernetes/paging.ts';
-import { pathOf, type Endpoint } from '../kubernetes/paths.ts';
+import type { Cluster } from './cluster.ts';
+import type { KubeObject } from './objects.ts';
+import { readList, type Listing } from './paging.ts';
+import { pathOf, type Endpoint } from './paths.ts';
 
 // Every kind that a cluster serves, custom resources included.
 
