@@ -12,7 +12,7 @@ import { valueOf } from '../shared/kubernetes/records.ts';
 import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
 import { isInRange } from '../shared/storage/claim/membership.ts';
 import { commandTime, marking, quarantining } from '../shared/storage/claim/quarantine.ts';
-import { awaitsUse, markOf, restoredRecord } from '../shared/storage/claim/records.ts';
+import { markOf, restoredRecord } from '../shared/storage/claim/records.ts';
 import { settleClaim } from '../shared/storage/claim/settle.ts';
 import {
   graceEndOf,
@@ -60,13 +60,14 @@ function unmark(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Part
   };
 }
 
-/** Writing a restored claim's record again ends its wait for a first use. */
+/** Ends a restored claim's wait for its first use. */
 function noteUse(facts: ClaimFacts): Action[] | undefined {
   const { claim, users, membership } = facts;
   const isUsed =
-    (membership && isInRange(membership)) ?? ifKnown(users)?.holders.has(claim.metadata.name);
-  if (!awaitsUse(claim) || !isUsed || facts.mode === 'disabled') return undefined;
-  const write = settleClaim(facts, { restoredAt: valueOf(restoredRecord.read(claim))?.at });
+    (!!membership && isInRange(membership)) || ifKnown(users)?.holders.has(claim.metadata.name);
+  const restored = valueOf(restoredRecord.read(claim));
+  if (!restored?.awaitsUse || !isUsed || facts.mode === 'disabled') return undefined;
+  const write = settleClaim(facts, { restored: { ...restored, awaitsUse: undefined } });
   const message = `${describe(claim)} is in use again.`;
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }

@@ -2,7 +2,7 @@ import { day, minute } from '../../events/duration.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
+import { after, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
+import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { readHold } from '../../functions/shared/storage/hold/read.ts';
 import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
 import {
@@ -97,6 +98,13 @@ describe('keep', () => {
     const namespace = await world.namespace();
     const volume = await createClaim(namespace, 'data', { settings: keep });
     await quarantine(namespace, volume);
+    await world.annotate(PV, '', volume, { keep: 'disabled' });
+    await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, keep);
+    await expectNoPurge(namespace, volume);
+    expect(await termsOf(volume)).toMatchObject({ keptBy: 'claim' });
+
+    await world.annotate('Namespace', '', namespace, { keep: 'disabled' });
     await world.annotate(PV, '', volume, { keep: 'disabled' });
     await sweep(namespace);
     await world.annotate('Namespace', '', namespace, keep);
@@ -337,7 +345,14 @@ describe('a PVC that a pod owns', () => {
   test.concurrent('is not taken for an ephemeral volume by its name', async () => {
     const namespace = await world.namespace(protect);
     const { uid } = (await world.create(pod(namespace, 'driver'))).metadata;
-    const owner = { apiVersion: 'v1', kind: 'Pod', name: 'driver', uid, controller: true };
+    const owner = {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      name: 'driver',
+      uid,
+      controller: true,
+      blockOwnerDeletion: true,
+    };
     const volume = await createClaim(namespace, 'driver-pvc-0', { ownerReferences: [owner] });
     await sweep(namespace);
     expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
@@ -359,6 +374,31 @@ describe('a PVC that a pod owns', () => {
       await world.annotate('Namespace', '', namespace, optOut);
       await sweep(namespace);
       expect(await termsOf(direct)).toMatchObject({ protectedBy: 'namespace' });
+    },
+  );
+
+  test.concurrent(
+    'stops a restart of that pod alone, whatever its name and whoever owns others',
+    async () => {
+      const namespace = await world.namespace();
+      await createSet(namespace);
+      const web = await world.create(workload('Deployment', namespace, 'web'));
+      await createClaim(
+        namespace,
+        'cache-db-0',
+        ownedBy(await world.get('Pod', namespace, 'db-0')),
+      );
+      await createClaim(namespace, 'other', ownedBy(web));
+      const refusing = (kind, query) =>
+        kind === 'Deployment'
+          ? Promise.reject(new ApiError(403, 'Forbidden', 'no'))
+          : world.admin.listMetadata(kind, query);
+      const context = { config: parseConfig({}), now: new Date() };
+      const atRisk = async (one) =>
+        (await readClaimAtRisk({ ...world.admin, listMetadata: refusing }, one, context, true))
+          ?.metadata.name;
+      const set = await world.get('StatefulSet', namespace, 'db');
+      expect([await atRisk(set), await atRisk(web)]).toEqual(['cache-db-0', undefined]);
     },
   );
 
@@ -608,7 +648,7 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await deleteClaim(namespace, 'other');
   const paused = await createClaim(namespace, 'paused', { settings: { paused: 'enabled' } });
   await succeed(['uninstall', '--holds-only', '--yes']);
-  expect(await stateOf(paused)).toBe('Bound/Retain');
+  await world.annotate(PVC, namespace, 'paused', { paused: null });
   await cli(['collect', `pv/${volume}`]);
   expect((await succeed(['restore', 'other', '-n', namespace])).output).toContain(
     'It stays Retain',
@@ -616,6 +656,7 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   expect(await stateOf(other)).toBe('Bound/Retain');
   await expectNoPurge(namespace, volume);
   expect(reasonsIn(await sweep(namespace, after(17 * day)))).toContain('VolumeRetained');
+  expect(await stateOf(paused)).toBe('Bound/Retain');
   await world.annotate(PV, '', volume, { 'undo-window': '7d' });
   await sweep(namespace, after(17 * day));
   await cluster.expectDestroyed(volume);

@@ -228,7 +228,7 @@ export class Oracle {
     this.seen.restores++;
     this.restoredNames.add(claim.metadata.name);
     disk.isRestored = true;
-    disk.mayAwaitUse = !earlier.wasRemovedByUs;
+    disk.mayAwaitUse = !earlier.wasCollectedByChore;
     if (!disk.isRestoredByHand) disk.sparedUntil = this.world.api.clock.now + 7 * day;
     mirrorRestore(this.world, claim);
   }
@@ -241,7 +241,7 @@ export class Oracle {
       this.fail('undo', `${actor.name} removed ${name}, which has no volume to bring it back from`);
     if (!disk) return;
     disk.claim = claim;
-    disk.wasRemovedByUs = isOurs;
+    disk.wasCollectedByChore = actor.name === 'collect-claims';
     disk.isBeyondKubernetes = wouldKubernetesKeep(this.world, disk);
     if (!isOurs && !disk.isBeyondKubernetes) return this.onOthersRemoval(disk, actor);
 

@@ -42,8 +42,8 @@ export interface Disk {
   isRestored?: boolean;
   /** It is not collected before this, for it has been restored. */
   sparedUntil?: number;
-  wasRemovedByUs?: boolean;
-  /** It was restored after someone else's delete, and so is collected only once it was seen in use. */
+  wasCollectedByChore?: boolean;
+  /** It was restored after a delete that no setting asked for, and so is collected only once it was seen in use. */
   mayAwaitUse?: boolean;
   isRestoredByHand?: boolean;
   /** Whether Kubernetes alone would have kept its claim. */

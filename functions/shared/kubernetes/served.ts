@@ -65,6 +65,16 @@ const discoverySchema = z.object({
 
 const accept = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
+function isCopied(
+  { namespaced }: ServedKind,
+  id: string,
+  verbs: string[] | null | undefined,
+): boolean {
+  return (
+    namespaced && ['list', 'create'].every((verb) => verbs?.includes(verb)) && !transient.has(id)
+  );
+}
+
 function addVersion(served: Served, group: string, given: z.infer<typeof versionSchema>): void {
   const apiVersion = group ? `${group}/${given.version}` : given.version;
   // Metrics are computed on request. Their server is often down, and has nothing to lose.
@@ -76,8 +86,7 @@ function addVersion(served: Served, group: string, given: z.infer<typeof version
     const id = kindIdOf(one);
     if (served.byId.has(id)) continue;
     served.byId.set(id, one);
-    const isStored = ['list', 'create'].every((verb) => verbs?.includes(verb));
-    if (one.namespaced && isStored && !transient.has(id)) served.copied.push(one);
+    if (isCopied(one, id, verbs)) served.copied.push(one);
   }
 }
 

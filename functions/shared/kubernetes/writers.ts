@@ -16,8 +16,10 @@ export function writersOf(object: KubeObject, ...path: string[]): Writer[] {
   return (object.metadata.managedFields ?? []).filter((writer) => owns(writer, ...path));
 }
 
-/** Whether it is a volume whose writers tell if its policy is kubetender's. No reader may drop those. */
+/** Whether its writers tell if a volume's policy is kubetender's, or if a pod's claim is ephemeral. No reader may drop those. */
 export function needsWriters(object: KubeObject): boolean {
+  if (object.kind === 'PersistentVolumeClaim')
+    return object.metadata.ownerReferences?.some(({ kind }) => kind === 'Pod') ?? false;
   if (object.kind !== 'PersistentVolume') return false;
   const { labels = {} } = object.metadata;
   const isRetain = valueAt(object, 'spec', 'persistentVolumeReclaimPolicy') === 'Retain';

@@ -308,7 +308,7 @@ export const rows: Record<string, Row> = {
   },
   restored: {
     meaning:
-      'It was restored less than seven days ago or, if someone had deleted it, is still unused †',
+      'It was restored less than seven days ago or, if no chore had collected it, is still unused †',
     stops: ['collect'],
     claim({ claim }, { now }) {
       if (awaitsUse(claim))
@@ -346,7 +346,7 @@ export const rows: Record<string, Row> = {
       obstacle('it has been deleted, and a restart of its pod would let it go'),
   },
   ownedByPod: {
-    meaning: 'A pod is the only owner of the PVC, or of what owns that',
+    meaning: 'A pod is the only owner of the PVC, also through other objects that may be read',
     stops: ['restart'],
     claim: ({ claim, goingOwners }) =>
       (isOwnedOnlyByPods(claim) || isOwnedOnlyBy(claim, goingOwners)) &&

@@ -20,18 +20,24 @@ const usualOwners = [...workloadKinds, 'Pod'] as const;
 /** Owner references can form a circle. */
 const deepestOwner = 8;
 
-/** Undefined if the kind is not looked at. Another than the usual ones is read only by whoever may. */
+/** The kinds of owner to look at: the usual ones or any, as far as they may be read, or any but at least the usual ones. */
+export type Reach = 'usual' | 'any' | 'sure';
+
+/** Undefined if the kind is not looked at. */
 async function listKindOf(
   reader: Reader,
   namespace: string,
   owner: OwnerReference,
-  isAnyKind: boolean,
+  reach: Reach,
 ): Promise<KubeObject[] | undefined> {
   const usual = usualOwners.find(
     (kind) => kind === owner.kind && /^(apps\/|batch\/)?v1$/.test(owner.apiVersion),
   );
-  if (usual) return reader.listMetadata(usual, { namespace, lean: true });
-  if (!isAnyKind || owner.kind === 'Namespace' || !isLive(reader)) return undefined;
+  if (usual) {
+    const listing = reader.listMetadata(usual, { namespace, lean: true });
+    return reach === 'sure' ? listing : listing.catch(ignoreForbidden);
+  }
+  if (reach === 'usual' || owner.kind === 'Namespace' || !isLive(reader)) return undefined;
   const kind = (await discoverKinds(reader)).byId.get(kindIdOf(owner));
   const query = { namespace, metadataOnly: true, pick: (object: KubeObject) => object };
   return kind?.namespaced ? listKind(reader, kind, query).catch(ignoreForbidden) : undefined;
@@ -43,7 +49,7 @@ async function readOwners(
   namespace: string,
   owned: KubeObject[],
   matters: (owner: OwnerReference, of: KubeObject) => boolean,
-  isAnyKind: boolean,
+  reach: Reach,
 ): Promise<Map<string, KubeObject[] | undefined>> {
   const byKind = new Map<string, KubeObject[] | undefined>();
   const references = owned.flatMap((one) => ownersOf(one).filter((owner) => matters(owner, one)));
@@ -53,7 +59,7 @@ async function readOwners(
   for (const owner of references) {
     const id = kindIdOf(owner);
     if (!byKind.has(id)) {
-      byKind.set(id, await listKindOf(reader, namespace, owner, isAnyKind));
+      byKind.set(id, await listKindOf(reader, namespace, owner, reach));
       for (const one of byKind.get(id) ?? []) byUid.set(one.metadata.uid, one);
     }
     const found = followed.has(owner.uid) ? undefined : byUid.get(owner.uid);
@@ -86,12 +92,13 @@ export async function readDependents(
   namespace: string,
   roots: KubeObject[],
   claims: KubeObject[],
+  reach: Reach = 'sure',
 ): Promise<{ owners: KubeObject[]; holders: Pod[] }> {
   const known = new Set(roots.map(({ metadata }) => metadata.uid));
   const holders = await readHolders(reader, namespace, claims);
   const isNew = ({ uid }: OwnerReference): boolean => !known.has(uid);
   const owners = objectsIn(
-    await readOwners(reader, namespace, [...claims, ...holders], isNew, true),
+    await readOwners(reader, namespace, [...claims, ...holders], isNew, reach),
   );
   const uids = uidsWithDependents(roots, [...owners, ...holders]);
   const goes = ({ metadata }: KubeObject): boolean => uids.has(metadata.uid);
@@ -99,32 +106,25 @@ export async function readDependents(
 }
 
 /**
- * Tells the owners of `claims` that are gone, are being deleted, or have only such owners themselves. With
- * `alsoGoing`, as if those had been deleted. A claim's own set and its pods are left to its membership.
+ * Tells the owners of `claims` that are gone, are being deleted, or have only such owners themselves.
+ * What a StatefulSet's controller may have written is left to the claim's membership.
  */
 export async function readGoingOwners(
   reader: Reader,
   namespace: string,
   claims: KubeObject[],
-  {
-    isAnyKind = false,
-    alsoGoing,
-  }: { isAnyKind?: boolean; alsoGoing?: (owner: KubeObject) => boolean },
+  reach: Reach,
 ): Promise<(claim: KubeObject) => string[]> {
   const matters = (owner: OwnerReference, of: KubeObject): boolean =>
     of.kind !== 'PersistentVolumeClaim' || !isFromSet(of, owner);
-  const byKind = await readOwners(reader, namespace, claims, matters, isAnyKind).catch(
-    ignoreForbidden,
-  );
-  const byUid = new Map(
-    objectsIn(byKind ?? new Map<string, undefined>()).map((one) => [one.metadata.uid, one]),
-  );
+  const byKind = await readOwners(reader, namespace, claims, matters, reach);
+  const byUid = new Map(objectsIn(byKind).map((one) => [one.metadata.uid, one]));
   function isGoing(owner: OwnerReference, depth: number): boolean {
     const object = byUid.get(owner.uid);
-    if (!object) return byKind?.get(kindIdOf(owner)) !== undefined;
+    if (!object) return byKind.get(kindIdOf(owner)) !== undefined;
     const owners = depth < deepestOwner ? ownersOf(object) : [];
     const losesOwners = owners.length > 0 && owners.every((next) => isGoing(next, depth + 1));
-    return isTerminating(object) || losesOwners || (alsoGoing?.(object) ?? false);
+    return isTerminating(object) || losesOwners;
   }
   return (claim) => ownersOf(claim).flatMap((owner) => (isGoing(owner, 0) ? owner.uid : []));
 }

@@ -14,7 +14,7 @@ import { annotationsOf, defaultsFor } from '../settings/effective.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
 import { ownersOf } from './claim/owners.ts';
 import { isScratch } from './claim/terms.ts';
-import { readGoingOwners } from './dependents.ts';
+import { readGoingOwners, type Reach } from './dependents.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
   type ClaimFacts,
@@ -50,7 +50,7 @@ export interface Needs {
   hold?: boolean;
   pause?: boolean;
   /** Whose delete takes a claim along. With the hold, pods and workloads are looked at anyway. */
-  owners?: 'usual' | 'any';
+  owners?: Reach;
   revisions?: (facts: ClaimFacts) => boolean;
   /** Whether the Delete on record was the last policy of a set that is gone. It takes `revisions`. */
   lastPolicies?: boolean;
@@ -189,9 +189,7 @@ async function readOwnersOf(
   if (!(owners ?? hold) || !isLive(reader)) return;
   const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
   const objects = owned.map(({ claim }) => claim);
-  const goingOf = await readGoingOwners(reader, namespace, objects, {
-    isAnyKind: owners === 'any',
-  });
+  const goingOf = await readGoingOwners(reader, namespace, objects, owners ?? 'usual');
   for (const facts of owned) facts.goingOwners = goingOf(facts.claim);
 }
 

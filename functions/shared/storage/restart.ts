@@ -2,14 +2,13 @@ import type { Context } from '../chores/chore.ts';
 import type { Claim, KubeObject } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
-import { matchesSelector } from '../kubernetes/selectors.ts';
 import { restartsOnChange } from '../rollouts/progress.ts';
 import { replicasOf, selectorOf, templateOf, type Workload } from '../workloads/workload.ts';
 import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
-import { isOwnedOnlyBy, isTemporary } from './claim/owners.ts';
-import { readGoingOwners } from './dependents.ts';
+import { isOwnedOnlyBy, mayGoWithPod, ownersOf } from './claim/owners.ts';
+import { readDependents } from './dependents.ts';
 import { factsOf } from './facts.ts';
 import { readEach } from './scope.ts';
 
@@ -33,27 +32,18 @@ function claimNamesFor(workload: Workload): string[] {
   );
 }
 
-/** By name, with those owners: the claims that would lose all theirs with the workload's pods. No template names them. */
-async function claimsOwnedByPodsOf(
-  reader: Reader,
-  workload: Workload,
-): Promise<Map<string, string[]>> {
+/** The claims that lose all their owners with the workload's pods. No template names them. */
+async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<KubeObject[]> {
   const { namespace = '' } = workload.metadata;
-  const labels = selectorOf(workload);
-  const query = { namespace, lean: true, largePages: true };
-  const claims = labels ? await reader.listMetadata('PersistentVolumeClaim', query) : [];
-  const lasting = claims.filter((claim) => !isTemporary(claim));
-  const isOwnPod = ({ kind, metadata }: KubeObject): boolean =>
-    kind === 'Pod' && !!labels && matchesSelector(labels, metadata.labels);
-  const goingOf = await readGoingOwners(reader, namespace, lasting, {
-    isAnyKind: true,
-    alsoGoing: isOwnPod,
-  });
-  return new Map(
-    lasting
-      .filter((claim) => isOwnedOnlyBy(claim, goingOf(claim)))
-      .map((claim) => [claim.metadata.name, goingOf(claim)]),
-  );
+  const query = { namespace, lean: true };
+  const claims = await reader.listMetadata('PersistentVolumeClaim', { ...query, largePages: true });
+  const owned = claims.filter(mayGoWithPod);
+  const labels = owned.length > 0 && selectorOf(workload);
+  if (!labels) return [];
+  const pods = await reader.listMetadata('Pod', { ...query, labels });
+  const { owners } = await readDependents(reader, namespace, pods, owned, 'any');
+  const uids = [...pods, ...owners].map(({ metadata }) => metadata.uid);
+  return owned.filter((claim) => isOwnedOnlyBy(claim, uids));
 }
 
 /**
@@ -68,10 +58,11 @@ export async function readClaimAtRisk(
 ): Promise<Claim | undefined> {
   const { namespace = '', uid } = workload.metadata;
   if (!uid || !restartsOnChange(workload)) return undefined;
-  const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : undefined;
-  const names = [...claimNamesFor(workload), ...(owned?.keys() ?? [])];
+  const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : [];
+  const goingOwners = owned.flatMap(ownersOf).map((owner) => owner.uid);
+  const names = [...claimNamesFor(workload), ...owned.map(({ metadata }) => metadata.name)];
   const claims = await readEach(reader, 'PersistentVolumeClaim', namespace, names);
   return factsOf(claims, [], undefined, context.config).find((facts) =>
-    blockerOf('restart', { ...facts, goingOwners: owned?.get(facts.claim.metadata.name) }, context),
+    blockerOf('restart', { ...facts, goingOwners }, context),
   )?.claim;
 }

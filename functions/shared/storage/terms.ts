@@ -22,6 +22,8 @@ export const termsSchema = z.object({
   undoWindow: z.number().min(0),
   /** Set if the volume is never purged: where `keep` stood, or an `undo-window` that cannot be read. */
   keptBy: z.string().optional(),
+  /** Every place that said `keep` at the last look, so that a new one shows. */
+  keepsAt: z.array(levelSchema).optional(),
   /** Where protection was asked for; `restore` if it lasts only until the claim is used. */
   protectedBy: z.enum([...levelSchema.options, 'restore']).optional(),
   windowBy: levelSchema.optional(),
@@ -99,6 +101,13 @@ function asksItself(sources: Source[]): boolean {
   );
 }
 
+function levelsThatKeep(sources: Source[]): Level[] | undefined {
+  const keeping = sources.filter(
+    (source) => source.level !== 'volume' && effective('keep', [source]).value === 'enabled',
+  );
+  return keeping.length > 0 ? keeping.map(levelOf) : undefined;
+}
+
 function resolve(sources: Source[]): Asked {
   const protect = effective('protect-claims', sources);
   const keep = keepAmong(sources);
@@ -116,6 +125,7 @@ function resolve(sources: Source[]): Asked {
         : window.invalid
           ? unreadableWindowOn(windowBy)
           : undefined,
+      keepsAt: levelsThatKeep(sources),
       protectedBy: protector && levelOf(protector.source),
       windowBy,
       paused: isPaused(sources) || undefined,
@@ -152,6 +162,7 @@ export function hasTermSettings(object: KubeObject): boolean {
 export function termsIn({
   undoWindow,
   keptBy,
+  keepsAt,
   protectedBy,
   windowBy,
   paused,
@@ -159,7 +170,17 @@ export function termsIn({
   overruled,
   ending,
 }: Terms): Terms {
-  return { undoWindow, keptBy, protectedBy, windowBy, paused, notBefore, overruled, ending };
+  return {
+    undoWindow,
+    keptBy,
+    keepsAt,
+    protectedBy,
+    windowBy,
+    paused,
+    notBefore,
+    overruled,
+    ending,
+  };
 }
 
 type Said = Partial<Record<SettingKey, string>>;
@@ -362,9 +383,11 @@ export function termsOnceGone(
 ): Terms {
   const own = ownWordsOf(volume);
   const asked = askedBy(sources);
-  // The record names the `keep` that stands now, so that a new one shows.
-  const keptBy = saysKeep(asked.terms) ? asked.terms.keptBy : recorded.keptBy;
-  const inherited = withSettings({ ...termsIn(recorded), keptBy }, asked, sources);
+  const inherited = withSettings(
+    { ...termsIn(recorded), keepsAt: asked.terms.keepsAt },
+    asked,
+    sources,
+  );
   const terms = withSettings(
     inherited,
     own.words['undo-window'] ? own : { ...own, terms: { ...own.terms, undoWindow: 0 } },
@@ -398,6 +421,12 @@ export function isKept(volume: Volume, terms: Terms): boolean {
 export function hasOwnWord(volume: Volume): boolean {
   const { words } = ownWordsOf(volume);
   return (words.keep ?? words['undo-window']) !== undefined;
+}
+
+export function isNewlyKept({ keptBy, keepsAt = [] }: Terms, earlier: Terms | undefined): boolean {
+  return (
+    !!keptBy && (!earlier?.keptBy || keepsAt.some((level) => !earlier.keepsAt?.includes(level)))
+  );
 }
 
 /** The volume's own settings that let it go sooner than `terms` would. */

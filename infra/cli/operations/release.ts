@@ -49,7 +49,7 @@ function releasing(facts: ClaimFacts, isListed: boolean): Action[] {
     origin: null,
     mark: null,
     hold: null,
-    restoredAt: null,
+    restored: null,
     disown: copiedGuardsOf(claim),
   });
   const message = `${describe(claim)} has no guard and no record of kubetender's.`;

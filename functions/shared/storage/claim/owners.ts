@@ -1,5 +1,6 @@
 import { groupOf } from '../../../../events/kinds.ts';
 import type { KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
+import { writersOf } from '../../kubernetes/writers.ts';
 import { isInRange, podNameOf, retentionOf, setNamesFor, type Membership } from './membership.ts';
 
 export function ownersOf(claim: KubeObject): OwnerReference[] {
@@ -33,21 +34,36 @@ export function contradictsPolicy(owner: OwnerReference, membership: Membership)
   return isOwnPod && (whenScaled === 'Retain' || isInRange(membership));
 }
 
+/** Spark and operators also name a claim after the pod that owns it, but only Kubernetes makes an ephemeral one. */
+function isEphemeralOf(claim: KubeObject, owner: OwnerReference): boolean {
+  const { name, managedFields } = claim.metadata;
+  const isNamed =
+    owner.kind === 'Pod' && name.startsWith(`${owner.name}-`) && !isItsPod(claim, owner);
+  if (!isNamed || !owner.controller || !owner.blockOwnerDeletion) return false;
+  return (
+    !managedFields ||
+    writersOf(claim, 'spec', 'accessModes').some(
+      ({ manager }) => manager === 'kube-controller-manager',
+    )
+  );
+}
+
 /** A generic ephemeral volume, or what Velero or a populator makes for the length of one job. */
 export function isTemporary(claim: KubeObject): boolean {
   return (
     /^prime-[0-9a-f-]{36}$/.test(claim.metadata.name) ||
     ownersOf(claim).some(
-      (owner) =>
-        groupOf(owner.apiVersion) === 'velero.io' ||
-        (owner.kind === 'Pod' &&
-          owner.controller &&
-          // Spark names a lasting claim after the pod that owns it too, but does not set this.
-          owner.blockOwnerDeletion &&
-          claim.metadata.name.startsWith(`${owner.name}-`) &&
-          !isItsPod(claim, owner)),
+      (owner) => groupOf(owner.apiVersion) === 'velero.io' || isEphemeralOf(claim, owner),
     )
   );
+}
+
+/** Whether it is made to last, and has only owners that are pods or that a pod could own. */
+export function mayGoWithPod(claim: KubeObject): boolean {
+  const owners = ownersOf(claim);
+  const isLasting = ({ kind }: OwnerReference): boolean =>
+    ['StatefulSet', 'Namespace'].includes(kind);
+  return owners.length > 0 && !owners.some(isLasting) && !isTemporary(claim);
 }
 
 /** Whether all its owners are among these. */

@@ -50,11 +50,16 @@ export function teardownHoldOf(claim: KubeObject): TeardownHold | undefined {
   return hold?.uid === claim.metadata.uid ? hold : undefined;
 }
 
+const restoredSchema = z.object({
+  version: z.literal(1),
+  at: z.iso.datetime(),
+  awaitsUse: z.literal(true).optional(),
+});
+
+export type Restored = z.infer<typeof restoredSchema>;
+
 /** On a claim that was brought back. It is written with the claim, so it cannot name its UID. */
-export const restoredRecord = defineRecord(
-  'restored',
-  z.object({ version: z.literal(1), at: z.iso.datetime(), awaitsUse: z.literal(true).optional() }),
-);
+export const restoredRecord = defineRecord('restored', restoredSchema);
 
 /** Whatever kept a claim from collection may have gone with its delete: an opt-out, an owner, its origin. */
 export function awaitsUse(claim: KubeObject): boolean {

@@ -19,6 +19,7 @@ import { contradictsPolicy, isFromSet, ownersOf } from './owners.ts';
 import {
   markRecord,
   restoredRecord,
+  type Restored,
   teardownHoldRecord,
   type Mark,
   type TeardownHold,
@@ -43,7 +44,7 @@ export interface ClaimNeeds {
   origin?: Origin | null;
   mark?: Mark | null;
   hold?: TeardownHold | null;
-  restoredAt?: string | null;
+  restored?: Restored | null;
   /** Labels and annotations that a restored claim lacks. */
   metadata?: Pick<Claim['metadata'], 'labels' | 'annotations'>;
 }
@@ -95,10 +96,7 @@ function settleOwners(draft: Claim, facts: ClaimFacts, needs: ClaimNeeds): void 
     dropOwners(draft, (owner) => isFromSet(claim, owner) && !isSound(owner, facts, needs));
 }
 
-function settleRecords(
-  draft: Claim,
-  { metadata, origin, mark, hold, restoredAt }: ClaimNeeds,
-): void {
+function settleRecords(draft: Claim, { metadata, origin, mark, hold, restored }: ClaimNeeds): void {
   if (metadata) {
     draft.metadata.labels = { ...metadata.labels, ...draft.metadata.labels };
     draft.metadata.annotations = { ...metadata.annotations, ...draft.metadata.annotations };
@@ -106,8 +104,7 @@ function settleRecords(
   if (origin !== undefined) originRecord.write(draft, origin ?? undefined);
   if (mark !== undefined) markRecord.write(draft, mark ?? undefined);
   if (hold !== undefined) teardownHoldRecord.write(draft, hold ?? undefined);
-  if (restoredAt !== undefined)
-    restoredRecord.write(draft, restoredAt ? { version: 1, at: restoredAt } : undefined);
+  if (restored !== undefined) restoredRecord.write(draft, restored ?? undefined);
 }
 
 /** The one write that gives a claim the owners and records that are needed; none if it has them. */

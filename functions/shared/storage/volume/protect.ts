@@ -48,7 +48,7 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
 }
 
 /** A restore ends with this, also in a pause. */
-function mayGiveBack(facts: ClaimFacts, volume: Volume): boolean {
+function mayGiveBack(facts: ClaimFacts): boolean {
   const { hold, hasOldRelease, isPaused } = facts.cluster;
   const isRestored = restoredRecord.read(facts.claim).state === 'present';
   const waits = !isRestored && (isPaused !== false || isPausedDisk(facts));
@@ -57,7 +57,7 @@ function mayGiveBack(facts: ClaimFacts, volume: Volume): boolean {
 
 /** The gate proves the hold before a borrowed Retain comes off. */
 function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
-  const record = mayGiveBack(facts, volume) ? recordOf(volume) : undefined;
+  const record = mayGiveBack(facts) ? recordOf(volume) : undefined;
   if (!record) return [];
   const target = {
     state: 'protected',

@@ -153,9 +153,10 @@ export function ownPolicyOf(volume: Volume, record = recordOf(volume)): string {
   return record && isRetainBorrowed(volume, record) ? record.reclaimPolicy : policyOf(volume);
 }
 
-/** The same for a volume that has a claim. Under a borrowed Retain, `keep` on the volume is how its user says Retain. */
+/** The same for a volume that has a claim. A borrowed Retain becomes its own by `keep` on it, or once it was left. */
 export function lastingPolicyOf(volume: Volume, record = recordOf(volume)): string {
-  return isKept(volume, askedBy([]).terms) ? policyOf(volume) : ownPolicyOf(volume, record);
+  const mayBeUsers = record?.wasLeft ?? isKept(volume, askedBy([]).terms);
+  return mayBeUsers ? policyOf(volume) : ownPolicyOf(volume, record);
 }
 
 /**

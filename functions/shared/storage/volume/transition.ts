@@ -3,7 +3,7 @@ import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
 import { hasSettings } from '../../settings/effective.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
-import { waiversOn, type Terms } from '../terms.ts';
+import { isNewlyKept, waiversOn, type Terms } from '../terms.ts';
 import {
   claimLabel,
   claimLabelValue,
@@ -100,8 +100,9 @@ function spentWaivers(volume: Volume, target: VolumeTarget): string[] {
   const earlier = recordOf(volume);
   if (earlier && isRebound(volume, earlier)) return waiversOn(volume, earlier);
   const record = 'record' in target ? target.record : undefined;
-  const isNewlyKept = record?.keptBy && record.keptBy !== earlier?.keptBy;
-  return isNewlyKept ? waiversOn(volume, record).filter((key) => key === 'keep') : [];
+  return record && isNewlyKept(record, earlier)
+    ? waiversOn(volume, record).filter((key) => key === 'keep')
+    : [];
 }
 
 /** The only writer of a volume's policy, labels and record, which always change in one write. */
@@ -156,7 +157,6 @@ export function recordFor(
   const stored = recordOf(volume);
   // A restored claim has the name, and so the set, of the one before it.
   const earlier = stored?.claim.name === facts.claim.metadata.name ? stored : undefined;
-  const borrowed = isRetainBorrowed(volume, stored) ? stored : undefined;
   return {
     version: 1,
     uid: volume.metadata.uid,
@@ -166,8 +166,7 @@ export function recordFor(
     reclaimPolicy: lastingPolicyOf(volume, stored),
     cause: 'deleted',
     at: startOf(facts.claim, more.markedAt, earlier) ?? now.toISOString(),
-    finalizers: borrowed?.finalizers,
-    wasLeft: borrowed?.wasLeft,
+    finalizers: isRetainBorrowed(volume, stored) ? stored?.finalizers : undefined,
     ...more,
   };
 }

@@ -39,7 +39,14 @@ function recordToCollect(
   if (!isGivenUp) return collected;
   // The undo window of a volume that was to stay for good starts now, and its record may promise none.
   const terms = strongerOf(termsIn(record), askedBy(sources).terms);
-  return { ...collected, ...terms, purgeRetained: true, wasLeft: undefined, at: now.toISOString() };
+  return {
+    ...collected,
+    ...terms,
+    reclaimPolicy: 'Retain',
+    purgeRetained: true,
+    wasLeft: undefined,
+    at: now.toISOString(),
+  };
 }
 
 function nextStep(view: Disks, order: VolumeOrder, context: Context): Partial<Decision> {

@@ -7,7 +7,10 @@ import {
   type Manifest,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import {
+  restoredRecord,
+  type Restored,
+} from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
 import {
   copyOfClaim,
@@ -65,6 +68,11 @@ export function requestOf(spec: unknown): number {
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
 
+export function restoredFor({ cause }: VolumeRecord, now: Date): Restored {
+  const awaitsUse = ['deleted', 'collected', 'replaced'].includes(cause) || undefined;
+  return { version: 1, at: now.toISOString(), awaitsUse };
+}
+
 export function claimManifest(
   volume: Volume,
   record: VolumeRecord,
@@ -91,8 +99,7 @@ export function claimManifest(
       volumeMode,
     },
   };
-  const awaitsUse = record.cause === 'deleted' || undefined;
-  restoredRecord.write(object, { version: 1, at: now.toISOString(), awaitsUse });
+  restoredRecord.write(object, restoredFor(record, now));
   return object;
 }
 

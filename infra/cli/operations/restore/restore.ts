@@ -3,11 +3,7 @@ import { formatDuration, second } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
 import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
-import {
-  isTerminating,
-  namespaceRef,
-  type KubeObject,
-} from '../../../../functions/shared/kubernetes/objects.ts';
+import { isTerminating, namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';

@@ -38,6 +38,7 @@ import {
   claimToRestore,
   lackedMetadata,
   misfitOf,
+  restoredFor,
   type ClaimCopy,
 } from './claim.ts';
 
@@ -67,7 +68,7 @@ const wait = { actions: [] };
 function markRestored(facts: ClaimFacts, record: VolumeRecord, now: Date): Action[] {
   const { claim } = facts;
   const metadata = lackedMetadata(record, claim.metadata.name);
-  return actionsFor(settleClaim(facts, { metadata, restoredAt: now.toISOString() }), {
+  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(record, now) }), {
     reason: 'ClaimRecreated',
     message: `${describe(claim)} is being restored.`,
     quiet: true,

@@ -11,12 +11,7 @@ import {
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import {
-  isFromSet,
-  isOwnedOnlyBy,
-  isTemporary,
-  ownersOf,
-} from '../../../../functions/shared/storage/claim/owners.ts';
+import { isOwnedOnlyBy, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
 import { readDependents } from '../../../../functions/shared/storage/dependents.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
@@ -65,7 +60,7 @@ async function readAlongside(reader: Reader, view: Disks, pods: Pod[]): Promise<
   return all.filter(({ claim }) =>
     isTerminating(claim)
       ? held.has(claim.metadata.name)
-      : !isTemporary(claim) && isOwnedOnlyBy(claim, uids),
+      : mayGoWithPod(claim) && isOwnedOnlyBy(claim, uids),
   );
 }
 
@@ -94,11 +89,7 @@ async function read(
       : { namespace, ...named, ...(replace && { claims: 'all' }) };
   const names = new Set(named.claims);
   const matters = ({ claim }: ClaimFacts): boolean =>
-    names.has(claim.metadata.name) ||
-    isTerminating(claim) ||
-    ownersOf(claim).some(
-      (owner) => replace && !isFromSet(claim, owner) && owner.kind !== 'Namespace',
-    );
+    names.has(claim.metadata.name) || isTerminating(claim) || mayGoWithPod(claim);
   const needs = { hold: true, pause: replace, volume: matters };
   const view = await readDisks(reader, scope, context, needs);
   const inTheWay = orders.filter(({ name, volume }) => {
