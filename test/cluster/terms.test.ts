@@ -641,11 +641,11 @@ test("the chart's hook leaves the hold unless a release that has served is unins
 
 test('what uninstall leaves in quarantine is purged only by a word', async () => {
   const namespace = await world.namespace(protect);
-  const [volume, other] = await Promise.all(
-    ['data', 'other'].map((name) => createClaim(namespace, name)),
+  const [volume, other, worded] = await Promise.all(
+    ['data', 'other', 'worded'].map((name) => createClaim(namespace, name)),
   );
   await quarantine(namespace, volume);
-  await deleteClaim(namespace, 'other');
+  for (const name of ['other', 'worded']) await deleteClaim(namespace, name);
   const paused = await createClaim(namespace, 'paused', { settings: { paused: 'enabled' } });
   await succeed(['uninstall', '--holds-only', '--yes']);
   await world.annotate(PVC, namespace, 'paused', { paused: null });
@@ -654,6 +654,9 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
     'It stays Retain',
   );
   expect(await stateOf(other)).toBe('Bound/Retain');
+  await world.annotate(PV, '', worded, { 'undo-window': '30d' });
+  await succeed(['restore', 'worded', '-n', namespace]);
+  expect(await termsOf(worded)).toMatchObject({ reclaimPolicy: 'Delete' });
   await expectNoPurge(namespace, volume);
   expect(reasonsIn(await sweep(namespace, after(17 * day)))).toContain('VolumeRetained');
   expect(await stateOf(paused)).toBe('Bound/Retain');

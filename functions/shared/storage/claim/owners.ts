@@ -1,6 +1,6 @@
 import { groupOf } from '../../../../events/kinds.ts';
 import type { KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
-import { writersOf } from '../../kubernetes/writers.ts';
+import { owns, writersOf, type Writer } from '../../kubernetes/writers.ts';
 import { isInRange, podNameOf, retentionOf, setNamesFor, type Membership } from './membership.ts';
 
 export function ownersOf(claim: KubeObject): OwnerReference[] {
@@ -34,18 +34,21 @@ export function contradictsPolicy(owner: OwnerReference, membership: Membership)
   return isOwnPod && (whenScaled === 'Retain' || isInRange(membership));
 }
 
+/** Where it has another name, as in k3s, it is known by having bound the claim too. */
+function isControllerManager(writer: Writer): boolean {
+  return (
+    writer.manager === 'kube-controller-manager' ||
+    owns(writer, 'metadata', 'annotations', 'pv.kubernetes.io/bind-completed')
+  );
+}
+
 /** Spark and operators also name a claim after the pod that owns it, but only Kubernetes makes an ephemeral one. */
 function isEphemeralOf(claim: KubeObject, owner: OwnerReference): boolean {
   const { name, managedFields } = claim.metadata;
   const isNamed =
     owner.kind === 'Pod' && name.startsWith(`${owner.name}-`) && !isItsPod(claim, owner);
   if (!isNamed || !owner.controller || !owner.blockOwnerDeletion) return false;
-  return (
-    !managedFields ||
-    writersOf(claim, 'spec', 'accessModes').some(
-      ({ manager }) => manager === 'kube-controller-manager',
-    )
-  );
+  return !managedFields || writersOf(claim, 'spec', 'accessModes').some(isControllerManager);
 }
 
 /** A generic ephemeral volume, or what Velero or a populator makes for the length of one job. */
@@ -61,9 +64,9 @@ export function isTemporary(claim: KubeObject): boolean {
 /** Whether it is made to last, and has only owners that are pods or that a pod could own. */
 export function mayGoWithPod(claim: KubeObject): boolean {
   const owners = ownersOf(claim);
-  const isLasting = ({ kind }: OwnerReference): boolean =>
-    ['StatefulSet', 'Namespace'].includes(kind);
-  return owners.length > 0 && !owners.some(isLasting) && !isTemporary(claim);
+  return (
+    owners.length > 0 && owners.every(({ kind }) => kind !== 'Namespace') && !isTemporary(claim)
+  );
 }
 
 /** Whether all its owners are among these. */

@@ -104,6 +104,7 @@ function reserve(view: RestoreView, now: Date): Action[] {
     ...record,
     claim: claimToRestore(record, view.copy),
     reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
+    wasLeft: undefined,
     restore: { name, at: now.toISOString() },
   };
   const remarks = doubt ? ` It stays Retain: ${doubt}.` : '';
