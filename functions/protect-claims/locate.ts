@@ -21,10 +21,9 @@ async function reachesVolumes(
   reader: Reader,
 ): Promise<boolean> {
   if (object.kind !== 'StatefulSet' || !object.name) return false;
-  const set = deletedBy
-    ? undefined
-    : await reader.get('StatefulSet', object.namespace, object.name);
-  return set ? hasTermSettings(set) : deletedBy !== undefined;
+  if (deletedBy) return true;
+  const set = await reader.get('StatefulSet', object.namespace, object.name);
+  return set !== undefined && hasTermSettings(set);
 }
 
 /** A volume names the claim that it had, but a claim that is gone leads nowhere. So all volumes are listed, once for the batch. */

@@ -34,7 +34,7 @@ export interface View extends Journal {
   strayClaims: KubeObject[];
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
-  /** Known only to a worker that is about to take the journal over. */
+  /** What the journal has yet to switch off. It is read only while the workload is going, or went unattended. */
   doubt?: Disarming;
 }
 

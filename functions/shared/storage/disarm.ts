@@ -12,7 +12,7 @@ import { setMetadata } from '../kubernetes/writes.ts';
 import { effective, sourcesOf } from '../settings/effective.ts';
 import { retentionOf } from './claim/membership.ts';
 
-// What is made again from a copy, a journal or a record is nobody's word: it may say what its owner has
+// What is made again from a copy or a journal is nobody's word: it may say what its owner has
 // changed since. Unless it is known to be the last that was said, what could cost a disk is switched off.
 
 const policyFields = ['whenDeleted', 'whenScaled'] as const;

@@ -1,5 +1,6 @@
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
+import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
 import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import type { Situation } from '../../../../../functions/shared/storage/blockers.ts';
 import { RestoreError, type Restorable } from '../choose.ts';
@@ -123,15 +124,21 @@ export function planRestore(
   const held = heldBack(absent, [...disks.missing.keys()], chosen.all, choices.only.length > 0);
   const unserved = new Set(absent.filter((object) => !served.byId.has(kindIdOf(object))));
   const create = absent.filter((object) => !held.has(object) && !unserved.has(object));
-  const evidence = { source, all: chosen.all, restorable, config };
+  const byKey = groupBy(chosen.all, ({ object }) => keyOfObject(object));
   const due = [
     ...(former && !own ? [former.namespace] : []),
     ...create,
     ...claimsToFinish(chosen, disks),
   ];
-  const precautions = due.map((object) =>
-    precautionFor(object, manifestOf(object, source.name, now), evidence),
-  );
+  const precautions = due.map((object) => {
+    const evidence = {
+      source,
+      restorable,
+      config,
+      namesakes: byKey.get(keyOfObject(object)) ?? [],
+    };
+    return precautionFor(object, manifestOf(object, source.name, now), evidence);
+  });
   const plan: Plan = {
     ...{ ...chosen, source, choices, disks, create },
     precautions: new Map(precautions.map((one) => [one.object.metadata.uid, one])),

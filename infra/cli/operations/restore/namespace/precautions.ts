@@ -15,7 +15,6 @@ import {
 } from '../../../../../functions/shared/storage/disarm.ts';
 import { wordsAgainst, type Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
-import { keyOfObject } from './kinds.ts';
 import type { Gone } from './objects.ts';
 import type { Source } from './source.ts';
 
@@ -30,25 +29,24 @@ export interface Precaution extends Disarming {
 
 interface Evidence {
   source: Source;
-  all: Gone[];
+  /** Every object that has had its kind and name, itself included. */
+  namesakes: Gone[];
   restorable: Restorable;
   config: Config;
 }
 
 /** Whether it is as it was when it went, and nothing is known to have had its name since. */
-function isLastWord(object: Saved, { source, all }: Evidence): boolean {
+function isLastWord(object: Saved, { source, namesakes }: Evidence): boolean {
   const { own, former, others } = source;
   const isFormerLast =
     !own && others.every((one) => one.createdAt < (former?.summary.createdAt ?? ''));
   if (is('Namespace', object)) return isFormerLast && !!former?.summary.isExact;
-  const [key, { uid, creationTimestamp = '' }] = [keyOfObject(object), object.metadata];
-  return all
-    .filter((entry) => keyOfObject(entry.object) === key)
-    .every(({ object: { metadata }, isExact, isFormer }) =>
-      metadata.uid === uid
-        ? isExact && (isFormerLast || !isFormer)
-        : (metadata.creationTimestamp ?? '') < creationTimestamp,
-    );
+  const { uid, creationTimestamp = '' } = object.metadata;
+  return namesakes.every(({ object: { metadata }, isExact, isFormer }) =>
+    metadata.uid === uid
+      ? isExact && (isFormerLast || !isFormer)
+      : (metadata.creationTimestamp ?? '') < creationTimestamp,
+  );
 }
 
 /** Tells the names of the claims that an object's settings reach. */

@@ -112,11 +112,9 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
  * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
  * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
  */
-async function make(
-  { writes }: Work,
-  saved: Saved,
-  manifest: Manifest,
-): Promise<Saved | undefined> {
+async function make(work: Work, saved: Saved): Promise<Saved | undefined> {
+  const { writes } = work;
+  const manifest = manifestFor(work, saved);
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
@@ -128,7 +126,7 @@ async function make(
 
 export async function create(work: Work, saved: Saved): Promise<void> {
   const { writes, result } = work;
-  const made = await make(work, saved, manifestFor(work, saved));
+  const made = await make(work, saved);
   if (!made) {
     const live = await writes.get(saved);
     if (!live || isTerminating(live))
