@@ -302,10 +302,9 @@ test.concurrent('a purge is announced a day before, watched, and confirmed', asy
 
 test.concurrent("a set's keep reaches its quarantined volume with no sweep", async () => {
   const namespace = await world.namespace(protect);
-  const [, volume] = await createSet(namespace, { replicas: 2 });
+  const [, volume] = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
+  await expectDisk(volume, 'Bound/Protected');
   await tools.scale(namespace, 1);
-  await eventually(async () => expect(await world.get('Pod', namespace, 'db-1')).toBeUndefined());
-  await world.remove(PVC, namespace, 'data-db-1');
   await raised('ClaimDeleted', inside(namespace));
   await world.annotate('StatefulSet', namespace, 'db', { keep: 'enabled' });
   await eventually(async () =>
