@@ -1,58 +1,102 @@
 import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
+import { isKnown, type Known, type Unknown } from '../shared/kubernetes/known.ts';
 import {
   describe,
+  isOwnedBy,
   isTerminating,
   refOf,
   type KubeObject,
-  type Pod,
 } from '../shared/kubernetes/objects.ts';
+import type { Reader } from '../shared/kubernetes/reader.ts';
 import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
-import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
+import { claimNamesOf, holdersOfDeleted } from '../shared/storage/claim/mounts.ts';
+import { isScratch } from '../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { listOf } from '../shared/storage/hold/read.ts';
 import { holdStep } from '../shared/storage/hold/steps.ts';
+import { dependsOn, readOwners, uidsOf } from '../shared/storage/ownership.ts';
+import { readDisks } from '../shared/storage/read.ts';
+import { hasUndo } from '../shared/storage/volume/flaws.ts';
 import { protectionStep } from '../shared/storage/volume/protect.ts';
 import type { Workload } from '../shared/workloads/workload.ts';
 import type { Stop } from './record.ts';
 import { refusal } from './request.ts';
 import { stopFor, take, waitFor, type Step } from './step.ts';
+import type { Found } from './view.ts';
 
 // The disks that a teardown takes along. Each is protected first, whatever the settings say.
 
+/** With `doubt`, an owner of it could not be read, which the workload may own. */
+export type Belonging = ClaimFacts & { doubt?: Unknown };
+
 /**
- * The claims that would go with a workload, apart from those of a set's templates: the ones that it or
- * its `parts` own, and deleted ones that only its pods still hold. `claims` is the namespace's metadata.
+ * By name, whether each claim goes with a workload, apart from those of a set's templates: it does if the
+ * workload owns it at any depth, or owns a pod that holds it although it has been deleted.
  */
-export function belongingNames(
-  workload: Workload,
-  parts: KubeObject[],
-  pods: Pod[],
-  claims: KubeObject[],
-): string[] {
-  const uids = new Set([workload, ...parts, ...pods].map(({ metadata }) => metadata.uid));
-  const mounted = new Set(pods.flatMap(claimNamesOf));
+async function readDependence(
+  reader: Reader,
+  { workload, key: { namespace }, replicaSets, jobs, pods }: Found,
+  everyClaim: KubeObject[],
+): Promise<Map<string, Known<boolean>>> {
+  const parts = [workload, ...replicaSets, ...jobs];
+  const own = uidsOf([...parts, ...pods.filter((pod) => parts.some((one) => isOwnedBy(pod, one)))]);
   const membershipsOf = membershipsAmong(workload.kind === 'StatefulSet' ? [workload] : []);
-  const goesAlong = (claim: KubeObject): boolean => {
-    const { name, ownerReferences = [] } = claim.metadata;
-    if (isTerminating(claim)) return mounted.has(name);
-    return membershipsOf(name).length === 0 && ownerReferences.some(({ uid }) => uids.has(uid));
-  };
-  return claims.filter(goesAlong).map(({ metadata }) => metadata.name);
+  const deleted = everyClaim.filter(isTerminating);
+  const living = everyClaim.filter(
+    (claim) => !isTerminating(claim) && membershipsOf(claim.metadata.name).length === 0,
+  );
+  const everyPod = deleted.length > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
+  const holders = holdersOfDeleted(deleted, everyPod);
+  const owned = [...living, ...holders];
+  const owners = await readOwners(reader, namespace, owned, 'any', ({ uid }) => !own.has(uid));
+  const goes = new Map(living.map((one) => [one.metadata.name, dependsOn(one, own, owners)]));
+  for (const { metadata } of deleted) {
+    const answers = holders
+      .filter((pod) => claimNamesOf(pod).includes(metadata.name))
+      .map((pod) => dependsOn(pod, own, owners));
+    goes.set(metadata.name, answers.includes(true) || (answers.find(Boolean) ?? false));
+  }
+  return goes;
+}
+
+/** `everyClaim` is the namespace's metadata. */
+export async function readBelongings(
+  reader: Reader,
+  view: Found,
+  everyClaim: KubeObject[],
+  context: Context,
+): Promise<Belonging[]> {
+  const goes = await readDependence(reader, view, everyClaim);
+  const claims = [...goes.keys()].filter((name) => goes.get(name) !== false);
+  if (claims.length === 0) return [];
+  const needs = { hold: true, volume: () => true };
+  const disks = await readDisks(reader, { namespace: view.key.namespace, claims }, context, needs);
+  return [...disks.claims].flatMap(([name, facts]): Belonging[] => {
+    const answer = goes.get(name);
+    if (isScratch(facts)) return [];
+    if (isKnown(answer)) return [facts];
+    // One that may well be another's stops nothing once its disk is safe.
+    const isInTheWay = hasUndo(facts, 'teardown') && blockerOf('teardown', facts, context);
+    return isInTheWay ? [] : [{ ...facts, doubt: answer }];
+  });
 }
 
 /** Why a teardown cannot take these claims along, although it is yet to protect them. */
 export function objectionsTo(
   subject: KubeObject,
-  claims: ClaimFacts[],
+  claims: Belonging[],
   context: Context,
   except: Blocker['kind'][] = [],
 ): Finding[] {
   return claims.flatMap((facts) => {
     const blocker = blockerOf('teardown', facts, context, ['unprotected', ...except]);
     if (!blocker) return [];
-    const why = `it would take ${describe(facts.claim)} along, but ${wordsFor(blocker)}.`;
+    const { claim, doubt } = facts;
+    const why = doubt
+      ? `it may take ${describe(claim)} along, but ${wordsFor(blocker)}. Its owner is not known: ${doubt.why}`
+      : `it would take ${describe(claim)} along, but ${wordsFor(blocker)}.`;
     return refusal(subject, why);
   });
 }

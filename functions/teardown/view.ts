@@ -11,9 +11,7 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
-import { isScratch } from '../shared/storage/claim/terms.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
-import { readDependents } from '../shared/storage/dependents.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
 import { hasTermSettings } from '../shared/storage/terms.ts';
@@ -24,7 +22,7 @@ import {
   selectorOf,
   type Workload,
 } from '../shared/workloads/workload.ts';
-import { belongingNames } from './belongings.ts';
+import { readBelongings, type Belonging } from './belongings.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 import type { Order } from './request.ts';
 
@@ -43,8 +41,8 @@ export interface View {
   claims: ClaimFacts[];
   /** For a StatefulSet that has claim templates: the metadata of its own. */
   revisions: KubeObject[];
-  /** The other claims that would go with it. */
-  belongings: ClaimFacts[];
+  /** The other claims that would go with it, or may. */
+  belongings: Belonging[];
 }
 
 /** The view of a workload that exists. */
@@ -113,31 +111,6 @@ async function withParts(reader: Reader, view: View, holds: TeardownHold[]): Pro
   return { ...view, replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
 }
 
-async function readBelongings(
-  reader: Reader,
-  view: View,
-  everyClaim: KubeObject[],
-  context: Context,
-): Promise<ClaimFacts[]> {
-  const { workload, key, replicaSets, jobs } = view;
-  if (!workload) return [];
-  const parts = [...replicaSets, ...jobs];
-  const pods = view.pods.filter((pod) => [workload, ...parts].some((one) => isOwnedBy(pod, one)));
-  const others = everyClaim.filter((claim) => !fitsSet(key, claim));
-  const own = [workload, ...parts, ...pods];
-  const dependents = await readDependents(reader, key.namespace, own, others);
-  const claims = belongingNames(
-    workload,
-    [...parts, ...dependents.owners],
-    [...pods, ...dependents.holders],
-    everyClaim,
-  );
-  if (claims.length === 0) return [];
-  const needs = { hold: true, volume: () => true };
-  const disks = await readDisks(reader, { namespace: key.namespace, claims }, context, needs);
-  return [...disks.claims.values()].filter((facts) => !isScratch(facts));
-}
-
 /** Reads the workload again, with its disks and its pods. Undefined if it has changed meanwhile. */
 async function readWhole(
   reader: Reader,
@@ -170,7 +143,11 @@ async function readWhole(
     revisions: revisions ?? [],
   };
   const view = await withParts(reader, seen, holdsOf(key, everyClaim));
-  return { ...view, belongings: await readBelongings(reader, view, everyClaim, context) };
+  if (!workload) return view;
+  return {
+    ...view,
+    belongings: await readBelongings(reader, { ...view, workload }, everyClaim, context),
+  };
 }
 
 const noParts = { replicaSets: [], jobs: [], pods: [], claims: [], revisions: [], belongings: [] };

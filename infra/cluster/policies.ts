@@ -11,6 +11,7 @@ import { copyLabel } from '../../functions/shared/copies/entry.ts';
 import { copyPrefix, copyType } from '../../functions/shared/copies/store.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { clusterLedger, ledgerOf } from '../../functions/shared/runtime/ledger.ts';
+import { guardRecord } from '../../functions/shared/storage/claim/guard.ts';
 import { teardownRecord } from '../../functions/teardown/index.ts';
 
 const apiVersion = 'admissionregistration.k8s.io/v1';
@@ -20,6 +21,9 @@ interface Policy {
   /** By API group. */
   resources: Record<string, string[]>;
   namespaceSelector?: object;
+  /** The requests that it is for, in CEL. By default, the functions' own. */
+  only?: string;
+  operations?: string[];
   variables?: Record<string, string>;
   /** What must hold, in CEL, by the message that refuses a write. */
   demands: Record<string, string>;
@@ -98,6 +102,18 @@ const volumes: Policy = {
   },
 };
 
+/** The garbage collector at once deletes a claim whose only owner is a Namespace of another UID. */
+const guards: Policy = {
+  name: 'kubetender-guards',
+  resources: { '': ['persistentvolumeclaims'] },
+  operations: ['CREATE'],
+  only: `'${guardRecord.annotation}' in object.metadata.?annotations.orValue({})`,
+  demands: {
+    "this PVC would be deleted at once, for its manifest has kubetender's guard from an earlier namespace or another cluster. Take ownerReferences out of it":
+      "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Namespace' && owner.name == request.namespace && owner.uid != dyn(namespaceObject.metadata).uid)",
+  },
+};
+
 /** RBAC has no globs, and cannot tell one field from another. */
 function expiry({ teardown }: Config): Policy {
   const globs = teardown.namespaces.map((glob) => glob.replaceAll('?', '.').replaceAll('*', '.*'));
@@ -125,6 +141,8 @@ function manifestsOf({
   name,
   resources,
   namespaceSelector,
+  only = `request.userInfo.username.startsWith('${userOf('')}')`,
+  operations = ['CREATE', 'UPDATE', 'DELETE'],
   variables,
   demands,
 }: Policy): Manifest[] {
@@ -132,17 +150,12 @@ function manifestsOf({
     apiGroups: [group],
     apiVersions: ['*'],
     resources: names,
-    operations: ['CREATE', 'UPDATE', 'DELETE'],
+    operations,
   }));
   const spec = {
     failurePolicy: 'Fail',
     matchConstraints: { namespaceSelector, resourceRules },
-    matchConditions: [
-      {
-        name: 'by-a-function',
-        expression: `request.userInfo.username.startsWith('${userOf('')}')`,
-      },
-    ],
+    matchConditions: [{ name: 'applies', expression: only }],
     variables:
       variables &&
       Object.entries(variables).map(([key, expression]) => ({ name: key, expression })),
@@ -163,10 +176,10 @@ function manifestsOf({
   ];
 }
 
-/** Admission policies that hold the functions' users to what RBAC cannot express. */
+/** Admission policies that hold the functions' users to what RBAC cannot express, and one for copies of guarded claims. */
 export function policyManifests(config: Config): Manifest[] {
   const expiring = config.teardown.deleteNamespaces ? [expiry(config)] : [];
   const tearing = config.chores.includes('teardown') ? [volumes] : [];
   const copying = config.chores.includes('protect-objects') ? [copies] : [];
-  return [home, limits, ...copying, ...tearing, ...expiring].flatMap(manifestsOf);
+  return [home, limits, guards, ...copying, ...tearing, ...expiring].flatMap(manifestsOf);
 }

@@ -171,6 +171,21 @@ test.each([
   },
 );
 
+test('a guarded claim is not made from a manifest that names an earlier namespace', async () => {
+  const namespace = await world.namespace();
+  function exported(name, uid) {
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name, uid }];
+    const manifest = claim(namespace, 'data', { ownerReferences });
+    manifest.metadata.annotations = { 'state.kubetender.io/guard': '{}' };
+    return world.admitted(manifest);
+  }
+  await eventually(() =>
+    expect(exported(namespace, 'earlier')).rejects.toThrow(/Take ownerReferences out/),
+  );
+  await exported(namespace, (await world.get('Namespace', '', namespace)).metadata.uid);
+  await exported('elsewhere', 'other');
+});
+
 test('the policy for kube-* namespaces covers every kind that a function may change there', async () => {
   const { spec } = await world.get('ValidatingAdmissionPolicy', '', 'kubetender-limits');
   const covered = spec.matchConstraints.resourceRules.flatMap(({ resources }) => resources);

@@ -6,7 +6,7 @@ import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { PV } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { after, reasonsIn, reclaimBy, protect, useBareCluster } from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
 import { staticVolume, storageClass } from '../support/storage.ts';
 
@@ -19,7 +19,6 @@ const { stateOf, expectVolume, expectDestroyed, isHeld, hasDisk } = cluster;
 
 const Policy = 'ValidatingAdmissionPolicy';
 const Binding = 'ValidatingAdmissionPolicyBinding';
-const protect = { 'protect-claims': 'enabled' };
 const config = {
   chores: ['collect-claims'],
   claims: { unprotectedClasses: ['scratch'], quarantinesPerHour: 1 },

@@ -3,7 +3,7 @@ import { day } from '../../events/duration.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { after, reasonsIn, reclaimBy, protect, useBareCluster } from '../support/hold.ts';
 import { claim, pod, settings } from '../support/manifests.ts';
 
 // The three rules for disks, as an administrator meets them: through the command and kubectl.
@@ -12,7 +12,6 @@ const cluster = useBareCluster({ users: ['developer'] });
 const { world, cli, succeed, sweep, gone, createClaim, createSet, deleteClaim } = cluster;
 const { stateOf, expectVolume, expectDestroyed, isHeld, hasDisk, dataOf } = cluster;
 
-const protect = { 'protect-claims': 'enabled' };
 const annotate = (namespace, values) => world.annotate('Namespace', '', namespace, values);
 const patchVolume = (volume, body) =>
   world.kubectl(['patch', 'pv', volume, '-p', JSON.stringify(body)]);

@@ -1,20 +1,16 @@
 import { day, minute } from '../../events/duration.ts';
-import { recordOf } from '../../functions/shared/storage/volume/record.ts';
-import { claimTools, PV, PVC } from '../support/claims.ts';
+import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, useBareCluster, withoutHistory } from '../support/hold.ts';
+import { after, optOut, protect, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // A namespace's copy and a relabel's journal may say what has been changed since, and so cost no disk.
 
 const cluster = useBareCluster();
-const { world, cli, succeed, sweep, gone, createClaim, createSet, stateOf, isHeld } = cluster;
+const { termsOf, world, cli, succeed, sweep, gone, createClaim, createSet, stateOf, isHeld } =
+  cluster;
 const tools = claimTools(world);
-
-const protect = { 'protect-claims': 'enabled' };
-const optOut = { 'protect-claims': 'disabled' };
-const termsOf = async (volume) => recordOf(await world.get(PV, '', volume));
 
 describe('a copy', () => {
   test.concurrent('of a set costs no disk by its settings or its size', async () => {

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { day } from '../../events/duration.ts';
+import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { writeKubeconfig } from '../../infra/sandbox/kubeconfig.ts';
 import { startSandbox, type SandboxOptions } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, PV, PVC } from './claims.ts';
@@ -15,6 +17,10 @@ interface Call {
   faultFor?: (request) => Fault | undefined;
   env?: object;
 }
+
+export const protect = { 'protect-claims': 'enabled' };
+export const optOut = { 'protect-claims': 'disabled' };
+export const keep = { keep: 'enabled' };
 
 export const reclaimBy = (policy: string) => ({ spec: { persistentVolumeReclaimPolicy: policy } });
 export const reasonsIn = ({ findings }) => findings.map(({ reason }) => reason);
@@ -77,7 +83,7 @@ export function useBareCluster(options: SandboxOptions = {}) {
   const gone = (kind, namespace, name) =>
     eventually(async () => expect(await world.get(kind, namespace, name)).toBeUndefined());
 
-  return {
+  const cluster = {
     world,
     sandbox: () => sandbox,
     cli,
@@ -118,9 +124,28 @@ export function useBareCluster(options: SandboxOptions = {}) {
           (error) => (/kubetender-hold/.test(error.message) ? true : Promise.reject(error)),
         ),
 
+    expectHeld: (volume: string) =>
+      eventually(async () => expect(await cluster.isHeld(volume)).toBe(true)),
+
+    termsOf: async (volume: string) => recordOf(await world.get(PV, '', volume)),
+
+    /** Deletes a claim that has opted in, with a sweep before and after. */
+    async quarantine(namespace, volume, name = 'data') {
+      await cluster.sweep(namespace);
+      await cluster.deleteClaim(namespace, name);
+      await cluster.sweep(namespace);
+      await tools.expectVolume(volume, 'Released/Retain');
+    },
+
+    async expectNoPurge(namespace, volume) {
+      await cluster.sweep(namespace, after(9 * day));
+      expect(await tools.volume(volume)).toBe('Released/Retain');
+    },
+
     async expectDestroyed(volume: string) {
       await tools.expectVolume(volume, 'gone');
       expect(sandbox.disks.exists(handles.get(volume))).toBe(false);
     },
   };
+  return cluster;
 }

@@ -6,12 +6,8 @@ import { sourcesOf } from '../../functions/shared/settings/effective.ts';
 import { coverageOf, emptyList } from '../../functions/shared/storage/hold/list.ts';
 import { withGlobs } from '../../functions/shared/storage/hold/plan.ts';
 import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
-import {
-  askedBy,
-  nextTerms,
-  termsOnceGone,
-  windowEndOf,
-} from '../../functions/shared/storage/terms.ts';
+import { askedBy, nextTerms } from '../../functions/shared/storage/terms.ts';
+import { termsOnceGone, windowEndOf } from '../../functions/shared/storage/volume/terms.ts';
 import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
 
 // The rule for a volume's terms: tightening acts at once, and loosening needs a word or notice.

@@ -8,12 +8,13 @@ import { isDoomed } from './claim/doomed.ts';
 import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
-import { isOwnedOnlyBy, isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
+import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
 import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
-import { isForUnreadableWindow, isKept } from './terms.ts';
+import { isForUnreadableWindow } from './terms.ts';
+import { isKept } from './volume/terms.ts';
 import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
 import { doubtOnPolicy, purgePolicyOf, purgeTimeOf } from './volume/record.ts';
 import { demandFor } from './volume/state.ts';
@@ -348,8 +349,8 @@ export const rows: Record<string, Row> = {
   ownedByPod: {
     meaning: 'A pod is the only owner of the PVC, also through other objects that may be read',
     stops: ['restart'],
-    claim: ({ claim, goingOwners }) =>
-      (isOwnedOnlyByPods(claim) || isOwnedOnlyBy(claim, goingOwners)) &&
+    claim: ({ claim, goesWithPod = false }) =>
+      (goesWithPod || isOwnedOnlyByPods(claim)) &&
       obstacle('a pod owns it, and a restart of that pod would delete it'),
   },
   unreadable: {

@@ -83,6 +83,8 @@ export interface ClaimFacts extends DiskFacts {
   isOriginStale?: boolean;
   /** The UIDs of those of its owners that are gone or going. */
   goingOwners?: string[];
+  /** A pod that is to be restarted owns it, through other objects or beside an owner that is going. */
+  goesWithPod?: boolean;
   /** The workload whose teardown, still under way, takes it along. */
   takenWith?: ObjectRef;
 }

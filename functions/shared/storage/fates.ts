@@ -5,7 +5,6 @@ import type { Reader } from '../kubernetes/reader.ts';
 import { isTornDown } from '../settings/effective.ts';
 import { readWorkload } from '../workloads/workload.ts';
 import { fateOf, type Origin } from './claim/origin.ts';
-import { ownersOf } from './claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from './facts.ts';
 import { readEach, type Scope } from './scope.ts';
 import { recordOf } from './volume/record.ts';
@@ -40,7 +39,7 @@ export async function readFates(
   }
 }
 
-/** A teardown lasts until it is cancelled, or the garbage collector has dealt with the claim. */
+/** A teardown lasts until it is cancelled, or its workload is gone. The protection that it gave then ends after notice. */
 export async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   const takers = groupBy(claims, (facts) => {
     const volume = ownVolumeOf(facts);
@@ -52,11 +51,8 @@ export async function readTeardowns(reader: Reader, claims: ClaimFacts[]): Promi
   for (const [uid, taken] of takers) {
     const taker = taken[0]?.takenWith;
     const workload = taker && (await unlessForbidden(readWorkload(reader, taker)));
-    if (!isKnown(workload)) continue;
-    for (const facts of taken) {
-      const isOwned = ownersOf(facts.claim).some(({ kind }) => kind !== 'Namespace');
-      const lasts = workload && workload.metadata.uid === uid ? isTornDown(workload) : isOwned;
-      if (!lasts) facts.takenWith = undefined;
-    }
+    if (!isKnown(workload) || (workload && workload.metadata.uid === uid && isTornDown(workload)))
+      continue;
+    for (const facts of taken) facts.takenWith = undefined;
   }
 }

@@ -12,9 +12,8 @@ import {
 import type { Reader } from '../kubernetes/reader.ts';
 import { annotationsOf, defaultsFor } from '../settings/effective.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
-import { ownersOf } from './claim/owners.ts';
+import { isFromSet, ownersOf } from './claim/owners.ts';
 import { isScratch } from './claim/terms.ts';
-import { readGoingOwners, type Reach } from './dependents.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
   type ClaimFacts,
@@ -27,13 +26,14 @@ import { readFates, readTeardowns } from './fates.ts';
 import { listOf, readHold } from './hold/read.ts';
 import { readLastPolicies } from './last-policy.ts';
 import { isOriginStale, originKey, parseMemory } from './memory.ts';
+import { goingOwnersOf, readOwners, type Reach } from './ownership.ts';
 import { isClusterPaused } from './pause.ts';
 import { readEach, type Scope } from './scope.ts';
 import { readUsers } from './users.ts';
 import { readNeighbours } from './volume/neighbours.ts';
 import { claimFor, isVolumeOf, recordOf } from './volume/record.ts';
 import { asksForNoChange, isResting, reduceIfResting, type Resting } from './volume/resting.ts';
-import { dueRecordOf, volumeStateOf } from './volume/state.ts';
+import { dueRecordOf, fromOtherReplicas, volumeStateOf } from './volume/state.ts';
 
 // The one read behind every decision about a disk. Its order is what makes it safe:
 //
@@ -125,9 +125,11 @@ function claimNamesOfVolume(volume: Volume): string[] {
 /** Makes the facts of a volume that has no claim. `asking` is a claim that names it all the same. */
 function volumeFactsIn(
   { scope, namespace, cluster, claims, sets }: Disks,
+  volumes: Volume[],
   { config, now, memory }: ReadContext,
 ): (volume: Volume, asking: Claim | undefined) => VolumeFacts {
   const membershipsOf = membershipsAmong(sets);
+  const withTermsOfSet = fromOtherReplicas(volumes);
   const remembered = parseMemory(memory, scope.namespace);
   return (volume, asking) => {
     const { name } = recordOf(volume)?.claim ?? claimFor(volume, scope.namespace);
@@ -138,7 +140,8 @@ function volumeFactsIn(
       ...defaultsFor(scope.namespace, config),
     ];
     const known = { volume, state: volumeStateOf(volume, listOf(cluster.hold)), sources, cluster };
-    const record = withTermsFromLedger(dueRecordOf(known, scope.namespace, now), remembered);
+    const due = dueRecordOf(known, scope.namespace, now);
+    const record = withTermsFromLedger(withTermsOfSet(due), remembered);
     const around = { namespace, successor: claims.get(name)?.claim, asking, memberships };
     return { ...known, ...around, record, users: notRead, neighbours: notRead };
   };
@@ -153,7 +156,7 @@ function claimOfVolume({ claims }: Disks, volume: Volume): ClaimFacts | undefine
 function sortVolumes(view: Disks, volumes: Volume[], context: ReadContext): void {
   const { namespace } = view.scope;
   const asking = new Map([...view.claims.values()].map((one) => [one.claim.spec?.volumeName, one]));
-  const factsOfVolume = volumeFactsIn(view, context);
+  const factsOfVolume = volumeFactsIn(view, volumes, context);
   for (const volume of volumes) {
     if ((claimNamespaceOf(volume) ?? namespace) !== namespace) continue;
     const { name } = volume.metadata;
@@ -189,8 +192,15 @@ async function readOwnersOf(
   if (!(owners ?? hold) || !isLive(reader)) return;
   const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
   const objects = owned.map(({ claim }) => claim);
-  const goingOf = await readGoingOwners(reader, namespace, objects, owners ?? 'usual');
-  for (const facts of owned) facts.goingOwners = goingOf(facts.claim);
+  // What a StatefulSet's controller may have written is left to the claim's membership.
+  const found = await readOwners(
+    reader,
+    namespace,
+    objects,
+    owners ?? 'usual',
+    (owner, of) => of.kind !== 'PersistentVolumeClaim' || !isFromSet(of, owner),
+  );
+  for (const facts of owned) facts.goingOwners = goingOwnersOf(facts.claim, found);
 }
 
 /** Step 7. */

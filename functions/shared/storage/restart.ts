@@ -7,9 +7,9 @@ import { replicasOf, selectorOf, templateOf, type Workload } from '../workloads/
 import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
-import { isOwnedOnlyBy, mayGoWithPod, ownersOf } from './claim/owners.ts';
-import { readDependents } from './dependents.ts';
+import { mayGoWithPod } from './claim/owners.ts';
 import { factsOf } from './facts.ts';
+import { goesWith, readOwners, uidsOf } from './ownership.ts';
 import { readEach } from './scope.ts';
 
 // A claim that is deleted, or that a pod owns, lasts only as long as that pod. So kubetender restarts no such pod.
@@ -40,10 +40,9 @@ async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<
   const owned = claims.filter(mayGoWithPod);
   const labels = owned.length > 0 && selectorOf(workload);
   if (!labels) return [];
-  const pods = await reader.listMetadata('Pod', { ...query, labels });
-  const { owners } = await readDependents(reader, namespace, pods, owned, 'any');
-  const uids = [...pods, ...owners].map(({ metadata }) => metadata.uid);
-  return owned.filter((claim) => isOwnedOnlyBy(claim, uids));
+  const pods = uidsOf(await reader.listMetadata('Pod', { ...query, labels }));
+  const owners = await readOwners(reader, namespace, owned, 'any', ({ uid }) => !pods.has(uid));
+  return owned.filter((claim) => goesWith(claim, pods, owners));
 }
 
 /**
@@ -59,10 +58,10 @@ export async function readClaimAtRisk(
   const { namespace = '', uid } = workload.metadata;
   if (!uid || !restartsOnChange(workload)) return undefined;
   const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : [];
-  const goingOwners = owned.flatMap(ownersOf).map((owner) => owner.uid);
+  const uids = uidsOf(owned);
   const names = [...claimNamesFor(workload), ...owned.map(({ metadata }) => metadata.name)];
   const claims = await readEach(reader, 'PersistentVolumeClaim', namespace, names);
   return factsOf(claims, [], undefined, context.config).find((facts) =>
-    blockerOf('restart', { ...facts, goingOwners }, context),
+    blockerOf('restart', { ...facts, goesWithPod: uids.has(facts.claim.metadata.uid) }, context),
   )?.claim;
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { day, formatDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
 import type { Context } from '../chores/chore.ts';
-import type { KubeObject, Volume } from '../kubernetes/objects.ts';
+import type { KubeObject } from '../kubernetes/objects.ts';
 import {
   annotationsOf,
   effective,
@@ -11,9 +11,9 @@ import {
   type Source,
 } from '../settings/effective.ts';
 
-// A volume's terms: whether it is protected, for how long, and whether for good. This is the only
-// place that decides by `protect-claims`, `undo-window` and `keep`. Stronger terms hold at once.
-// Weaker ones need an annotation that says so, or notice; once the claim is gone, only the former.
+// A volume's terms: whether it is protected, for how long, and whether for good. Only this, and
+// `volume/terms.ts` once the claim is gone, decides by `protect-claims`, `undo-window` and `keep`.
+// Stronger terms hold at once. Weaker ones need an annotation that says so, or notice.
 
 const levelSchema = z.enum(['claim', 'set', 'namespace', 'defaults']);
 
@@ -41,7 +41,7 @@ export type Terms = z.infer<typeof termsSchema>;
 type Level = z.infer<typeof levelSchema>;
 
 const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
-type TermKey = (typeof termKeys)[number];
+export type TermKey = (typeof termKeys)[number];
 
 /** What the settings ask for, by their precedence. */
 export interface Asked {
@@ -65,7 +65,7 @@ const levels: Record<Source['level'], Level> = {
 };
 
 const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
-const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
+export const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
 
 function wordOf(
   key: TermKey,
@@ -226,7 +226,7 @@ export function noticeFor({ undoWindow }: Terms): number {
   return Math.max(shortestNotice, undoWindow);
 }
 
-function noticeEnd(recorded: Terms, now: Date): string {
+export function noticeEnd(recorded: Terms, now: Date): string {
   return new Date(now.getTime() + noticeFor(recorded)).toISOString();
 }
 
@@ -350,100 +350,4 @@ export function strongerOf(one: Terms, other: Terms): Terms {
     keptBy: one.keptBy ?? other.keptBy,
     paused: one.paused ?? other.paused,
   };
-}
-
-const ownWordsOf = (volume: Volume): Asked => askedBy([annotationsOf(volume, 'volume')]);
-
-/** A default does not overrule a window that an annotation gave, if its object is gone by now. */
-function yieldsToDefault({ windowBy }: Terms, sources: Source[]): boolean {
-  // Before 0.3 a record did not say where its window came from. Only a configured default lengthens it.
-  if (!windowBy) return !!effective('undo-window', sources).source;
-  return windowBy === 'defaults' || sources.some(({ level }) => level === windowBy);
-}
-
-function withSettings(recorded: Terms, { terms }: Asked, sources: Source[]): Terms {
-  const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
-  const base = { ...recorded, keptBy: isCorrected ? undefined : recorded.keptBy };
-  const counts = terms.windowBy !== 'defaults' || yieldsToDefault(recorded, sources);
-  return strongerOf(base, counts ? terms : { ...terms, undoWindow: 0 });
-}
-
-/**
- * The terms to record on a volume whose claim is gone. They only get stronger: what the volume's own
- * annotations take away counts in `purgeTimeOf`, for as long as they are there.
- */
-export function termsOnceGone(
-  recorded: Terms,
-  {
-    volume,
-    sources,
-    isClusterPaused,
-  }: { volume: Volume; sources: Source[]; isClusterPaused: boolean },
-  now: Date,
-): Terms {
-  const own = ownWordsOf(volume);
-  const asked = askedBy(sources);
-  const inherited = withSettings(
-    { ...termsIn(recorded), keepsAt: asked.terms.keepsAt },
-    asked,
-    sources,
-  );
-  const terms = withSettings(
-    inherited,
-    own.words['undo-window'] ? own : { ...own, terms: { ...own.terms, undoWindow: 0 } },
-    [],
-  );
-  const paused = isClusterPaused || own.terms.paused || asked.terms.paused;
-  const word = own.words['undo-window'];
-  if (!paused && !recorded.paused)
-    return {
-      ...terms,
-      ending: undefined,
-      overruled: recorded.notBefore ? recorded.overruled : undefined,
-    };
-  // Only a window that the volume is given after the pause cuts the wait short.
-  return {
-    ...terms,
-    ending: undefined,
-    paused,
-    notBefore: paused ? undefined : noticeEnd(terms, now),
-    overruled: word ? [word] : undefined,
-  };
-}
-
-/** Whether a volume whose claim is gone is never purged. Its own annotation has the last word. */
-export function isKept(volume: Volume, terms: Terms): boolean {
-  const own = ownWordsOf(volume);
-  return own.terms.keptBy !== undefined || (!own.words.keep && terms.keptBy !== undefined);
-}
-
-/** Whether the volume's own annotations say when it may be purged. */
-export function hasOwnWord(volume: Volume): boolean {
-  const { words } = ownWordsOf(volume);
-  return (words.keep ?? words['undo-window']) !== undefined;
-}
-
-export function isNewlyKept({ keptBy, keepsAt = [] }: Terms, earlier: Terms | undefined): boolean {
-  return (
-    !!keptBy && (!earlier?.keptBy || keepsAt.some((level) => !earlier.keepsAt?.includes(level)))
-  );
-}
-
-/** The volume's own settings that let it go sooner than `terms` would. */
-export function waiversOn(volume: Volume, terms: Terms): TermKey[] {
-  const { words, terms: own } = ownWordsOf(volume);
-  const isWaiver = {
-    keep: !own.keptBy,
-    'undo-window': !isForUnreadableWindow(own) && own.undoWindow < terms.undoWindow,
-  };
-  return (['keep', 'undo-window'] as const).filter((key) => words[key] && isWaiver[key]);
-}
-
-/** When an undo window that began at `since` ends. */
-export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
-  const own = ownWordsOf(volume);
-  const word = own.words['undo-window'];
-  const isWaived = freshWordOn('undo-window', own, terms) !== undefined;
-  const notBefore = terms.notBefore && !isWaived ? Date.parse(terms.notBefore) : 0;
-  return new Date(Math.max(since + (word ? own.terms : terms).undoWindow, notBefore));
 }

@@ -115,7 +115,8 @@ async function release(names: string[], flags: Flags): Promise<void> {
               names.map((name) => claimKey(namespace, name)),
             )
           : namespaceRef(namespace);
-      return runUntilDone(releaseClaims(names.length === 0), key, target, { timeout: minute });
+      const task = releaseClaims(names.length > 0 ? 'claims' : 'namespace');
+      return runUntilDone(task, key, target, { timeout: minute });
     },
     { concurrency: 4 },
   );

@@ -69,12 +69,6 @@ export function mayGoWithPod(claim: KubeObject): boolean {
   );
 }
 
-/** Whether all its owners are among these. */
-export function isOwnedOnlyBy(claim: KubeObject, uids: string[] = []): boolean {
-  const owners = ownersOf(claim);
-  return owners.length > 0 && owners.every(({ uid }) => uids.includes(uid));
-}
-
 /** Whether the garbage collector deletes it with a pod, although it is not made to last only that long. */
 export function isOwnedOnlyByPods(claim: KubeObject): boolean {
   const owners = ownersOf(claim);

@@ -142,6 +142,8 @@ const ruleVariables = {
   isEdit: "request.operation == 'UPDATE' && !variables.isStatus && !variables.isProof",
   isBorrowed: `variables.isRetain && ${labelled('variables.labels')} && '${policyLabel}' in variables.labels && variables.labels['${policyLabel}'] != 'Retain'`,
   isQuarantined: `variables.isRetain && '${quarantineLabel}' in variables.labels`,
+  // Controllers write without a change too, and mean nothing by it. A server-side apply leaves its manager behind.
+  isByPerson: `!request.userInfo.username.startsWith('system:') && !(variables.manager in ['kubectl-annotate', 'kubectl-label', '${fieldManager}']) && ${isSame('metadata.managedFields', '[]')}`,
 };
 
 const byHand = JSON.stringify(['kubectl-patch', 'kubectl-edit', 'kubectl-label', fieldManager]);
@@ -153,7 +155,7 @@ const refusals = {
   [`kubetender protects this volume, and deleting it would end the undo of its PVC. Delete the PVC instead. To give up a quarantined disk now, annotate the volume with ${settingPrefix}undo-window=0s, or set its reclaim policy to Delete with kubectl patch`]:
     "request.operation == 'DELETE' && (variables.isBorrowed || (!variables.isRetain && !variables.isReleased && variables.isCovered))",
   "this write would end kubetender's protection or quarantine of the volume, as an old manifest does. If you mean that, use kubectl patch or kubectl edit": `variables.isEdit && !(variables.manager in ${byHand}) && ${labelled('variables.labels')} && (!${labelled(fieldOf('object', 'metadata.labels', '{}'))} || ((variables.isQuarantined || (variables.isRetain && variables.isReleased)) && object.spec.persistentVolumeReclaimPolicy != 'Retain'))`,
-  [`this patch changes nothing: the Retain of this volume is kubetender's, and does not last. To keep the disk for good, annotate the volume with ${keep}=enabled`]: `variables.isEdit && variables.manager == 'kubectl-patch' && (variables.isQuarantined || variables.isBorrowed) && ${[
+  [`this patch changes nothing: the Retain of this volume is kubetender's, and does not last. To keep the disk for good, annotate the volume with ${keep}=enabled`]: `variables.isEdit && (variables.manager == 'kubectl-patch' ? variables.isQuarantined || variables.isBorrowed : variables.isBorrowed && variables.isByPerson) && ${[
     'object.spec == oldObject.spec',
     isSame('metadata.labels', '{}'),
     isSame('metadata.annotations', '{}'),

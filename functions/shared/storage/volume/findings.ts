@@ -7,7 +7,7 @@ import { commandTime } from '../claim/quarantine.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';
-import { isKept } from '../terms.ts';
+import { isKept } from './terms.ts';
 import {
   doubtOnPolicy,
   handleOf,

@@ -9,7 +9,7 @@ import { slotToPurge } from '../cap.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { volumeKey } from '../locate.ts';
-import { isKept } from '../terms.ts';
+import { isKept } from './terms.ts';
 import {
   copiedRecord,
   heldWhileDeleted,

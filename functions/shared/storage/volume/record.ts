@@ -13,7 +13,8 @@ import {
 import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
 import { lastApplied, owns, writersOf } from '../../kubernetes/writers.ts';
 import { deployerOf } from '../declarations.ts';
-import { askedBy, hasOwnWord, isKept, termsSchema, windowEndOf } from '../terms.ts';
+import { askedBy, termsSchema } from '../terms.ts';
+import { hasOwnWord, isKept, windowEndOf } from './terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.

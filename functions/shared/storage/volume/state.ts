@@ -1,4 +1,5 @@
 import { quarantineLabel } from '../../../../events/names.ts';
+import { groupBy } from '../../kubernetes/group-by.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import { describe, type Volume } from '../../kubernetes/objects.ts';
 import { valueOf } from '../../kubernetes/records.ts';
@@ -8,7 +9,8 @@ import { restoredRecord } from '../claim/records.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { coverageOf, isCovered, isHoldable, type HoldList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
-import { askedBy, strongerOf, termsIn, termsOnceGone, type Terms } from '../terms.ts';
+import { askedBy, strongerOf, termsIn, type Terms } from '../terms.ts';
+import { termsOnceGone } from './terms.ts';
 import {
   claimFor,
   hasLabel,
@@ -126,6 +128,25 @@ export function dueRecordOf(
     reclaimPolicy:
       state === 'purging' && record.purgedAt ? record.reclaimPolicy : ownPolicyOf(volume, stored),
     ...(isCalledOff && { purgedAt: undefined, purgeRetained: undefined }),
+  };
+}
+
+const stemOf = ({ claim }: VolumeRecord): string =>
+  `${claim.namespace}/${claim.name.replace(/\d+$/, '')}`;
+
+/** A replica whose claim went unseen has no record of its set. Those of the other replicas say what the set asked for. */
+export function fromOtherReplicas(volumes: Volume[]): (record: VolumeRecord) => VolumeRecord {
+  const seen = volumes.flatMap((volume) => recordOf(volume) ?? []).filter(({ set }) => set);
+  const byStem = groupBy(seen, stemOf);
+  return (record) => {
+    const ofSet = (record.unseen ? (byStem.get(stemOf(record)) ?? []) : []).map(
+      ({ undoWindow, windowBy, keptBy }): Terms => ({
+        undoWindow: windowBy === 'set' ? undoWindow : 0,
+        windowBy,
+        keptBy: keptBy === 'set' ? keptBy : undefined,
+      }),
+    );
+    return ofSet.length > 0 ? { ...record, ...ofSet.reduce(strongerOf, termsIn(record)) } : record;
   };
 }
 

@@ -3,7 +3,8 @@ import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
 import { hasSettings } from '../../settings/effective.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
-import { isNewlyKept, waiversOn, type Terms } from '../terms.ts';
+import { type Terms } from '../terms.ts';
+import { isNewlyKept, waiversOn } from './terms.ts';
 import {
   claimLabel,
   claimLabelValue,

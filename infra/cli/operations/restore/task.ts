@@ -10,11 +10,20 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { claimNamesIn, claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import { isOwnedOnlyBy, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
-import { readDependents } from '../../../../functions/shared/storage/dependents.ts';
+import {
+  claimNamesIn,
+  claimNamesOf,
+  holdersOfDeleted,
+} from '../../../../functions/shared/storage/claim/mounts.ts';
+import { mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
+import {
+  goesWith,
+  type Owners,
+  readOwners,
+  uidsOf,
+} from '../../../../functions/shared/storage/ownership.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
 import type { Scope } from '../../../../functions/shared/storage/scope.ts';
 import { runUnderPolicy } from '../protect/quarantine.ts';
@@ -48,19 +57,42 @@ interface Seen extends Disks {
   replace: boolean;
 }
 
-/** The claims that a restart of these pods ends: they have been deleted and are held by them, or are theirs. */
-async function readAlongside(reader: Reader, view: Disks, pods: Pod[]): Promise<ClaimFacts[]> {
-  if (pods.length === 0) return [];
-  const all = [...view.claims.values()];
-  const restarted = pods.filter((pod) => !isTerminating(pod));
-  const claims = all.map(({ claim }) => claim);
-  const { owners, holders } = await readDependents(reader, view.scope.namespace, restarted, claims);
-  const uids = [...restarted, ...owners].map(({ metadata }) => metadata.uid);
-  const held = new Set([...pods, ...holders].flatMap(({ spec }) => claimNamesIn(spec)));
-  return all.filter(({ claim }) =>
+/** The claims that a restart of `pods` ends: they have been deleted and are held by them, or are theirs. */
+function claimsEndingWith(
+  pods: Pod[],
+  { claims }: Disks,
+  holders: Pod[],
+  owners: Owners,
+): ClaimFacts[] {
+  const restarted = uidsOf(pods.filter((pod) => !isTerminating(pod)));
+  const dependents = holders.filter((pod) => goesWith(pod, restarted, owners));
+  const held = new Set([...pods, ...dependents].flatMap(({ spec }) => claimNamesIn(spec)));
+  return [...claims.values()].filter(({ claim }) =>
     isTerminating(claim)
       ? held.has(claim.metadata.name)
-      : mayGoWithPod(claim) && isOwnedOnlyBy(claim, uids),
+      : mayGoWithPod(claim) && goesWith(claim, restarted, owners),
+  );
+}
+
+async function readHolding(
+  reader: Reader,
+  view: Disks,
+  inTheWay: RestoreOrder[],
+  replace: boolean,
+): Promise<Seen['holding']> {
+  if (inTheWay.length === 0) return new Map();
+  const { namespace } = view.scope;
+  const all = await reader.list('Pod', { namespace, lean: true });
+  const claims = [...view.claims.values()].map(({ claim }) => claim);
+  const holders = holdersOfDeleted(claims, all);
+  const owners = await readOwners(reader, namespace, replace ? [...claims, ...holders] : [], 'any');
+  return new Map(
+    inTheWay.map(({ name }) => {
+      // Only a pod that has a node keeps its claim from going.
+      const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
+      const going = replace ? claimsEndingWith(pods, view, holders, owners) : [];
+      return [name, { pods, alongside: going.filter(({ claim }) => claim.metadata.name !== name) }];
+    }),
   );
 }
 
@@ -96,17 +128,7 @@ async function read(
     const claim = view.claims.get(name)?.claim;
     return claim && (isTerminating(claim) || claim.spec?.volumeName !== volume);
   });
-  const all = inTheWay.length > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
-  const holding: Seen['holding'] = new Map();
-  for (const { name } of inTheWay) {
-    // Only a pod that has a node keeps its claim from going.
-    const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
-    const going = replace ? await readAlongside(reader, view, pods) : [];
-    holding.set(name, {
-      pods,
-      alongside: going.filter(({ claim }) => claim.metadata.name !== name),
-    });
-  }
+  const holding = await readHolding(reader, view, inTheWay, replace);
   const owners = new Map(
     [...view.claims.values()].map((one) => [ownVolumeOf(one)?.metadata.name, one]),
   );

@@ -48,10 +48,11 @@ export function forecast(view: View | NamespaceView, context: Context): string[]
   const { workload } = view;
   if (!workload) return [];
   const plan = `${describe(workload)} is to be ${brakeWords(workload)}, and deleted once its pods are gone.`;
-  const owned = namesOf(view.belongings);
-  const others = owned
-    ? [`Claims that it owns, to be deleted with it or with its pods, with an undo: ${owned}`]
-    : [];
+  const others = [...groupBy(view.belongings, ({ doubt }) => !!doubt)].map(([isInDoubt, some]) =>
+    isInDoubt
+      ? `Claims to be protected in case it owns them, for their owners cannot be read: ${namesOf(some)}`
+      : `Claims that it owns, to be deleted with it or with its pods, with an undo: ${namesOf(some)}`,
+  );
   if (workload.kind !== 'StatefulSet') return [plan, ...others];
   const policy = `whenDeleted: ${retentionOf(workload).whenDeleted}`;
   const groups = groupBy(claimsOf({ ...view, workload }), (facts) => {

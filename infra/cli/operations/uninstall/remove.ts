@@ -162,7 +162,7 @@ export async function removeRemnants(
   const namespaces = among(stopped, 'claim', 'protected').map(
     ({ claimNamespace, object }) => claimNamespace ?? object.namespace,
   );
-  await pMap(new Set(namespaces), (name) => run(releaseClaims(true), namespaceRef(name)), {
+  await pMap(new Set(namespaces), (name) => run(releaseClaims('cluster'), namespaceRef(name)), {
     concurrency: 4,
   });
   for (const [namespace, some] of groupBy(

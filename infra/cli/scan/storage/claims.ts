@@ -22,7 +22,7 @@ import {
   type IdleMemory,
 } from '../../../../functions/shared/storage/idle.ts';
 import { ownershipOf, type Marked } from '../../../../functions/shared/storage/owner.ts';
-import { isKept } from '../../../../functions/shared/storage/terms.ts';
+import { isKept } from '../../../../functions/shared/storage/volume/terms.ts';
 import { purgePolicyOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { readWorkload } from '../../../../functions/shared/workloads/workload.ts';
 import type { Surveyor } from '../surveyor.ts';

@@ -10,7 +10,7 @@ import {
   type ClaimState,
 } from '../../../../functions/shared/storage/claim/state.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
-import { isKept } from '../../../../functions/shared/storage/terms.ts';
+import { isKept } from '../../../../functions/shared/storage/volume/terms.ts';
 import { costOf, type Cost, type Pricing } from '../../../../functions/shared/storage/cost.ts';
 import {
   isPausedDisk,

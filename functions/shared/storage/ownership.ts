@@ -1,0 +1,118 @@
+import { workloadKinds } from '../../../events/kinds.ts';
+import { isLive } from '../kubernetes/cluster.ts';
+import { ifKnown, isKnown, unlessForbidden, type Known } from '../kubernetes/known.ts';
+import { isTerminating, type KubeObject, type OwnerReference } from '../kubernetes/objects.ts';
+import type { Reader } from '../kubernetes/reader.ts';
+import { discoverKinds, kindIdOf, listKind, type Served } from '../kubernetes/served.ts';
+import { ownersOf } from './claim/owners.ts';
+
+// The one walk from claims up to whatever the garbage collector would take them along with.
+
+const usualOwners = [...workloadKinds, 'Pod'] as const;
+
+/** Owner references can form a circle. */
+const deepestOwner = 8;
+
+/** The kinds of owner to look at: pods and workloads, or any. */
+export type Reach = 'usual' | 'any';
+
+/** By kind, its objects by UID. Undefined for a kind that is out of reach, or that nothing in a namespace can own. */
+export type Owners = Map<string, Known<Map<string, KubeObject>> | undefined>;
+
+function listerOf(
+  reader: Reader,
+  namespace: string,
+  reach: Reach,
+): (owner: OwnerReference) => Promise<KubeObject[] | undefined> {
+  let served: Served | undefined;
+  return async (owner) => {
+    const usual = usualOwners.find(
+      (kind) => kind === owner.kind && /^(apps\/|batch\/)?v1$/.test(owner.apiVersion),
+    );
+    if (usual) return reader.listMetadata(usual, { namespace, lean: true });
+    if (reach === 'usual' || owner.kind === 'Namespace' || !isLive(reader)) return undefined;
+    const kind = (served ??= await discoverKinds(reader)).byId.get(kindIdOf(owner));
+    const query = { namespace, metadataOnly: true, pick: (object: KubeObject) => object };
+    return kind?.namespaced ? listKind(reader, kind, query) : undefined;
+  };
+}
+
+const objectOf = (owners: Owners, owner: OwnerReference): KubeObject | undefined =>
+  ifKnown(owners.get(kindIdOf(owner)))?.get(owner.uid);
+
+/** Lists each kind that owns one of `owned`, or such an owner, by a reference that `matters`. */
+export async function readOwners(
+  reader: Reader,
+  namespace: string,
+  owned: KubeObject[],
+  reach: Reach,
+  matters: (owner: OwnerReference, of: KubeObject) => boolean = () => true,
+): Promise<Owners> {
+  const list = listerOf(reader, namespace, reach);
+  const owners: Owners = new Map();
+  const objects = new Set(owned);
+  // The loop also visits what it adds.
+  for (const object of objects) {
+    for (const owner of ownersOf(object).filter((one) => matters(one, object))) {
+      if (!owners.has(kindIdOf(owner))) {
+        const byUid = list(owner).then(
+          (all) => all && new Map(all.map((one) => [one.metadata.uid, one])),
+        );
+        owners.set(kindIdOf(owner), await unlessForbidden(byUid));
+      }
+      const found = objectOf(owners, owner);
+      if (found) objects.add(found);
+    }
+  }
+  return owners;
+}
+
+/** Whether one of `roots`, which are UIDs, owns an object, at any depth. */
+export function dependsOn(
+  object: KubeObject,
+  roots: Set<string>,
+  owners: Owners,
+  depth = 0,
+): Known<boolean> {
+  const answers = ownersOf(object).map((owner): Known<boolean> => {
+    if (roots.has(owner.uid)) return true;
+    const ofKind = owners.get(kindIdOf(owner));
+    if (!isKnown(ofKind)) return ofKind;
+    const next = depth < deepestOwner ? ofKind?.get(owner.uid) : undefined;
+    return next !== undefined && dependsOn(next, roots, owners, depth + 1);
+  });
+  return answers.includes(true) || (answers.find((answer) => !isKnown(answer)) ?? false);
+}
+
+/** The UIDs of an object's owners that are gone, are being deleted, are among `going`, or have only such owners. */
+export function goingOwnersOf(
+  object: KubeObject,
+  owners: Owners,
+  going = new Set<string>(),
+  depth = 0,
+): string[] {
+  function isGoing(owner: OwnerReference): boolean {
+    if (going.has(owner.uid)) return true;
+    const found = objectOf(owners, owner);
+    if (!found) return ifKnown(owners.get(kindIdOf(owner))) !== undefined;
+    const count = depth < deepestOwner ? ownersOf(found).length : 0;
+    const losesOwners =
+      count > 0 && goingOwnersOf(found, owners, going, depth + 1).length === count;
+    return isTerminating(found) || losesOwners;
+  }
+  return ownersOf(object)
+    .filter(isGoing)
+    .map(({ uid }) => uid);
+}
+
+/** Whether the garbage collector deletes an object once `roots` have gone, and is waiting for them to. */
+export function goesWith(object: KubeObject, roots: Set<string>, owners: Owners): boolean {
+  return (
+    dependsOn(object, roots, owners) === true &&
+    goingOwnersOf(object, owners, roots).length === ownersOf(object).length
+  );
+}
+
+export function uidsOf(objects: KubeObject[]): Set<string> {
+  return new Set(objects.map(({ metadata }) => metadata.uid));
+}

@@ -1,0 +1,199 @@
+import { day } from '../../events/duration.ts';
+import { claimTools, PVC } from '../support/claims.ts';
+import {
+  keep,
+  optOut,
+  protect,
+  after,
+  reasonsIn,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
+import { workload } from '../support/manifests.ts';
+
+// What a set said of its PVCs outlives it, and what it may have said last is never guessed.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet } = cluster;
+const { stateOf, expectVolume, isHeld, expectHeld, termsOf, quarantine, expectNoPurge } = cluster;
+
+describe("a deleted set's claims", () => {
+  const tools = claimTools(world);
+  const atOnce = { grace: '0s' };
+
+  test.concurrent.each([
+    ['Retain', 'Bound/Delete'],
+    ['Delete', 'Released/Retain'],
+  ])('are guarded, and follow a last policy of %s that no sweep saw', async (policy, state) => {
+    const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    await tools.setPolicy(namespace, policy);
+    if (policy === 'Retain') await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+    await tools.deleteSet(namespace);
+    await world.kubectl(['label', 'pvc/data-db-0', '-n', namespace, 'team=shop']);
+    await sweep(namespace);
+    await expectVolume(volume, state);
+  });
+
+  test.concurrent(
+    'are not collected by a Delete that a setting had made needless to prove',
+    async () => {
+      const namespace = await world.namespace({
+        'reconcile-claims': 'guarded',
+        'collect-claims': 'when-deleted',
+      });
+      const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+      await sweep(namespace);
+      await tools.setPolicy(namespace, 'Retain');
+      await tools.deleteSet(namespace);
+      expect(reasonsIn(await sweep(namespace))).toContain('OrphanedClaim');
+      await world.annotate('Namespace', '', namespace, { 'collect-claims': null });
+      await sweep(namespace, after(2 * day));
+      expect(await stateOf(volume)).toBe('Bound/Delete');
+    },
+  );
+
+  test.concurrent(
+    'stay after an unseen switch to Retain, although the one that showed it is gone',
+    async () => {
+      const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'enabled' });
+      const [, leftover] = await createSet(namespace, { replicas: 2 });
+      await tools.scale(namespace, 1);
+      await tools.setPolicy(namespace, 'Delete');
+      await sweep(namespace);
+      await tools.setPolicy(namespace, 'Retain');
+      await tools.deleteSet(namespace);
+      await world.kubectl(['delete', 'pvc', 'data-db-0', '-n', namespace, '--ignore-not-found']);
+      await sweep(namespace);
+      expect(await stateOf(leftover)).toBe('Bound/Delete');
+    },
+  );
+
+  test.concurrent('are not collected by a mark that proved nothing, as one of 0.2', async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    const set = (await world.get('StatefulSet', namespace, 'db')).metadata.uid;
+    await tools.setPolicy(namespace, 'Retain');
+    await tools.deleteSet(namespace);
+    const { uid } = (await world.get(PVC, namespace, 'data-db-0')).metadata;
+    const mark = { version: 1, uid, since: new Date().toISOString(), cause: 'set-deleted', set };
+    const annotations = { 'state.kubetender.io/orphaned': JSON.stringify(mark) };
+    await world.patch(PVC, namespace, 'data-db-0', { metadata: { annotations } });
+    await sweep(namespace, after(2 * day));
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('stay if they are guarded, and the history is gone', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    expect(reasonsIn(await sweep(namespace, withoutHistory))).toContain('OrphanedClaim');
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('keep its opt-out, although no chore records it', async () => {
+    const config = { chores: ['collect-claims'] };
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
+    const [volume] = await createSet(namespace, { settings: { 'collect-claims': 'disabled' } });
+    await sweep(namespace, { config });
+    await tools.deleteSet(namespace);
+    await sweep(namespace, { config });
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('keep its opt-out through a release, until they have their own', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
+    const optsOut = { 'collect-claims': 'disabled' };
+    const [volume] = await createSet(namespace, { settings: optsOut });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    const release = () => cli(['claims', '--release', '-n', namespace]);
+    expect((await release()).output).toContain('keeps its records');
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+    await world.annotate(PVC, namespace, 'data-db-0', optsOut);
+    await release();
+    expect(await tools.state(namespace, 'data-db-0', 'origin')).toBeUndefined();
+  });
+
+  test.concurrent('have its keep, also one that was made and deleted unseen', async () => {
+    const namespace = await world.namespace(protect);
+    await createSet(namespace, { whenDeleted: 'Delete', settings: keep });
+    await sweep(namespace);
+    await tools.scale(namespace, 2);
+    const unseen = await cluster.bound(namespace, 'data-db-1');
+    await tools.deleteSet(namespace);
+    await Promise.all([0, 1].map((ordinal) => gone(PVC, namespace, `data-db-${ordinal}`)));
+    await sweep(namespace);
+    expect(await termsOf(unseen)).toMatchObject({ unseen: true, keptBy: 'set' });
+  });
+
+  test.concurrent('keep its protection, which only its teardown saw', async () => {
+    const namespace = await world.namespace();
+    const [volume] = await createSet(namespace, { settings: protect });
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await expectHeld(volume);
+  });
+
+  test.concurrent.each(['Delete', 'Retain'])(
+    'have an undo if a %s set went with its owner',
+    async (whenDeleted) => {
+      const namespace = await world.namespace();
+      await world.create(workload('Deployment', namespace, 'operator'));
+      const { metadata } = await world.get('Deployment', namespace, 'operator');
+      const [volume] = await createSet(namespace, { whenDeleted });
+      const owner = {
+        apiVersion: 'apps/v1',
+        kind: 'Deployment',
+        name: 'operator',
+        uid: metadata.uid,
+      };
+      await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences: [owner] } });
+      if (whenDeleted === 'Retain') await world.remove(PVC, namespace, 'data-db-0');
+      else await tools.expectOwners(namespace, { 'data-db-0': ['StatefulSet'] });
+      await succeed(['teardown', 'deploy/operator', '-n', namespace]);
+      await gone(PVC, namespace, 'data-db-0');
+      await sweep(namespace);
+      await expectVolume(volume, 'Released/Retain');
+    },
+  );
+});
+
+describe('a restore', () => {
+  async function restoredWithoutSet(ofNamespace, ofSet) {
+    const namespace = await world.namespace(ofNamespace);
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete', settings: ofSet });
+    await sweep(namespace);
+    await expectHeld(volume);
+    await world.remove('StatefulSet', namespace, 'db');
+    await gone(PVC, namespace, 'data-db-0');
+    await succeed(['restore', 'data-db-0', '-n', namespace]);
+    await sweep(namespace);
+    await sweep(namespace, after(8 * day));
+    return volume;
+  }
+
+  test.concurrent('outweighs an opt-out that stood before it', async () => {
+    expect(await isHeld(await restoredWithoutSet(optOut, protect))).toBe(true);
+  });
+
+  test.concurrent('of a set takes no empty PVC for restored', async () => {
+    const namespace = await world.namespace(protect);
+    const old = await createClaim(namespace, 'data-db-0');
+    await quarantine(namespace, old, 'data-db-0');
+    await createSet(namespace, { settings: protect });
+    await claimTools(world).scale(namespace, 0);
+    await claimTools(world).deleteSet(namespace);
+    await cli(['restore', `ns/${namespace}`, '--yes']);
+    await expectNoPurge(namespace, old);
+  });
+
+  test.concurrent('keeps the terms of the deleted set', async () => {
+    const terms = await termsOf(await restoredWithoutSet({}, { ...keep, 'undo-window': '2d' }));
+    expect(terms).toMatchObject({ keptBy: 'set', undoWindow: 2 * day });
+    expect(terms.ending).toBeUndefined();
+  });
+});

@@ -1,0 +1,212 @@
+import { parseConfig } from '../../events/config/config.ts';
+import { day } from '../../events/duration.ts';
+import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
+import { PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { after, keep, optOut, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { pod, workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
+
+// A PVC goes with whatever owns it, so each operation must see that coming.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet } = cluster;
+const { expectVolume, isHeld, termsOf, quarantine } = cluster;
+
+describe('a PVC that a pod owns', () => {
+  async function ownedThroughConfigMap(owner, name) {
+    const { namespace } = owner.metadata;
+    const metadata = { namespace, name: 'between', ...ownedBy(owner) };
+    return createClaim(
+      namespace,
+      name,
+      ownedBy(await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata })),
+    );
+  }
+
+  test.concurrent('is not taken for an ephemeral volume by its name', async () => {
+    const namespace = await world.namespace(protect);
+    const { uid } = (await world.create(pod(namespace, 'driver'))).metadata;
+    const owner = {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      name: 'driver',
+      uid,
+      controller: true,
+      blockOwnerDeletion: true,
+    };
+    const volume = await createClaim(namespace, 'driver-pvc-0', { ownerReferences: [owner] });
+    await sweep(namespace);
+    expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+  });
+
+  test.concurrent(
+    'stays protected through an opt-out and a release, if the pod is being deleted',
+    async () => {
+      const namespace = await world.namespace(protect);
+      const manifest = pod(namespace, 'driver');
+      manifest.metadata.finalizers = ['example.com/slow'];
+      const driver = await world.create(manifest);
+      const direct = await createClaim(namespace, 'data', ownedBy(driver));
+      const indirect = await ownedThroughConfigMap(driver, 'results');
+      await sweep(namespace);
+      await world.remove('Pod', namespace, 'driver');
+      await cli(['claims', '--release', '-n', namespace]);
+      expect(await termsOf(indirect)).toMatchObject({ protectedBy: 'namespace' });
+      await world.annotate('Namespace', '', namespace, optOut);
+      await sweep(namespace);
+      expect(await termsOf(direct)).toMatchObject({ protectedBy: 'namespace' });
+    },
+  );
+
+  test.concurrent(
+    'stops a restart of that pod alone, whatever its name and whoever owns others',
+    async () => {
+      const namespace = await world.namespace();
+      await createSet(namespace);
+      const web = await world.create(workload('Deployment', namespace, 'web'));
+      await createClaim(
+        namespace,
+        'cache-db-0',
+        ownedBy(await world.get('Pod', namespace, 'db-0')),
+      );
+      await createClaim(namespace, 'other', ownedBy(web));
+      const refusing = (kind, query) =>
+        kind === 'Deployment'
+          ? Promise.reject(new ApiError(403, 'Forbidden', 'no'))
+          : world.admin.listMetadata(kind, query);
+      const context = { config: parseConfig({}), now: new Date() };
+      const atRisk = async (one) =>
+        (await readClaimAtRisk({ ...world.admin, listMetadata: refusing }, one, context, true))
+          ?.metadata.name;
+      const set = await world.get('StatefulSet', namespace, 'db');
+      expect([await atRisk(set), await atRisk(web)]).toEqual(['cache-db-0', undefined]);
+    },
+  );
+
+  test.concurrent.each([
+    ['is being deleted', true, 'data'],
+    ['stays', false, undefined],
+  ])('beside an owner that %s', async (_, isDeleted, expected) => {
+    const namespace = await world.namespace();
+    await world.create(workload('Deployment', namespace, 'web'));
+    const web = await world.ready('Deployment', namespace, 'web');
+    const [own] = await world.list('Pod', namespace);
+    const metadata = { namespace, name: 'other', finalizers: ['example.com/slow'] };
+    const other = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    const ownerReferences = [own, other].map((one) => ({
+      ...ownedBy(one).ownerReferences[0],
+      controller: false,
+    }));
+    const between = { namespace, name: 'between', ownerReferences };
+    await createClaim(
+      namespace,
+      'data',
+      ownedBy(await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: between })),
+    );
+    if (isDeleted) await world.remove('ConfigMap', namespace, 'other');
+    const context = { config: parseConfig({}), now: new Date() };
+    expect((await readClaimAtRisk(world.admin, web, context, true))?.metadata.name).toBe(expected);
+  });
+
+  test.concurrent('through another object stops restore --replace', async () => {
+    const namespace = await world.namespace();
+    await quarantine(namespace, await createClaim(namespace, 'data', { settings: protect }));
+    await createClaim(namespace, 'data');
+    await world.create(workload('Deployment', namespace, 'web', { pod: { claims: ['data'] } }));
+    await world.ready('Deployment', namespace, 'web');
+    await ownedThroughConfigMap((await world.list('Pod', namespace))[0], 'results');
+    const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/would delete \S+ \S+results/)]);
+    const web = await world.get('Deployment', namespace, 'web');
+    const context = { config: parseConfig({}), now: new Date() };
+    expect((await readClaimAtRisk(world.admin, web, context, true)).metadata.name).toBe('results');
+  });
+});
+
+test.concurrent('teardown refuses a namespace that owns another', async () => {
+  const [parent, child] = await Promise.all([world.namespace(), world.namespace()]);
+  await world.patch('Namespace', '', child, {
+    metadata: ownedBy(await world.get('Namespace', '', parent)),
+  });
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
+});
+
+test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  const metadata = { namespace, name: 'app', ...ownedBy(web) };
+  const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  const volume = await createClaim(namespace, 'data', ownedBy(between));
+  await succeed(['teardown', 'deploy/web', '-n', namespace]);
+  await gone(PVC, namespace, 'data');
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+});
+
+test.concurrent('teardown protects the PVCs whose owners it may not read, for a time', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  async function ownedThrough(name, owner, values = {}) {
+    const metadata = { namespace, name, ...owner };
+    const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    return createClaim(namespace, name, { ...ownedBy(between), settings: values });
+  }
+  const [own, foreign] = [
+    await ownedThrough('own', ownedBy(web)),
+    await ownedThrough('foreign', {}),
+  ];
+  await ownedThrough('kept', {}, keep);
+  await sweep(namespace);
+  const faultFor = ({ url }) =>
+    url.includes(`/${namespace}/configmaps`) ? { status: 403, reason: 'Forbidden' } : undefined;
+  const { output } = await succeed(['teardown', 'deploy/web', '-n', namespace], { faultFor });
+  expect(output).toMatch(/in case it owns them.*: foreign, own$/m);
+  await gone(PVC, namespace, 'own');
+  expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
+  await expectVolume(own, 'Released/Retain');
+  await sweep(namespace, after(8 * day));
+  expect(await termsOf(foreign)).toBeUndefined();
+});
+
+test.concurrent('a cancelled teardown leaves its undo to a PVC whose pod is stopping', async () => {
+  const namespace = await world.namespace(optOut);
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const [{ metadata }] = await world.list('Pod', namespace);
+  const { name, uid } = metadata;
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name, uid }];
+  const volume = await createClaim(namespace, 'cache', { ownerReferences });
+  await world.patch('Pod', namespace, name, { metadata: { finalizers: ['example.com/slow'] } });
+  await eventually(async () => {
+    await cli(['teardown', 'deploy/web', '-n', namespace, '--timeout', '3s']);
+    expect((await world.get('Pod', namespace, name)).metadata.deletionTimestamp).toBeDefined();
+  });
+  await succeed(['teardown', 'deploy/web', '-n', namespace, '--cancel']);
+  await sweep(namespace);
+  expect(await isHeld(volume)).toBe(true);
+});
+
+test.concurrent('a relabel that goes on puts back no owner that was taken off a PVC', async () => {
+  const namespace = await world.namespace();
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const { uid } = (await world.get('Deployment', namespace, 'web')).metadata;
+  const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid };
+  await createClaim(namespace, 'data', { ownerReferences: [owner] });
+  const relabel = ['relabel', 'deploy/web', 'app=www', '-n', namespace];
+  // The first delete is a dry run.
+  let deletes = 0;
+  const faultFor = ({ method, url }) =>
+    method === 'DELETE' && url.includes('/deployments/') && ++deletes > 1
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  await cli(relabel, { faultFor });
+  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
+  const others = ownerReferences.filter((one) => one.uid !== uid);
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: others } });
+  expect((await cli(relabel)).output).toContain('no longer owns');
+  expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
+});

@@ -1,0 +1,127 @@
+import { readFileSync } from 'node:fs';
+import { day } from '../../events/duration.ts';
+import { protectedLabel } from '../../events/names.ts';
+import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
+import { PV, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { workload } from '../support/manifests.ts';
+
+// Volumes that 0.2 protected, and those that an uninstall leaves.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, createClaim, deleteClaim } = cluster;
+const { stateOf, isHeld, termsOf, quarantine, expectNoPurge } = cluster;
+
+describe('a volume that 0.2 protected', () => {
+  const stored = JSON.parse(
+    readFileSync(new URL('../data/stored/0.2.0.json', import.meta.url), 'utf8'),
+  );
+
+  async function protectedBefore(
+    namespace,
+    name,
+    termsFor: (uid) => object = () => ({ set: undefined }),
+  ) {
+    const volume = await createClaim(namespace, name);
+    const { metadata, spec } = await world.get(PV, '', volume);
+    const record = {
+      ...JSON.parse(stored.annotations[volumeRecord.annotation]),
+      ...termsFor(spec.claimRef.uid),
+      uid: metadata.uid,
+    };
+    Object.assign(record.claim, { namespace, name, uid: spec.claimRef.uid });
+    const labels = { [protectedLabel]: namespace, [policyLabel]: 'Delete' };
+    const annotations = { [volumeRecord.annotation]: JSON.stringify(record) };
+    await world.patch(PV, '', volume, {
+      metadata: { labels, annotations },
+      ...reclaimBy('Retain'),
+    });
+    return volume;
+  }
+
+  test.concurrent('keeps the window and the keep of its deleted set', async () => {
+    const namespace = await world.namespace({ ...protect, 'undo-window': '1h' });
+    const volume = await protectedBefore(namespace, 'data-db-0', (uid) => ({
+      set: 'db',
+      undoWindow: 30 * day,
+      keptBy: uid,
+    }));
+    await sweep(namespace);
+    await sweep(namespace, after(40 * day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day, keptBy: 'set' });
+  });
+
+  test.concurrent('stays Retain if it is marked keep, also after a release', async () => {
+    const namespace = await world.namespace(protect);
+    const [kept, other] = [
+      await protectedBefore(namespace, 'kept'),
+      await protectedBefore(namespace, 'other'),
+    ];
+    await world.annotate(PV, '', kept, keep);
+    await eventually(async () => {
+      await sweep(namespace);
+      expect(await stateOf(other)).toBe('Bound/Delete');
+    });
+    await succeed(['claims', '--release', '-n', namespace]);
+    expect(await stateOf(kept)).toBe('Bound/Retain');
+  });
+});
+
+// These act on the whole cluster, and so come after the others.
+
+test("the chart's hook leaves the hold unless a release that has served is uninstalled", async () => {
+  const hook = async (call?) =>
+    (await succeed(['uninstall', '--holds-only', '--as-hook', '--yes'], call)).output;
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  await sweep(namespace);
+  if (!(await world.get('Namespace', '', 'kubetender')))
+    await world.namespace({}, { name: 'kubetender' });
+  for (const config of [{ dryRun: true }, { chores: ['pin-images'] }])
+    expect(await hook({ config })).toContain('The hold stays');
+
+  await world.kubectl([
+    'create',
+    'job',
+    '-n',
+    'kubetender',
+    'prod-kubetender-end-holds',
+    '--image=none',
+  ]);
+  expect(await hook()).toContain('--no-hooks');
+  await world.kubectl(['delete', 'job', '-n', 'kubetender', 'prod-kubetender-end-holds']);
+
+  const failing = workload('Deployment', 'kubetender', 'kubetender');
+  failing.spec.template.metadata.annotations = { 'sandbox.kubetender.io/never-ready': 'true' };
+  await world.create(failing);
+  await world.kubectl(['rollout', 'restart', 'deploy/kubetender', '-n', 'kubetender']);
+  expect(await hook()).toContain('The hold stays');
+  expect(await isHeld(volume)).toBe(true);
+});
+
+test('what uninstall leaves in quarantine is purged only by a word', async () => {
+  const namespace = await world.namespace(protect);
+  const [volume, other, worded] = await Promise.all(
+    ['data', 'other', 'worded'].map((name) => createClaim(namespace, name)),
+  );
+  await quarantine(namespace, volume);
+  for (const name of ['other', 'worded']) await deleteClaim(namespace, name);
+  const paused = await createClaim(namespace, 'paused', { settings: { paused: 'enabled' } });
+  await succeed(['uninstall', '--holds-only', '--yes']);
+  await world.annotate(PVC, namespace, 'paused', { paused: null });
+  await cli(['collect', `pv/${volume}`]);
+  expect((await succeed(['restore', 'other', '-n', namespace])).output).toContain(
+    'It stays Retain',
+  );
+  expect(await stateOf(other)).toBe('Bound/Retain');
+  await world.annotate(PV, '', worded, { 'undo-window': '30d' });
+  await succeed(['restore', 'worded', '-n', namespace]);
+  expect(await termsOf(worded)).toMatchObject({ reclaimPolicy: 'Delete' });
+  await expectNoPurge(namespace, volume);
+  expect(reasonsIn(await sweep(namespace, after(17 * day)))).toContain('VolumeRetained');
+  expect(await stateOf(paused)).toBe('Bound/Retain');
+  await world.annotate(PV, '', volume, { 'undo-window': '7d' });
+  await sweep(namespace, after(17 * day));
+  await cluster.expectDestroyed(volume);
+});
