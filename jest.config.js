@@ -21,7 +21,7 @@ const project = (name) => ({
 });
 
 export default {
-  // Four suites are apart from `npm test`: they need moto, a browser, the packed tarball, or a C++ build.
+  // Five suites are apart from `npm test`: they take long, or need moto, a browser, the packed tarball, or a C++ build.
   projects: process.env.KUBETENDER_SUITE
     ? [project(process.env.KUBETENDER_SUITE)]
     : [project('unit'), project('cluster')],

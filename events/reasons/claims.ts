@@ -117,7 +117,8 @@ export const claimReasons = {
       'Gave a quarantined volume its reclaim policy back, so that its provisioner deletes it.',
   },
   VolumeRebound: {
-    meaning: 'Ended the quarantine of a volume whose disk someone else has bound. It stays Retain.',
+    meaning:
+      'Left a quarantined volume Retain for good, for someone has bound it or its disk again.',
   },
   VolumeReserved: { meaning: 'Pointed a quarantined volume at the claim that is being restored.' },
   ClaimRecreated: {

@@ -11,6 +11,7 @@ import type { Reader } from '../shared/kubernetes/reader.ts';
 import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
 import { claimNamesOf, holdersOfDeleted } from '../shared/storage/claim/mounts.ts';
+import { isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
 import { isScratch } from '../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
@@ -32,7 +33,7 @@ import type { Found } from './view.ts';
 export type Belonging = ClaimFacts & { doubt?: Unknown };
 
 /**
- * By name, whether each claim goes with a workload, apart from those of a set's templates: it does if the
+ * By name, whether each claim goes with a workload: it does if the
  * workload owns it at any depth, or owns a pod that holds it although it has been deleted.
  */
 async function readDependence(
@@ -44,9 +45,13 @@ async function readDependence(
   const own = uidsOf([...parts, ...pods.filter((pod) => parts.some((one) => isOwnedBy(pod, one)))]);
   const membershipsOf = membershipsAmong(workload.kind === 'StatefulSet' ? [workload] : []);
   const deleted = everyClaim.filter(isTerminating);
-  const living = everyClaim.filter(
-    (claim) => !isTerminating(claim) && membershipsOf(claim.metadata.name).length === 0,
-  );
+  // What a set's policy does to its own claims is the business of `claims.ts`.
+  function withoutPolicy(claim: KubeObject): KubeObject {
+    if (membershipsOf(claim.metadata.name).length === 0) return claim;
+    const ownerReferences = ownersOf(claim).filter((owner) => !isFromSet(claim, owner));
+    return { ...claim, metadata: { ...claim.metadata, ownerReferences } };
+  }
+  const living = everyClaim.filter((claim) => !isTerminating(claim)).map(withoutPolicy);
   const everyPod = deleted.length > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
   const holders = holdersOfDeleted(deleted, everyPod);
   const owned = [...living, ...holders];

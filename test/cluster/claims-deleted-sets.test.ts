@@ -191,6 +191,21 @@ describe('a restore', () => {
     await expectNoPurge(namespace, old);
   });
 
+  test.concurrent("keeps the deleted set's window, which a longer one had hidden", async () => {
+    const namespace = await world.namespace(protect);
+    const settings = { 'undo-window': '30d' };
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete', settings });
+    await sweep(namespace);
+    await claimTools(world).deleteSet(namespace);
+    await gone(PVC, namespace, 'data-db-0');
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '90d' });
+    await succeed(['restore', 'data-db-0', '-n', namespace]);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '7d' });
+    await sweep(namespace);
+    await sweep(namespace, after(100 * day));
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day, windowBy: 'set' });
+  });
+
   test.concurrent('keeps the terms of the deleted set', async () => {
     const terms = await termsOf(await restoredWithoutSet({}, { ...keep, 'undo-window': '2d' }));
     expect(terms).toMatchObject({ keptBy: 'set', undoWindow: 2 * day });

@@ -125,6 +125,44 @@ describe('a PVC that a pod owns', () => {
   });
 });
 
+test.concurrent(
+  "a set's PVC stays protected while the owner of the set is being deleted",
+  async () => {
+    const namespace = await world.namespace(protect);
+    const metadata = { namespace, name: 'app', finalizers: ['example.com/slow'] };
+    const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    await world.patch('StatefulSet', namespace, 'db', { metadata: ownedBy(owner) });
+    await sweep(namespace);
+    await world.remove('ConfigMap', namespace, 'app');
+    expect((await cli(['claims', '--release', '-n', namespace])).output).toContain(
+      'about to be deleted',
+    );
+    await world.annotate('Namespace', '', namespace, optOut);
+    await cli(['sweep', '-n', namespace]);
+    expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+  },
+);
+
+test.concurrent(
+  "teardown finds what a set owns through others, although it has the set's name",
+  async () => {
+    const namespace = await world.namespace();
+    const [own] = await createSet(namespace);
+    const owned = ownedBy(await world.get('StatefulSet', namespace, 'db'));
+    const [replica] = await createSet(namespace, { whenDeleted: 'Delete' }, 'replica-db');
+    await world.patch('StatefulSet', namespace, 'replica-db', { metadata: owned });
+    const metadata = { namespace, name: 'app', ...owned };
+    const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    await world.patch(PVC, namespace, 'data-db-0', { metadata: ownedBy(between) });
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await gone(PVC, namespace, 'data-replica-db-0');
+    await sweep(namespace);
+    await expectVolume(replica, 'Released/Retain');
+    expect(await termsOf(own)).toMatchObject({ protectedBy: 'set' });
+  },
+);
+
 test.concurrent('teardown refuses a namespace that owns another', async () => {
   const [parent, child] = await Promise.all([world.namespace(), world.namespace()]);
   await world.patch('Namespace', '', child, {

@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import pMap from 'p-map';
 import { day } from '../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
@@ -7,8 +6,7 @@ import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume
 import { PV } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, reasonsIn, reclaimBy, protect, useBareCluster } from '../support/hold.ts';
-import { settings } from '../support/manifests.ts';
-import { staticVolume, storageClass } from '../support/storage.ts';
+import { storageClass } from '../support/storage.ts';
 
 // The life of the one policy that a cluster has. Each test goes on from the one before.
 
@@ -261,46 +259,4 @@ test('uninstall quarantines what is held, and then removes the policy', async ()
   expect(hasDisk(held)).toBe(true);
   await deleteClaim(shop, 'live');
   await expectDestroyed(live);
-});
-
-// One expression holds about 1,500 names of this length.
-const many = 5000;
-
-test(`${many} namespaces are protected at once`, async () => {
-  const nameOf = (index) => String(index).padStart(63, 'n');
-  const ends = await Promise.all(
-    [0, many - 1].map((index) => world.namespace(protect, { name: nameOf(index) })),
-  );
-  const between = Array.from({ length: many - 2 }, (_, index) => nameOf(index + 1));
-  const volumes = await Promise.all(ends.map((namespace) => createClaim(namespace, 'data')));
-  // The rest is up to admission. A controller would only give each namespace an account.
-  await cluster.sandbox().stopControllers();
-  const annotations = settings(protect);
-  await pMap(
-    between,
-    (name) =>
-      world.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } }),
-    { concurrency: 16 },
-  );
-  await sweep('-A');
-  expect(await Promise.all(volumes.map(isHeld))).toEqual([true, true]);
-
-  // These are born protected, or not at all.
-  const unborn = (namespace) =>
-    world
-      .create({
-        ...staticVolume(`in-${namespace}`, '1Gi', {
-          persistentVolumeReclaimPolicy: 'Delete',
-          claimRef: { namespace, name: 'later' },
-        }),
-      })
-      .then(({ metadata }) => isHeld(metadata.name));
-  const sample = [1, many / 4, many / 2, many - 2].map(nameOf);
-  expect(await Promise.all([...sample, 'default'].map(unborn))).toEqual([
-    true,
-    true,
-    true,
-    true,
-    false,
-  ]);
 });

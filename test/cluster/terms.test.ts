@@ -123,6 +123,30 @@ test.concurrent('a Retain that changes nothing is refused from any client', asyn
   await annotate().then(annotate);
 });
 
+test.concurrent('a longer window never brings a purge nearer, and a shorter one does', async () => {
+  const namespace = await world.namespace({ ...protect, paused: 'enabled' });
+  const volume = await createClaim(namespace, 'data');
+  await quarantine(namespace, volume);
+  await world.annotate('Namespace', '', namespace, { paused: null });
+  await sweep(namespace, after(20 * day));
+  await world.annotate(PV, '', volume, { 'undo-window': '14d' });
+  await sweep(namespace, after(26 * day));
+  await sweep(namespace, after(32 * day));
+  expect(await stateOf(volume)).toBe('Released/Retain');
+  await world.annotate(PV, '', volume, { 'undo-window': '0s' });
+  await sweep(namespace, after(32 * day));
+  await cluster.expectDestroyed(volume);
+});
+
+test.concurrent('a notice names the protection that ends with a keep', async () => {
+  const namespace = await world.namespace({ 'protect-claims': 'disabled' });
+  const volume = await createClaim(namespace, 'data', { settings: keep });
+  await sweep(namespace);
+  await world.annotate(PVC, namespace, 'data', { keep: null });
+  await sweep(namespace);
+  expect((await termsOf(volume)).ending.what).toEqual(['protect-claims', 'keep']);
+});
+
 test.concurrent("a volume of Helm's is purged only by a window of its own", async () => {
   const namespace = await world.namespace(protect);
   const volume = await createClaim(namespace, 'data');
@@ -212,7 +236,29 @@ test.concurrent("collect goes by the hold's list, whatever its own configuration
   expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day });
 });
 
-// This acts on the whole cluster, and so comes after the others.
+// These act on the whole cluster, and so come after the others.
+
+test.each(['one namespace', 'the cluster'])(
+  'a second volume that a sweep of %s has seen keeps the disk, also once it is gone',
+  async (scope) => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    await quarantine(namespace, volume);
+    const { spec } = await world.get(PV, '', volume);
+    const name = `rescue-${namespace}`;
+    await world.create({
+      apiVersion: 'v1',
+      kind: PV,
+      metadata: { name },
+      spec: { ...spec, claimRef: undefined },
+    });
+    await sweep(scope === 'the cluster' ? '-A' : namespace);
+    await world.remove(PV, '', name);
+    await gone(PV, '', name);
+    await expectNoPurge(namespace, volume);
+  },
+);
+
 test('the end of a glob and a new exempt class are announced where nothing matches yet', async () => {
   await sweep('-A', { config: { namespaceDefaults: { 'new-*': protect } } });
   const { findings } = await sweep('-A', {

@@ -3,11 +3,10 @@ import Sequencer from '@jest/test-sequencer';
 /** Of each pair, the first mostly waits and the second mostly computes. */
 const longest = [
   ...['aws/enrolment', 'aws/stack'],
-  ...['cluster/soak', 'cluster/relabel-invariant'],
+  ...['stress/soak', 'stress/relabel-invariant'],
+  ...['stress/serve-faults', 'stress/cost'],
   ...['cluster/namespaces', 'cluster/hold-rules'],
-  ...['cluster/install', 'cluster/cost'],
-  ...['cluster/serve-faults', 'cluster/hold-policy'],
-  ...['cluster/admit-deadline', 'unit/explorer'],
+  ...['cluster/install', 'unit/explorer'],
 ];
 
 function rank({ path }) {

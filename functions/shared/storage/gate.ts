@@ -47,7 +47,7 @@ function needsOf(operations: Set<Operation>): Needs {
   const [collects, purges] = [operations.has('collect'), operations.has('purge')];
   return {
     hold: [...operations].some(restsOnHold),
-    owners: operations.has('release') ? 'usual' : undefined,
+    owners: operations.has('release') ? 'any' : undefined,
     revisions: collects ? () => false : undefined,
     volume: () => true,
     users: (disk) =>

@@ -95,22 +95,29 @@ export function goingOwnersOf(
     if (going.has(owner.uid)) return true;
     const found = objectOf(owners, owner);
     if (!found) return ifKnown(owners.get(kindIdOf(owner))) !== undefined;
-    const count = depth < deepestOwner ? ownersOf(found).length : 0;
-    const losesOwners =
-      count > 0 && goingOwnersOf(found, owners, going, depth + 1).length === count;
-    return isTerminating(found) || losesOwners;
+    return (
+      isTerminating(found) || (depth < deepestOwner && losesOwners(found, owners, going, depth + 1))
+    );
   }
   return ownersOf(object)
     .filter(isGoing)
     .map(({ uid }) => uid);
 }
 
+/** Whether it has owners, and all of them are going. */
+export function losesOwners(
+  object: KubeObject,
+  owners: Owners,
+  going?: Set<string>,
+  depth = 0,
+): boolean {
+  const count = ownersOf(object).length;
+  return count > 0 && goingOwnersOf(object, owners, going, depth).length === count;
+}
+
 /** Whether the garbage collector deletes an object once `roots` have gone, and is waiting for them to. */
 export function goesWith(object: KubeObject, roots: Set<string>, owners: Owners): boolean {
-  return (
-    dependsOn(object, roots, owners) === true &&
-    goingOwnersOf(object, owners, roots).length === ownersOf(object).length
-  );
+  return dependsOn(object, roots, owners) === true && losesOwners(object, owners, roots);
 }
 
 export function uidsOf(objects: KubeObject[]): Set<string> {

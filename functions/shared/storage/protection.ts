@@ -69,9 +69,16 @@ function needsUsers(disk: Disk, isWhole: boolean, context: Context): boolean {
 }
 
 /** Those that are about to be purged, or to start their window afresh. What the cap holds back costs no list. */
-async function needingNeighbours(volumes: VolumeFacts[], context: Context): Promise<VolumeFacts[]> {
+async function needingNeighbours(
+  volumes: VolumeFacts[],
+  isWhole: boolean,
+  context: Context,
+): Promise<VolumeFacts[]> {
   // The gate reads them itself.
   if (context.confirming) return [];
+  // A sweep of the cluster looks for second volumes once for all. That of one namespace has to do it here.
+  if (isWhole && !context.overview && !context.deletes)
+    return volumes.filter(({ state }) => state === 'quarantined');
   const due = volumes.filter((facts) => isPurgeDue(facts, context));
   const slots = due.map(({ volume, record }) => slotToPurge(volume, record, context.config));
   const capped = slots.filter((slot) => slot !== undefined);
@@ -97,7 +104,7 @@ export async function readProtection(
     pause: true,
     volume: () => true,
     users: (disk) => needsUsers(disk, scope.claims === 'all', context),
-    neighbours: (volumes) => needingNeighbours(volumes, context),
+    neighbours: (volumes) => needingNeighbours(volumes, scope.claims === 'all', context),
     ...more,
   });
   const borrows = [...view.claims.values()].some((facts) => {

@@ -26,14 +26,15 @@ import { readFates, readTeardowns } from './fates.ts';
 import { listOf, readHold } from './hold/read.ts';
 import { readLastPolicies } from './last-policy.ts';
 import { isOriginStale, originKey, parseMemory } from './memory.ts';
-import { goingOwnersOf, readOwners, type Reach } from './ownership.ts';
+import { goingOwnersOf, losesOwners, readOwners, type Reach, uidsOf } from './ownership.ts';
 import { isClusterPaused } from './pause.ts';
 import { readEach, type Scope } from './scope.ts';
 import { readUsers } from './users.ts';
 import { readNeighbours } from './volume/neighbours.ts';
 import { claimFor, isVolumeOf, recordOf } from './volume/record.ts';
+import { learnFromRelatives } from './volume/relatives.ts';
 import { asksForNoChange, isResting, reduceIfResting, type Resting } from './volume/resting.ts';
-import { dueRecordOf, fromOtherReplicas, volumeStateOf } from './volume/state.ts';
+import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 
 // The one read behind every decision about a disk. Its order is what makes it safe:
 //
@@ -125,11 +126,9 @@ function claimNamesOfVolume(volume: Volume): string[] {
 /** Makes the facts of a volume that has no claim. `asking` is a claim that names it all the same. */
 function volumeFactsIn(
   { scope, namespace, cluster, claims, sets }: Disks,
-  volumes: Volume[],
   { config, now, memory }: ReadContext,
 ): (volume: Volume, asking: Claim | undefined) => VolumeFacts {
   const membershipsOf = membershipsAmong(sets);
-  const withTermsOfSet = fromOtherReplicas(volumes);
   const remembered = parseMemory(memory, scope.namespace);
   return (volume, asking) => {
     const { name } = recordOf(volume)?.claim ?? claimFor(volume, scope.namespace);
@@ -140,8 +139,7 @@ function volumeFactsIn(
       ...defaultsFor(scope.namespace, config),
     ];
     const known = { volume, state: volumeStateOf(volume, listOf(cluster.hold)), sources, cluster };
-    const due = dueRecordOf(known, scope.namespace, now);
-    const record = withTermsFromLedger(withTermsOfSet(due), remembered);
+    const record = withTermsFromLedger(dueRecordOf(known, scope.namespace, now), remembered);
     const around = { namespace, successor: claims.get(name)?.claim, asking, memberships };
     return { ...known, ...around, record, users: notRead, neighbours: notRead };
   };
@@ -156,7 +154,7 @@ function claimOfVolume({ claims }: Disks, volume: Volume): ClaimFacts | undefine
 function sortVolumes(view: Disks, volumes: Volume[], context: ReadContext): void {
   const { namespace } = view.scope;
   const asking = new Map([...view.claims.values()].map((one) => [one.claim.spec?.volumeName, one]));
-  const factsOfVolume = volumeFactsIn(view, volumes, context);
+  const factsOfVolume = volumeFactsIn(view, context);
   for (const volume of volumes) {
     if ((claimNamespaceOf(volume) ?? namespace) !== namespace) continue;
     const { name } = volume.metadata;
@@ -165,6 +163,7 @@ function sortVolumes(view: Disks, volumes: Volume[], context: ReadContext): void
     if (user) user.volume = volume;
     if (!owner) view.volumes.set(name, factsOfVolume(volume, user?.claim));
   }
+  learnFromRelatives([...view.volumes.values()], volumes);
 }
 
 /** Step 6. */
@@ -191,8 +190,9 @@ async function readOwnersOf(
 ): Promise<void> {
   if (!(owners ?? hold) || !isLive(reader)) return;
   const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
-  const objects = owned.map(({ claim }) => claim);
-  // What a StatefulSet's controller may have written is left to the claim's membership.
+  const sets = [...new Set(owned.flatMap(({ membership }) => membership?.set ?? []))];
+  const objects = [...owned.map(({ claim }) => claim), ...sets];
+  // What a StatefulSet's controller may have written leads to the claim's set, which has been read.
   const found = await readOwners(
     reader,
     namespace,
@@ -200,7 +200,8 @@ async function readOwnersOf(
     owners ?? 'usual',
     (owner, of) => of.kind !== 'PersistentVolumeClaim' || !isFromSet(of, owner),
   );
-  for (const facts of owned) facts.goingOwners = goingOwnersOf(facts.claim, found);
+  const going = uidsOf(sets.filter((set) => losesOwners(set, found)));
+  for (const facts of owned) facts.goingOwners = goingOwnersOf(facts.claim, found, going);
 }
 
 /** Step 7. */

@@ -115,7 +115,11 @@ function resolve(sources: Source[]): Asked {
   const protector = [protect, keep].find(({ value }) => value === 'enabled');
   const isKept = keep.value === 'enabled';
   const windowBy = levelOf(window.source);
-  const overruled = [protect, keep, window].flatMap((one) => overruledBy(one, sources));
+  const overruled = [
+    ...[protect, keep, window].flatMap((one) => overruledBy(one, sources)),
+    // `keep` protects in spite of an opt-out.
+    ...(protector === keep ? [wordOf('protect-claims', protect.source) ?? []].flat() : []),
+  ];
   return {
     terms: {
       undoWindow: window.invalid ? settings['undo-window'].default : window.value,

@@ -198,9 +198,15 @@ function resume(
 function withdraw(namespace: Namespace, { config }: Context): Step {
   const [, ...defaults] = sourcesOf(namespace, undefined, config);
   const hasDefault = defaults.some((source) => source.textOf('teardown') !== undefined);
+  const isOff = namespace.metadata.annotations?.[requestAnnotation] === 'disabled';
   const message = `Turned ${requestAnnotation} off on ${describe(namespace)}.`;
   return editing(namespace, { reason: 'TeardownCancelled', message }, (draft) =>
-    setMetadata(draft, 'annotations', requestAnnotation, hasDefault ? 'disabled' : undefined),
+    setMetadata(
+      draft,
+      'annotations',
+      requestAnnotation,
+      hasDefault || isOff ? 'disabled' : undefined,
+    ),
   );
 }
 

@@ -54,6 +54,8 @@ const restoredSchema = z.object({
   version: z.literal(1),
   at: z.iso.datetime(),
   awaitsUse: z.literal(true).optional(),
+  /** When its volume was made. */
+  volumeSince: z.string().optional(),
 });
 
 export type Restored = z.infer<typeof restoredSchema>;

@@ -49,7 +49,8 @@ function sourcesOfClaim(facts: ClaimFacts, volume: Volume): Source[] {
   const record = membership ? undefined : recordOf(volume);
   if (!record?.set || record.claim.name !== claim.metadata.name) return settings.sources;
   const others = settings.sources.filter(({ level }) => level !== 'recorded');
-  const said = origin && others.length < settings.sources.length ? origin.settings : {};
+  const hasOrigin = origin && others.length < settings.sources.length;
+  const said = (hasOrigin ? origin.settings : record.safeguards?.set) ?? {};
   const recorded = withLevelsOfDeletedSet(record, askedBy(settings.sources).terms);
   const set = sourceOfDeletedSet(record.set, lastSettingsOfSet(said, recorded), namespace);
   return others.toSpliced(1, 0, set);

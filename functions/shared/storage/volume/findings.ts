@@ -15,7 +15,7 @@ import {
   purgeTimeOf,
   type VolumeRecord,
 } from './record.ts';
-import { isSetAside } from './state.ts';
+import { hasOwnData, isSetAside } from './state.ts';
 
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
 
@@ -32,14 +32,12 @@ function restoreCommand({ metadata }: Volume, { claim }: VolumeRecord): string[]
   return ['kubetender', 'restore', claim.name, '-n', claim.namespace, '--volume', metadata.name];
 }
 
-/** A claim that has had the name for a day has data of its own, which a pasted command must not swap out. */
+/** A pasted command must not swap out a claim that has data of its own. */
 function fixFor({ volume, record, namespace, successor }: VolumeFacts, now: Date): string[] {
   if (!namespace || isTerminating(namespace))
     return ['kubetender', 'restore', '--all', '-n', record.claim.namespace];
   if (!successor) return restoreCommand(volume, record);
-  const age = now.getTime() - Date.parse(successor.metadata.creationTimestamp ?? '');
-  const isEmpty = successor.status?.phase !== 'Bound' || age < day;
-  const how = isEmpty ? ['--replace'] : ['--as', `${record.claim.name}-old`];
+  const how = hasOwnData(successor, now) ? ['--as', `${record.claim.name}-old`] : ['--replace'];
   return [...restoreCommand(volume, record), ...how];
 }
 

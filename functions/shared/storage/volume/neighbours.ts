@@ -1,7 +1,7 @@
 import type { Cluster } from '../../kubernetes/cluster.ts';
 import { groupBy } from '../../kubernetes/group-by.ts';
 import { valueAt } from '../../kubernetes/json.ts';
-import { is, type Claim, type Volume } from '../../kubernetes/objects.ts';
+import { is, type Claim, type KubeObject, type Volume } from '../../kubernetes/objects.ts';
 
 /** What may need a volume from outside its claim's namespace. */
 export interface Neighbours {
@@ -69,20 +69,37 @@ function areOnOtherNodes(one: Volume, other: Volume): boolean {
   return these.length > 0 && those.length > 0 && !these.some((node) => those.includes(node));
 }
 
+/** Tells those of `volumes` whose disks another volume is on. */
+export function sameDiskAmong(volumes: Volume[]): (other: Volume) => Volume[] {
+  const byDisk = groupBy(volumes, diskOf);
+  return (other) =>
+    disksAround(other)
+      .flatMap((disk) => byDisk.get(disk) ?? [])
+      .filter((one) => one.metadata.name !== other.metadata.name && !areOnOtherNodes(one, other));
+}
+
+/** All that `sameDiskAmong` needs of another volume. */
+export function withDiskOnly(volume: KubeObject): KubeObject {
+  const { apiVersion, kind, metadata } = volume;
+  const fields = [...Object.keys(diskFields), 'nodeAffinity'].flatMap((field) => {
+    const value = valueAt(volume, 'spec', field);
+    return value ? [[field, value] as const] : [];
+  });
+  const { name, uid } = metadata;
+  const object = { apiVersion, kind, metadata: { name, uid, resourceVersion: '' } };
+  return Object.assign(object, { spec: Object.fromEntries(fields) });
+}
+
 /** Two lists of the whole cluster, however many volumes are asked about. By the volume's name. */
 export async function readNeighbours(
   cluster: Cluster,
   volumes: Volume[],
 ): Promise<Map<string, Neighbours>> {
   const found = new Map(volumes.map(({ metadata }): [string, Neighbours] => [metadata.name, {}]));
-  const byDisk = groupBy(volumes, diskOf);
+  const sharing = sameDiskAmong(volumes);
   await cluster.select('PersistentVolume', { lean: true }, (other) => {
     if (!is('PersistentVolume', other)) return;
-    for (const volume of disksAround(other).flatMap((disk) => byDisk.get(disk) ?? [])) {
-      const isOther =
-        volume.metadata.name !== other.metadata.name && !areOnOtherNodes(volume, other);
-      if (isOther) found.set(volume.metadata.name, { onSameDisk: other });
-    }
+    for (const { metadata } of sharing(other)) found.set(metadata.name, { onSameDisk: other });
   });
   await cluster.select('PersistentVolumeClaim', { lean: true }, (claim) => {
     if (!is('PersistentVolumeClaim', claim) || claim.status?.phase === 'Bound') return;

@@ -2,8 +2,8 @@ import { second } from '../../../../events/duration.ts';
 import { protectedLabel } from '../../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableAmong } from '../../chores/findings.ts';
-import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
-import { describe, isTerminating } from '../../kubernetes/objects.ts';
+import { ifKnown, isKnown } from '../../kubernetes/known.ts';
+import { describe, isTerminating, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf, type Situation } from '../blockers.ts';
 import { slotToPurge } from '../cap.ts';
 import { gibOf } from '../cost.ts';
@@ -27,6 +27,7 @@ import {
   purgeTimeOf,
   recordOf,
   volumeRecord,
+  type VolumeRecord,
 } from './record.ts';
 import { demandFor } from './state.ts';
 import { transition } from './transition.ts';
@@ -53,14 +54,26 @@ function endingHold({ volume, record }: VolumeFacts): Partial<Decision> {
   return { actions: actionsFor(write, action), findings: [heldWhileDeleted(volume, record)] };
 }
 
+/** Whoever has written a second volume for a disk trusts that one's policy, also once they have deleted it again. */
+export function retainingShared(volume: Volume, record: VolumeRecord, other: Volume): Action[] {
+  const retained = { ...record, reclaimPolicy: 'Retain', purgeRetained: undefined };
+  return actionsFor(transition(volume, { state: 'quarantined', record: retained }), {
+    reason: 'VolumeRebound',
+    message: `${describe(volume)} stays Retain: ${describe(other)} is on the same disk.`,
+    protects: true,
+  });
+}
+
 /** What the record of a quarantined volume has yet to say. No purge comes before it does. */
 function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date): Action[] {
   const { volume, record, users, neighbours } = facts;
   if (isTerminating(volume)) return [];
+  const other = ifKnown(neighbours)?.onSameDisk;
+  if (other && purgePolicyOf(record) !== 'Retain') return retainingShared(volume, record, other);
   if (demand && !record.suspended)
     return notingTerms(volume, { ...record, suspended: true }, 'has its undo window stopped');
   // Deleting the empty claim is the first step of a restore by hand. It must not set off the purge.
-  if (!demand && record.suspended && isKnown(users) && isKnown(neighbours))
+  if (!demand && record.suspended && [users, neighbours].every(isKnown))
     return notingTerms(
       volume,
       { ...record, suspended: undefined, resumedAt: now.toISOString() },
@@ -85,15 +98,9 @@ export function isPurgeDue(facts: VolumeFacts, context: Situation, onRequest = f
 }
 
 export function purging(facts: VolumeFacts, context: Context, onRequest = false): Action[] {
-  const { volume, record, neighbours } = facts;
+  const { volume, record } = facts;
   const { namespace, name } = record.claim;
-  const other = ifKnown(neighbours)?.onSameDisk;
-  if (!isPurgeDue(other ? { ...facts, neighbours: notRead } : facts, context, onRequest)) return [];
-  if (other)
-    return actionsFor(transition(volume, { state: 'unmanaged', reclaimPolicy: 'Retain' }), {
-      reason: 'VolumeRebound',
-      message: `${describe(volume)} stays Retain, and its quarantine is over: ${describe(other)} is on the same disk.`,
-    });
+  if (!isPurgeDue(facts, context, onRequest)) return [];
   const purged = { ...record, purgedAt: context.now.toISOString() };
   return actionsFor(transition(volume, { state: 'purging', record: purged }), {
     reason: 'VolumePurged',

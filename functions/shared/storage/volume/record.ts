@@ -48,6 +48,8 @@ const recordSchema = z.object({
   set: z.string().optional(),
   /** Whose the claim is, by its set and its namespace. */
   owner: z.object({ team: z.string().optional(), application: z.string().optional() }).optional(),
+  /** The settings of the claim's set and its namespace that make a disk safer. They outlive both here. */
+  safeguards: z.object({ set: strings.optional(), namespace: strings.optional() }).optional(),
   /** The volume's own. In quarantine it shows Retain instead. */
   reclaimPolicy: z.string(),
   /** Someone has asked for its purge although that policy is Retain. A restore still gives Retain back. */

@@ -18,6 +18,7 @@ import {
   volumeRecord,
   type VolumeRecord,
 } from './record.ts';
+import { safeguardsOf } from './safeguards.ts';
 
 // Every volume of a cluster may be protected, and a sweep must see that each still is. Of one that
 // is at rest it keeps only a digest, which it compares with what the claim asks for.
@@ -29,10 +30,10 @@ export type Resting = KubeObject & {
 };
 
 function digestOf(
-  { claim, set, owner }: Pick<VolumeRecord, 'claim' | 'set' | 'owner'>,
+  { claim, set, owner, safeguards }: Pick<VolumeRecord, 'claim' | 'set' | 'owner' | 'safeguards'>,
   terms: Terms,
 ): string {
-  return shortHash(JSON.stringify([claim, set, owner, termsIn(terms)]));
+  return shortHash(JSON.stringify([claim, set, owner, safeguards, termsIn(terms)]));
 }
 
 function digestOfUnprotected(volume: Volume): string | undefined {
@@ -77,7 +78,18 @@ export function asksForNoChange(facts: ClaimFacts, { digest }: Resting, config: 
   if (isTerminating(claim)) return false;
   const { terms } = askedOf(facts, config);
   if (terms.protectedBy)
-    return digest === digestOf({ claim: copyOfClaim(claim), set: setNameOf(facts), owner }, terms);
+    return (
+      digest ===
+      digestOf(
+        {
+          claim: copyOfClaim(claim),
+          set: setNameOf(facts),
+          owner,
+          safeguards: safeguardsOf(facts),
+        },
+        terms,
+      )
+    );
   const isListed = coverageOf(listOf(cluster.hold), claim.metadata.namespace ?? '') !== undefined;
   const needsLabel = isListed && !isOfUnprotectedClass(claim, config);
   return digest === `unprotected ${needsLabel ? claim.metadata.uid : ''}`;

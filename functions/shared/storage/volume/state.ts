@@ -1,7 +1,7 @@
+import { day } from '../../../../events/duration.ts';
 import { quarantineLabel } from '../../../../events/names.ts';
-import { groupBy } from '../../kubernetes/group-by.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
-import { describe, type Volume } from '../../kubernetes/objects.ts';
+import { describe, type Claim, type Volume } from '../../kubernetes/objects.ts';
 import { valueOf } from '../../kubernetes/records.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 import { isInRange } from '../claim/membership.ts';
@@ -131,25 +131,6 @@ export function dueRecordOf(
   };
 }
 
-const stemOf = ({ claim }: VolumeRecord): string =>
-  `${claim.namespace}/${claim.name.replace(/\d+$/, '')}`;
-
-/** A replica whose claim went unseen has no record of its set. Those of the other replicas say what the set asked for. */
-export function fromOtherReplicas(volumes: Volume[]): (record: VolumeRecord) => VolumeRecord {
-  const seen = volumes.flatMap((volume) => recordOf(volume) ?? []).filter(({ set }) => set);
-  const byStem = groupBy(seen, stemOf);
-  return (record) => {
-    const ofSet = (record.unseen ? (byStem.get(stemOf(record)) ?? []) : []).map(
-      ({ undoWindow, windowBy, keptBy }): Terms => ({
-        undoWindow: windowBy === 'set' ? undoWindow : 0,
-        windowBy,
-        keptBy: keptBy === 'set' ? keptBy : undefined,
-      }),
-    );
-    return ofSet.length > 0 ? { ...record, ...ofSet.reduce(strongerOf, termsIn(record)) } : record;
-  };
-}
-
 function askingFor({ volume, asking, users, neighbours }: VolumeFacts): string | undefined {
   const claim = asking ?? ifKnown(users)?.waiting.get(volume.metadata.name);
   const veleroRestore = claim?.metadata.labels?.['velero.io/restore-name'];
@@ -161,10 +142,17 @@ function askingFor({ volume, asking, users, neighbours }: VolumeFacts): string |
     : elsewhere && `${describe(elsewhere)} asks for it`;
 }
 
-/** Whether a restore has set it aside, or has chosen another volume for its claim's name. */
-export function isSetAside({ record, successor }: VolumeFacts): boolean {
-  const restored = successor && valueOf(restoredRecord.read(successor));
-  return record.cause === 'replaced' || (restored !== undefined && restored.at >= record.at);
+/** Whether a restore has swapped it out, or has gone back to a volume from before it. One that took a younger may have taken the empty one. */
+export function isSetAside({ volume, record, successor }: VolumeFacts): boolean {
+  const { at = '', volumeSince } = (successor && valueOf(restoredRecord.read(successor))) ?? {};
+  const isYounger = !!volumeSince && volumeSince <= (volume.metadata.creationTimestamp ?? '');
+  return record.cause === 'replaced' || (isYounger && at >= record.at);
+}
+
+/** Whether a claim that has taken a deleted one's name has had it for too long to pass for empty. */
+export function hasOwnData(successor: Claim, now: Date): boolean {
+  const age = now.getTime() - Date.parse(successor.metadata.creationTimestamp ?? '');
+  return successor.status?.phase === 'Bound' && age >= day;
 }
 
 /** Why the old data may be missed right now, as far as its facts have been read. */

@@ -5,6 +5,7 @@ import {
   freshWordOn,
   isForUnreadableWindow,
   noticeEnd,
+  shortestNotice,
   strongerOf,
   termsIn,
   unreadableWindowOn,
@@ -29,6 +30,12 @@ function withSettings(recorded: Terms, { terms }: Asked, sources: Source[]): Ter
   const base = { ...recorded, keptBy: isCorrected ? undefined : recorded.keptBy };
   const counts = terms.windowBy !== 'defaults' || yieldsToDefault(recorded, sources);
   return strongerOf(base, counts ? terms : { ...terms, undoWindow: 0 });
+}
+
+/** A longer window on the volume asks for time. It gets some, although it may be over if counted from the quarantine. */
+function afterExtension({ undoWindow, notBefore = '' }: Terms, now: Date): string {
+  const end = new Date(now.getTime() + Math.min(undoWindow, shortestNotice)).toISOString();
+  return end > notBefore ? end : notBefore;
 }
 
 /**
@@ -61,10 +68,12 @@ export function termsOnceGone(
   if (!paused && !recorded.paused)
     return {
       ...terms,
+      notBefore:
+        terms.undoWindow > inherited.undoWindow ? afterExtension(terms, now) : terms.notBefore,
       ending: undefined,
       overruled: recorded.notBefore ? recorded.overruled : undefined,
     };
-  // Only a window that the volume is given after the pause cuts the wait short.
+  // Only a shorter window that the volume is given after the pause cuts the wait short.
   return {
     ...terms,
     ending: undefined,
@@ -106,7 +115,8 @@ export function waiversOn(volume: Volume, terms: Terms): TermKey[] {
 export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
   const own = ownWordsOf(volume);
   const word = own.words['undo-window'];
-  const isWaived = freshWordOn('undo-window', own, terms) !== undefined;
+  const isWaived =
+    freshWordOn('undo-window', own, terms) !== undefined && own.terms.undoWindow < terms.undoWindow;
   const notBefore = terms.notBefore && !isWaived ? Date.parse(terms.notBefore) : 0;
   return new Date(Math.max(since + (word ? own.terms : terms).undoWindow, notBefore));
 }

@@ -20,6 +20,7 @@ import {
   volumeRecord,
   type VolumeRecord,
 } from './record.ts';
+import { safeguardsOf } from './safeguards.ts';
 
 /** What a volume is to be next. */
 export type VolumeTarget =
@@ -164,6 +165,7 @@ export function recordFor(
     claim: copyOfClaim(facts.claim),
     set: setNameOf(facts) ?? earlier?.set,
     owner: ownerFor(facts, earlier),
+    safeguards: safeguardsOf(facts, earlier?.safeguards),
     reclaimPolicy: lastingPolicyOf(volume, stored),
     cause: 'deleted',
     at: startOf(facts.claim, more.markedAt, earlier) ?? now.toISOString(),

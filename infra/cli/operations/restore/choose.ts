@@ -28,6 +28,7 @@ import {
   volumeRecord,
   type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
+import { hasOwnData } from '../../../../functions/shared/storage/volume/state.ts';
 import { recordFor } from '../../../../functions/shared/storage/volume/transition.ts';
 
 // Which volumes a restore is about.
@@ -43,6 +44,8 @@ export interface Candidate {
 
 export interface Restorable {
   namespace: string;
+  /** When it was read. */
+  now: Date;
   candidates: Candidate[];
   /** The claims that exist, by name. */
   claims: Map<string, Claim>;
@@ -90,6 +93,7 @@ export async function readRestorable(
   const inUse = claims.flatMap((facts) => ownVolumeOf(facts) ?? []);
   return {
     namespace,
+    now: context.now,
     candidates,
     records: [
       ...candidates.map(({ record }) => record),
@@ -119,7 +123,7 @@ function usualAmong(named: Candidate[], claim: Claim | undefined): Candidate[] {
   );
 }
 
-function useOf({ volume: { metadata, status }, record }: Candidate): string {
+export function useOf({ volume: { metadata, status }, record }: Candidate): string {
   const from = metadata.creationTimestamp ?? record.at;
   const until = status?.phase === 'Released' ? status.lastPhaseTransitionTime : undefined;
   const length = formatDuration(Date.parse(until ?? record.at) - Date.parse(from));
@@ -187,20 +191,42 @@ export interface Choice {
   chosen: [name: string, Candidate][];
   /** By the name of a claim that several volumes had: how to choose. */
   ambiguous: Map<string, string>;
+  /** By the name of a claim that is left on its newer volume: how to swap it all the same. */
+  inUse: Map<string, string>;
 }
 
-/** The volume for each name, or for each of one set's. */
-export function chooseAll({ namespace, candidates, claims }: Restorable, set?: string): Choice {
+/** A scale-down, or a replica that was rebuilt on purpose, leaves an old volume that nobody wants back. */
+function whyInUse(
+  { namespace, claims, now }: Restorable,
+  { volume, record }: Candidate,
+): string | undefined {
+  const { name } = record.claim;
+  const live = claims.get(name);
+  const isOnOther = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
+  if (!isOnOther || record.restore || !hasOwnData(live, now)) return undefined;
+  return `${namespace}/${name} is left as it is, for it has had another disk since ${live.metadata.creationTimestamp ?? ''}. To swap ${describe(volume)} in all the same: "kubetender restore ${name} -n ${namespace} --replace"`;
+}
+
+/** The volume for each name, or for each of one set's. A claim with data of its own gives way only if it `isNamed`. */
+export function chooseAll(
+  restorable: Restorable,
+  { set, isNamed }: { set?: string; isNamed?: (name: string) => boolean },
+): Choice {
+  const { namespace, candidates, claims } = restorable;
   const isWanted = ({ record }: Candidate): boolean =>
     !set || (record.set ? record.set === set : setNamesFor(record.claim.name).includes(set));
-  const choice: Choice = { chosen: [], ambiguous: new Map() };
+  const choice: Choice = { chosen: [], ambiguous: new Map(), inUse: new Map() };
   for (const [name, named] of groupBy(
     candidates.filter(isWanted),
     (one) => one.record.claim.name,
   )) {
     const usual = usualAmong(named, claims.get(name));
-    if (usual.length > 1) choice.ambiguous.set(name, ambiguity(namespace, name, usual));
-    else if (usual[0]) choice.chosen.push([usual[0].record.restore?.name ?? name, usual[0]]);
+    const [first, ...others] = usual;
+    if (!first) continue;
+    const inUse = isNamed?.(name) ? undefined : whyInUse(restorable, first);
+    if (others.length > 0) choice.ambiguous.set(name, ambiguity(namespace, name, usual));
+    else if (inUse) choice.inUse.set(name, inUse);
+    else choice.chosen.push([first.record.restore?.name ?? name, first]);
   }
   return choice;
 }

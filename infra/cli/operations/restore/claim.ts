@@ -68,9 +68,9 @@ export function requestOf(spec: unknown): number {
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
 
-export function restoredFor({ cause }: VolumeRecord, now: Date): Restored {
+export function restoredFor({ metadata }: Volume, { cause }: VolumeRecord, now: Date): Restored {
   const awaitsUse = ['deleted', 'collected', 'replaced'].includes(cause) || undefined;
-  return { version: 1, at: now.toISOString(), awaitsUse };
+  return { version: 1, at: now.toISOString(), awaitsUse, volumeSince: metadata.creationTimestamp };
 }
 
 export function claimManifest(
@@ -99,7 +99,7 @@ export function claimManifest(
       volumeMode,
     },
   };
-  restoredRecord.write(object, restoredFor(record, now));
+  restoredRecord.write(object, restoredFor(volume, record, now));
   return object;
 }
 

@@ -129,18 +129,23 @@ export async function restore(
   return actions;
 }
 
-/** The settings that the namespace had, as far as its volumes' terms show them. Without them, those would end after a notice. */
+/** The settings for safety that the namespace had, as far as its volumes show them. Without them, their terms would end after a notice. */
 function settingsOfNamespace({ candidates, listed }: Restorable): [string, string][] {
   const records = candidates.map(({ record }) => record);
   // A default that gave a longer window shows that the namespace's own was taken off.
   const [longest] = [...records, ...(listed ? [listed] : [])]
     .filter(({ windowBy }) => windowBy === 'namespace' || windowBy === 'defaults')
     .sort((one, other) => other.undoWindow - one.undoWindow);
-  return Object.entries({
+  const shown = Object.entries({
     'protect-claims': records.some((one) => one.protectedBy === 'namespace') && 'enabled',
     'undo-window': longest?.windowBy === 'namespace' && formatDuration(longest.undoWindow),
     keep: records.some((one) => one.keptBy === 'namespace') && 'enabled',
-  }).flatMap(([key, value]) => (value ? [[key, value]] : []));
+  }).flatMap(([key, value]): [string, string][] => (value ? [[key, value]] : []));
+  const [latest] = records.toSorted((one, other) => other.at.localeCompare(one.at));
+  const saved = Object.entries(latest?.safeguards?.namespace ?? {}).filter(
+    ([key]) => key !== 'undo-window' || !longest,
+  );
+  return [...new Map([...saved, ...shown])];
 }
 
 async function recreateNamespace(
@@ -192,8 +197,9 @@ export async function restoreAll(options: SessionOptions, request: Request): Pro
   const { namespace, set } = request;
   const exists = await awaitDeletion(options, request);
   const restorable = await readChoices(options, namespace);
-  const { chosen, ambiguous } = chooseAll(restorable, set);
-  if (chosen.length + ambiguous.size === 0 && !hasRestored(restorable, set))
+  const { chosen, ambiguous, inUse } = chooseAll(restorable, { set });
+  const left = [...ambiguous.values(), ...inUse.values()];
+  if (chosen.length + left.length === 0 && !hasRestored(restorable, set))
     throw new RestoreError(
       `No claim ${set ? `of StatefulSet ${set} ` : ''}is quarantined in the namespace ${namespace}. ${hintFor(restorable)}`,
     );
@@ -204,6 +210,6 @@ export async function restoreAll(options: SessionOptions, request: Request): Pro
   const made = exists ? [] : await recreateNamespace(options, restorable);
   const done = await restoreChosen(options, restorable, chosen, request, !exists);
   const unreadable = !set && restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
-  const failures = [...ambiguous.values(), ...unreadable, ...done.failures];
+  const failures = [...left, ...unreadable, ...done.failures];
   return { ...done, actions: [...made, ...done.actions], failures };
 }

@@ -29,7 +29,6 @@ import {
   isReleased,
   policyOf,
   recordOf,
-  type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 import type { Candidate } from './choose.ts';
@@ -65,10 +64,10 @@ export type RestoreStep =
 /** A controller has to act first. */
 const wait = { actions: [] };
 
-function markRestored(facts: ClaimFacts, record: VolumeRecord, now: Date): Action[] {
+function markRestored(facts: ClaimFacts, { volume, record }: Candidate, now: Date): Action[] {
   const { claim } = facts;
   const metadata = lackedMetadata(record, claim.metadata.name);
-  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(record, now) }), {
+  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(volume, record, now) }), {
     reason: 'ClaimRecreated',
     message: `${describe(claim)} is being restored.`,
     quiet: true,
@@ -224,7 +223,7 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
   const reserving =
     volume.spec?.claimRef?.uid === claim.metadata.uid ? [] : reserve(view, context.now);
   if (reserving.length > 0) return { actions: reserving };
-  const marking = markRestored(facts, record, context.now);
+  const marking = markRestored(facts, view, context.now);
   // A StatefulSet may have made the claim first.
   if (restoredRecord.read(claim).state === 'absent' && !unreadable) return { actions: marking };
   return isBoundPair(volume, claim)

@@ -148,7 +148,7 @@ function afterRestore(
 }
 
 function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep | 'done' {
-  const { name, onSameDisk, copy } = order;
+  const { name } = order;
   const owner = seen.owners.get(order.volume);
   if (owner && owner.claim.metadata.name !== name)
     return {
@@ -164,10 +164,7 @@ function stepOf(order: RestoreOrder, seen: Seen, context: Context): RestoreStep 
   const { pods = [], alongside = [] } = seen.holding.get(name) ?? {};
   const { volume, record } = candidate;
   const { replace } = seen;
-  return restoreStep(
-    { volume, record, name, facts, pods, alongside, onSameDisk, copy, replace },
-    context,
-  );
+  return restoreStep({ ...order, volume, record, facts, pods, alongside, replace }, context);
 }
 
 const writtenBy = ({ write }: Action): string => describe(refOf(write.object));

@@ -13,7 +13,7 @@ import {
 } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
 import { ownRecord } from '../../../../../functions/teardown/index.ts';
-import { chooseAll, hintFor, type Candidate, type Restorable } from '../choose.ts';
+import { chooseAll, hintFor, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
 import { isSelected } from './only.ts';
@@ -26,6 +26,7 @@ export interface DiskPlan {
   /** By the claim's name: why its data will not be there. */
   missing: Map<string, string>;
   problems: string[];
+  notes: string[];
 }
 
 function namesIn(value: unknown): string[] {
@@ -164,16 +165,49 @@ function conflictOf({ namespace, claims }: Restorable, candidate: Candidate): st
     : undefined;
 }
 
+/** The newest volume of a name may be an empty one, which a workload made after an earlier delete. */
+function otherVolumeWords(
+  { namespace, candidates }: Restorable,
+  [name, chosen]: [string, Candidate],
+): string[] {
+  const others = candidates.filter(
+    (one) => one !== chosen && one.record.claim.name === name && !one.record.purgedAt,
+  );
+  if (others.length === 0) return [];
+  const lines = others.map((one) => `\n  ${useOf(one)}`).join('');
+  return [
+    `${name} gets its last volume, ${useOf(chosen)}. It has had others. To swap one in, run "kubetender restore ${name} -n ${namespace} --replace --volume NAME":${lines}`,
+  ];
+}
+
+/** Tells the claims that a person has asked for: by name, or with the deleted namespace that they were in. */
+function askedFor({ only, uids }: Choices, { wanted }: Chosen): (name: string) => boolean {
+  const meant = wanted.filter(
+    ({ object, isFormer }) => isFormer || uids.includes(object.metadata.uid),
+  );
+  const names = new Set(claimsIn(meant).map(({ metadata }) => metadata.name));
+  return (name) =>
+    names.has(name) ||
+    only.some(({ text, matches }) => text.includes('/') && matches(claimNamed(name)));
+}
+
 export function planDisks(
   restorable: Restorable,
   source: Source,
   choices: Choices,
   chosen: Chosen,
 ): DiskPlan {
-  const problems = restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
   const candidates = candidatesFor(restorable, source, choices, chosen);
-  const choice = chooseAll({ ...restorable, candidates });
-  const plan: DiskPlan = { volumes: [], missing: choice.ambiguous, problems };
+  const choice = chooseAll({ ...restorable, candidates }, { isNamed: askedFor(choices, chosen) });
+  const plan: DiskPlan = {
+    volumes: [],
+    missing: choice.ambiguous,
+    problems: [
+      ...(restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
+      ...choice.inUse.values(),
+    ],
+    notes: choice.chosen.flatMap((one) => otherVolumeWords(restorable, one)),
+  };
   for (const [name, candidate] of choice.chosen) {
     const conflict = choices.replace ? undefined : conflictOf(restorable, candidate);
     if (conflict) plan.missing.set(name, conflict);

@@ -50,8 +50,10 @@ function dropSelector({ spec, metadata }: Objects['Job']): void {
   }
 }
 
-function isDue(text: string | undefined, now: Date): boolean {
+/** Whether the setting has asked for a teardown that has begun, or is due. An opt-out has not. */
+function isSpent(text: string | undefined, hasBegun: boolean, now: Date): boolean {
   const request = settings.teardown.parse(text ?? '');
+  if (hasBegun) return request?.when !== 'never';
   return request?.when === 'now' || (request?.when === 'at' && request.time <= now);
 }
 
@@ -61,7 +63,7 @@ function cancelTeardown(draft: KubeObject, now: Date): void {
   if (stop && isWorkload(draft)) unbrake(draft, stop);
   teardownRecord.write(draft, undefined);
   const key = `${settingPrefix}teardown`;
-  if (stop ?? isDue(draft.metadata.annotations?.[key], now))
+  if (isSpent(draft.metadata.annotations?.[key], stop !== undefined, now))
     setMetadata(draft, 'annotations', key, undefined);
 }
 

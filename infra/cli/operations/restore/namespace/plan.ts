@@ -146,6 +146,7 @@ export function planRestore(
       ...source.notes,
       ...otherNamespaces(source, choices),
       ...chosen.notes,
+      ...disks.notes,
       ...precautions.flatMap(precautionWords),
     ],
     problems: [

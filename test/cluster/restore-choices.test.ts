@@ -1,0 +1,118 @@
+import { day, hour } from '../../events/duration.ts';
+import { claimTools, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { after, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { settings } from '../support/manifests.ts';
+
+// A restore of many things at once brings back what was lost, and costs nothing that was not.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet, deleteClaim } = cluster;
+const { dataOf, expectNoPurge, quarantine } = cluster;
+const tools = claimTools(world);
+
+async function deleteNamespace(namespace) {
+  await world.remove('Namespace', '', namespace);
+  await gone('Namespace', '', namespace);
+}
+
+/** Deletes the first replica's claim, and returns the empty volume on which it comes back. */
+async function loseFirstDisk(namespace, volume) {
+  await world.remove(PVC, namespace, 'data-db-0');
+  await world.remove('Pod', namespace, 'db-0');
+  await eventually(async () => expect(await tools.bound(namespace, 'data-db-0')).not.toBe(volume));
+  await world.ready('StatefulSet', namespace, 'db');
+  return cluster.fill(await tools.bound(namespace, 'data-db-0'));
+}
+
+test.concurrent.each([
+  ['sts/db', (namespace) => ['sts/db', '-n', namespace]],
+  ['ns/NAME', (namespace) => [`ns/${namespace}`, '--yes']],
+])('restore %s --replace swaps a PVC with data of its own only by name', async (_, wordsFor) => {
+  const namespace = await world.namespace();
+  const [, stale] = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
+  await succeed(['protect', namespace]);
+  await tools.scale(namespace, 1);
+  await gone(PVC, namespace, 'data-db-1');
+  await sweep(namespace);
+  await tools.scale(namespace, 2);
+  const live = await cluster.fill(await tools.bound(namespace, 'data-db-1'));
+
+  const { code, output } = await cli(
+    ['restore', ...wordsFor(namespace), '--replace'],
+    after(2 * day),
+  );
+  expect([code, output]).toEqual([1, expect.stringContaining('data-db-1 is left as it is')]);
+  expect(await dataOf(namespace, 'data-db-1')).toBe(live);
+  await succeed(['restore', 'data-db-1', '-n', namespace, '--replace'], after(2 * day));
+  expect(await dataOf(namespace, 'data-db-1')).toBe(stale);
+});
+
+test.concurrent(
+  'a namespace that comes back on an empty disk starts no purge of the real one',
+  async () => {
+    const namespace = await world.namespace();
+    const [real] = await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await loseFirstDisk(namespace, real);
+    await sweep(namespace);
+    await deleteNamespace(namespace);
+    expect((await succeed(['restore', `ns/${namespace}`, '--yes'])).output).toContain(
+      `${real}: in use`,
+    );
+    expect(reasonsIn(await sweep(namespace))).toContain('PurgeSuspended');
+    await expectNoPurge(namespace, real);
+  },
+);
+
+test.concurrent('going back to the older volume starts the window of the younger', async () => {
+  const namespace = await world.namespace(protect);
+  const real = await createClaim(namespace, 'data');
+  await quarantine(namespace, real);
+  const empty = await createClaim(namespace, 'data');
+  await quarantine(namespace, empty);
+  await succeed(['restore', 'data', '-n', namespace, '--volume', real]);
+  await sweep(namespace, after(8 * day));
+  await cluster.expectDestroyed(empty);
+});
+
+test.concurrent(
+  'a new PVC that came and went between two sweeps starts the window afresh',
+  async () => {
+    const namespace = await world.namespace(protect);
+    const real = await createClaim(namespace, 'data');
+    await quarantine(namespace, real);
+    await createClaim(namespace, 'data');
+    await deleteClaim(namespace);
+    await expectNoPurge(namespace, real);
+    await sweep(namespace, after(16 * day + hour));
+    await cluster.expectDestroyed(real);
+  },
+);
+
+test.concurrent(
+  "restore --all brings back a namespace's safeguards that its set's had outranked",
+  async () => {
+    const safeguards = { ...protect, 'collect-claims': 'disabled', teardown: 'disabled' };
+    const namespace = await world.namespace({ ...safeguards, 'pin-images': 'on-admission' });
+    await createSet(namespace, { settings: protect });
+    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await deleteNamespace(namespace);
+    await succeed(['restore', '--all', '-n', namespace]);
+    const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
+    expect(annotations).toEqual(settings(safeguards));
+  },
+);
+
+test.concurrent(
+  "a namespace's teardown=disabled outlives a cancel, a teardown and its undo",
+  async () => {
+    const namespace = await world.namespace({ teardown: 'disabled' });
+    await createClaim(namespace, 'data');
+    await cli(['teardown', `ns/${namespace}`, '--cancel']);
+    await succeed(['teardown', `ns/${namespace}`]);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
+    expect(annotations).toMatchObject(settings({ teardown: 'disabled' }));
+  },
+);
