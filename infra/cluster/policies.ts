@@ -106,11 +106,14 @@ const volumes: Policy = {
 const guards: Policy = {
   name: 'kubetender-guards',
   resources: { '': ['persistentvolumeclaims'] },
-  operations: ['CREATE'],
+  operations: ['CREATE', 'UPDATE'],
+  variables: {
+    had: 'oldObject == null ? [] : oldObject.metadata.?ownerReferences.orValue([]).map(owner, owner.uid)',
+  },
   only: `'${guardRecord.annotation}' in object.metadata.?annotations.orValue({})`,
   demands: {
     "this PVC would be deleted at once, for its manifest has kubetender's guard from an earlier namespace or another cluster. Take ownerReferences out of it":
-      "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Namespace' && owner.name == request.namespace && owner.uid != dyn(namespaceObject.metadata).uid)",
+      "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Namespace' && owner.name == request.namespace && owner.uid != dyn(namespaceObject.metadata).uid && !(owner.uid in variables.had))",
   },
 };
 

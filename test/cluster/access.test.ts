@@ -171,7 +171,7 @@ test.each([
   },
 );
 
-test('a guarded claim is not made from a manifest that names an earlier namespace', async () => {
+test('a guarded claim is not made or updated from a manifest that names an earlier namespace', async () => {
   const namespace = await world.namespace();
   function exported(name, uid) {
     const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name, uid }];
@@ -184,6 +184,15 @@ test('a guarded claim is not made from a manifest that names an earlier namespac
   );
   await exported(namespace, (await world.get('Namespace', '', namespace)).metadata.uid);
   await exported('elsewhere', 'other');
+
+  await world.create(claim(namespace, 'data'));
+  const ownerReferences = [
+    { apiVersion: 'v1', kind: 'Namespace', name: namespace, uid: 'earlier' },
+  ];
+  const metadata = { ownerReferences, annotations: { 'state.kubetender.io/guard': '{}' } };
+  await expect(
+    world.patch('PersistentVolumeClaim', namespace, 'data', { metadata }),
+  ).rejects.toThrow(/Take ownerReferences out/);
 });
 
 test('the policy for kube-* namespaces covers every kind that a function may change there', async () => {

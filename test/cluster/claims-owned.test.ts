@@ -147,12 +147,12 @@ test.concurrent(
 test.concurrent(
   "teardown finds what a set owns through others, although it has the set's name",
   async () => {
-    const namespace = await world.namespace();
-    const [own] = await createSet(namespace);
+    const namespace = await world.namespace(optOut);
+    const [own] = await createSet(namespace, { settings: optOut });
     const owned = ownedBy(await world.get('StatefulSet', namespace, 'db'));
     const [replica] = await createSet(namespace, { whenDeleted: 'Delete' }, 'replica-db');
     await world.patch('StatefulSet', namespace, 'replica-db', { metadata: owned });
-    const metadata = { namespace, name: 'app', ...owned };
+    const metadata = { namespace, name: 'app', finalizers: ['example.com/slow'], ...owned };
     const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
     await world.patch(PVC, namespace, 'data-db-0', { metadata: ownedBy(between) });
     await succeed(['teardown', 'sts/db', '-n', namespace]);

@@ -56,7 +56,7 @@ test('the namespaces of a sweep share their lists of volumes, on which no write 
     ...admin,
     async list(kind, query) {
       const found = await admin.list(kind, query);
-      if (kind === PV && ++lists === 2) await afterList();
+      if (kind === PV && ++lists === 3) await afterList();
       return found;
     },
   };
@@ -66,7 +66,8 @@ test('the namespaces of a sweep share their lists of volumes, on which no write 
   lists = 0;
   const atRest = await sweep();
   expect(atRest).toMatchObject({ actions: [], failures: [], waiting: { length: 3 } });
-  expect(lists).toBe(2);
+  // Of the quarantined ones, of all disks, and the one that the namespaces share.
+  expect(lists).toBe(3);
 
   const [kept, ...purged] = scenes.map(({ volume }) => volume);
   lists = 0;

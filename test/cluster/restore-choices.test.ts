@@ -1,8 +1,9 @@
 import { day, hour } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { after, protect, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
+import { staticVolume } from '../support/storage.ts';
 
 // A restore of many things at once brings back what was lost, and costs nothing that was not.
 
@@ -46,6 +47,8 @@ test.concurrent.each([
   expect(await dataOf(namespace, 'data-db-1')).toBe(live);
   await succeed(['restore', 'data-db-1', '-n', namespace, '--replace'], after(2 * day));
   expect(await dataOf(namespace, 'data-db-1')).toBe(stale);
+  await sweep(namespace, after(20 * day));
+  expect(await cluster.stateOf(live)).toBe('Released/Retain');
 });
 
 test.concurrent(
@@ -64,6 +67,81 @@ test.concurrent(
     await expectNoPurge(namespace, real);
   },
 );
+
+test.concurrent(
+  'a volume that was provisioned for a PVC too late is nothing to restore',
+  async () => {
+    const namespace = await world.namespace(protect);
+    await quarantine(namespace, await createClaim(namespace, 'data'));
+    const all = ['restore', '--all', '-n', namespace, '--replace'];
+    await succeed(all);
+    const { uid } = (await world.get(PVC, namespace, 'data')).metadata;
+    const claimRef = { namespace, name: 'data', uid };
+    await world.create(
+      staticVolume(`late-${namespace}`, '1Gi', {
+        persistentVolumeReclaimPolicy: 'Delete',
+        claimRef,
+      }),
+    );
+    expect((await succeed(all)).output).toContain('restored already');
+  },
+);
+
+test.concurrent('nothing swaps a restored disk out unasked, or advises that', async () => {
+  const namespace = await world.namespace(protect);
+  const stale = await createClaim(namespace, 'data');
+  await quarantine(namespace, stale);
+  const real = await createClaim(namespace, 'data');
+  await quarantine(namespace, real);
+  await createClaim(namespace, 'data');
+  await deleteClaim(namespace);
+  await succeed(['restore', 'data', '-n', namespace, '--volume', real]);
+  const { findings } = await sweep(namespace);
+  expect(reasonsIn({ findings })).toContain('PurgeSuspended');
+  expect(JSON.stringify(findings.map(({ fix }) => fix))).not.toContain('--replace');
+  await succeed(['restore', '--all', '-n', namespace, '--replace']);
+  expect(await dataOf(namespace, 'data')).toBe(real);
+
+  await succeed(['restore', 'data', '-n', namespace, '--volume', stale, '--replace']);
+  await expectNoPurge(namespace, real);
+});
+
+test.concurrent(
+  "the copy of an earlier namespace starts no purge of a later one's disk",
+  async () => {
+    const namespace = await world.namespace();
+    const old = await createClaim(namespace, 'data');
+    await succeed(['protect', namespace]);
+    await deleteNamespace(namespace);
+    await sweep(namespace);
+    await world.namespace(protect, { name: namespace });
+    const later = await createClaim(namespace, 'data');
+    await sweep(namespace);
+    await deleteNamespace(namespace);
+    await sweep(namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    expect(await dataOf(namespace, 'data')).toBe(old);
+    await expectNoPurge(namespace, later);
+  },
+);
+
+test.concurrent.each([
+  ['90d', '90d'],
+  ['1h', undefined],
+])('restore --all under a default teardown gives teardown=%s back as %s', async (own, expected) => {
+  const namespace = await world.namespace({ ...protect, teardown: own });
+  const config = {
+    chores: ['protect-claims'],
+    namespaceDefaults: { [namespace]: { teardown: '7d' } },
+  };
+  await createClaim(namespace, 'data');
+  await sweep(namespace, { config });
+  await createClaim(namespace, 'unseen');
+  await deleteNamespace(namespace);
+  await succeed(['restore', '--all', '-n', namespace], { config });
+  const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
+  expect(annotations['kubetender.io/teardown']).toBe(expected);
+});
 
 test.concurrent('going back to the older volume starts the window of the younger', async () => {
   const namespace = await world.namespace(protect);

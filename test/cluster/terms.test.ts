@@ -131,10 +131,22 @@ test.concurrent('a longer window never brings a purge nearer, and a shorter one 
   await sweep(namespace, after(20 * day));
   await world.annotate(PV, '', volume, { 'undo-window': '14d' });
   await sweep(namespace, after(26 * day));
+  await world.annotate('Namespace', '', namespace, { 'undo-window': '90d' });
   await sweep(namespace, after(32 * day));
   expect(await stateOf(volume)).toBe('Released/Retain');
   await world.annotate(PV, '', volume, { 'undo-window': '0s' });
   await sweep(namespace, after(32 * day));
+  await cluster.expectDestroyed(volume);
+});
+
+test.concurrent('a window that is mended late gives notice of the purge', async () => {
+  const namespace = await world.namespace({ ...protect, 'undo-window': '2w' });
+  const volume = await createClaim(namespace, 'data');
+  await quarantine(namespace, volume);
+  await world.annotate('Namespace', '', namespace, { 'undo-window': '14d' });
+  await sweep(namespace, after(20 * day));
+  expect(await stateOf(volume)).toBe('Released/Retain');
+  await sweep(namespace, after(28 * day));
   await cluster.expectDestroyed(volume);
 });
 
@@ -153,6 +165,7 @@ test.concurrent("a volume of Helm's is purged only by a window of its own", asyn
   await world.kubectl(['annotate', 'pv', volume, 'meta.helm.sh/release-name=disk']);
   await quarantine(namespace, volume);
   expect(reasonsIn(await sweep(namespace))).toContain('VolumeRetained');
+  await world.kubectl(['annotate', 'pv', volume, 'meta.helm.sh/release-name-']);
   await expectNoPurge(namespace, volume);
   await world.annotate(PV, '', volume, { 'undo-window': '0s' });
   await sweep(namespace);

@@ -347,7 +347,7 @@ describe('a quarantined volume', () => {
     ],
     ['suspended', 'a claim has its name', released(), [successor()]],
     ['suspended', 'a pod asks for its name', released(), [podWith('web', ['data'])]],
-    ['waiting', 'another was restored since', released(), [successor({ restored: ago(0) })]],
+    ['suspended', 'another was restored since', released(), [successor({ restored: ago(0) })]],
     ['waiting', 'it was replaced', released({ cause: 'replaced' }), [successor()]],
     ['rebinding', 'its claimRef lost its UID', { record: {}, ...boundTo('data') }, []],
     ['rebound', 'another claim has it', { record: {}, ...boundTo('mine', 'mine') }, []],

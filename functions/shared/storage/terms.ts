@@ -20,7 +20,7 @@ const levelSchema = z.enum(['claim', 'set', 'namespace', 'defaults']);
 export const termsSchema = z.object({
   /** Milliseconds. */
   undoWindow: z.number().min(0),
-  /** Set if the volume is never purged: where `keep` stood, or an `undo-window` that cannot be read. */
+  /** Set if the volume is never purged: where `keep` stood, an `undo-window` that cannot be read, or `replace`. */
   keptBy: z.string().optional(),
   /** Every place that said `keep` at the last look, so that a new one shows. */
   keepsAt: z.array(levelSchema).optional(),
@@ -48,6 +48,8 @@ export interface Asked {
   terms: Terms;
   /** For each setting, the annotation that gives its value. */
   words: Partial<Record<TermKey, string>>;
+  /** Every annotation and label of these settings, also those that another hides. */
+  allWords: string[];
   /** Only a `protect-claims` on the namespace or in the defaults asks for protection. */
   isBlanket: boolean;
   /** The claim or the volume itself asks for it. */
@@ -75,8 +77,8 @@ function wordOf(
   return source?.object && text !== undefined ? `${source.object.kind} ${key}=${text}` : undefined;
 }
 
-/** The annotations and labels that say something else than the one that counts. */
-function overruledBy({ key, text }: Effective<TermKey>, sources: Source[]): string[] {
+/** The annotations and labels of a setting, but those that say `text`. */
+function wordsOn(key: TermKey, sources: Source[], text?: string): string[] {
   return sources.flatMap((source) =>
     (source.textsOf?.(key) ?? [source.textOf(key)])
       .filter((other) => other !== undefined && other !== text)
@@ -116,9 +118,9 @@ function resolve(sources: Source[]): Asked {
   const isKept = keep.value === 'enabled';
   const windowBy = levelOf(window.source);
   const overruled = [
-    ...[protect, keep, window].flatMap((one) => overruledBy(one, sources)),
-    // `keep` protects in spite of an opt-out.
-    ...(protector === keep ? [wordOf('protect-claims', protect.source) ?? []].flat() : []),
+    // `keep` protects in spite of any opt-out.
+    ...wordsOn('protect-claims', sources, protector === keep ? undefined : protect.text),
+    ...[keep, window].flatMap(({ key, text }) => wordsOn(key, sources, text)),
   ];
   return {
     terms: {
@@ -140,6 +142,7 @@ function resolve(sources: Source[]): Asked {
       keep: wordOf('keep', keep.source),
       'undo-window': wordOf('undo-window', window.source),
     },
+    allWords: termKeys.flatMap((key) => wordsOn(key, sources)),
     isBlanket: !isKept && ['namespace', 'defaults'].includes(levelOf(protect.source)),
     isExplicit: asksItself(sources),
     unreadable: [protect, keep, window].filter(({ invalid }) => invalid),
@@ -311,8 +314,9 @@ export function nextTerms(
 /** Protection that a restore or a teardown gives. It overrules an opt-out, which then takes notice. */
 export function protectedAnyway(asked: Asked, protectedBy: Terms['protectedBy']): Asked {
   if (asked.terms.protectedBy ?? !protectedBy) return asked;
-  const word = asked.words['protect-claims'];
-  const overruled = word ? [...(asked.terms.overruled ?? []), word] : asked.terms.overruled;
+  const optOuts = asked.allWords.filter((word) => word.includes(' protect-claims='));
+  const words = [...new Set([...(asked.terms.overruled ?? []), ...optOuts])];
+  const overruled = words.length > 0 ? words : undefined;
   return { ...asked, terms: { ...asked.terms, protectedBy, overruled } };
 }
 

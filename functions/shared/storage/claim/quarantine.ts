@@ -5,9 +5,10 @@ import { capSlot } from '../cap.ts';
 import { gibOf } from '../cost.ts';
 import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { claimKey } from '../locate.ts';
+import type { Terms } from '../terms.ts';
 import { recordOf } from '../volume/record.ts';
 import { recordFor, transition } from '../volume/transition.ts';
-import { markOf, type Mark } from './records.ts';
+import { hasOwnData, markOf, type Mark } from './records.ts';
 import { settleClaim } from './settle.ts';
 import { restsOnRecordedPolicy } from './state.ts';
 import { termsOf } from './terms.ts';
@@ -37,6 +38,13 @@ export function marking(
   });
 }
 
+/** Of two disks with data, only a person can tell which is not needed. */
+function termsOfMarked(facts: ClaimFacts, { cause, since }: Mark, context: Context): Terms {
+  const terms = termsOf(facts, context);
+  const isRival = cause === 'replaced' && hasOwnData(facts.claim, new Date(since));
+  return isRival ? { ...terms, keptBy: terms.keptBy ?? 'replace' } : terms;
+}
+
 /**
  * The next step for a marked claim that has no obstacle. The volume's record names the mark, so a
  * new mark means a new write to the volume. That makes a worker fail which, having seen the claim
@@ -50,7 +58,7 @@ export function quarantining(facts: ClaimFacts, context: Context): Action[] {
   const { name, namespace = '', uid } = claim.metadata;
   const isReplaced = mark.cause === 'replaced';
   const slot = isReplaced ? undefined : capSlot('quarantine', uid, context.config);
-  const terms = { ...termsOf(facts, context), cause: mark.cause, markedAt: mark.since };
+  const terms = { ...termsOfMarked(facts, mark, context), cause: mark.cause, markedAt: mark.since };
   const record = recordFor(volume, facts, terms, context.now);
   const keeping = transition(volume, { state: 'quarantined', record });
   if (keeping) {

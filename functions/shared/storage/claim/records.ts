@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { day } from '../../../../events/duration.ts';
-import type { KubeObject } from '../../kubernetes/objects.ts';
+import type { Claim, KubeObject } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { causeSchema } from '../volume/record.ts';
 import { guardRecord } from './guard.ts';
@@ -54,14 +54,28 @@ const restoredSchema = z.object({
   version: z.literal(1),
   at: z.iso.datetime(),
   awaitsUse: z.literal(true).optional(),
-  /** When its volume was made. */
-  volumeSince: z.string().optional(),
+  /** Its name tells this claim from a copy of its manifest. */
+  volume: z.object({ name: z.string(), createdAt: z.string() }).optional(),
+  /** A person has named that volume. */
+  isChosen: z.literal(true).optional(),
 });
 
 export type Restored = z.infer<typeof restoredSchema>;
 
 /** On a claim that was brought back. It is written with the claim, so it cannot name its UID. */
 export const restoredRecord = defineRecord('restored', restoredSchema);
+
+/** The record of the restore that has given a claim the volume that it has. */
+export function restoreOf(claim: Claim | undefined): Restored | undefined {
+  const record = claim && valueOf(restoredRecord.read(claim));
+  return record?.volume && record.volume.name === claim?.spec?.volumeName ? record : undefined;
+}
+
+/** Whether a claim that has taken a deleted one's name cannot pass for empty: it was restored, or is a day old. */
+export function hasOwnData(claim: Claim, now: Date): boolean {
+  const age = now.getTime() - Date.parse(claim.metadata.creationTimestamp ?? '');
+  return restoreOf(claim) !== undefined || (claim.status?.phase === 'Bound' && age >= day);
+}
 
 /** Whatever kept a claim from collection may have gone with its delete: an opt-out, an owner, its origin. */
 export function awaitsUse(claim: KubeObject): boolean {

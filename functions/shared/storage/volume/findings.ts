@@ -4,6 +4,7 @@ import { earliest, type Decision, type Finding } from '../../chores/chore.ts';
 import { annotateCommand } from '../../chores/findings.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { commandTime } from '../claim/quarantine.ts';
+import { hasOwnData } from '../claim/records.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';
@@ -15,7 +16,7 @@ import {
   purgeTimeOf,
   type VolumeRecord,
 } from './record.ts';
-import { hasOwnData, isSetAside } from './state.ts';
+import { isSetAside } from './state.ts';
 
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
 

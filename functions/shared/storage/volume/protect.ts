@@ -127,7 +127,7 @@ export function finishingRestore(
     ...termsIn(record),
     protectedBy: 'restore',
     ending: undefined,
-    overruled: Object.values(askedOf(facts, context.config).words).filter(Boolean),
+    overruled: askedOf(facts, context.config).allWords,
   };
   const terms = termsOf(facts, context, recorded);
   // Under its own Retain it needs no protection that nobody has asked for.

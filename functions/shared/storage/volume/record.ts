@@ -67,11 +67,15 @@ const recordSchema = z.object({
   finalizers: z.array(z.string()).optional(),
   /** It was in quarantine when the policy was removed, so nothing refused a Retain that changed nothing. */
   wasLeft: z.literal(true).optional(),
+  /** The tool that has managed it in quarantine. */
+  deployer: z.string().optional(),
   suspended: z.literal(true).optional(),
   /** When a suspension ended, which starts the undo window afresh. */
   resumedAt: z.iso.datetime().optional(),
   /** Set from the first write of a restore on. The volume is then never purged. */
-  restore: z.object({ name: z.string(), at: z.iso.datetime() }).optional(),
+  restore: z
+    .object({ name: z.string(), at: z.iso.datetime(), isChosen: z.literal(true).optional() })
+    .optional(),
   /** When it got its own policy back, so that its provisioner deletes it. */
   purgedAt: z.iso.datetime().optional(),
 });
@@ -170,7 +174,7 @@ export function doubtOnPolicy(volume: Volume, record: VolumeRecord): string | un
   if (purgePolicyOf(record) === 'Retain' || hasOwnWord(volume)) return undefined;
   if (record.wasLeft) return 'someone may have set it to Retain while kubetender was uninstalled';
   const isDecided = record.reclaimPolicy === 'Retain' || record.cause === 'collected';
-  const tool = isDecided ? undefined : deployerOf(volume);
+  const tool = isDecided ? undefined : (record.deployer ?? deployerOf(volume));
   return tool && `its manifest in ${tool} may say Retain`;
 }
 

@@ -1,11 +1,10 @@
-import { day } from '../../../../events/duration.ts';
 import { quarantineLabel } from '../../../../events/names.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
-import { describe, type Claim, type Volume } from '../../kubernetes/objects.ts';
-import { valueOf } from '../../kubernetes/records.ts';
+import { describe, type Volume } from '../../kubernetes/objects.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 import { isInRange } from '../claim/membership.ts';
-import { restoredRecord } from '../claim/records.ts';
+import { restoreOf } from '../claim/records.ts';
+import { deployerOf } from '../declarations.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { coverageOf, isCovered, isHoldable, type HoldList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
@@ -127,6 +126,7 @@ export function dueRecordOf(
     ...termsOnceGone(record, { volume, sources, isClusterPaused }, now),
     reclaimPolicy:
       state === 'purging' && record.purgedAt ? record.reclaimPolicy : ownPolicyOf(volume, stored),
+    deployer: record.deployer ?? deployerOf(volume),
     ...(isCalledOff && { purgedAt: undefined, purgeRetained: undefined }),
   };
 }
@@ -142,17 +142,11 @@ function askingFor({ volume, asking, users, neighbours }: VolumeFacts): string |
     : elsewhere && `${describe(elsewhere)} asks for it`;
 }
 
-/** Whether a restore has swapped it out, or has gone back to a volume from before it. One that took a younger may have taken the empty one. */
+/** Whether a restore has swapped it out, or a person has chosen a volume from before it. Who chose a younger may have chosen the empty one. */
 export function isSetAside({ volume, record, successor }: VolumeFacts): boolean {
-  const { at = '', volumeSince } = (successor && valueOf(restoredRecord.read(successor))) ?? {};
-  const isYounger = !!volumeSince && volumeSince <= (volume.metadata.creationTimestamp ?? '');
-  return record.cause === 'replaced' || (isYounger && at >= record.at);
-}
-
-/** Whether a claim that has taken a deleted one's name has had it for too long to pass for empty. */
-export function hasOwnData(successor: Claim, now: Date): boolean {
-  const age = now.getTime() - Date.parse(successor.metadata.creationTimestamp ?? '');
-  return successor.status?.phase === 'Bound' && age >= day;
+  const { isChosen, volume: chosen } = restoreOf(successor) ?? {};
+  const isYounger = !!chosen && chosen.createdAt <= (volume.metadata.creationTimestamp ?? '');
+  return record.cause === 'replaced' || (!!isChosen && isYounger);
 }
 
 /** Why the old data may be missed right now, as far as its facts have been read. */

@@ -32,10 +32,30 @@ function withSettings(recorded: Terms, { terms }: Asked, sources: Source[]): Ter
   return strongerOf(base, counts ? terms : { ...terms, undoWindow: 0 });
 }
 
-/** A longer window on the volume asks for time. It gets some, although it may be over if counted from the quarantine. */
-function afterExtension({ undoWindow, notBefore = '' }: Terms, now: Date): string {
+/** A window that is new, and may be over if counted from the quarantine, still gives some time. */
+function afterNewWindow({ undoWindow, notBefore = '' }: Terms, now: Date): string {
   const end = new Date(now.getTime() + Math.min(undoWindow, shortestNotice)).toISOString();
   return end > notBefore ? end : notBefore;
+}
+
+/** How long a purge waits whatever the window: after a pause, a mended window, or a longer one on the volume. */
+function notBeforeOf(
+  recorded: Terms,
+  inherited: Terms,
+  terms: Terms,
+  now: Date,
+): string | undefined {
+  if (recorded.paused) return noticeEnd(terms, now);
+  const isNew = terms.undoWindow > inherited.undoWindow || (!!recorded.keptBy && !terms.keptBy);
+  return isNew ? afterNewWindow(terms, now) : recorded.notBefore;
+}
+
+/** Only a shorter window that the volume is given during such a wait cuts it short. Any other is overruled. */
+function overruledOn(own: Asked, recorded: Terms, terms: Terms): string[] | undefined {
+  const word = own.words['undo-window'];
+  if (!word || !(terms.paused ?? terms.notBefore)) return undefined;
+  const isFresh = !terms.paused && !recorded.paused && freshWordOn('undo-window', own, recorded);
+  return isFresh && own.terms.undoWindow < terms.undoWindow ? undefined : [word];
 }
 
 /**
@@ -64,23 +84,9 @@ export function termsOnceGone(
     [],
   );
   const paused = isClusterPaused || own.terms.paused || asked.terms.paused;
-  const word = own.words['undo-window'];
-  if (!paused && !recorded.paused)
-    return {
-      ...terms,
-      notBefore:
-        terms.undoWindow > inherited.undoWindow ? afterExtension(terms, now) : terms.notBefore,
-      ending: undefined,
-      overruled: recorded.notBefore ? recorded.overruled : undefined,
-    };
-  // Only a shorter window that the volume is given after the pause cuts the wait short.
-  return {
-    ...terms,
-    ending: undefined,
-    paused,
-    notBefore: paused ? undefined : noticeEnd(terms, now),
-    overruled: word ? [word] : undefined,
-  };
+  const notBefore = paused ? undefined : notBeforeOf(recorded, inherited, terms, now);
+  const next = { ...terms, ending: undefined, paused, notBefore };
+  return { ...next, overruled: overruledOn(own, recorded, next) };
 }
 
 /** Whether a volume whose claim is gone is never purged. Its own annotation has the last word. */
@@ -115,8 +121,7 @@ export function waiversOn(volume: Volume, terms: Terms): TermKey[] {
 export function windowEndOf(volume: Volume, terms: Terms, since: number): Date {
   const own = ownWordsOf(volume);
   const word = own.words['undo-window'];
-  const isWaived =
-    freshWordOn('undo-window', own, terms) !== undefined && own.terms.undoWindow < terms.undoWindow;
+  const isWaived = freshWordOn('undo-window', own, terms) !== undefined;
   const notBefore = terms.notBefore && !isWaived ? Date.parse(terms.notBefore) : 0;
   return new Date(Math.max(since + (word ? own.terms : terms).undoWindow, notBefore));
 }

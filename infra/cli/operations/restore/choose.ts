@@ -10,7 +10,11 @@ import { valueOf } from '../../../../functions/shared/kubernetes/records.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import type { Situation } from '../../../../functions/shared/storage/blockers.ts';
 import { setNamesFor } from '../../../../functions/shared/storage/claim/membership.ts';
-import { restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import {
+  hasOwnData,
+  restoredRecord,
+  restoreOf,
+} from '../../../../functions/shared/storage/claim/records.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import {
   ownVolumeOf,
@@ -28,7 +32,6 @@ import {
   volumeRecord,
   type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
-import { hasOwnData } from '../../../../functions/shared/storage/volume/state.ts';
 import { recordFor } from '../../../../functions/shared/storage/volume/transition.ts';
 
 // Which volumes a restore is about.
@@ -110,17 +113,23 @@ export async function readRestorable(
 /**
  * Of the volumes of one name, those that a restore may take unasked. One that was cut short goes on
  * with its volume. One that a restore set aside, or passed over, is taken only by name: running the
- * command twice would otherwise swap it back in.
+ * command twice would otherwise swap it back in. So is one that was provisioned for the living claim
+ * just as that was bound to another.
  */
 function usualAmong(named: Candidate[], claim: Claim | undefined): Candidate[] {
   const begun = named.filter(({ record }) => record.restore);
   if (begun.length > 0) return begun;
-  const restoredAt =
-    claim && !isTerminating(claim) ? valueOf(restoredRecord.read(claim))?.at : undefined;
-  return named.filter(
-    ({ record }) =>
-      record.cause !== 'replaced' && !record.purgedAt && !(restoredAt && restoredAt >= record.at),
-  );
+  const living = claim && !isTerminating(claim) ? claim : undefined;
+  const restoredAt = living && valueOf(restoredRecord.read(living))?.at;
+  // Whatever had a restored claim's name went before the restore, however late its quarantine began.
+  const restoredName = restoreOf(living) && living?.metadata.name;
+  return named
+    .filter(({ record }) => record.cause !== 'replaced' && !record.purgedAt)
+    .filter(
+      ({ record }) =>
+        record.claim.uid !== living?.metadata.uid && record.claim.name !== restoredName,
+    )
+    .filter(({ record }) => !(restoredAt && restoredAt >= record.at));
 }
 
 export function useOf({ volume: { metadata, status }, record }: Candidate): string {

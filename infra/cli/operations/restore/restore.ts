@@ -1,4 +1,5 @@
 import type { ActionTaken } from '../../../../events/bus.ts';
+import type { Config } from '../../../../events/config/config.ts';
 import { formatDuration, second } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
 import type { Task } from '../../../../functions/shared/chores/chore.ts';
@@ -10,6 +11,7 @@ import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
+import { safeguardsOfNamespace } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { isTrueWithin, runUntilDone } from '../until-done.ts';
 import {
   chooseAll,
@@ -35,6 +37,8 @@ export interface Request {
   /** Only the claims of this StatefulSet. */
   set?: string;
   replace?: boolean;
+  /** The volume that a person has chosen. */
+  volume?: string;
   /** By UID: what a namespace's copy has of the claims. */
   copies?: Map<string, ClaimCopy>;
   /** Milliseconds. */
@@ -46,7 +50,6 @@ export interface RestoreRequest extends Request {
   /** The name that the claim had. */
   name: string;
   as?: string;
-  volume?: string;
 }
 
 export interface Restoration {
@@ -79,6 +82,7 @@ export async function restoreChosen(
   const orders = allowed.map(([name, { volume, record }]) => ({
     name,
     copy: request.copies?.get(record.claim.uid),
+    isChosen: request.volume ? (true as const) : undefined,
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
@@ -130,7 +134,10 @@ export async function restore(
 }
 
 /** The settings for safety that the namespace had, as far as its volumes show them. Without them, their terms would end after a notice. */
-function settingsOfNamespace({ candidates, listed }: Restorable): [string, string][] {
+function settingsOfNamespace(
+  { candidates, listed }: Restorable,
+  config: Config,
+): [string, string][] {
   const records = candidates.map(({ record }) => record);
   // A default that gave a longer window shows that the namespace's own was taken off.
   const [longest] = [...records, ...(listed ? [listed] : [])]
@@ -141,8 +148,7 @@ function settingsOfNamespace({ candidates, listed }: Restorable): [string, strin
     'undo-window': longest?.windowBy === 'namespace' && formatDuration(longest.undoWindow),
     keep: records.some((one) => one.keptBy === 'namespace') && 'enabled',
   }).flatMap(([key, value]): [string, string][] => (value ? [[key, value]] : []));
-  const [latest] = records.toSorted((one, other) => other.at.localeCompare(one.at));
-  const saved = Object.entries(latest?.safeguards?.namespace ?? {}).filter(
+  const saved = safeguardsOfNamespace(records, config).filter(
     ([key]) => key !== 'undo-window' || !longest,
   );
   return [...new Map([...saved, ...shown])];
@@ -153,7 +159,7 @@ async function recreateNamespace(
   restorable: Restorable,
 ): Promise<ActionTaken[]> {
   const name = restorable.namespace;
-  const own = settingsOfNamespace(restorable);
+  const own = settingsOfNamespace(restorable, options.config);
   const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
   const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };

@@ -174,9 +174,12 @@ function otherVolumeWords(
     (one) => one !== chosen && one.record.claim.name === name && !one.record.purgedAt,
   );
   if (others.length === 0) return [];
-  const lines = others.map((one) => `\n  ${useOf(one)}`).join('');
   return [
-    `${name} gets its last volume, ${useOf(chosen)}. It has had others. To swap one in, run "kubetender restore ${name} -n ${namespace} --replace --volume NAME":${lines}`,
+    `${name} gets the volume ${useOf(chosen)}.`,
+    ...others.map(
+      (one) =>
+        `It has also had ${useOf(one)}. To swap that in: kubetender restore ${name} -n ${namespace} --replace --volume ${one.volume.metadata.name}`,
+    ),
   ];
 }
 

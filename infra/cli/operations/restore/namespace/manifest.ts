@@ -50,7 +50,7 @@ function dropSelector({ spec, metadata }: Objects['Job']): void {
   }
 }
 
-/** Whether the setting has asked for a teardown that has begun, or is due. An opt-out has not. */
+/** Whether the setting has begun a teardown, or is due. */
 function isSpent(text: string | undefined, hasBegun: boolean, now: Date): boolean {
   const request = settings.teardown.parse(text ?? '');
   if (hasBegun) return request?.when !== 'never';
@@ -63,7 +63,7 @@ function cancelTeardown(draft: KubeObject, now: Date): void {
   if (stop && isWorkload(draft)) unbrake(draft, stop);
   teardownRecord.write(draft, undefined);
   const key = `${settingPrefix}teardown`;
-  if (isSpent(draft.metadata.annotations?.[key], stop !== undefined, now))
+  if (isSpent(draft.metadata.annotations?.[key], stop?.by === 'setting', now))
     setMetadata(draft, 'annotations', key, undefined);
 }
 
