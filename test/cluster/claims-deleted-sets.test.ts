@@ -104,19 +104,16 @@ describe("a deleted set's claims", () => {
     expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 
-  test.concurrent('keep its opt-out through a release, until they have their own', async () => {
+  test.concurrent('keep its opt-out through a release', async () => {
     const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
     const optsOut = { 'collect-claims': 'disabled' };
     const [volume] = await createSet(namespace, { settings: optsOut });
     await sweep(namespace);
     await tools.deleteSet(namespace);
-    const release = () => cli(['claims', '--release', '-n', namespace]);
-    expect((await release()).output).toContain('keeps its records');
+    await succeed(['claims', '--release', '-n', namespace]);
+    expect(await tools.state(namespace, 'data-db-0', 'origin')).toBeUndefined();
     await sweep(namespace);
     expect(await stateOf(volume)).toBe('Bound/Delete');
-    await world.annotate(PVC, namespace, 'data-db-0', optsOut);
-    await release();
-    expect(await tools.state(namespace, 'data-db-0', 'origin')).toBeUndefined();
   });
 
   test.concurrent('have its keep, also one that was made and deleted unseen', async () => {

@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
@@ -5,7 +6,7 @@ import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
 import { PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, keep, optOut, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
-import { pod, workload } from '../support/manifests.ts';
+import { pod, settings, statefulSet, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // A PVC goes with whatever owns it, so each operation must see that coming.
@@ -125,10 +126,10 @@ describe('a PVC that a pod owns', () => {
   });
 });
 
-test.concurrent(
-  "a set's PVC stays protected while the owner of the set is being deleted",
-  async () => {
-    const namespace = await world.namespace(protect);
+test.concurrent.each(['disabled', 'guarded'])(
+  "a set's PVC stays protected while the owner of the set is being deleted, with reconcile-claims=%s",
+  async (mode) => {
+    const namespace = await world.namespace({ ...protect, 'reconcile-claims': mode });
     const metadata = { namespace, name: 'app', finalizers: ['example.com/slow'] };
     const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
@@ -160,6 +161,27 @@ test.concurrent(
     await sweep(namespace);
     await expectVolume(replica, 'Released/Retain');
     expect(await termsOf(own)).toMatchObject({ protectedBy: 'set' });
+  },
+);
+
+test.concurrent(
+  "a relabel takes none of a PVC's own labels off, and changes no setting",
+  async () => {
+    const namespace = await world.namespace();
+    function setWith(selector, labels) {
+      const set = statefulSet(namespace, 'db');
+      set.spec.selector.matchLabels = set.spec.template.metadata.labels = selector;
+      set.spec.volumeClaimTemplates[0].metadata.labels = labels;
+      return set;
+    }
+    const own = { backup: 'needed', ...settings(keep) };
+    await world.create(setWith({ app: 'db' }, own));
+    await world.ready('StatefulSet', namespace, 'db');
+    const file = `${cluster.sandbox().directory}/${namespace}.json`;
+    writeFileSync(file, JSON.stringify(setWith({ name: 'db' }, settings({ keep: 'disabled' }))));
+    await succeed(['relabel', '-f', file, '-n', namespace]);
+    const { labels } = (await world.get(PVC, namespace, 'data-db-0')).metadata;
+    expect(labels).toEqual({ ...own, name: 'db' });
   },
 );
 

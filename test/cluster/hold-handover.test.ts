@@ -5,7 +5,7 @@ import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
-import { workload } from '../support/manifests.ts';
+import { claim, settings, workload } from '../support/manifests.ts';
 
 // Volumes that 0.2 protected, and those that an uninstall leaves.
 
@@ -52,6 +52,17 @@ describe('a volume that 0.2 protected', () => {
     expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day, keptBy: 'set' });
   });
 
+  test.concurrent('for a restore stays protected under an opt-out from before', async () => {
+    const namespace = await world.namespace({ 'protect-claims': 'disabled' });
+    const volume = await protectedBefore(namespace, 'data', () => ({
+      set: undefined,
+      protectedBy: 'restore',
+    }));
+    await sweep(namespace);
+    await sweep(namespace, after(8 * day));
+    expect(await termsOf(volume)).toMatchObject({ protectedBy: 'restore' });
+  });
+
   test.concurrent('stays Retain if it is marked keep, also after a release', async () => {
     const namespace = await world.namespace(protect);
     const [kept, other] = [
@@ -92,10 +103,26 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   expect(await hook()).toContain('--no-hooks');
   await world.kubectl(['delete', 'job', '-n', 'kubetender', 'prod-kubetender-end-holds']);
 
+  // An admission rule may have refused the Deployment.
+  expect(await hook()).toContain('The hold stays');
   const failing = workload('Deployment', 'kubetender', 'kubetender');
   failing.spec.template.metadata.annotations = { 'sandbox.kubetender.io/never-ready': 'true' };
   await world.create(failing);
   await world.kubectl(['rollout', 'restart', 'deploy/kubetender', '-n', 'kubetender']);
+  expect(await hook()).toContain('The hold stays');
+  await world.patch('Deployment', 'kubetender', 'kubetender', { spec: { replicas: 0 } });
+  await world.ready('Deployment', 'kubetender', 'kubetender');
+  expect(await hook()).toContain('The hold stays');
+
+  await world.remove('Deployment', 'kubetender', 'kubetender');
+  await world.create(workload('Deployment', 'kubetender', 'kubetender'));
+  await world.ready('Deployment', 'kubetender', 'kubetender');
+  await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
+  expect(await hook()).toContain('the cluster is paused');
+  await world.annotate('Namespace', '', 'kubetender', { paused: null });
+  await world.patch('Deployment', 'kubetender', 'kubetender', {
+    spec: { template: failing.spec.template },
+  });
   expect(await hook()).toContain('The hold stays');
   expect(await isHeld(volume)).toBe(true);
 });
@@ -124,4 +151,36 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await world.annotate(PV, '', volume, { 'undo-window': '7d' });
   await sweep(namespace, after(17 * day));
   await cluster.expectDestroyed(volume);
+});
+
+test('uninstall ends the hold only after its restarts, and plans what --purge would do', async () => {
+  const namespace = await world.namespace({ 'pin-images': 'hold' });
+  const image = `${cluster.sandbox().registry}/app:1`;
+  await cluster.sandbox().pushImage(image);
+  const volumeClaimTemplate = {
+    metadata: { annotations: settings(keep) },
+    spec: claim('', '').spec,
+  };
+  const volumes = [{ name: 'work', ephemeral: { volumeClaimTemplate } }];
+  await world.create(workload('Deployment', namespace, 'web', { pod: { image, volumes } }));
+  await world.ready('Deployment', namespace, 'web');
+  const config = { chores: ['pin-images'], registries: { insecure: [cluster.sandbox().registry] } };
+  await sweep(namespace, { config });
+  await world.ready('Deployment', namespace, 'web');
+  const [{ metadata }] = await eventually(async () => {
+    const claims = await world.list(PVC, namespace);
+    expect(claims).toHaveLength(1);
+    return claims;
+  });
+  const kept = await cluster.bound(namespace, metadata.name);
+  const held = await createClaim(namespace, 'data', { settings: protect });
+  await sweep(namespace, { config: { chores: ['protect-claims'] } });
+  await Promise.all([kept, held].map(cluster.expectHeld));
+  await deleteClaim(namespace);
+
+  const { left } = JSON.parse((await succeed(['uninstall', '--purge', '-o', 'json'])).stdout);
+  expect(left.find(({ object }) => object.name === held).plan).toContain('PURGE');
+  await cli(['uninstall', '--yes']);
+  await cluster.gone(PVC, namespace, metadata.name);
+  await cluster.expectVolume(kept, 'Released/Retain');
 });

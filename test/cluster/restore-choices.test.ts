@@ -1,5 +1,5 @@
 import { day, hour } from '../../events/duration.ts';
-import { claimTools, PVC } from '../support/claims.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, protect, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
@@ -126,32 +126,80 @@ test.concurrent(
 );
 
 test.concurrent.each([
-  ['90d', '90d'],
-  ['1h', undefined],
-])('restore --all under a default teardown gives teardown=%s back as %s', async (own, expected) => {
-  const namespace = await world.namespace({ ...protect, teardown: own });
-  const config = {
-    chores: ['protect-claims'],
-    namespaceDefaults: { [namespace]: { teardown: '7d' } },
-  };
+  [{ teardown: '90d' }, { teardown: 'disabled' }],
+  [{ 'undo-window': '1y' }, {}],
+])('restore --all makes of a namespace with %j one with %j', async (own, expected) => {
+  const namespace = await world.namespace({ ...protect, ...own });
+  const config = { chores: ['protect-claims'] };
   await createClaim(namespace, 'data');
   await sweep(namespace, { config });
   await createClaim(namespace, 'unseen');
   await deleteNamespace(namespace);
   await succeed(['restore', '--all', '-n', namespace], { config });
   const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
-  expect(annotations['kubetender.io/teardown']).toBe(expected);
+  expect(annotations).toEqual(settings({ ...protect, ...expected }));
 });
 
-test.concurrent('going back to the older volume starts the window of the younger', async () => {
+test.concurrent('a PVC that was bound by hand does not pass for empty', async () => {
+  const namespace = await world.namespace(protect);
+  await quarantine(namespace, await createClaim(namespace, 'data'));
+  const volumeName = `moved-${namespace}`;
+  await world.create(
+    staticVolume(volumeName, '1Gi', {
+      storageClassName: '',
+      claimRef: { namespace, name: 'data' },
+    }),
+  );
+  await tools.createClaim(namespace, 'data', { spec: { volumeName, storageClassName: '' } });
+  const { code, output } = await cli(['restore', '--all', '-n', namespace, '--replace']);
+  expect([code, output]).toEqual([1, expect.stringContaining('data is left as it is')]);
+});
+
+test.concurrent(
+  'a --replace that was given up ends after a day, and decides no later restore',
+  async () => {
+    const namespace = await world.namespace(protect);
+    const stale = await createClaim(namespace, 'data');
+    await quarantine(namespace, stale);
+    await createClaim(namespace, 'data');
+    const faultFor = ({ method }) =>
+      method === 'DELETE' ? { status: 401, reason: 'Unauthorized' } : undefined;
+    await cli(['restore', 'data', '-n', namespace, '--replace'], { faultFor });
+    await tools.expectVolume(stale, 'Available/Retain');
+    await sweep(namespace, after(2 * day));
+    await tools.expectVolume(stale, 'Released/Retain');
+    await deleteClaim(namespace);
+    expect((await cli(['restore', 'data', '-n', namespace])).output).toContain('Choose a volume');
+  },
+);
+
+test.concurrent('a volume that a restore has passed over goes only by a word on it', async () => {
   const namespace = await world.namespace(protect);
   const real = await createClaim(namespace, 'data');
   await quarantine(namespace, real);
   const empty = await createClaim(namespace, 'data');
   await quarantine(namespace, empty);
   await succeed(['restore', 'data', '-n', namespace, '--volume', real]);
-  await sweep(namespace, after(8 * day));
+  await expectNoPurge(namespace, empty);
+  await world.annotate(PV, '', empty, { 'undo-window': '0s' });
+  await sweep(namespace, after(9 * day));
   await cluster.expectDestroyed(empty);
+});
+
+test.concurrent('the advice on a suspended volume spares a disk that is in use again', async () => {
+  const namespace = await world.namespace(protect);
+  const old = await createClaim(namespace, 'data');
+  await quarantine(namespace, old);
+  const volumeName = `rescue-${namespace}`;
+  const spec = { ...(await world.get(PV, '', old)).spec, claimRef: undefined };
+  await world.create({ apiVersion: 'v1', kind: PV, metadata: { name: volumeName }, spec });
+  await tools.createClaim(namespace, 'data', { spec: { volumeName } });
+  const { message } = (await sweep(namespace)).findings.find(
+    ({ reason }) => reason === 'PurgeSuspended',
+  );
+  await world.kubectl(['annotate', 'pv', old, /kubetender\.io\/\S+/.exec(message)[0]]);
+  await expectNoPurge(namespace, old);
+  expect(await dataOf(namespace, 'data')).toBe(old);
 });
 
 test.concurrent(

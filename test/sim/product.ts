@@ -181,7 +181,7 @@ export const commands: Record<
   },
 
   release: ({ namespace }, surroundings) =>
-    runUntilDone(releaseClaims('namespace'), namespaceRef(namespace), targetOf(surroundings)).then(
+    runUntilDone(releaseClaims(true), namespaceRef(namespace), targetOf(surroundings)).then(
       refusalIn,
     ),
 

@@ -411,7 +411,7 @@ describe('a restore', () => {
     const volume = volumeWith({ name: 'other', claimRef: { ...claimRef, uid: 'newer' } });
     if (!markedAt) return volume;
     const terms = { cause: 'replaced', markedAt, undoWindow: 7 * day, windowBy: 'defaults' };
-    const record = recordFor(volume, { claim: newer() }, terms, now);
+    const record = recordFor(volume, { claim: newer() }, { ...terms, keptBy: 'replace' }, now);
     return patched(transition(volume, { state: 'quarantined', record }));
   };
   const bare = podWith('db-0');

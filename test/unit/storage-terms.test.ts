@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { parseConfig } from '../../events/config/config.ts';
-import { day } from '../../events/duration.ts';
+import { day, parseDuration } from '../../events/duration.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { sourcesOf } from '../../functions/shared/settings/effective.ts';
 import { coverageOf, emptyList } from '../../functions/shared/storage/hold/list.ts';
 import { withGlobs } from '../../functions/shared/storage/hold/plan.ts';
 import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
 import { askedBy, nextTerms } from '../../functions/shared/storage/terms.ts';
-import { termsOnceGone, windowEndOf } from '../../functions/shared/storage/volume/terms.ts';
+import { isKept, termsOnceGone, windowEndOf } from '../../functions/shared/storage/volume/terms.ts';
 import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
 
 // The rule for a volume's terms: tightening acts at once, and loosening needs a word or notice.
@@ -154,6 +154,33 @@ test('once the claim is gone, nothing but its volume weakens them, at any time',
     );
     return isAtLeast(terms, recorded);
   }));
+
+test('only a shorter window on the volume brings a purge nearer without notice', () => {
+  const windows = fc.constantFrom(undefined, '1d', '7d', '14d', '90d', 'typo');
+  const change = fc.record(
+    { namespace: windows, defaults: windows, own: windows, paused: fc.boolean() },
+    { requiredKeys: [] },
+  );
+  const history = fc.array(fc.tuple(fc.nat(20), change), { minLength: 2, maxLength: 6 });
+  return always(history, (steps) => {
+    let [terms, said, days, promised] = [asking().terms, {}, 0, 0];
+    return steps.every(([wait, changed]) => {
+      const isNewWord = changed.own !== undefined && changed.own !== said.own;
+      [said, days] = [{ ...said, ...changed }, days + wait];
+      const defaults = said.defaults === 'typo' ? {} : copyOf(window(said.defaults));
+      const namespace = namespaceWith(copyOf(window(said.namespace)));
+      const sources = sourcesOf(undefined, namespace, parseConfig({ defaults }));
+      const volume = volumeWith({ settings: copyOf(window(said.own)) });
+      terms = termsOnceGone(terms, { volume, sources, isClusterPaused: !!said.paused }, at(days));
+      const isOpen = isKept(volume, terms) || terms.paused;
+      const end = isOpen ? Infinity : windowEndOf(volume, terms, now.getTime()).getTime();
+      const isShortened = isNewWord && parseDuration(said.own) < terms.undoWindow;
+      const holds = isShortened || end >= Math.min(promised, at(days + 1).getTime());
+      promised = end;
+      return holds;
+    });
+  });
+});
 
 test('a purge waits for a notice after a pause', () => {
   const volume = volumeWith();

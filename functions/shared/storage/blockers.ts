@@ -205,7 +205,7 @@ export const rows: Record<string, Row> = {
         demand !== undefined &&
         wanted(
           `${demand}, so its data may be missed`,
-          'restore it, or set its reclaim policy to Delete, which has no undo',
+          `restore it, or annotate it with ${settingPrefix}undo-window=0s, which has no undo`,
         )
       );
     },
@@ -215,7 +215,13 @@ export const rows: Record<string, Row> = {
     stops: ['collect', 'purge'],
     volume({ neighbours }) {
       const other = ifKnown(neighbours)?.onSameDisk;
-      return other && wanted(`${describe(other)} is on the same disk`);
+      return (
+        other &&
+        wanted(
+          `${describe(other)} is on the same disk`,
+          'delete only this PersistentVolume, while it is Retain',
+        )
+      );
     },
   },
   retained: {

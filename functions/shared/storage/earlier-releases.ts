@@ -5,7 +5,7 @@ import type { Reader } from '../kubernetes/reader.ts';
 import { teardownHoldOf } from './claim/records.ts';
 import type { ClaimFacts } from './facts.ts';
 import type { Memory } from './memory.ts';
-import { strongerOf, termsIn, type Terms } from './terms.ts';
+import { strongerOf, termsIn, type Asked, type Terms } from './terms.ts';
 import type { VolumeRecord } from './volume/record.ts';
 
 // What earlier releases left in a cluster, and what it takes to carry on from it.
@@ -37,6 +37,12 @@ export function withLevelsOfDeletedSet(record: VolumeRecord, others: Terms): Ter
     windowBy: record.undoWindow > others.undoWindow ? 'set' : undefined,
     keptBy: record.keptBy === record.claim.uid && !others.keptBy ? 'set' : record.keptBy,
   };
+}
+
+/** 0.2 did not note which annotations a restore had overruled. None of those that stand is a fresh word. */
+export function withWordsBeforeRestore(recorded: Terms, { allWords }: Asked): Terms {
+  const isOld = recorded.protectedBy === 'restore' && !recorded.windowBy && !recorded.overruled;
+  return isOld ? { ...recorded, overruled: allWords } : recorded;
 }
 
 /** In a pause 0.2 wrote nothing to a volume, and noted its namespace's terms in the ledger. */

@@ -355,7 +355,8 @@ export function strongerOf(one: Terms, other: Terms): Terms {
     ...one,
     undoWindow,
     windowBy,
-    keptBy: one.keptBy ?? other.keptBy,
+    // A window that cannot be read may be mended, and must then not have hidden a `keep`.
+    keptBy: ([one, other].find(saysKeep) ?? one).keptBy ?? other.keptBy,
     paused: one.paused ?? other.paused,
   };
 }

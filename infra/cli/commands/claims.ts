@@ -115,8 +115,7 @@ async function release(names: string[], flags: Flags): Promise<void> {
               names.map((name) => claimKey(namespace, name)),
             )
           : namespaceRef(namespace);
-      const task = releaseClaims(names.length > 0 ? 'claims' : 'namespace');
-      return runUntilDone(task, key, target, { timeout: minute });
+      return runUntilDone(releaseClaims(names.length === 0), key, target, { timeout: minute });
     },
     { concurrency: 4 },
   );

@@ -37,11 +37,12 @@ interface Flags extends ClusterFlags, OutputFlags, Choices {
 function planFor(remnant: Remnant, flags: Flags): string {
   const goes = isToGo(remnant, flags);
   const restarting = goes ? 'take off; its pods restart' : 'stays, under --no-restarts';
+  const quarantining = flags.purge ? 'quarantine, then PURGE' : 'quarantine';
   const plans: Record<Remnant['part'], string> = {
     unfinished: 'finish or cancel it first',
     installation: 'delete',
     hold:
-      remnant.object.kind === 'PersistentVolume' ? 'quarantine' : 'delete, once no volume is held',
+      remnant.object.kind === 'PersistentVolume' ? quarantining : 'delete, once no volume is held',
     workload: remnant.restarts ? restarting : 'take off',
     claim: 'take off',
     protected: 'end its protection',

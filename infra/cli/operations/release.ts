@@ -1,11 +1,12 @@
 import type { ObjectRef } from '../../../events/bus.ts';
+import type { Config } from '../../../events/config/config.ts';
 import { settingPrefix } from '../../../events/names.ts';
 import {
+  actionsFor,
   combine,
   type Action,
   type Context,
   type Decision,
-  type Finding,
   type Task,
 } from '../../../functions/shared/chores/chore.ts';
 import { beingRelabelled } from '../../../functions/shared/chores/journals.ts';
@@ -20,7 +21,7 @@ import { blockerOf } from '../../../functions/shared/storage/blockers.ts';
 import { isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
-import { restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
+import { markOf, restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
@@ -39,41 +40,47 @@ import { protectionStep, unprotecting } from '../../../functions/shared/storage/
 import { quarantineStep } from '../../../functions/shared/storage/volume/quarantine.ts';
 import { recordOf, volumeRecord } from '../../../functions/shared/storage/volume/record.ts';
 
-/** What is released: some claims, a whole namespace, or all that `uninstall` finds. */
-export type Extent = 'claims' | 'namespace' | 'cluster';
+type View = ProtectionView & { relabelled?: ObjectRef };
 
-type View = ProtectionView & { relabelled?: ObjectRef; extent: Extent };
-
-/** Whether only its records may keep it from collection: they have a deleted set's opt-out, or a restore. */
-function needsRecords(
+/** Whether its records may be all that keeps it from collection: they have what its deleted set said, or a restore. */
+function isSparedByRecords(
   { claim, namespace, membership, origin }: ClaimFacts,
-  { config }: Context,
+  config: Config,
 ): boolean {
   const hasRecords = !!origin || restoredRecord.read(claim).state === 'present';
-  const triggers = effective('collect-claims', sourcesOf(claim, namespace, config)).value;
-  return hasRecords && !membership && !isTerminating(claim) && triggers.includes('when-unused');
+  const { value, source } = effective('collect-claims', sourcesOf(claim, namespace, config));
+  const isExposed = value.includes('when-unused') && source?.level !== 'object';
+  return hasRecords && !membership && !markOf(claim) && isExposed;
 }
 
-function recordsStay({ claim }: ClaimFacts): Finding {
-  const message = `${describe(claim)} keeps its records, for without them it could be collected as unused. Annotate it with ${settingPrefix}collect-claims=disabled, and release it again.`;
-  return { reason: 'ClaimAtRisk', object: refOf(claim), message };
+function withoutRecords(facts: ClaimFacts, config: Config): Action[] {
+  const { claim } = facts;
+  const optOut = `${settingPrefix}collect-claims`;
+  const isSpared = isSparedByRecords(facts, config);
+  const write = settleClaim(facts, {
+    guard: Object.fromEntries(guardHolders(claim).map((holder) => [holder, false])),
+    origin: null,
+    mark: null,
+    hold: null,
+    restored: null,
+    disown: copiedGuardsOf(claim),
+    metadata: isSpared ? { annotations: { [optOut]: 'disabled' } } : undefined,
+  });
+  const remark = isSpared
+    ? ` In their place it has ${optOut}=disabled, or it could be collected as unused.`
+    : '';
+  return actionsFor(write, {
+    reason: 'ClaimReleased',
+    message: `${describe(claim)} has no guard and no record of kubetender's.${remark}`,
+    focus: claimKey(refOf(claim).namespace, claim.metadata.name),
+  });
 }
 
 /** The volume follows only once the claim has lost its mark, which fails a delete that is under way. */
-function releasing(facts: ClaimFacts, isListed: boolean, keepsRecords: boolean): Action[] {
-  const { claim } = facts;
-  if (isTerminating(claim)) return [];
-  const { name, namespace = '' } = claim.metadata;
-  const guard = Object.fromEntries(guardHolders(claim).map((holder) => [holder, false]));
-  const write = settleClaim(facts, {
-    guard,
-    mark: null,
-    hold: null,
-    ...(!keepsRecords && { origin: null, restored: null }),
-    disown: copiedGuardsOf(claim),
-  });
-  const message = `${describe(claim)} has no guard and no ${keepsRecords ? 'mark' : 'record'} of kubetender's.`;
-  if (write) return [{ reason: 'ClaimReleased', message, write, focus: claimKey(namespace, name) }];
+function releasing(facts: ClaimFacts, isListed: boolean, { config }: Context): Action[] {
+  if (isTerminating(facts.claim)) return [];
+  const actions = withoutRecords(facts, config);
+  if (actions.length > 0) return actions;
   const volume = ownVolumeOf(facts);
   if (!volume || volumeRecord.read(volume).state === 'unreadable' || recordOf(volume)?.restore)
     return [];
@@ -82,29 +89,19 @@ function releasing(facts: ClaimFacts, isListed: boolean, keepsRecords: boolean):
 
 function release(
   facts: ClaimFacts,
-  { relabelled, extent }: View,
+  { relabelled }: View,
   isListed: boolean,
   context: Context,
 ): Partial<Decision> {
-  if (facts.unreadable) return { findings: [facts.unreadable] };
+  const { claim, unreadable } = facts;
+  if (unreadable) return { findings: [unreadable] };
   const blocker = blockerOf('release', facts, context);
-  const keepsRecords = extent !== 'cluster' && needsRecords(facts, context);
-  const actions = releasing(facts, isListed, keepsRecords);
+  const actions = releasing(facts, isListed, context);
   const why =
     blocker?.why ?? (relabelled && `${describe(relabelled)} is being relabelled or resized`);
-  if (!why) return { actions, findings: keepsRecords ? [recordsStay(facts)] : [] };
-  return withheld(facts, why, actions.length > 0 || blocker?.kind === 'unknown', context);
-}
-
-/** It `matters` if the release would have changed anything. */
-function withheld(
-  facts: ClaimFacts,
-  why: string,
-  matters: boolean,
-  context: Context,
-): Partial<Decision> {
-  const { claim } = facts;
+  if (!why) return { actions };
   const message = `${describe(claim)} keeps its guard, its records and its protection: ${why}. Release it again afterwards.`;
+  const matters = actions.length > 0 || blocker?.kind === 'unknown';
   return {
     // What only the namespace's entry holds needs a label before that goes.
     actions: isDoomed(facts) ? protectiveIn(protectionStep(facts, undefined, context)) : [],
@@ -113,7 +110,7 @@ function withheld(
 }
 
 /** Takes guards, records and protection off the claims of its key. A namespace that no longer asks for protection loses it at once. */
-export function releaseClaims(extent: Extent): Task<View> {
+export function releaseClaims(isWholeNamespace: boolean): Task<View> {
   return {
     name: 'protect-claims',
     async read(key, reader, context) {
@@ -124,14 +121,14 @@ export function releaseClaims(extent: Extent): Task<View> {
       };
       const view = await readProtection(key, reader, context, needs);
       const [relabelled] = await beingRelabelled(reader, view.scope.namespace);
-      return { ...view, relabelled, extent };
+      return { ...view, relabelled };
     },
     decide(view, context) {
       const { scope, namespace, cluster } = view;
       const list = listOf(cluster.hold);
       const isAsked =
         askedBy(sourcesOf(undefined, namespace, context.config)).terms.protectedBy !== undefined;
-      const isReleased = extent !== 'claims' && !isAsked;
+      const isReleased = isWholeNamespace && !isAsked;
       const isListed = !isReleased && coverageOf(list, scope.namespace) !== undefined;
       const disks = combine([
         ...[...view.volumes.values()].map((facts) => ({

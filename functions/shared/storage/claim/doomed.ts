@@ -2,6 +2,7 @@ import { isKnown } from '../../kubernetes/known.ts';
 import { isTerminating, type OwnerReference } from '../../kubernetes/objects.ts';
 import { isTornDown } from '../../settings/effective.ts';
 import type { ClaimFacts } from '../facts.ts';
+import { isOurGuard } from './guard.ts';
 import { isInRange, isScaledAway, podNameOf, retentionOf, type Membership } from './membership.ts';
 import { isFromSet, ownersOf } from './owners.ts';
 import { teardownHoldOf } from './records.ts';
@@ -29,7 +30,10 @@ function losesItsOwners({
   setsMatchingName,
   goingOwners = [],
 }: ClaimFacts): boolean {
-  const owners = ownersOf(claim);
+  // Behind the guard the claim would go as soon as a release took that off.
+  const owners = ownersOf(claim).filter(
+    (one) => goingOwners.length === 0 || !isOurGuard(claim, one),
+  );
   const isGoing = (owner: OwnerReference): boolean =>
     isFromSet(claim, owner) &&
     (!membership ||

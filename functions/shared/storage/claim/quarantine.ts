@@ -5,7 +5,7 @@ import { capSlot } from '../cap.ts';
 import { gibOf } from '../cost.ts';
 import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { claimKey } from '../locate.ts';
-import type { Terms } from '../terms.ts';
+import { saysKeep, type Terms } from '../terms.ts';
 import { recordOf } from '../volume/record.ts';
 import { recordFor, transition } from '../volume/transition.ts';
 import { hasOwnData, markOf, type Mark } from './records.ts';
@@ -39,10 +39,10 @@ export function marking(
 }
 
 /** Of two disks with data, only a person can tell which is not needed. */
-function termsOfMarked(facts: ClaimFacts, { cause, since }: Mark, context: Context): Terms {
+function termsOfMarked(facts: ClaimFacts, { cause }: Mark, context: Context): Terms {
   const terms = termsOf(facts, context);
-  const isRival = cause === 'replaced' && hasOwnData(facts.claim, new Date(since));
-  return isRival ? { ...terms, keptBy: terms.keptBy ?? 'replace' } : terms;
+  const isRival = cause === 'replaced' && hasOwnData(facts.claim, context.now);
+  return isRival && !saysKeep(terms) ? { ...terms, keptBy: 'replace' } : terms;
 }
 
 /**

@@ -54,10 +54,8 @@ const restoredSchema = z.object({
   version: z.literal(1),
   at: z.iso.datetime(),
   awaitsUse: z.literal(true).optional(),
-  /** Its name tells this claim from a copy of its manifest. */
-  volume: z.object({ name: z.string(), createdAt: z.string() }).optional(),
-  /** A person has named that volume. */
-  isChosen: z.literal(true).optional(),
+  /** The name of its volume, which tells this claim from a copy of its manifest. */
+  volume: z.string().optional(),
 });
 
 export type Restored = z.infer<typeof restoredSchema>;
@@ -65,16 +63,20 @@ export type Restored = z.infer<typeof restoredSchema>;
 /** On a claim that was brought back. It is written with the claim, so it cannot name its UID. */
 export const restoredRecord = defineRecord('restored', restoredSchema);
 
-/** The record of the restore that has given a claim the volume that it has. */
-export function restoreOf(claim: Claim | undefined): Restored | undefined {
-  const record = claim && valueOf(restoredRecord.read(claim));
-  return record?.volume && record.volume.name === claim?.spec?.volumeName ? record : undefined;
+/** Whether a restore has given a claim the volume that it has. */
+export function isRestored(claim: Claim | undefined): claim is Claim {
+  const volume = claim && valueOf(restoredRecord.read(claim))?.volume;
+  return volume !== undefined && volume === claim?.spec?.volumeName;
 }
 
-/** Whether a claim that has taken a deleted one's name cannot pass for empty: it was restored, or is a day old. */
-export function hasOwnData(claim: Claim, now: Date): boolean {
-  const age = now.getTime() - Date.parse(claim.metadata.creationTimestamp ?? '');
-  return restoreOf(claim) !== undefined || (claim.status?.phase === 'Bound' && age >= day);
+/**
+ * A claim that has taken a deleted one's name passes for empty only for a day, and only on a new disk.
+ * A provisioner names a volume after the UID of the claim that it is for.
+ */
+export function hasOwnData({ metadata, spec = {}, status }: Claim, now: Date): boolean {
+  const age = now.getTime() - Date.parse(metadata.creationTimestamp ?? '');
+  const isNew = spec.volumeName?.includes(metadata.uid.slice(0, 8)) && !spec.dataSourceRef;
+  return status?.phase === 'Bound' && (age >= day || !isNew);
 }
 
 /** Whatever kept a claim from collection may have gone with its delete: an opt-out, an owner, its origin. */

@@ -45,7 +45,7 @@ export interface ClaimNeeds {
   mark?: Mark | null;
   hold?: TeardownHold | null;
   restored?: Restored | null;
-  /** Labels and annotations that a restored claim lacks. */
+  /** Labels and annotations that it gets where it has none of that key. */
   metadata?: Pick<Claim['metadata'], 'labels' | 'annotations'>;
 }
 

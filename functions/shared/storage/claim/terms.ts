@@ -4,7 +4,7 @@ import type { Context } from '../../chores/chore.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { annotationsOf, hasSettings, isTornDown, type Source } from '../../settings/effective.ts';
-import { withLevelsOfDeletedSet } from '../earlier-releases.ts';
+import { withLevelsOfDeletedSet, withWordsBeforeRestore } from '../earlier-releases.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
@@ -110,9 +110,10 @@ function isFrozen(facts: ClaimFacts): boolean {
 export function termsOf(
   facts: ClaimFacts,
   context: Pick<Context, 'config'> & Clock,
-  recorded = recordedOf(facts),
+  stored = recordedOf(facts),
 ): Terms {
   const asked = askedOf(facts, context.config);
+  const recorded = stored && withWordsBeforeRestore(stored, asked);
   const awaitsUse =
     recorded?.protectedBy === 'restore' &&
     !freshWordOn('protect-claims', asked, recorded) &&

@@ -1,10 +1,10 @@
 import { day, formatDuration, hour } from '../../../../events/duration.ts';
-import { settingPrefix } from '../../../../events/names.ts';
+import { settingPrefix, statePrefix } from '../../../../events/names.ts';
 import { earliest, type Decision, type Finding } from '../../chores/chore.ts';
 import { annotateCommand } from '../../chores/findings.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { commandTime } from '../claim/quarantine.ts';
-import { hasOwnData } from '../claim/records.ts';
+import { hasOwnData, isRestored } from '../claim/records.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';
@@ -16,8 +16,6 @@ import {
   purgeTimeOf,
   type VolumeRecord,
 } from './record.ts';
-import { isSetAside } from './state.ts';
-
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
 
 const claimOf = ({ claim: { namespace, name, uid } }: VolumeRecord): Finding['object'] => ({
@@ -53,8 +51,8 @@ function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Findin
     ...(until && { until: until.toISOString() }),
     gib: gibOf(volume),
   };
-  if (isSetAside(facts)) {
-    const message = `A restore has given ${namespace}/${name} another volume. What it had in between is on ${place}.`;
+  if (record.cause === 'replaced' || isRestored(facts.successor)) {
+    const message = `A restore has given ${namespace}/${name} another volume. What it had ${record.cause === 'replaced' ? 'in between' : 'at another time'} is on ${place}.`;
     return { reason: 'ClaimDeleted', object, message, details, severity: 'info' };
   }
   const unseen = record.unseen
@@ -66,12 +64,14 @@ function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Findin
 
 function suspended(facts: VolumeFacts, demand: string, now: Date): Finding {
   const { volume, record, successor } = facts;
-  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or set its reclaim policy to Delete to let it go, which has no undo.`;
+  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or annotate it with ${settingPrefix}undo-window=0s to let it go, which has no undo.`;
   return {
     reason: 'PurgeSuspended',
     object: refOf(successor ?? volume),
     message,
     fix: fixFor(facts, now),
+    // Someone has dealt with the delete, and only the bill is left.
+    ...(isRestored(successor) && { severity: 'warning' }),
   };
 }
 
@@ -166,11 +166,11 @@ export function gone(
       message: `${subject} is gone after its purge.`,
       details,
     };
-  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Write a new PersistentVolume for it to get the data back, or delete the disk.`;
+  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Unless another volume has that disk, write a new PersistentVolume for it to get the data back, or delete the disk.`;
   return { reason: 'VolumeVanished', object, message, details };
 }
 
 export function copiedRecord(volume: Volume): Finding {
-  const message = `${describe(volume)} has the quarantine record of another volume, as after a restore from a backup. It is never purged. Bind it by hand, or set its reclaim policy to Delete to let it go.`;
+  const message = `${describe(volume)} has the quarantine record of another volume, as after a restore from a backup. It is never purged, for that volume has the same disk and may be in use. Bind it by hand, or take its labels and annotations under ${statePrefix} off and delete it, which leaves the disk.`;
   return { reason: 'VolumeRetained', object: refOf(volume), message };
 }

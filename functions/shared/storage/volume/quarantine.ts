@@ -1,4 +1,4 @@
-import { second } from '../../../../events/duration.ts';
+import { day, second } from '../../../../events/duration.ts';
 import { protectedLabel } from '../../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableAmong } from '../../chores/findings.ts';
@@ -159,6 +159,23 @@ function afterPurge(facts: VolumeFacts, now: Date): Partial<Decision> {
   };
 }
 
+/** A `--replace` that has left the newer claim alone for a day was given up. */
+function isAbandoned({ volume, record: { restore }, successor }: VolumeFacts, now: Date): boolean {
+  if (!successor || successor.metadata.name !== restore?.name) return false;
+  const isInUse = successor.status?.phase === 'Bound' && !isTerminating(successor);
+  return isInUse && !volume.spec?.claimRef?.uid && Date.parse(restore.at) + day < now.getTime();
+}
+
+/** The next claim of that name must not get the disk of a restore that was given up. */
+function whileReserved(facts: VolumeFacts, now: Date): Partial<Decision> {
+  const { volume, record } = facts;
+  if (!isAbandoned(facts, now)) return unfinishedRestore(volume, record, now);
+  const back = { ...record, restore: undefined, suspended: true } as const;
+  return {
+    actions: notingTerms(volume, back, 'is no longer reserved, for its restore was given up'),
+  };
+}
+
 /** The next write to a volume whose claim is gone, and what there is to say about it. */
 export function quarantineStep(facts: VolumeFacts, context: Context): Partial<Decision> {
   const { volume, record, state } = facts;
@@ -176,7 +193,7 @@ export function quarantineStep(facts: VolumeFacts, context: Context): Partial<De
     case 'purging':
       return afterPurge(facts, now);
     case 'restoring':
-      return unfinishedRestore(volume, record, now);
+      return whileReserved(facts, now);
     case 'rebound':
       return { actions: endingQuarantine(volume, record) };
     case 'rebinding':

@@ -73,9 +73,7 @@ const recordSchema = z.object({
   /** When a suspension ended, which starts the undo window afresh. */
   resumedAt: z.iso.datetime().optional(),
   /** Set from the first write of a restore on. The volume is then never purged. */
-  restore: z
-    .object({ name: z.string(), at: z.iso.datetime(), isChosen: z.literal(true).optional() })
-    .optional(),
+  restore: z.object({ name: z.string(), at: z.iso.datetime() }).optional(),
   /** When it got its own policy back, so that its provisioner deletes it. */
   purgedAt: z.iso.datetime().optional(),
 });

@@ -3,8 +3,6 @@ import type { Volume } from '../../kubernetes/objects.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { strongerOf, termsIn, type Terms } from '../terms.ts';
 import { recordOf, type VolumeRecord } from './record.ts';
-import { isSetAside } from './state.ts';
-
 // What kubetender did not see of a volume's claim may show on other volumes of its namespace.
 
 const stemOf = ({ claim }: VolumeRecord): string => claim.name.replace(/\d+$/, '');
@@ -25,7 +23,8 @@ function withTermsOfSet(record: VolumeRecord, replicas: VolumeRecord[] = []): Vo
 /** A younger volume of its claim's name shows that a new claim has come and gone, which starts the window afresh. */
 function resumedAtOf(facts: VolumeFacts, namesakes: VolumeFacts[] = []): string | undefined {
   const { record, state } = facts;
-  if (state !== 'quarantined' || record.suspended || isSetAside(facts)) return record.resumedAt;
+  if (state !== 'quarantined' || record.suspended || record.cause === 'replaced')
+    return record.resumedAt;
   const ends = namesakes
     .filter((other) => other.state !== 'unmanaged' && birthOf(other) >= record.at.slice(0, 19))
     .map((other) => other.record.at)

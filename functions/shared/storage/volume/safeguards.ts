@@ -1,13 +1,14 @@
 import type { Config } from '../../../../events/config/config.ts';
 import { parseDuration } from '../../../../events/duration.ts';
-import {
-  isSettingKey,
-  settings,
-  type SettingKey,
-  type Settings,
-} from '../../../../events/settings.ts';
+import { type SettingKey, type Settings } from '../../../../events/settings.ts';
 import type { KubeObject } from '../../kubernetes/objects.ts';
-import { annotationsOf, defaultsFor, effective, hasSettings } from '../../settings/effective.ts';
+import {
+  annotationsOf,
+  defaultsFor,
+  effective,
+  hasSettings,
+  type Effective,
+} from '../../settings/effective.ts';
 import type { ClaimFacts } from '../facts.ts';
 import type { VolumeRecord } from './record.ts';
 
@@ -19,39 +20,39 @@ const isSafeguard: { [Key in SettingKey]?: (value: Settings[Key]) => boolean } =
   keep: (value) => value === 'enabled',
   'undo-window': () => true,
   'collect-claims': (value) => value.length === 0,
-  teardown: ({ when }) => when === 'never' || when === 'after',
+  // Whatever it says, it keeps a default from counting.
+  teardown: () => true,
 };
 
 const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
+
+function asSafeguard<Key extends SettingKey>({
+  key,
+  text,
+  value,
+  invalid,
+}: Effective<Key>): [string, string][] {
+  return text !== undefined && !invalid && isSafeguard[key]?.(value) ? [[key, text]] : [];
+}
 
 function safeguardsOn(
   object: KubeObject,
   keys: readonly SettingKey[],
 ): Record<string, string> | undefined {
   const sources = hasSettings(object) ? [annotationsOf(object, 'object')] : [];
-  const said = keys.flatMap(<Key extends SettingKey>(key: Key): [string, string][] => {
-    const { text, value, invalid } = effective(key, sources);
-    return text !== undefined && !invalid && isSafeguard[key]?.(value) ? [[key, text]] : [];
-  });
+  const said = keys.flatMap((key) => asSafeguard(effective(key, sources)));
   return said.length > 0 ? Object.fromEntries(said) : undefined;
 }
 
-/** How long a setting lets a disk be, in milliseconds. One that is no duration has no limit. */
-function timeGivenBy(key: string, text: string | undefined): number {
-  const unset = key === 'undo-window' ? settings[key].default : Infinity;
-  return text === undefined ? unset : (parseDuration(text) ?? Infinity);
-}
-
-/** What a namespace that is made again gets back. The record may be old, so a duration counts only if the default is shorter. */
+/** What a namespace that is made again gets back. The record may be old, so it brings no teardown, and no short window. */
 export function safeguardsOfNamespace(records: VolumeRecord[], config: Config): [string, string][] {
   const [latest] = records
     .filter(({ unseen }) => !unseen)
     .sort((one, other) => other.at.localeCompare(one.at));
-  const defaults = defaultsFor(latest?.claim.namespace, config);
-  return Object.entries(latest?.safeguards?.namespace ?? {}).filter(([key, text]) => {
-    const texts = defaults.map((source) => (isSettingKey(key) ? source.textOf(key) : undefined));
-    return timeGivenBy(key, text) >= timeGivenBy(key, texts.find(Boolean));
-  });
+  const usual = effective('undo-window', defaultsFor(latest?.claim.namespace, config)).value;
+  return Object.entries(latest?.safeguards?.namespace ?? {})
+    .filter(([key, text]) => key !== 'undo-window' || (parseDuration(text) ?? 0) >= usual)
+    .map(([key, text]) => [key, key === 'teardown' ? 'disabled' : text]);
 }
 
 /** What is `earlier` on the volume stands for a set that is gone. */

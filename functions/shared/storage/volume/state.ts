@@ -3,13 +3,12 @@ import { ifKnown } from '../../kubernetes/known.ts';
 import { describe, type Volume } from '../../kubernetes/objects.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 import { isInRange } from '../claim/membership.ts';
-import { restoreOf } from '../claim/records.ts';
 import { deployerOf } from '../declarations.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { coverageOf, isCovered, isHoldable, type HoldList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import { askedBy, strongerOf, termsIn, type Terms } from '../terms.ts';
-import { termsOnceGone } from './terms.ts';
+import { isGivenUp, termsOnceGone } from './terms.ts';
 import {
   claimFor,
   hasLabel,
@@ -142,18 +141,12 @@ function askingFor({ volume, asking, users, neighbours }: VolumeFacts): string |
     : elsewhere && `${describe(elsewhere)} asks for it`;
 }
 
-/** Whether a restore has swapped it out, or a person has chosen a volume from before it. Who chose a younger may have chosen the empty one. */
-export function isSetAside({ volume, record, successor }: VolumeFacts): boolean {
-  const { isChosen, volume: chosen } = restoreOf(successor) ?? {};
-  const isYounger = !!chosen && chosen.createdAt <= (volume.metadata.creationTimestamp ?? '');
-  return record.cause === 'replaced' || (!!isChosen && isYounger);
-}
-
 /** Why the old data may be missed right now, as far as its facts have been read. */
 export function demandFor(facts: VolumeFacts): string | undefined {
   const { record, successor, memberships, users } = facts;
+  if (isGivenUp(facts.volume)) return undefined;
   const asking = askingFor(facts);
-  if (asking ?? isSetAside(facts)) return asking;
+  if (asking ?? record.cause === 'replaced') return asking;
   if (successor) return 'a new claim has taken its name';
   // A set that came back at 0 replicas is paused. One that had shrunk before has given the claim up.
   const set = memberships.find(

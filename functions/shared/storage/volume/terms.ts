@@ -38,24 +38,24 @@ function afterNewWindow({ undoWindow, notBefore = '' }: Terms, now: Date): strin
   return end > notBefore ? end : notBefore;
 }
 
-/** How long a purge waits whatever the window: after a pause, a mended window, or a longer one on the volume. */
-function notBeforeOf(
-  recorded: Terms,
-  inherited: Terms,
-  terms: Terms,
-  now: Date,
-): string | undefined {
+/** When a wait that begins now ends, whatever the window: after a pause, a mended window, or a longer one on the volume. */
+function newWaitOf(recorded: Terms, inherited: Terms, terms: Terms, now: Date): string | undefined {
   if (recorded.paused) return noticeEnd(terms, now);
   const isNew = terms.undoWindow > inherited.undoWindow || (!!recorded.keptBy && !terms.keptBy);
-  return isNew ? afterNewWindow(terms, now) : recorded.notBefore;
+  return isNew ? afterNewWindow(terms, now) : undefined;
 }
 
-/** Only a shorter window that the volume is given during such a wait cuts it short. Any other is overruled. */
-function overruledOn(own: Asked, recorded: Terms, terms: Terms): string[] | undefined {
-  const word = own.words['undo-window'];
-  if (!word || !(terms.paused ?? terms.notBefore)) return undefined;
-  const isFresh = !terms.paused && !recorded.paused && freshWordOn('undo-window', own, recorded);
-  return isFresh && own.terms.undoWindow < terms.undoWindow ? undefined : [word];
+/** Only a shorter window that the volume is given during a wait cuts it short. */
+function cutsShort(own: Asked, recorded: Terms, terms: Terms, isNewWait: boolean): boolean {
+  const { undoWindow } = own.terms;
+  if (terms.paused ?? recorded.paused ?? (isNewWait && undoWindow > 0)) return false;
+  return undoWindow < terms.undoWindow && freshWordOn('undo-window', own, recorded) !== undefined;
+}
+
+function withOverruled(terms: Terms, own: Asked, recorded: Terms, isNewWait: boolean): Terms {
+  const word = (terms.paused ?? terms.notBefore) && own.words['undo-window'];
+  const overruled = word && !cutsShort(own, recorded, terms, isNewWait) ? [word] : undefined;
+  return { ...terms, overruled };
 }
 
 /**
@@ -84,9 +84,9 @@ export function termsOnceGone(
     [],
   );
   const paused = isClusterPaused || own.terms.paused || asked.terms.paused;
-  const notBefore = paused ? undefined : notBeforeOf(recorded, inherited, terms, now);
-  const next = { ...terms, ending: undefined, paused, notBefore };
-  return { ...next, overruled: overruledOn(own, recorded, next) };
+  const wait = newWaitOf(recorded, inherited, terms, now);
+  const notBefore = paused ? undefined : (wait ?? recorded.notBefore);
+  return withOverruled({ ...terms, ending: undefined, paused, notBefore }, own, recorded, !!wait);
 }
 
 /** Whether a volume whose claim is gone is never purged. Its own annotation has the last word. */
@@ -99,6 +99,12 @@ export function isKept(volume: Volume, terms: Terms): boolean {
 export function hasOwnWord(volume: Volume): boolean {
   const { words } = ownWordsOf(volume);
   return (words.keep ?? words['undo-window']) !== undefined;
+}
+
+/** Whether the volume's own annotation says to purge it now. */
+export function isGivenUp(volume: Volume): boolean {
+  const { words, terms } = ownWordsOf(volume);
+  return words['undo-window'] !== undefined && terms.undoWindow === 0;
 }
 
 export function isNewlyKept({ keptBy, keepsAt = [] }: Terms, earlier: Terms | undefined): boolean {

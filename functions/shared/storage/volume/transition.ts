@@ -57,10 +57,10 @@ function claimRefFor(
   if (target.state === 'restoring')
     return { ...to, name: restore?.name, uid: target.claim?.metadata.uid };
   // With the UID of a claim that does not exist, an Available volume becomes Released.
-  return (
-    claimRef ??
-    (target.state === 'quarantined' ? { ...to, name: claim.name, uid: claim.uid } : undefined)
-  );
+  const isFree = !claimRef || (!claimRef.uid && !restore);
+  return isFree && target.state === 'quarantined'
+    ? { ...to, name: claim.name, uid: claim.uid }
+    : claimRef;
 }
 
 const noLabels = Object.fromEntries(

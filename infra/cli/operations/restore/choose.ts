@@ -13,7 +13,7 @@ import { setNamesFor } from '../../../../functions/shared/storage/claim/membersh
 import {
   hasOwnData,
   restoredRecord,
-  restoreOf,
+  isRestored,
 } from '../../../../functions/shared/storage/claim/records.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import {
@@ -122,7 +122,7 @@ function usualAmong(named: Candidate[], claim: Claim | undefined): Candidate[] {
   const living = claim && !isTerminating(claim) ? claim : undefined;
   const restoredAt = living && valueOf(restoredRecord.read(living))?.at;
   // Whatever had a restored claim's name went before the restore, however late its quarantine began.
-  const restoredName = restoreOf(living) && living?.metadata.name;
+  const restoredName = isRestored(living) && living.metadata.name;
   return named
     .filter(({ record }) => record.cause !== 'replaced' && !record.purgedAt)
     .filter(
@@ -213,7 +213,7 @@ function whyInUse(
   const live = claims.get(name);
   const isOnOther = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
   if (!isOnOther || record.restore || !hasOwnData(live, now)) return undefined;
-  return `${namespace}/${name} is left as it is, for it has had another disk since ${live.metadata.creationTimestamp ?? ''}. To swap ${describe(volume)} in all the same: "kubetender restore ${name} -n ${namespace} --replace"`;
+  return `${namespace}/${name} is left as it is, for it is on another disk since ${live.metadata.creationTimestamp ?? ''}, which may have data of its own. To swap ${describe(volume)} in all the same: "kubetender restore ${name} -n ${namespace} --replace"`;
 }
 
 /** The volume for each name, or for each of one set's. A claim with data of its own gives way only if it `isNamed`. */

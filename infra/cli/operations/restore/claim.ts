@@ -68,14 +68,9 @@ export function requestOf(spec: unknown): number {
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
 
-export function restoredFor(
-  { metadata }: Volume,
-  { cause, restore }: VolumeRecord,
-  now: Date,
-): Restored {
+export function restoredFor({ metadata }: Volume, { cause }: VolumeRecord, now: Date): Restored {
   const awaitsUse = ['deleted', 'collected', 'replaced'].includes(cause) || undefined;
-  const volume = { name: metadata.name, createdAt: metadata.creationTimestamp ?? '' };
-  return { version: 1, at: now.toISOString(), awaitsUse, volume, isChosen: restore?.isChosen };
+  return { version: 1, at: now.toISOString(), awaitsUse, volume: metadata.name };
 }
 
 export function claimManifest(

@@ -10,6 +10,7 @@ import type { SessionOptions } from '../../../../functions/shared/runtime/sessio
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
+import { isForUnreadableWindow } from '../../../../functions/shared/storage/terms.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
 import { safeguardsOfNamespace } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { isTrueWithin, runUntilDone } from '../until-done.ts';
@@ -37,8 +38,6 @@ export interface Request {
   /** Only the claims of this StatefulSet. */
   set?: string;
   replace?: boolean;
-  /** The volume that a person has chosen. */
-  volume?: string;
   /** By UID: what a namespace's copy has of the claims. */
   copies?: Map<string, ClaimCopy>;
   /** Milliseconds. */
@@ -50,6 +49,7 @@ export interface RestoreRequest extends Request {
   /** The name that the claim had. */
   name: string;
   as?: string;
+  volume?: string;
 }
 
 export interface Restoration {
@@ -82,7 +82,6 @@ export async function restoreChosen(
   const orders = allowed.map(([name, { volume, record }]) => ({
     name,
     copy: request.copies?.get(record.claim.uid),
-    isChosen: request.volume ? (true as const) : undefined,
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
@@ -142,6 +141,7 @@ function settingsOfNamespace(
   // A default that gave a longer window shows that the namespace's own was taken off.
   const [longest] = [...records, ...(listed ? [listed] : [])]
     .filter(({ windowBy }) => windowBy === 'namespace' || windowBy === 'defaults')
+    .filter((terms) => !isForUnreadableWindow(terms))
     .sort((one, other) => other.undoWindow - one.undoWindow);
   const shown = Object.entries({
     'protect-claims': records.some((one) => one.protectedBy === 'namespace') && 'enabled',

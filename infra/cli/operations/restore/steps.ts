@@ -46,7 +46,6 @@ export interface RestoreView extends Candidate {
   /** The name to restore under. */
   name: string;
   copy?: ClaimCopy;
-  isChosen?: true;
   /** The claim that has that name now, and the pods that hold it. */
   facts?: ClaimFacts;
   pods: Pod[];
@@ -105,7 +104,7 @@ function reserve(view: RestoreView, now: Date): Action[] {
     claim: claimToRestore(record, view.copy),
     reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
     wasLeft: undefined,
-    restore: { name, at: now.toISOString(), isChosen: view.isChosen },
+    restore: { name, at: now.toISOString() },
   };
   const remarks = doubt ? ` It stays Retain: ${doubt}.` : '';
   return actionsFor(transition(volume, { state: 'restoring', record: next, claim }), {

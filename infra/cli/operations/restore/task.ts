@@ -41,8 +41,6 @@ export interface RestoreOrder {
   /** A second volume on its disk, which Delete on this one would take along. */
   onSameDisk?: Volume;
   copy?: ClaimCopy;
-  /** A person has named the volume. */
-  isChosen?: true;
 }
 
 export interface Outcomes {

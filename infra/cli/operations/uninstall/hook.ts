@@ -1,8 +1,10 @@
 import { installNamespace } from '../../../../events/names.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
+import { isObserved } from '../../../../functions/shared/kubernetes/objects.ts';
 import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
+import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { hookName } from '../../../cluster/in-cluster.ts';
 
 // The chart's Job also runs when nobody has asked to leave.
@@ -17,15 +19,12 @@ async function isJobApplied(cluster: Cluster): Promise<boolean> {
   );
 }
 
-/** Helm undoes a failed first install by an uninstall, and so do people. */
-async function isFailing(cluster: Cluster): Promise<boolean> {
+/** Helm undoes a failed first install by an uninstall, and so do people. So it takes proof that this very pod has run. */
+async function hasServed(cluster: Cluster): Promise<boolean> {
   const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
-  const conditions = deployment?.status?.conditions ?? [];
-  return (
-    !!deployment &&
-    !deployment.status?.availableReplicas &&
-    !conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable')
-  );
+  if (!deployment || !isObserved(deployment) || !deployment.status?.updatedReplicas) return false;
+  const { conditions = [] } = deployment.status;
+  return conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable');
 }
 
 /** Why the Job must leave the hold, if it must. */
@@ -34,7 +33,9 @@ export async function whyHoldStays({ cluster, config }: Target): Promise<string 
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
   if (!tendsHold(config)) return 'this release never looked after it';
   const policy = await cluster.get('ValidatingAdmissionPolicy', '', holdName);
-  return policy && (await isFailing(cluster))
-    ? 'this release did not get ready, and may never have looked after it'
-    : undefined;
+  if (!policy) return undefined;
+  if (await isClusterPaused(cluster)) return 'the cluster is paused';
+  return (await hasServed(cluster))
+    ? undefined
+    : 'nothing shows that this release has looked after it';
 }

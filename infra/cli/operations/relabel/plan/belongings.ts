@@ -1,3 +1,4 @@
+import { settingPrefix } from '../../../../../events/names.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
 import {
@@ -34,7 +35,14 @@ function claimEditsOf(claim: KubeObject, { before, after }: Plan['workload']): E
   const selected = Object.entries(before.spec?.selector.matchLabels ?? {});
   if (selected.some(([key, value]) => entryOf(labels, key) !== value)) return {};
   const [from, to] = [before, after].map((set) => claimLabelsOf(set, membership.template));
-  return editsFrom(labels, editsBetween(from, to));
+  const selectors = { ...before.spec?.selector.matchLabels, ...after.spec?.selector.matchLabels };
+  // Any other label may be what keeps the claim, and a template's settings are no word on one that exists.
+  const edits = Object.entries(editsFrom(labels, editsBetween(from, to))).filter(
+    ([key, edit]) =>
+      Object.hasOwn(selectors, key) ||
+      (edit.before === undefined && !key.startsWith(settingPrefix)),
+  );
+  return Object.fromEntries(edits);
 }
 
 /** The edits as they apply to an object that may have other values to begin with. */
