@@ -153,7 +153,7 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await cluster.expectDestroyed(volume);
 });
 
-test('uninstall ends the hold only after its restarts, and plans what --purge would do', async () => {
+test('uninstall spares a kept ephemeral volume from its restarts, and plans what --purge would do', async () => {
   const namespace = await world.namespace({ 'pin-images': 'hold' });
   const image = `${cluster.sandbox().registry}/app:1`;
   await cluster.sandbox().pushImage(image);

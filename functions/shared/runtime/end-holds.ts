@@ -18,7 +18,8 @@ import {
 } from '../kubernetes/objects.ts';
 import { isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
-import { termsOf } from '../storage/claim/terms.ts';
+import { isTemporary } from '../storage/claim/owners.ts';
+import { isMarkedKeep, termsOf } from '../storage/claim/terms.ts';
 import { isPausedDisk, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
 import { isCovered, isHoldable } from '../storage/hold/list.ts';
 import { holdName } from '../storage/hold/policy.ts';
@@ -97,6 +98,12 @@ export async function replaceDeletedVolumes(
   }
 }
 
+/** An ephemeral claim is always about to go: an uninstall itself may restart its pod. */
+function isUnreleasable(facts: ClaimFacts, context: Context): boolean {
+  const isKeptEphemeral = isTemporary(facts.claim) && isMarkedKeep(facts, context);
+  return isKeptEphemeral || isDoomed(facts) || isPausedDisk(facts);
+}
+
 /** Retain stands in for the hold where that may not end: for a claim that is about to go, or is paused. */
 function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
   const volume = ownVolumeOf(facts);
@@ -105,7 +112,7 @@ function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
     isTerminating(volume) ||
     !isHoldable(volume) ||
     !isCovered(volume, listOf(facts.cluster.hold)) ||
-    !(isDoomed(facts) || isPausedDisk(facts))
+    !isUnreleasable(facts, context)
   )
     return [];
   // As after a mark, the window then counts from the volume's release.
