@@ -10,6 +10,7 @@ import { runChore } from '../shared/runtime/runner.ts';
 import { openSession } from '../shared/runtime/session.ts';
 import { holdName } from '../shared/storage/hold/policy.ts';
 import { listWrites, readForList, type ListView } from '../shared/storage/hold/whole-list.ts';
+import { isClusterPaused } from '../shared/storage/pause.ts';
 import { installedObjects } from './apply.ts';
 
 const listNamespaces: Task<ListView> = {
@@ -33,7 +34,8 @@ export async function beginHold(name: string, cluster: Cluster): Promise<void> {
 export async function leaveHold(name: string, cluster: Cluster, keeps: boolean): Promise<boolean> {
   const isAnothers = (await installedObjects(cluster)).length > 0;
   if (isAnothers) return false;
-  if (keeps && (await cluster.get('ValidatingAdmissionPolicy', '', holdName))) return true;
+  const stays = keeps || (await isClusterPaused(cluster));
+  if (stays && (await cluster.get('ValidatingAdmissionPolicy', '', holdName))) return true;
   await endHolds({ name, cluster, config: configForCluster(installedConfig(), name) });
   return false;
 }

@@ -8,7 +8,7 @@ import { choreNames, type ChoreName } from '../../events/routing.ts';
 import { installationLabel } from '../../functions/install/index.ts';
 import type { Manifest } from '../../functions/shared/kubernetes/objects.ts';
 import { installedBindingName } from '../../functions/shared/storage/hold/policy.ts';
-import { endHoldsManifests, withoutAws } from '../cluster/in-cluster.ts';
+import { endHoldsManifests, successName, withoutAws } from '../cluster/in-cluster.ts';
 import { release } from '../cluster/installation.ts';
 import { clusterManifests } from '../cluster/manifests.ts';
 
@@ -47,6 +47,7 @@ function objects(): object {
     installationLabel,
     placeholders,
     holdBinding: installedBindingName,
+    successName,
     defaultChores: parseConfig({}).chores,
     parts: {
       hook: { always: endHoldsManifests() },

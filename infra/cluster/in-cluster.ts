@@ -149,6 +149,9 @@ export function podManifests(config: Config, options: PodOptions): Manifest[] {
   ];
 }
 
+/** Of the ConfigMap that the chart makes when an install or an upgrade has succeeded. */
+export const successName = 'chart-installed';
+
 /** Of the chart's pre-delete Job, and its account. */
 export const hookName = 'kubetender-end-holds';
 

@@ -66,7 +66,7 @@ async function stateOf({ name, entries, filters }) {
 const enrolled = ({ name }) => ({
   users,
   isSubscribed: true,
-  objects: 11,
+  objects: 12,
   records: [parameter(`clusters/${name}`)],
 });
 const untouched = { users: [], isSubscribed: false, objects: 0, records: [] };

@@ -116,6 +116,17 @@ describe("a deleted set's claims", () => {
     expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 
+  test.concurrent('keep through a release the keep that only their volumes remember', async () => {
+    const namespace = await world.namespace(atOnce);
+    const [volume] = await createSet(namespace, { settings: keep });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    await world.annotate('Namespace', '', namespace, { 'collect-claims': 'when-unused' });
+    await succeed(['claims', '--release', '-n', namespace]);
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
   test.concurrent('have its keep, also one that was made and deleted unseen', async () => {
     const namespace = await world.namespace(protect);
     await createSet(namespace, { whenDeleted: 'Delete', settings: keep });

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
+import { successName } from '../../infra/cluster/in-cluster.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
@@ -117,8 +118,12 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await world.remove('Deployment', 'kubetender', 'kubetender');
   await world.create(workload('Deployment', 'kubetender', 'kubetender'));
   await world.ready('Deployment', 'kubetender', 'kubetender');
+  // Helm has not got as far as its mark of success.
+  expect(await hook()).toContain('The hold stays');
+  await world.kubectl(['create', 'configmap', successName, '-n', 'kubetender']);
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
+  expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });
   await world.annotate('Namespace', '', 'kubetender', { paused: null });
   await world.patch('Deployment', 'kubetender', 'kubetender', {
     spec: { template: failing.spec.template },

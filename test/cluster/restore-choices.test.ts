@@ -127,6 +127,7 @@ test.concurrent(
 
 test.concurrent.each([
   [{ teardown: '90d' }, { teardown: 'disabled' }],
+  [{ teardown: '6mo' }, { teardown: 'disabled' }],
   [{ 'undo-window': '1y' }, {}],
 ])('restore --all makes of a namespace with %j one with %j', async (own, expected) => {
   const namespace = await world.namespace({ ...protect, ...own });
@@ -170,6 +171,23 @@ test.concurrent(
     await tools.expectVolume(stale, 'Released/Retain');
     await deleteClaim(namespace);
     expect((await cli(['restore', 'data', '-n', namespace])).output).toContain('Choose a volume');
+  },
+);
+
+test.concurrent(
+  'a disk that stayed in use for days after its --replace does not pass for empty',
+  async () => {
+    const namespace = await world.namespace(protect);
+    await quarantine(namespace, await createClaim(namespace, 'data-db-0'), 'data-db-0');
+    const [used] = await createSet(namespace);
+    const faultFor = ({ method, url }) =>
+      method === 'DELETE' && url.includes('/pods/')
+        ? { status: 401, reason: 'Unauthorized' }
+        : { ahead: -3 * day };
+    await cli(['restore', 'data-db-0', '-n', namespace, '--replace'], { faultFor });
+    await world.remove('Pod', namespace, 'db-0');
+    await tools.expectVolume(used, 'Released/Retain');
+    await expectNoPurge(namespace, used);
   },
 );
 

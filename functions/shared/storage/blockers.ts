@@ -205,7 +205,7 @@ export const rows: Record<string, Row> = {
         demand !== undefined &&
         wanted(
           `${demand}, so its data may be missed`,
-          `restore it, or annotate it with ${settingPrefix}undo-window=0s, which has no undo`,
+          `restore it, or annotate the volume with ${settingPrefix}undo-window=0s, which has no undo`,
         )
       );
     },

@@ -190,8 +190,9 @@ export async function passGate(
   }
   const refusals = await pMap(passages, judge, { concurrency: 8 });
   const lastWordOn = await readLastWords(cluster, namespace, view, config);
-  // Protection goes on in a pause.
-  const isProtection = (danger: Danger): boolean => 'hold' in danger || 'restsOnHold' in danger;
+  // Protection goes on in a pause. Removing the hold is none.
+  const isProtection = (danger: Danger): boolean =>
+    'hold' in danger ? danger.hold.after !== undefined : 'restsOnHold' in danger;
   return passages.map(
     ({ write, danger }, index) =>
       (isProtection(danger) ? undefined : lastWordOn(write)) ?? refusals[index],

@@ -21,7 +21,7 @@ import { blockerOf } from '../../../functions/shared/storage/blockers.ts';
 import { isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
-import { markOf, restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
+import { restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
@@ -42,15 +42,15 @@ import { recordOf, volumeRecord } from '../../../functions/shared/storage/volume
 
 type View = ProtectionView & { relabelled?: ObjectRef };
 
-/** Whether its records may be all that keeps it from collection: they have what its deleted set said, or a restore. */
-function isSparedByRecords(
-  { claim, namespace, membership, origin }: ClaimFacts,
-  config: Config,
-): boolean {
-  const hasRecords = !!origin || restoredRecord.read(claim).state === 'present';
+/** Whether its records, or its volume's, may be all that keeps it from collection: they have what its deleted set said, or a restore. */
+function isSparedByRecords(facts: ClaimFacts, config: Config): boolean {
+  const { claim, namespace, membership, origin } = facts;
+  const volume = ownVolumeOf(facts);
+  const { set, keptBy } = (volume && recordOf(volume)) ?? {};
+  const hasRecords = !!(origin ?? set ?? keptBy) || restoredRecord.read(claim).state === 'present';
   const { value, source } = effective('collect-claims', sourcesOf(claim, namespace, config));
   const isExposed = value.includes('when-unused') && source?.level !== 'object';
-  return hasRecords && !membership && !markOf(claim) && isExposed;
+  return hasRecords && !membership && isExposed;
 }
 
 function withoutRecords(facts: ClaimFacts, config: Config): Action[] {

@@ -64,7 +64,7 @@ function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Findin
 
 function suspended(facts: VolumeFacts, demand: string, now: Date): Finding {
   const { volume, record, successor } = facts;
-  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or annotate it with ${settingPrefix}undo-window=0s to let it go, which has no undo.`;
+  const message = `${describe(volume)} holds the old data of ${describe(claimOf(record))} and will not be purged: ${demand}. Restore it, or annotate the volume with ${settingPrefix}undo-window=0s to let it go, which has no undo.`;
   return {
     reason: 'PurgeSuspended',
     object: refOf(successor ?? volume),

@@ -170,7 +170,9 @@ function isAbandoned({ volume, record: { restore }, successor }: VolumeFacts, no
 function whileReserved(facts: VolumeFacts, now: Date): Partial<Decision> {
   const { volume, record } = facts;
   if (!isAbandoned(facts, now)) return unfinishedRestore(volume, record, now);
-  const back = { ...record, restore: undefined, suspended: true } as const;
+  // Someone has asked for its data, so it no longer counts as swapped out.
+  const cause = record.cause === 'replaced' ? 'deleted' : record.cause;
+  const back = { ...record, cause, restore: undefined, suspended: true } as const;
   return {
     actions: notingTerms(volume, back, 'is no longer reserved, for its restore was given up'),
   };

@@ -26,13 +26,18 @@ const isSafeguard: { [Key in SettingKey]?: (value: Settings[Key]) => boolean } =
 
 const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
 
+/** A record may be old, so these are saved as `disabled`. */
+const optOutKeys = ['collect-claims', 'teardown'] as const;
+
 function asSafeguard<Key extends SettingKey>({
   key,
   text,
   value,
   invalid,
 }: Effective<Key>): [string, string][] {
-  return text !== undefined && !invalid && isSafeguard[key]?.(value) ? [[key, text]] : [];
+  if (text === undefined || !isSafeguard[key]?.(value)) return [];
+  if (optOutKeys.some((one) => one === key)) return [[key, 'disabled']];
+  return invalid ? [] : [[key, text]];
 }
 
 function safeguardsOn(
@@ -44,15 +49,15 @@ function safeguardsOn(
   return said.length > 0 ? Object.fromEntries(said) : undefined;
 }
 
-/** What a namespace that is made again gets back. The record may be old, so it brings no teardown, and no short window. */
+/** What a namespace that is made again gets back. The record may be old, so it brings no short window. */
 export function safeguardsOfNamespace(records: VolumeRecord[], config: Config): [string, string][] {
   const [latest] = records
     .filter(({ unseen }) => !unseen)
     .sort((one, other) => other.at.localeCompare(one.at));
   const usual = effective('undo-window', defaultsFor(latest?.claim.namespace, config)).value;
-  return Object.entries(latest?.safeguards?.namespace ?? {})
-    .filter(([key, text]) => key !== 'undo-window' || (parseDuration(text) ?? 0) >= usual)
-    .map(([key, text]) => [key, key === 'teardown' ? 'disabled' : text]);
+  return Object.entries(latest?.safeguards?.namespace ?? {}).filter(
+    ([key, text]) => key !== 'undo-window' || (parseDuration(text) ?? 0) >= usual,
+  );
 }
 
 /** What is `earlier` on the volume stands for a set that is gone. */
@@ -62,7 +67,7 @@ export function safeguardsOf(
 ): VolumeRecord['safeguards'] {
   const safeguards = {
     set: membership ? safeguardsOn(membership.set, termKeys) : earlier?.set,
-    namespace: namespace && safeguardsOn(namespace, [...termKeys, 'collect-claims', 'teardown']),
+    namespace: namespace && safeguardsOn(namespace, [...termKeys, ...optOutKeys]),
   };
   return (safeguards.set ?? safeguards.namespace) ? safeguards : undefined;
 }

@@ -1,3 +1,4 @@
+import { day } from '../../../../events/duration.ts';
 import { quarantineLabel } from '../../../../events/names.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import { describe, type Volume } from '../../kubernetes/objects.ts';
@@ -100,6 +101,20 @@ function recordOfHeld(
   };
 }
 
+/** A claim that outlived its `--replace` by a day has been in use since, and has gone like any other. */
+function causeOf(
+  volume: Volume,
+  { cause, markedAt = '' }: VolumeRecord,
+  now: Date,
+): VolumeRecord['cause'] {
+  const releasedAt = new Date(
+    (isReleased(volume) && volume.status?.lastPhaseTransitionTime) || now,
+  );
+  return cause === 'replaced' && releasedAt.getTime() > Date.parse(markedAt) + day
+    ? 'deleted'
+    : cause;
+}
+
 /** The record that a volume without a claim has by right, whatever it shows or lacks so far. */
 export function dueRecordOf(
   {
@@ -125,6 +140,7 @@ export function dueRecordOf(
     ...termsOnceGone(record, { volume, sources, isClusterPaused }, now),
     reclaimPolicy:
       state === 'purging' && record.purgedAt ? record.reclaimPolicy : ownPolicyOf(volume, stored),
+    cause: causeOf(volume, record, now),
     deployer: record.deployer ?? deployerOf(volume),
     ...(isCalledOff && { purgedAt: undefined, purgeRetained: undefined }),
   };

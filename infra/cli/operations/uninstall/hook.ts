@@ -5,7 +5,7 @@ import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
-import { hookName } from '../../../cluster/in-cluster.ts';
+import { hookName, successName } from '../../../cluster/in-cluster.ts';
 
 // The chart's Job also runs when nobody has asked to leave.
 
@@ -19,12 +19,17 @@ async function isJobApplied(cluster: Cluster): Promise<boolean> {
   );
 }
 
-/** Helm undoes a failed first install by an uninstall, and so do people. So it takes proof that this very pod has run. */
+/** Helm undoes a failed first install by an uninstall, and so do people. So it takes proof that this release has succeeded, and its pod has run. */
 async function hasServed(cluster: Cluster): Promise<boolean> {
   const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
   if (!deployment || !isObserved(deployment) || !deployment.status?.updatedReplicas) return false;
   const { conditions = [] } = deployment.status;
-  return conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable');
+  // An earlier release leaves its own behind.
+  const success = await cluster.get('ConfigMap', installNamespace, successName);
+  return (
+    (success?.metadata.creationTimestamp ?? '') >= (deployment.metadata.creationTimestamp ?? '') &&
+    conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable')
+  );
 }
 
 /** Why the Job must leave the hold, if it must. */

@@ -37,6 +37,7 @@ import {
 import { isRevision } from '../../../../functions/shared/workloads/workload.ts';
 import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/index.ts';
 import { podKinds } from '../../../cluster/in-cluster.ts';
+import { successName } from '../../../cluster/in-cluster.ts';
 import { findCopies } from './copies.ts';
 
 /** In the order in which they are dealt with. */
@@ -155,6 +156,7 @@ function inInstallNamespace(stored: KubeObject): Remnant[] {
   const { name, labels = {}, annotations = {} } = stored.metadata;
   const object = refOf(stored);
   if (ledgerLabel in labels) return [{ part: 'home', object, what: 'a ledger' }];
+  if (name === successName) return [{ part: 'home', object, what: "the chart's mark" }];
   if (!name.startsWith(journalPrefix)) return [];
   const subject = `${annotations[journalWorkloadAnnotation] ?? ''} in ${labels[journalNamespaceLabel] ?? ''}`;
   return [{ part: 'unfinished', object, what: `a change of ${subject} is under way` }];
