@@ -40,7 +40,7 @@ export type Terms = z.infer<typeof termsSchema>;
 
 type Level = z.infer<typeof levelSchema>;
 
-const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
+export const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
 export type TermKey = (typeof termKeys)[number];
 
 /** What the settings ask for, by their precedence. */

@@ -1,6 +1,6 @@
 import type { Config } from '../../../../events/config/config.ts';
 import { parseDuration } from '../../../../events/duration.ts';
-import { type SettingKey, type Settings } from '../../../../events/settings.ts';
+import type { SettingKey } from '../../../../events/settings.ts';
 import type { KubeObject } from '../../kubernetes/objects.ts';
 import {
   annotationsOf,
@@ -10,34 +10,25 @@ import {
   type Effective,
 } from '../../settings/effective.ts';
 import type { ClaimFacts } from '../facts.ts';
+import { termKeys } from '../terms.ts';
 import type { VolumeRecord } from './record.ts';
 
 // A volume's terms show only the setting that counted. So it also saves what its set and its namespace
 // said for safety, which a restore must not lose with them.
 
-const isSafeguard: { [Key in SettingKey]?: (value: Settings[Key]) => boolean } = {
-  'protect-claims': (value) => value === 'enabled',
-  keep: (value) => value === 'enabled',
-  'undo-window': () => true,
-  'collect-claims': (value) => value.length === 0,
-  // Whatever it says, it keeps a default from counting.
-  teardown: () => true,
+/** By setting: what is saved of it, if it makes a disk safer. */
+const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false | undefined } = {
+  'protect-claims': ({ value }) => value === 'enabled' && value,
+  keep: ({ value }) => value === 'enabled' && value,
+  'undo-window': ({ text, invalid }) => !invalid && text,
+  'collect-claims': ({ value }) => value.length === 0 && 'disabled',
+  // Any value keeps a default from counting, but an old one must not tear a namespace down.
+  teardown: () => 'disabled',
 };
 
-const termKeys = ['protect-claims', 'keep', 'undo-window'] as const;
-
-/** A record may be old, so these are saved as `disabled`. */
-const optOutKeys = ['collect-claims', 'teardown'] as const;
-
-function asSafeguard<Key extends SettingKey>({
-  key,
-  text,
-  value,
-  invalid,
-}: Effective<Key>): [string, string][] {
-  if (text === undefined || !isSafeguard[key]?.(value)) return [];
-  if (optOutKeys.some((one) => one === key)) return [[key, 'disabled']];
-  return invalid ? [] : [[key, text]];
+function asSafeguard<Key extends SettingKey>(said: Effective<Key>): [string, string][] {
+  const text = said.source && saving[said.key]?.(said);
+  return text ? [[said.key, text]] : [];
 }
 
 function safeguardsOn(
@@ -67,7 +58,7 @@ export function safeguardsOf(
 ): VolumeRecord['safeguards'] {
   const safeguards = {
     set: membership ? safeguardsOn(membership.set, termKeys) : earlier?.set,
-    namespace: namespace && safeguardsOn(namespace, [...termKeys, ...optOutKeys]),
+    namespace: namespace && safeguardsOn(namespace, [...termKeys, 'collect-claims', 'teardown']),
   };
   return (safeguards.set ?? safeguards.namespace) ? safeguards : undefined;
 }
