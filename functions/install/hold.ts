@@ -34,8 +34,8 @@ export async function beginHold(name: string, cluster: Cluster): Promise<void> {
 export async function leaveHold(name: string, cluster: Cluster, keeps: boolean): Promise<boolean> {
   const isAnothers = (await installedObjects(cluster)).length > 0;
   if (isAnothers) return false;
-  const stays = keeps || (await isClusterPaused(cluster));
-  if (stays && (await cluster.get('ValidatingAdmissionPolicy', '', holdName))) return true;
+  const policy = await cluster.get('ValidatingAdmissionPolicy', '', holdName);
+  if ((policy && keeps) || (await isClusterPaused(cluster))) return policy !== undefined;
   await endHolds({ name, cluster, config: configForCluster(installedConfig(), name) });
   return false;
 }

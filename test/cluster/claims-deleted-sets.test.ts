@@ -127,6 +127,16 @@ describe("a deleted set's claims", () => {
     expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 
+  test.concurrent('keep its keep if they were released just before it went', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
+    const [volume] = await createSet(namespace, { settings: keep });
+    await sweep(namespace);
+    await succeed(['claims', '--release', '-n', namespace]);
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
   test.concurrent('have its keep, also one that was made and deleted unseen', async () => {
     const namespace = await world.namespace(protect);
     await createSet(namespace, { whenDeleted: 'Delete', settings: keep });
@@ -212,6 +222,24 @@ describe('a restore', () => {
     await sweep(namespace);
     await sweep(namespace, after(100 * day));
     expect(await termsOf(volume)).toMatchObject({ undoWindow: 30 * day, windowBy: 'set' });
+  });
+
+  test.concurrent('of a leftover outlasts its release', async () => {
+    const namespace = await world.namespace({
+      ...protect,
+      grace: '0s',
+      'collect-claims': 'when-scaled',
+    });
+    const [, leftover] = await createSet(namespace, { replicas: 2 });
+    await claimTools(world).scale(namespace, 1);
+    await sweep(namespace);
+    await succeed(['restore', 'data-db-1', '-n', namespace]);
+    await succeed(['claims', '--release', 'data-db-1', '-n', namespace]);
+    await sweep(namespace);
+    expect(await stateOf(leftover)).toMatch(/^Bound/);
+    expect(
+      (await world.get(PVC, namespace, 'data-db-1')).metadata.deletionTimestamp,
+    ).toBeUndefined();
   });
 
   test.concurrent('keeps the terms of the deleted set', async () => {

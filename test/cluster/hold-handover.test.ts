@@ -120,7 +120,11 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await world.ready('Deployment', 'kubetender', 'kubetender');
   // Helm has not got as far as its mark of success.
   expect(await hook()).toContain('The hold stays');
-  await world.kubectl(['create', 'configmap', successName, '-n', 'kubetender']);
+  const mark = ['create', 'configmap', successName, '-n', 'kubetender'];
+  await world.kubectl(mark);
+  expect(await hook()).toContain('The hold stays');
+  await world.remove('ConfigMap', 'kubetender', successName);
+  await world.kubectl([...mark, '--field-manager=helm']);
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
   expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });

@@ -141,6 +141,17 @@ test.concurrent.each([
   expect(annotations).toEqual(settings({ ...protect, ...expected }));
 });
 
+test.concurrent('restore --all brings back an opt-out from after the last quarantine', async () => {
+  const namespace = await world.namespace(protect);
+  await quarantine(namespace, await createClaim(namespace, 'data'));
+  await world.annotate('Namespace', '', namespace, { teardown: 'disabled' });
+  await sweep(namespace);
+  await deleteNamespace(namespace);
+  expect((await succeed(['restore', '--all', '-n', namespace])).output).toContain(
+    'teardown=disabled',
+  );
+});
+
 test.concurrent('a PVC that was bound by hand does not pass for empty', async () => {
   const namespace = await world.namespace(protect);
   await quarantine(namespace, await createClaim(namespace, 'data'));

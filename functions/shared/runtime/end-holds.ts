@@ -24,6 +24,7 @@ import { isPausedDisk, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '..
 import { isCovered, isHoldable } from '../storage/hold/list.ts';
 import { holdName } from '../storage/hold/policy.ts';
 import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../storage/hold/read.ts';
+import { isClusterPaused } from '../storage/pause.ts';
 import { readProtection, type ProtectionView } from '../storage/protection.ts';
 import { readDisks } from '../storage/read.ts';
 import { diskOf } from '../storage/volume/neighbours.ts';
@@ -221,6 +222,9 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   const options = { ...target, config: { ...target.config, dryRun: false } };
   const actions: ActionTaken[] = [];
   let obstacles: string[] = [];
+  // The gate would refuse the removal too, but only once the chore has lost its rights.
+  if (await isClusterPaused(options.cluster))
+    throw new Error(`The hold stays, for the namespace ${installNamespace} is paused.`);
   await cutOffChore(options.cluster);
   // Claims may still be going while this runs, and the gate then turns the removal back.
   for (let round = 0; round < rounds; round++) {

@@ -34,6 +34,7 @@ import { readNeighbours } from './volume/neighbours.ts';
 import { claimFor, isVolumeOf, recordOf } from './volume/record.ts';
 import { learnFromRelatives } from './volume/relatives.ts';
 import { asksForNoChange, isResting, reduceIfResting, type Resting } from './volume/resting.ts';
+import { withNewSafeguards } from './volume/safeguards.ts';
 import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 
 // The one read behind every decision about a disk. Its order is what makes it safe:
@@ -139,7 +140,8 @@ function volumeFactsIn(
       ...defaultsFor(scope.namespace, config),
     ];
     const known = { volume, state: volumeStateOf(volume, listOf(cluster.hold)), sources, cluster };
-    const record = withTermsFromLedger(dueRecordOf(known, scope.namespace, now), remembered);
+    const due = withNewSafeguards(namespace, dueRecordOf(known, scope.namespace, now));
+    const record = withTermsFromLedger(due, remembered);
     const around = { namespace, successor: claims.get(name)?.claim, asking, memberships };
     return { ...known, ...around, record, users: notRead, neighbours: notRead };
   };

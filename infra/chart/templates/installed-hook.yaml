@@ -6,4 +6,6 @@ metadata:
   namespace: {{ include "kubetender.namespace" . }}
   annotations:
     helm.sh/hook: post-install,post-upgrade,post-rollback
+    # After the hooks of a chart that depends on this one.
+    helm.sh/hook-weight: '1000000'
     helm.sh/hook-delete-policy: before-hook-creation

@@ -42,15 +42,23 @@ import { recordOf, volumeRecord } from '../../../functions/shared/storage/volume
 
 type View = ProtectionView & { relabelled?: ObjectRef };
 
-/** Whether its records, or its volume's, may be all that keeps it from collection: they have what its deleted set said, or a restore. */
-function isSparedByRecords(facts: ClaimFacts, config: Config): boolean {
-  const { claim, namespace, membership, origin } = facts;
+/** Whether its records, or its volume's, have something that its set has said. */
+function remembersSet(facts: ClaimFacts): boolean {
+  const { membership, origin } = facts;
+  if (membership) return Object.keys(origin?.settings ?? {}).length > 0;
   const volume = ownVolumeOf(facts);
   const { set, keptBy } = (volume && recordOf(volume)) ?? {};
-  const hasRecords = !!(origin ?? set ?? keptBy) || restoredRecord.read(claim).state === 'present';
+  return !!(origin ?? set ?? keptBy);
+}
+
+/** Whether those records may be all that keeps it from collection, now or once its set is gone. */
+function isSparedByRecords(facts: ClaimFacts, config: Config): boolean {
+  const { claim, namespace, settings } = facts;
   const { value, source } = effective('collect-claims', sourcesOf(claim, namespace, config));
-  const isExposed = value.includes('when-unused') && source?.level !== 'object';
-  return hasRecords && !membership && isExposed;
+  if (source?.level === 'object') return false;
+  const isRestored = restoredRecord.read(claim).state === 'present';
+  if (isRestored && [...value, ...settings['collect-claims'].value].length > 0) return true;
+  return value.includes('when-unused') && remembersSet(facts);
 }
 
 function withoutRecords(facts: ClaimFacts, config: Config): Action[] {
@@ -67,7 +75,7 @@ function withoutRecords(facts: ClaimFacts, config: Config): Action[] {
     metadata: isSpared ? { annotations: { [optOut]: 'disabled' } } : undefined,
   });
   const remark = isSpared
-    ? ` In their place it has ${optOut}=disabled, or it could be collected as unused.`
+    ? ` In their place it has ${optOut}=disabled, or it could be collected.`
     : '';
   return actionsFor(write, {
     reason: 'ClaimReleased',
@@ -100,7 +108,7 @@ function release(
   const why =
     blocker?.why ?? (relabelled && `${describe(relabelled)} is being relabelled or resized`);
   if (!why) return { actions };
-  const message = `${describe(claim)} keeps its guard, its records and its protection: ${why}. Release it again afterwards.`;
+  const message = `${describe(claim)} is not released: ${why}. Release it again afterwards.`;
   const matters = actions.length > 0 || blocker?.kind === 'unknown';
   return {
     // What only the namespace's entry holds needs a label before that goes.

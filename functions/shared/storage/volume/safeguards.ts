@@ -26,6 +26,8 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
   teardown: () => 'disabled',
 };
 
+const namespaceKeys = [...termKeys, 'collect-claims', 'teardown'] as const;
+
 function asSafeguard<Key extends SettingKey>(said: Effective<Key>): [string, string][] {
   const text = said.source && saving[said.key]?.(said);
   return text ? [[said.key, text]] : [];
@@ -43,12 +45,26 @@ function safeguardsOn(
 /** What a namespace that is made again gets back. The record may be old, so it brings no short window. */
 export function safeguardsOfNamespace(records: VolumeRecord[], config: Config): [string, string][] {
   const [latest] = records
-    .filter(({ unseen }) => !unseen)
+    .filter(({ unseen, safeguards }) => safeguards ?? !unseen)
     .sort((one, other) => other.at.localeCompare(one.at));
   const usual = effective('undo-window', defaultsFor(latest?.claim.namespace, config)).value;
   return Object.entries(latest?.safeguards?.namespace ?? {}).filter(
     ([key, text]) => key !== 'undo-window' || (parseDuration(text) ?? 0) >= usual,
   );
+}
+
+/** Once its claim is gone, a volume only gains safeguards: the namespace may be a new one of that name. */
+export function withNewSafeguards(
+  namespace: KubeObject | undefined,
+  record: VolumeRecord,
+): VolumeRecord {
+  const said = namespace && safeguardsOn(namespace, namespaceKeys);
+  if (!said) return record;
+  const { safeguards } = record;
+  return {
+    ...record,
+    safeguards: { ...safeguards, namespace: { ...safeguards?.namespace, ...said } },
+  };
 }
 
 /** What is `earlier` on the volume stands for a set that is gone. */
@@ -58,7 +74,7 @@ export function safeguardsOf(
 ): VolumeRecord['safeguards'] {
   const safeguards = {
     set: membership ? safeguardsOn(membership.set, termKeys) : earlier?.set,
-    namespace: namespace && safeguardsOn(namespace, [...termKeys, 'collect-claims', 'teardown']),
+    namespace: namespace && safeguardsOn(namespace, namespaceKeys),
   };
   return (safeguards.set ?? safeguards.namespace) ? safeguards : undefined;
 }

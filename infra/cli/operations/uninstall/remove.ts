@@ -142,11 +142,11 @@ export async function removeRemnants(
   }
 
   // The chores were at work until now.
-  if (among(await findRemnants(target.cluster), 'unfinished').length > 0) return;
-  removal.actions.push(...(await endHolds(target)));
-  const stopped = await findRemnants(target.cluster);
+  const running = await findRemnants(target.cluster);
+  if (among(running, 'unfinished').length > 0) return;
+  // Restarts can take long, and whoever stops the command meanwhile still has the hold.
   const workloads = new Map(
-    among(stopped, 'workload')
+    among(running, 'workload')
       .filter((one) => isToGo(one, choices))
       .map(({ object, restarts = false }) => [object, restarts]),
   );
@@ -158,7 +158,10 @@ export async function removeRemnants(
   );
   for (const action of actions) removal.actions.push({ ...action, chore });
   removal.failures.push(...failures);
+  signal.throwIfAborted();
 
+  removal.actions.push(...(await endHolds(target)));
+  const stopped = await findRemnants(target.cluster);
   const namespaces = among(stopped, 'claim', 'protected').map(
     ({ claimNamespace, object }) => claimNamespace ?? object.namespace,
   );
