@@ -113,7 +113,8 @@ export function decide(view: CollectionView, context: Context): Decision {
   const decision = combine(
     claims.map((facts) => {
       const state = stateOf(facts, context);
-      const cannotBeUnmarked = isPausedDisk(facts) && markOf(facts.claim) !== undefined;
+      const cannotBeUnmarked =
+        (view.isHalted === true || isPausedDisk(facts)) && markOf(facts.claim) !== undefined;
       const isMarkStale =
         staleMarks.has(markKey(facts)) || (cannotBeUnmarked && !isCollected(state));
       if (isMarkStale) next.marks.push(markKey(facts));
@@ -130,6 +131,7 @@ export function decide(view: CollectionView, context: Context): Decision {
   return {
     ...decision,
     actions: decision.actions.toSorted((one, other) => rank(other) - rank(one)),
+    remembersInPause: true,
     remember: remembering(memoryAbout(view), next, view.scope.namespace),
   };
 }

@@ -180,6 +180,17 @@ describe("a deleted set's claims", () => {
   );
 });
 
+test.concurrent("a PVC's own opt-out of collection leaves its owners mended", async () => {
+  const tools = claimTools(world);
+  const namespace = await world.namespace({ 'collect-claims': 'when-deleted' });
+  await createSet(namespace, { replicas: 2, whenDeleted: 'Delete' });
+  await world.annotate(PVC, namespace, 'data-db-1', { 'collect-claims': 'disabled' });
+  await tools.scale(namespace, 1);
+  await tools.setPolicy(namespace, 'Retain');
+  await sweep(namespace);
+  await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
+});
+
 describe('a restore', () => {
   async function restoredWithoutSet(ofNamespace, ofSet) {
     const namespace = await world.namespace(ofNamespace);
@@ -228,11 +239,12 @@ describe('a restore', () => {
     const namespace = await world.namespace({
       ...protect,
       grace: '0s',
-      'collect-claims': 'when-scaled',
+      'reconcile-claims': 'enabled',
     });
-    const [, leftover] = await createSet(namespace, { replicas: 2 });
-    await claimTools(world).scale(namespace, 1);
+    const [, leftover] = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
     await sweep(namespace);
+    await claimTools(world).scale(namespace, 1);
+    await gone(PVC, namespace, 'data-db-1');
     await succeed(['restore', 'data-db-1', '-n', namespace]);
     await succeed(['claims', '--release', 'data-db-1', '-n', namespace]);
     await sweep(namespace);
@@ -247,4 +259,27 @@ describe('a restore', () => {
     expect(terms).toMatchObject({ keptBy: 'set', undoWindow: 2 * day });
     expect(terms.ending).toBeUndefined();
   });
+});
+
+// This acts on the whole cluster, and so comes after the others.
+
+test("a pause of the cluster forgets neither a set's opt-out nor a use", async () => {
+  const tools = claimTools(world);
+  const pause = (paused) => world.annotate('Namespace', '', 'kubetender', { paused });
+  const namespace = await world.namespace({ 'collect-claims': 'when-deleted,when-scaled' });
+  const [optedOut] = await createSet(namespace, {}, 'gone');
+  const [, used] = await createSet(namespace, { replicas: 2 });
+  await tools.scale(namespace, 1);
+  await sweep(namespace);
+  await pause('enabled');
+  await world.annotate('StatefulSet', namespace, 'gone', { 'collect-claims': 'disabled' });
+  await tools.scale(namespace, 2);
+  await sweep(namespace);
+  await tools.deleteSet(namespace, 'Background', 'gone');
+  await tools.scale(namespace, 1);
+  await pause(null);
+  await sweep(namespace, after(2 * day));
+  expect(await stateOf(used)).toBe('Bound/Delete');
+  await sweep(namespace, after(4 * day));
+  expect(await stateOf(optedOut)).toBe('Bound/Delete');
 });

@@ -132,6 +132,8 @@ export interface Decision {
   memory?: unknown;
   /** The same for a memory that several keys share: it changes the one that is there by then. */
   remember?: (current: unknown) => unknown;
+  /** That memory keeps disks, so it is saved in a pause of the cluster too. */
+  remembersInPause?: boolean;
 }
 
 export const nothingDue: Decision = { actions: [], findings: [] };

@@ -92,15 +92,24 @@ async function changesSlots(run: Run, decision: Decision): Promise<boolean> {
   return JSON.stringify(draft) !== JSON.stringify(ledger);
 }
 
+async function saveMemory(run: Run, seen: Look): Promise<void> {
+  if (!changesMemory(seen)) return;
+  const { decision } = seen;
+  const notices = entriesOf(run, decision.notices ?? []);
+  await raise(run, notices);
+  run.outcome.findings.push(...notices);
+  await run.memory.update(({ memory }) => ({ memory: memoryAfter(decision, memory) }));
+}
+
+async function standStill(run: Run, seen: Look): Promise<Outcome> {
+  if (seen.decision.remembersInPause && !run.session.config.dryRun) await saveMemory(run, seen);
+  return paused(run);
+}
+
 /** The ledgers are written before the actions are tried. */
 async function saveLedgers(run: Run, seen: Look): Promise<void> {
   const { decision } = seen;
-  if (changesMemory(seen)) {
-    const notices = entriesOf(run, decision.notices ?? []);
-    await raise(run, notices);
-    run.outcome.findings.push(...notices);
-    await run.memory.update(({ memory }) => ({ memory: memoryAfter(decision, memory) }));
-  }
+  await saveMemory(run, seen);
   if (await changesSlots(run, decision))
     await run.session.ledgers.update(clusterLedger, (ledger) => editSlots(ledger, run, decision));
 }
@@ -126,7 +135,7 @@ async function clearToGo(run: Run, seen: Look): Promise<{ isPaused: boolean; cle
 async function performOrConclude(run: Run, seen: Look): Promise<Outcome | undefined> {
   const { decision, open } = seen;
   const { isPaused, clear } = await clearToGo(run, seen);
-  if (isPaused && !speaksInPause(run)) return paused(run);
+  if (isPaused && !speaksInPause(run)) return standStill(run, seen);
   if (run.session.config.dryRun) return rehearse(run, decision, clear);
   await saveLedgers(run, seen);
   const granted = await reserveSlots(run, clear);

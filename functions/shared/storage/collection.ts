@@ -1,5 +1,6 @@
+import type { Config } from '../../../events/config/config.ts';
 import type { Context } from '../chores/chore.ts';
-import { isKnown } from '../kubernetes/known.ts';
+import { isKnown, unlessForbidden } from '../kubernetes/known.ts';
 import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
@@ -7,13 +8,25 @@ import { markOf } from './claim/records.ts';
 import { graceEndOf, isAskedToGo } from './claim/state.ts';
 import { type Pricing, readPricing } from './cost.ts';
 import type { ClaimFacts } from './facts.ts';
-import { type Memory, parseMemory } from './memory.ts';
+import { isOriginBehind, type Memory, parseMemory } from './memory.ts';
+import { isClusterPaused } from './pause.ts';
 import { type Disks, readDisks } from './read.ts';
 import type { Scope } from './scope.ts';
 
 export interface CollectionView extends Disks {
   pricing: Pricing;
   memory: Memory;
+  /** The cluster is paused, so no mark or origin can be brought up to date. */
+  isHalted?: boolean;
+}
+
+/** The pause is read only if a record could fall behind in it. */
+async function readHalt(reader: Reader, claims: ClaimFacts[], config: Config): Promise<boolean> {
+  const behind = claims.filter((facts) => isOriginBehind(facts, config));
+  const matters = behind.length > 0 || claims.some(({ claim }) => markOf(claim));
+  const isHalted = matters && (await unlessForbidden(isClusterPaused(reader))) === true;
+  if (isHalted) for (const facts of behind) facts.isOriginStale = true;
+  return isHalted;
 }
 
 /** Whether a claim may turn out to be idle or orphaned, in a way that matters to this look. */
@@ -41,5 +54,8 @@ export async function readCollection(
   });
   const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));
   const pricing = hasCosts ? await readPricing(reader, config, []) : { config, storageClasses: [] };
-  return { ...view, memory, pricing };
+  const isHalted = confirming
+    ? undefined
+    : await readHalt(reader, [...view.claims.values()], config);
+  return { ...view, memory, pricing, isHalted };
 }

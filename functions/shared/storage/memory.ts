@@ -87,7 +87,11 @@ function differsFromSet({
 
 export function isOriginStale(facts: ClaimFacts, wasStale: boolean, config: Config): boolean {
   if (wasStale) return !facts.membership || differsFromSet(facts);
-  if (!isOriginFrozen(facts, config)) return false;
+  return isOriginFrozen(facts, config) && isOriginBehind(facts, config);
+}
+
+/** Whether its origin, or lack of one, is yet to follow its set in a way that could have it collected. */
+export function isOriginBehind(facts: ClaimFacts, config: Config): boolean {
   // Only `when-unused` collects a claim that has no origin.
   const matters = facts.origin !== undefined || collectsUnused(facts.namespace, config);
   return matters && differsFromSet(facts);

@@ -23,6 +23,7 @@ import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
 import { restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
+import { isAskedToGo } from '../../../functions/shared/storage/claim/state.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 import { coverageOf } from '../../../functions/shared/storage/hold/list.ts';
@@ -45,7 +46,7 @@ type View = ProtectionView & { relabelled?: ObjectRef };
 /** Whether its records, or its volume's, have something that its set has said. */
 function remembersSet(facts: ClaimFacts): boolean {
   const { membership, origin } = facts;
-  if (membership) return Object.keys(origin?.settings ?? {}).length > 0;
+  if (membership) return !!origin?.operator || Object.keys(origin?.settings ?? {}).length > 0;
   const volume = ownVolumeOf(facts);
   const { set, keptBy } = (volume && recordOf(volume)) ?? {};
   return !!(origin ?? set ?? keptBy);
@@ -53,11 +54,11 @@ function remembersSet(facts: ClaimFacts): boolean {
 
 /** Whether those records may be all that keeps it from collection, now or once its set is gone. */
 function isSparedByRecords(facts: ClaimFacts, config: Config): boolean {
-  const { claim, namespace, settings } = facts;
+  const { claim, namespace } = facts;
   const { value, source } = effective('collect-claims', sourcesOf(claim, namespace, config));
   if (source?.level === 'object') return false;
   const isRestored = restoredRecord.read(claim).state === 'present';
-  if (isRestored && [...value, ...settings['collect-claims'].value].length > 0) return true;
+  if (isRestored && (value.length > 0 || isAskedToGo(facts))) return true;
   return value.includes('when-unused') && remembersSet(facts);
 }
 

@@ -93,10 +93,14 @@ export function settingsIn(
   };
 }
 
-/** `collect-claims` needs the records that `reconcile-claims` keeps, and so turns it on. */
+/** `collect-claims` needs the records that `reconcile-claims` keeps, and so turns it on. One claim's opt-out of the former ends neither. */
 export function modeOf(settings: ClaimSettings): Settings['reconcile-claims'] {
-  const { value } = settings['reconcile-claims'];
-  return value === 'disabled' && settings['collect-claims'].value.length > 0 ? 'enabled' : value;
+  const { value, source } = settings['reconcile-claims'];
+  if (value !== 'disabled') return value;
+  const own = settings['collect-claims'];
+  const isOwnOptOut = own.value.length === 0 && own.source?.level === 'object' && !source;
+  const counting = isOwnOptOut ? effective('collect-claims', settings.sources.slice(1)) : own;
+  return counting.value.length > 0 ? 'enabled' : value;
 }
 
 export function hasInvalidOptIn(settings: ClaimSettings): boolean {
