@@ -88,5 +88,9 @@ export function controllerManagerFlags(directory: string, credentials: Credentia
 }
 
 export function schedulerFlags(credentials: Credentials): string[] {
-  return controllerFlags(credentials.kubeconfigFor(builtInUsers.scheduler));
+  return [
+    ...controllerFlags(credentials.kubeconfigFor(builtInUsers.scheduler)),
+    // It can miss that a pod's PVC has been bound, and would try again only after five minutes.
+    '--pod-max-in-unschedulable-pods-duration=10s',
+  ];
 }

@@ -58,7 +58,9 @@ export function withNewSafeguards(
   namespace: KubeObject | undefined,
   record: VolumeRecord,
 ): VolumeRecord {
-  const said = namespace && safeguardsOn(namespace, namespaceKeys);
+  // Its terms take up a longer window themselves.
+  const keys = namespaceKeys.filter((key) => key !== 'undo-window');
+  const said = namespace && safeguardsOn(namespace, keys);
   if (!said) return record;
   const { safeguards } = record;
   return {
