@@ -123,6 +123,7 @@ describe('the claims that a scale-down has yet to reach keep their undo', () => 
   test.concurrent('when they opt out behind the guard', async () => {
     const { namespace, volumes } = await scalingDown();
     await optOut(namespace);
+    await expectDisk(volumes[0], 'Bound/Delete');
     expect(await Promise.all(volumes.map(phaseOf))).toEqual([
       'Bound/Delete',
       'Bound/Protected',

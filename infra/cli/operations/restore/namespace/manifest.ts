@@ -63,7 +63,9 @@ function cancelTeardown(draft: KubeObject, now: Date): void {
   if (stop && isWorkload(draft)) unbrake(draft, stop);
   teardownRecord.write(draft, undefined);
   const key = `${settingPrefix}teardown`;
-  if (isSpent(draft.metadata.annotations?.[key], stop?.by === 'setting', now))
+  // A Namespace's own value may be what keeps a default from counting.
+  const hasBegun = is('Namespace', draft) ? stop?.by === 'setting' : stop !== undefined;
+  if (isSpent(draft.metadata.annotations?.[key], hasBegun, now))
     setMetadata(draft, 'annotations', key, undefined);
 }
 
