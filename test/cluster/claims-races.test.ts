@@ -1,3 +1,6 @@
+import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
+import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { day, hour } from '../../events/duration.ts';
 import { edit } from '../../functions/shared/kubernetes/writes.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
@@ -362,3 +365,36 @@ test.concurrent('kubetender claims --all says why each wanted claim stays', asyn
 });
 
 test('no function has logged an error', () => expect(world.errors).toEqual([]));
+
+test.concurrent(
+  'a look that saw a PVC before its mark does not call its quarantine off',
+  async () => {
+    // With the hold in force, the look has no other write to make first.
+    await quarantined();
+    const namespace = await world.namespace(
+      { 'collect-claims': 'when-unused', grace: '0s' },
+      { mute: true },
+    );
+    const volume = await tools.createClaim(namespace, 'data');
+    const { admin } = world;
+    const write = (one, options) =>
+      one.verb === 'delete' ? Promise.reject(new Error('yet to come')) : admin.write(one, options);
+    let overtaking;
+    async function get(kind, ...rest) {
+      if (kind === PV)
+        await (overtaking ??= world
+          .run(collectClaims, namespaceRef(namespace), { cluster: { ...admin, write } })
+          .catch(String));
+      return admin.get(kind, ...rest);
+    }
+    await world.run(
+      protectClaims,
+      { kind: PVC, namespace, name: 'data' },
+      { cluster: { ...admin, get } },
+    );
+    expect([await overtaking, await tools.volume(volume)]).toEqual([
+      'Error: yet to come',
+      'Bound/Retain',
+    ]);
+  },
+);

@@ -13,7 +13,7 @@ import { blockerOf, type Situation, wordsFor } from './blockers.ts';
 import { isScaledAway } from './claim/membership.ts';
 import { isScratch } from './claim/terms.ts';
 import type { Danger, HoldChange, Stake } from './danger.ts';
-import { type Disk, ownVolumeOf } from './facts.ts';
+import { type ClaimFacts, type Disk, ownVolumeOf } from './facts.ts';
 import { emptyList, isCovered, isHoldable } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
@@ -22,6 +22,8 @@ import { type Disks, type Needs, readDisks } from './read.ts';
 import { readClaimAtRisk } from './restart.ts';
 import type { Scope } from './scope.ts';
 import { askedBy } from './terms.ts';
+import { isBeingQuarantined } from './volume/protect.ts';
+import { recordOf } from './volume/record.ts';
 
 // Every write that can cost a disk passes this gate, whichever chore or command makes it. It reads the
 // facts afresh and asks the table of blockers, without a look at how the write was decided.
@@ -101,9 +103,18 @@ async function areHeld(cluster: Cluster, disks: Disk[]): Promise<boolean> {
   return proofs.every(Boolean);
 }
 
-/** The volume at stake is gone, or is to be purged and has a claim again. */
+/** A look at a claim reads its volume later, and may have missed the mark that this has been kept for since. */
+function isAboutToBeCollected(facts: ClaimFacts): boolean {
+  const volume = ownVolumeOf(facts);
+  const record = volume && recordOf(volume);
+  return record !== undefined && isBeingQuarantined(facts, record);
+}
+
+/** The volume at stake is gone, is to be purged and has a claim again, or is to be released and its claim is marked. */
 function hasVolumeChanged({ volume, operation }: Stake, [disk]: Disk[]): boolean {
-  return volume !== undefined && (!disk || (operation === 'purge' && disk.claim !== undefined));
+  if (volume === undefined) return false;
+  if (!disk?.claim) return !disk;
+  return operation === 'purge' || (operation === 'release' && isAboutToBeCollected(disk));
 }
 
 async function judgeStake(

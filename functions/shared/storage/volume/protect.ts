@@ -165,7 +165,7 @@ function whileRestoring(
 }
 
 /** While the claim has the mark that the record answers, another worker may be about to delete it. */
-function isBeingQuarantined(
+export function isBeingQuarantined(
   { claim, unreadable }: ClaimFacts,
   { markedAt }: VolumeRecord,
 ): boolean {
