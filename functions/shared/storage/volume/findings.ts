@@ -16,6 +16,7 @@ import {
   purgeTimeOf,
   type VolumeRecord,
 } from './record.ts';
+
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
 
 const claimOf = ({ claim: { namespace, name, uid } }: VolumeRecord): Finding['object'] => ({

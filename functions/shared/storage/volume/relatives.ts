@@ -3,6 +3,7 @@ import type { Volume } from '../../kubernetes/objects.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { strongerOf, termsIn, type Terms } from '../terms.ts';
 import { recordOf, type VolumeRecord } from './record.ts';
+
 // What kubetender did not see of a volume's claim may show on other volumes of its namespace.
 
 const stemOf = ({ claim }: VolumeRecord): string => claim.name.replace(/\d+$/, '');

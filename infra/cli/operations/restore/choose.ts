@@ -204,16 +204,19 @@ export interface Choice {
   inUse: Map<string, string>;
 }
 
+/** The living claim that has a candidate's name on another volume, unless its restore has begun. */
+export function rivalOf({ claims }: Restorable, { volume, record }: Candidate): Claim | undefined {
+  const live = claims.get(record.claim.name);
+  const isTaken = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
+  return isTaken && !record.restore ? live : undefined;
+}
+
 /** A scale-down, or a replica that was rebuilt on purpose, leaves an old volume that nobody wants back. */
-function whyInUse(
-  { namespace, claims, now }: Restorable,
-  { volume, record }: Candidate,
-): string | undefined {
-  const { name } = record.claim;
-  const live = claims.get(name);
-  const isOnOther = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
-  if (!isOnOther || record.restore || !hasOwnData(live, now)) return undefined;
-  return `${namespace}/${name} is left as it is, for it is on another disk since ${live.metadata.creationTimestamp ?? ''}, which may have data of its own. To swap ${describe(volume)} in all the same: "kubetender restore ${name} -n ${namespace} --replace"`;
+function whyInUse(restorable: Restorable, candidate: Candidate): string | undefined {
+  const live = rivalOf(restorable, candidate);
+  if (!live || !hasOwnData(live, restorable.now)) return undefined;
+  const [{ namespace }, { name }] = [restorable, live.metadata];
+  return `${namespace}/${name} is left as it is, for it is on another disk since ${live.metadata.creationTimestamp ?? ''}, which may have data of its own. To swap ${describe(candidate.volume)} in all the same: "kubetender restore ${name} -n ${namespace} --replace"`;
 }
 
 /** The volume for each name, or for each of one set's. A claim with data of its own gives way only if it `isNamed`. */

@@ -36,8 +36,7 @@ import {
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { isRevision } from '../../../../functions/shared/workloads/workload.ts';
 import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/index.ts';
-import { podKinds } from '../../../cluster/in-cluster.ts';
-import { successName } from '../../../cluster/in-cluster.ts';
+import { podKinds, successName } from '../../../cluster/in-cluster.ts';
 import { findCopies } from './copies.ts';
 
 /** In the order in which they are dealt with. */

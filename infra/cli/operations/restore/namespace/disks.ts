@@ -13,7 +13,7 @@ import {
 } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
 import { ownRecord } from '../../../../../functions/teardown/index.ts';
-import { chooseAll, hintFor, useOf, type Candidate, type Restorable } from '../choose.ts';
+import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
 import { isSelected } from './only.ts';
@@ -156,12 +156,9 @@ function lostWords({ namespace, candidates }: Restorable, name: string, volume: 
 }
 
 /** Why the volume that was chosen for a name cannot have it. */
-function conflictOf({ namespace, claims }: Restorable, candidate: Candidate): string | undefined {
-  const { volume, record } = candidate;
-  const live = claims.get(record.claim.name);
-  const isTaken = live && !isTerminating(live) && live.spec?.volumeName !== volume.metadata.name;
-  return isTaken && !record.restore
-    ? `PersistentVolumeClaim ${namespace}/${record.claim.name} exists, on another disk than it had. --replace swaps the old one in, and restarts its pods.`
+function conflictOf(restorable: Restorable, candidate: Candidate): string | undefined {
+  return rivalOf(restorable, candidate)
+    ? `PersistentVolumeClaim ${restorable.namespace}/${candidate.record.claim.name} exists, on another disk than it had. --replace swaps the old one in, and restarts its pods.`
     : undefined;
 }
 
