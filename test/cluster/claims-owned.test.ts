@@ -270,3 +270,21 @@ test.concurrent('a relabel that goes on puts back no owner that was taken off a 
   expect((await cli(relabel)).output).toContain('no longer owns');
   expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
 });
+
+test.concurrent('restore --replace stops at an owning workload that it may not read', async () => {
+  const namespace = await world.namespace();
+  await quarantine(namespace, await createClaim(namespace, 'data', { settings: protect }));
+  const newer = await createClaim(namespace, 'data');
+  await createClaim(
+    namespace,
+    'results',
+    ownedBy(await world.create(workload('Deployment', namespace, 'web'))),
+  );
+  const faultFor = ({ url }) =>
+    url.includes('/deployments') ? { status: 403, reason: 'Forbidden' } : undefined;
+  const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace], {
+    faultFor,
+  });
+  expect([code, output]).toEqual([1, expect.stringContaining('which PVCs a restart would delete')]);
+  expect(await cluster.bound(namespace, 'data')).toBe(newer);
+});

@@ -67,6 +67,15 @@ export async function readOwners(
   return owners;
 }
 
+/** Why a kind of pod or workload among the owners could not be read, if one could not. */
+export function whyUsualIsUnread(owners: Owners): string | undefined {
+  for (const [id, objects] of owners) {
+    const isUsual = usualOwners.some((kind) => kind === id.replace(/\.(apps|batch)$/, ''));
+    if (isUsual && !isKnown(objects)) return objects.why;
+  }
+  return undefined;
+}
+
 /** Whether one of `roots`, which are UIDs, owns an object, at any depth. */
 export function dependsOn(
   object: KubeObject,

@@ -23,12 +23,13 @@ import {
   type Owners,
   readOwners,
   uidsOf,
+  whyUsualIsUnread,
 } from '../../../../functions/shared/storage/ownership.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
 import type { Scope } from '../../../../functions/shared/storage/scope.ts';
 import { runUnderPolicy } from '../protect/quarantine.ts';
 import { runUntilDone } from '../until-done.ts';
-import { candidateOfClaim, isRestorable } from './choose.ts';
+import { candidateOfClaim, isRestorable, RestoreError } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
 import { restoreStep, type RestoreStep } from './steps.ts';
 
@@ -86,6 +87,8 @@ async function readHolding(
   const claims = [...view.claims.values()].map(({ claim }) => claim);
   const holders = holdersOfDeleted(claims, all);
   const owners = await readOwners(reader, namespace, replace ? [...claims, ...holders] : [], 'any');
+  const why = whyUsualIsUnread(owners);
+  if (why) throw new RestoreError(`It is not known which PVCs a restart would delete: ${why}`);
   return new Map(
     inTheWay.map(({ name }) => {
       // Only a pod that has a node keeps its claim from going.
