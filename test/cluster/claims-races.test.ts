@@ -12,6 +12,7 @@ import { beforeWrite, Killed, killedAfter, wasKilled } from '../support/killed.t
 import { claim, workload } from '../support/manifests.ts';
 import { relabelScene } from '../support/relabel.ts';
 import { reasonsOf } from '../support/runs.ts';
+import { secondVolume } from '../support/storage.ts';
 import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ config: { claims: { quarantinesPerHour: 1000 } } });
@@ -234,13 +235,7 @@ describe('a purge', () => {
 
   test.concurrent('leaves a disk that a second volume has imported', async () => {
     const { namespace, volume } = await quarantined();
-    const { spec } = await world.get(PV, '', volume);
-    await world.create({
-      apiVersion: 'v1',
-      kind: PV,
-      metadata: { name: `imported-${namespace}` },
-      spec: { ...spec, claimRef: { namespace: 'elsewhere', name: 'data' } },
-    });
+    await world.create(secondVolume(await world.get(PV, '', volume), `imported-${namespace}`));
     expect(reasonsOf((await collect(namespace, afterWindow)).actions)).toEqual(['VolumeRebound']);
     expect(await tools.disk(volume)).toBe('Released/Retain');
   });

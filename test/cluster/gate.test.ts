@@ -8,6 +8,7 @@ import { exemptLabel } from '../../functions/shared/storage/volume/record.ts';
 import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { pod, workload } from '../support/manifests.ts';
+import { secondVolume } from '../support/storage.ts';
 import { useWorld } from '../support/world.ts';
 
 // The gate by itself. Each write here is made up, as a chore with a fault might: no decision asked for it.
@@ -117,13 +118,7 @@ test.concurrent(
     await world.annotate('Namespace', '', namespace, { keep: 'true' });
     expect(await verdict({ days: 8, onRequest: true })).toContain('marked keep');
     await world.annotate('Namespace', '', namespace, { keep: null });
-    const { apiVersion, spec } = await world.get(PV, '', volume);
-    await world.create({
-      apiVersion,
-      kind: PV,
-      metadata: { name: `${volume}-twin` },
-      spec: { ...spec, claimRef: undefined, storageClassName: 'twins' },
-    });
+    await world.create(secondVolume(await world.get(PV, '', volume), `${volume}-twin`));
     expect(await verdict({ days: 8 })).toContain('is on the same disk');
   },
 );

@@ -3,7 +3,7 @@ import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { after, protect, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
-import { staticVolume } from '../support/storage.ts';
+import { secondVolume, staticVolume } from '../support/storage.ts';
 
 // A restore of many things at once brings back what was lost, and costs nothing that was not.
 
@@ -220,8 +220,7 @@ test.concurrent('the advice on a suspended volume spares a disk that is in use a
   const old = await createClaim(namespace, 'data');
   await quarantine(namespace, old);
   const volumeName = `rescue-${namespace}`;
-  const spec = { ...(await world.get(PV, '', old)).spec, claimRef: undefined };
-  await world.create({ apiVersion: 'v1', kind: PV, metadata: { name: volumeName }, spec });
+  await world.create(secondVolume(await world.get(PV, '', old), volumeName, namespace));
   await tools.createClaim(namespace, 'data', { spec: { volumeName } });
   const { message } = (await sweep(namespace)).findings.find(
     ({ reason }) => reason === 'PurgeSuspended',

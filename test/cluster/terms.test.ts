@@ -3,6 +3,7 @@ import { readHold } from '../../functions/shared/storage/hold/read.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
 import { claim, pod, settings, workload } from '../support/manifests.ts';
+import { secondVolume } from '../support/storage.ts';
 
 // A wish for safety counts wherever a disk is in its life, and outlives what gave it.
 
@@ -257,14 +258,8 @@ test.each(['one namespace', 'the cluster'])(
     const namespace = await world.namespace(protect);
     const volume = await createClaim(namespace, 'data');
     await quarantine(namespace, volume);
-    const { spec } = await world.get(PV, '', volume);
     const name = `rescue-${namespace}`;
-    await world.create({
-      apiVersion: 'v1',
-      kind: PV,
-      metadata: { name },
-      spec: { ...spec, claimRef: undefined },
-    });
+    await world.create(secondVolume(await world.get(PV, '', volume), name));
     await sweep(scope === 'the cluster' ? '-A' : namespace);
     await world.remove(PV, '', name);
     await gone(PV, '', name);

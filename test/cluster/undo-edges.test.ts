@@ -6,7 +6,7 @@ import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod } from '../support/manifests.ts';
 import { reasonsOf } from '../support/runs.ts';
-import { sized, staticVolume } from '../support/storage.ts';
+import { secondVolume, sized, staticVolume } from '../support/storage.ts';
 import { useWorld } from '../support/world.ts';
 
 // An undo must survive commands and changes of settings that come at an unlucky moment.
@@ -212,10 +212,7 @@ test.concurrent.each([['data'], ['--all']])(
   async (what) => {
     const { namespace, volume } = await tools.quarantined();
     await world.annotate('Namespace', '', namespace, { 'collect-claims': 'disabled' });
-    const { spec } = await world.get(PV, '', volume);
-    const claimRef = { namespace: await muted(), name: 'rescued' };
-    const metadata = { name: `second-${namespace}` };
-    await world.create({ apiVersion: 'v1', kind: PV, metadata, spec: { ...spec, claimRef } });
+    await world.create(secondVolume(await world.get(PV, '', volume), `second-${namespace}`));
     await succeed('restore', what, '-n', namespace);
     await world.create(pod(namespace, 'user', { claims: ['data'] }));
     await collect(namespace);

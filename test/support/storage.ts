@@ -31,6 +31,19 @@ export const staticVolume = (name, storage, { zone = 'us-east-1a', ...spec } = {
   },
 });
 
+/** Another volume on a volume's disk. It is reserved for one PVC, or that of any other test could take it. */
+export const secondVolume = (
+  { apiVersion, kind, spec },
+  name,
+  namespace = 'elsewhere',
+  claim = 'data',
+) => ({
+  apiVersion,
+  kind,
+  metadata: { name },
+  spec: { ...spec, claimRef: { namespace, name: claim } },
+});
+
 export const snapshotDefinition = {
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
