@@ -113,8 +113,7 @@ export function decide(view: CollectionView, context: Context): Decision {
   const decision = combine(
     claims.map((facts) => {
       const state = stateOf(facts, context);
-      const cannotBeUnmarked =
-        (view.isHalted === true || isPausedDisk(facts)) && markOf(facts.claim) !== undefined;
+      const cannotBeUnmarked = isPausedDisk(facts) && markOf(facts.claim) !== undefined;
       const isMarkStale =
         staleMarks.has(markKey(facts)) || (cannotBeUnmarked && !isCollected(state));
       if (isMarkStale) next.marks.push(markKey(facts));

@@ -1,5 +1,5 @@
 import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
-import { isKnown, type Known, type Unknown } from '../shared/kubernetes/known.ts';
+import { isAnyTrue, isKnown, type Known, type Unknown } from '../shared/kubernetes/known.ts';
 import {
   describe,
   isOwnedBy,
@@ -61,7 +61,7 @@ async function readDependence(
     const answers = holders
       .filter((pod) => claimNamesOf(pod).includes(metadata.name))
       .map((pod) => dependsOn(pod, own, owners));
-    goes.set(metadata.name, answers.includes(true) || (answers.find(Boolean) ?? false));
+    goes.set(metadata.name, isAnyTrue(answers));
   }
   return goes;
 }

@@ -32,6 +32,11 @@ export function ifKnown<Fact>(fact: Known<Fact>): Fact | undefined {
   return isKnown(fact) ? fact : undefined;
 }
 
+/** True if one of these is. Otherwise one that is unknown may be. */
+export function isAnyTrue(answers: Known<boolean>[]): Known<boolean> {
+  return answers.includes(true) || (answers.find((answer) => !isKnown(answer)) ?? false);
+}
+
 /** A read that is forbidden gives an unknown fact. Any other failure is thrown. */
 export async function unlessForbidden<Fact>(reading: Promise<Fact>): Promise<Known<Fact>> {
   try {

@@ -19,8 +19,8 @@ import {
 import { isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
 import { isTemporary } from '../storage/claim/owners.ts';
-import { isMarkedKeep, termsOf } from '../storage/claim/terms.ts';
-import { isPausedDisk, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
+import { isScratch, termsOf } from '../storage/claim/terms.ts';
+import { hasOwnPause, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
 import { isCovered, isHoldable } from '../storage/hold/list.ts';
 import { holdName } from '../storage/hold/policy.ts';
 import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../storage/hold/read.ts';
@@ -99,10 +99,9 @@ export async function replaceDeletedVolumes(
   }
 }
 
-/** An ephemeral claim is always about to go: an uninstall itself may restart its pod. */
-function isUnreleasable(facts: ClaimFacts, context: Context): boolean {
-  const isKeptEphemeral = isTemporary(facts.claim) && isMarkedKeep(facts, context);
-  return isKeptEphemeral || isDoomed(facts) || isPausedDisk(facts);
+/** An ephemeral claim that asks for an undo is always about to go: an uninstall itself may restart its pod. */
+function isUnreleasable(facts: ClaimFacts): boolean {
+  return (isTemporary(facts.claim) && !isScratch(facts)) || isDoomed(facts) || hasOwnPause(facts);
 }
 
 /** Retain stands in for the hold where that may not end: for a claim that is about to go, or is paused. */
@@ -113,7 +112,7 @@ function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
     isTerminating(volume) ||
     !isHoldable(volume) ||
     !isCovered(volume, listOf(facts.cluster.hold)) ||
-    !isUnreleasable(facts, context)
+    !isUnreleasable(facts)
   )
     return [];
   // As after a mark, the window then counts from the volume's release.

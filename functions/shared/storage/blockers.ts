@@ -12,7 +12,7 @@ import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
-import { isPausedDisk, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
+import { hasOwnPause, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow } from './terms.ts';
 import { isKept } from './volume/terms.ts';
 import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
@@ -333,7 +333,7 @@ export const rows: Record<string, Row> = {
     stops: ['collect', 'purge', 'teardown', 'release', 'replace'],
     ...ofBoth((disk) => {
       if (disk.cluster.isPaused === true) return obstacle('the whole cluster is paused');
-      return isPausedDisk(disk) && obstacle('it is paused', `remove ${settingPrefix}paused`);
+      return hasOwnPause(disk) && obstacle('it is paused', `remove ${settingPrefix}paused`);
     }),
   },
   doomed: {

@@ -1,6 +1,5 @@
-import type { Config } from '../../../events/config/config.ts';
 import type { Context } from '../chores/chore.ts';
-import { isKnown, unlessForbidden } from '../kubernetes/known.ts';
+import { isKnown } from '../kubernetes/known.ts';
 import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
@@ -9,24 +8,12 @@ import { graceEndOf, isAskedToGo } from './claim/state.ts';
 import { type Pricing, readPricing } from './cost.ts';
 import type { ClaimFacts } from './facts.ts';
 import { isOriginBehind, type Memory, parseMemory } from './memory.ts';
-import { isClusterPaused } from './pause.ts';
 import { type Disks, readDisks } from './read.ts';
 import type { Scope } from './scope.ts';
 
 export interface CollectionView extends Disks {
   pricing: Pricing;
   memory: Memory;
-  /** The cluster is paused, so no mark or origin can be brought up to date. */
-  isHalted?: boolean;
-}
-
-/** The pause is read only if a record could fall behind in it. */
-async function readHalt(reader: Reader, claims: ClaimFacts[], config: Config): Promise<boolean> {
-  const behind = claims.filter((facts) => isOriginBehind(facts, config));
-  const matters = behind.length > 0 || claims.some(({ claim }) => markOf(claim));
-  const isHalted = matters && (await unlessForbidden(isClusterPaused(reader))) === true;
-  if (isHalted) for (const facts of behind) facts.isOriginStale = true;
-  return isHalted;
 }
 
 /** Whether a claim may turn out to be idle or orphaned, in a way that matters to this look. */
@@ -46,6 +33,8 @@ export async function readCollection(
   const memory = parseMemory(context.memory, scope.namespace);
   const view = await readDisks(reader, { ...scope, volumes: [] }, context, {
     revisions: () => false,
+    // Only a mark or an origin can fall behind in a pause.
+    pause: (facts) => !confirming && (!!markOf(facts.claim) || isOriginBehind(facts, config)),
     lastPolicies: true,
     volume: (facts) => isCandidate(facts, context),
     unlessResting: (facts) =>
@@ -54,8 +43,5 @@ export async function readCollection(
   });
   const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));
   const pricing = hasCosts ? await readPricing(reader, config, []) : { config, storageClasses: [] };
-  const isHalted = confirming
-    ? undefined
-    : await readHalt(reader, [...view.claims.values()], config);
-  return { ...view, memory, pricing, isHalted };
+  return { ...view, memory, pricing };
 }

@@ -179,10 +179,15 @@ export function isPausedClaim({ settings }: ClaimFacts): boolean {
 }
 
 /** Whether it, its volume, its set or its namespace is paused. */
-export function isPausedDisk(disk: Disk): boolean {
+export function hasOwnPause(disk: Disk): boolean {
   const volume = ifKnown(disk.volume);
-  const isOwnPause = volume !== undefined && isPaused([annotationsOf(volume, 'volume')]);
-  return isOwnPause || (disk.claim ? isPausedClaim(disk) : isPaused(disk.sources));
+  if (volume && isPaused([annotationsOf(volume, 'volume')])) return true;
+  return disk.claim ? isPausedClaim(disk) : isPaused(disk.sources);
+}
+
+/** The same, or the cluster is known to be. */
+export function isPausedDisk(disk: Disk): boolean {
+  return disk.cluster.isPaused === true || hasOwnPause(disk);
 }
 
 /** The claim's volume, if that is known to be the claim's own. */

@@ -5,7 +5,7 @@ import { copyOf } from '../kubernetes/writes.ts';
 import { originFrom } from './claim/origin.ts';
 import { markOf } from './claim/records.ts';
 import { collectsUnused } from './claim/settings.ts';
-import { isPausedClaim, type ClaimFacts } from './facts.ts';
+import { isPausedDisk, type ClaimFacts } from './facts.ts';
 
 // What the ledger remembers about the claims of a namespace. Nothing is written to a claim that is
 // paused, or that two sets could own, so its records fall behind; and a volume that is deleted takes
@@ -65,7 +65,7 @@ export function markKey({ claim }: ClaimFacts): string {
 function isOriginFrozen(facts: ClaimFacts, config: Config): boolean {
   if (!config.chores.includes('reconcile-claims')) return true;
   const isOvertaken = facts.origin?.leftover === 'teardown' && facts.membership !== undefined;
-  return facts.setsMatchingName !== undefined || isPausedClaim(facts) || isOvertaken;
+  return facts.setsMatchingName !== undefined || isPausedDisk(facts) || isOvertaken;
 }
 
 function differsFromSet({

@@ -1,6 +1,6 @@
 import { workloadKinds } from '../../../events/kinds.ts';
 import { isLive } from '../kubernetes/cluster.ts';
-import { ifKnown, isKnown, unlessForbidden, type Known } from '../kubernetes/known.ts';
+import { ifKnown, isAnyTrue, isKnown, unlessForbidden, type Known } from '../kubernetes/known.ts';
 import { isTerminating, type KubeObject, type OwnerReference } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { discoverKinds, kindIdOf, listKind, type Served } from '../kubernetes/served.ts';
@@ -90,7 +90,7 @@ export function dependsOn(
     const next = depth < deepestOwner ? ofKind?.get(owner.uid) : undefined;
     return next !== undefined && dependsOn(next, roots, owners, depth + 1);
   });
-  return answers.includes(true) || (answers.find((answer) => !isKnown(answer)) ?? false);
+  return isAnyTrue(answers);
 }
 
 /** The UIDs of an object's owners that are gone, are being deleted, are among `going`, or have only such owners. */

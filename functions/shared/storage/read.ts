@@ -50,7 +50,8 @@ import { dueRecordOf, volumeStateOf } from './volume/state.ts';
 /** The facts that cost requests, and the disks for which they matter. The rest stays unknown. */
 export interface Needs {
   hold?: boolean;
-  pause?: boolean;
+  /** Whether the cluster is paused. */
+  pause?: boolean | ((facts: ClaimFacts) => boolean);
   /** Whose delete takes a claim along. With the hold, pods and workloads are looked at anyway. */
   owners?: Reach;
   revisions?: (facts: ClaimFacts) => boolean;
@@ -277,6 +278,11 @@ async function readClaims(
   };
 }
 
+async function readPause(reader: Reader, view: Disks, { pause }: Needs): Promise<void> {
+  const matters = typeof pause === 'function' ? [...view.claims.values()].some(pause) : pause;
+  if (matters) view.cluster.isPaused = await unlessForbidden(isClusterPaused(reader));
+}
+
 export async function readDisks(
   reader: Reader,
   scope: Scope,
@@ -289,12 +295,11 @@ export async function readDisks(
   };
   const { view, volumes, resting } = await readClaims(reader, scope, context, cluster);
   if (needs.revisions) await readFates(reader, view, needs.revisions);
+  await readPause(reader, view, needs);
   const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
   for (const facts of view.claims.values())
     facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);
   if (needs.lastPolicies) await readLastPolicies(reader, [...view.claims.values()]);
-  // The terms of a volume without a claim depend on the pause.
-  if (needs.pause) cluster.isPaused = await unlessForbidden(isClusterPaused(reader));
   sortVolumes(view, volumes, context);
 
   const claims = [...view.claims.values()];

@@ -5,7 +5,7 @@ import { ifKnown } from '../../kubernetes/known.ts';
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { annotationsOf, hasSettings, isTornDown, type Source } from '../../settings/effective.ts';
 import { withLevelsOfDeletedSet, withWordsBeforeRestore } from '../earlier-releases.ts';
-import { isPausedDisk, ownVolumeOf, type ClaimFacts } from '../facts.ts';
+import { hasOwnPause, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import { mayBePaused } from '../pause.ts';
@@ -100,7 +100,7 @@ function recordedOf(facts: ClaimFacts): Terms | undefined {
 function isFrozen(facts: ClaimFacts): boolean {
   return (
     mayBePaused(facts.cluster.isPaused) ||
-    isPausedDisk(facts) ||
+    hasOwnPause(facts) ||
     isDoomed(facts) ||
     isBeingRecreated(facts.claim)
   );

@@ -9,7 +9,7 @@ import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
 import { askedOf, termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
-import { type ClaimFacts, isPausedDisk, ownVolumeOf } from '../facts.ts';
+import { type ClaimFacts, hasOwnPause, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
 import { isInForce, listOf } from '../hold/read.ts';
 import { protectionEnding } from '../hold/steps.ts';
@@ -51,7 +51,7 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
 function mayGiveBack(facts: ClaimFacts): boolean {
   const { hold, hasOldRelease, isPaused } = facts.cluster;
   const isRestored = restoredRecord.read(facts.claim).state === 'present';
-  const waits = !isRestored && (isPaused !== false || isPausedDisk(facts));
+  const waits = !isRestored && (isPaused !== false || hasOwnPause(facts));
   return isInForce(hold) && hasOldRelease === false && !waits;
 }
 

@@ -141,8 +141,7 @@ function refusalToRestart(
 
 /** The blockers are asked once it is bound, but a pause is reported at once. */
 function isStillBinding(facts: ClaimFacts): boolean {
-  const isPaused = isPausedDisk(facts) || facts.cluster.isPaused === true;
-  return facts.claim.status?.phase === 'Pending' && !isPaused;
+  return facts.claim.status?.phase === 'Pending' && !isPausedDisk(facts);
 }
 
 function refusalToReplace(
