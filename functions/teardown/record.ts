@@ -56,6 +56,14 @@ export function ownRecord(object: KubeObject): TeardownRecord | undefined {
   return record?.uid === object.metadata.uid ? record : undefined;
 }
 
+/** Whether its record is a copy, or tells of an undo. Nothing else may show that the request beside it is stale. */
+export function mayShowStaleRequest(object: KubeObject): boolean {
+  const { uid, request } = valueOf(teardownRecord.read(object)) ?? {};
+  const isRequested =
+    !!request && request.text === object.metadata.annotations?.[requestAnnotation];
+  return isRequested && (uid !== object.metadata.uid || request.undone === true);
+}
+
 export function activeStop(record: TeardownRecord | undefined): Stop | undefined {
   return record?.stop?.phase === 'cancelled' ? undefined : record?.stop;
 }

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
+import { teardownRecord } from '../../functions/teardown/record.ts';
 import { successName } from '../../infra/cluster/in-cluster.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -162,12 +163,23 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await cluster.expectDestroyed(volume);
 });
 
-test('uninstall spares a kept ephemeral volume from its restarts, and plans what --purge would do', async () => {
+test('uninstall leaves the record that shows a teardown to be stale', async () => {
+  const namespace = await world.namespace();
+  const copy = workload('Deployment', namespace, 'web', { settings: { teardown: 'now' } });
+  const request = { text: 'now', seenAt: new Date().toISOString() };
+  teardownRecord.write(copy, { version: 1, uid: 'of-its-original', request });
+  await world.create(copy);
+  await succeed(['uninstall', '--yes']);
+  const config = { chores: ['teardown'], teardown: { namespaces: [namespace] } };
+  expect(reasonsIn(await sweep(namespace, { config }))).toEqual(['StaleTeardown']);
+});
+
+test('uninstall spares a protected ephemeral volume from its restarts, and plans what --purge would do', async () => {
   const namespace = await world.namespace({ 'pin-images': 'hold' });
   const image = `${cluster.sandbox().registry}/app:1`;
   await cluster.sandbox().pushImage(image);
   const volumeClaimTemplate = {
-    metadata: { annotations: settings(keep) },
+    metadata: { annotations: settings(protect) },
     spec: claim('', '').spec,
   };
   const volumes = [{ name: 'work', ephemeral: { volumeClaimTemplate } }];

@@ -50,7 +50,7 @@ function planFor(remnant: Remnant, flags: Flags): string {
       ? 'PURGE, unless it is kept or asked for'
       : 'stays, and can be restored; --purge ends that',
     purging: 'its provisioner deletes it',
-    foreign: 'stays: the record is a copy, or cannot be read',
+    foreign: 'stays: the record is a copy, marks a stale request, or cannot be read',
     copy: goes
       ? 'delete, with its passwords; restore the namespace first if it is gone'
       : 'stays: a volume in quarantine may need its passwords',

@@ -35,7 +35,12 @@ import {
   recordOf,
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { isRevision } from '../../../../functions/shared/workloads/workload.ts';
-import { hasFinalizer, ownRecord, teardownRecord } from '../../../../functions/teardown/index.ts';
+import {
+  hasFinalizer,
+  mayShowStaleRequest,
+  ownRecord,
+  teardownRecord,
+} from '../../../../functions/teardown/index.ts';
 import { podKinds, successName } from '../../../cluster/in-cluster.ts';
 import { findCopies } from './copies.ts';
 
@@ -92,13 +97,19 @@ function onWorkload(workload: KubeObject): Remnant[] {
     return [{ part: 'unfinished', object, what: 'a teardown is under way' }];
   // These have copies of their owner's annotations, and go with its history.
   if (isRevision(workload) || (controllerOf(workload) && workload.kind !== 'Namespace')) return [];
-  const records = [pinsRecord, placedRecord, teardownRecord]
+  const isStale = mayShowStaleRequest(workload);
+  const records = [pinsRecord, placedRecord, ...(isStale ? [] : [teardownRecord])]
     .filter((record) => record.read(workload).state !== 'absent')
     .map(({ annotation }) => annotation.slice(statePrefix.length));
   const restarts =
     workload.kind !== 'Job' && records.some((name) => ['pins', 'placement'].includes(name));
   const own: Remnant = { part: 'workload', object, what: records.join(', '), restarts };
-  return [...(records.length > 0 ? [own] : []), ...settingsOn(workload)];
+  const stale: Remnant = { part: 'foreign', object, what: 'teardown' };
+  return [
+    ...(records.length > 0 ? [own] : []),
+    ...(isStale ? [stale] : []),
+    ...settingsOn(workload),
+  ];
 }
 
 function onClaim(claim: KubeObject): Remnant[] {

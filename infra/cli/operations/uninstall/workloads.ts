@@ -27,7 +27,7 @@ import {
   templateOf,
   type Workload,
 } from '../../../../functions/shared/workloads/workload.ts';
-import { teardownRecord } from '../../../../functions/teardown/index.ts';
+import { mayShowStaleRequest, teardownRecord } from '../../../../functions/teardown/index.ts';
 import { changeWorkload, unpinning, type Change } from '../unpin.ts';
 import { isBeingTornDown } from './remnants.ts';
 
@@ -35,7 +35,7 @@ import { isBeingTornDown } from './remnants.ts';
 function dropRecords(workload: KubeObject): Action[] {
   const records = [
     ...(workload.kind === 'Job' ? [pinsRecord, placedRecord] : []),
-    ...(isBeingTornDown(workload) ? [] : [teardownRecord]),
+    ...(isBeingTornDown(workload) || mayShowStaleRequest(workload) ? [] : [teardownRecord]),
   ].filter((record) => record.read(workload).state === 'present');
   const write = edit(workload, (draft) => {
     for (const record of records) record.write(draft, undefined);
