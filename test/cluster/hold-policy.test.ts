@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { day } from '../../events/duration.ts';
+import { day, hour } from '../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
@@ -120,6 +120,27 @@ describe('what release 0.2 left', () => {
 
     await sweep(namespace);
     expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
+  });
+
+  test('in quarantine is purged on time, but only after notice if that is long past', async () => {
+    const namespace = await world.namespace();
+    const { undoWindow } = JSON.parse(stored.annotations[volumeRecord.annotation]);
+    async function quarantined(name) {
+      const volume = await leftWith(quarantineLabel, namespace, name);
+      await deleteClaim(namespace, name);
+      await expectVolume(volume, 'Released/Retain');
+      return volume;
+    }
+    const timely = await quarantined('timely');
+    await sweep(namespace, after(undoWindow + hour));
+    await expectDestroyed(timely);
+
+    const left = await quarantined('left');
+    await sweep(namespace, after(60 * day));
+    expect(reasonsIn(await sweep(namespace, after(66 * day + hour)))).toContain('PurgeImminent');
+    expect(await stateOf(left)).toBe('Released/Retain');
+    await sweep(namespace, after(67 * day + hour));
+    await expectDestroyed(left);
   });
 
   test('in quarantine is restored whole', async () => {

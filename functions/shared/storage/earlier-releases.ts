@@ -1,12 +1,15 @@
 import * as z from 'zod';
+import { day } from '../../../events/duration.ts';
 import { installNamespace } from '../../../events/names.ts';
 import { tryJson } from '../kubernetes/json.ts';
+import type { Volume } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { teardownHoldOf } from './claim/records.ts';
 import type { ClaimFacts } from './facts.ts';
 import type { Memory } from './memory.ts';
 import { strongerOf, termsIn, type Asked, type Terms } from './terms.ts';
-import type { VolumeRecord } from './volume/record.ts';
+import { purgeTimeOf, type VolumeRecord } from './volume/record.ts';
+import { hasOwnWord } from './volume/terms.ts';
 
 // What earlier releases left in a cluster, and what it takes to carry on from it.
 
@@ -43,6 +46,13 @@ export function withLevelsOfDeletedSet(record: VolumeRecord, others: Terms): Ter
 export function withWordsBeforeRestore(recorded: Terms, { allWords }: Asked): Terms {
   const isOld = recorded.protectedBy === 'restore' && !recorded.windowBy && !recorded.overruled;
   return isOld ? { ...recorded, overruled: allWords } : recorded;
+}
+
+/** 0.2's `uninstall` promised that nothing would purge what it left, but did not mark that. So a purge that is long overdue waits as after a pause. */
+export function withPauseIfLeft(volume: Volume, record: VolumeRecord, now: Date): VolumeRecord {
+  if (record.windowBy ?? record.notBefore ?? hasOwnWord(volume)) return record;
+  const due = purgeTimeOf(volume, record)?.getTime() ?? Infinity;
+  return due + day < now.getTime() ? { ...record, paused: true } : record;
 }
 
 /** In a pause 0.2 wrote nothing to a volume, and noted its namespace's terms in the ledger. */

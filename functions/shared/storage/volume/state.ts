@@ -5,6 +5,7 @@ import { describe, type Volume } from '../../kubernetes/objects.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 import { isInRange } from '../claim/membership.ts';
 import { deployerOf } from '../declarations.ts';
+import { withPauseIfLeft } from '../earlier-releases.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { coverageOf, isCovered, isHoldable, type HoldList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
@@ -137,7 +138,11 @@ export function dueRecordOf(
   const isCalledOff = record.purgedAt && policyOf(volume) === 'Retain';
   return {
     ...record,
-    ...termsOnceGone(record, { volume, sources, isClusterPaused }, now),
+    ...termsOnceGone(
+      withPauseIfLeft(volume, record, now),
+      { volume, sources, isClusterPaused },
+      now,
+    ),
     reclaimPolicy:
       state === 'purging' && record.purgedAt ? record.reclaimPolicy : ownPolicyOf(volume, stored),
     cause: causeOf(volume, record, now),
