@@ -129,6 +129,11 @@ test.concurrent.each([
   [{ teardown: '90d' }, { teardown: 'disabled' }],
   [{ teardown: '6mo' }, { teardown: 'disabled' }],
   [{ 'undo-window': '1y' }, {}],
+  [{ grace: '1m' }, {}],
+  [
+    { grace: '30d', paused: 'enabled' },
+    { grace: '30d', paused: 'enabled' },
+  ],
 ])('restore --all makes of a namespace with %j one with %j', async (own, expected) => {
   const namespace = await world.namespace({ ...protect, ...own });
   const config = { chores: ['protect-claims'] };
@@ -150,6 +155,21 @@ test.concurrent('restore --all brings back an opt-out from after the last quaran
   expect((await succeed(['restore', '--all', '-n', namespace])).output).toContain(
     'teardown=disabled',
   );
+});
+
+test.concurrent('a namespace that was made again by hand is told what it lacks', async () => {
+  const namespace = await world.namespace({ ...protect, teardown: 'disabled' });
+  await Promise.all(['a', 'b'].map((name) => createClaim(namespace, name)));
+  await sweep(namespace);
+  await deleteNamespace(namespace);
+  await world.namespace(protect, { name: namespace });
+
+  const advice = `kubectl annotate namespace ${namespace} kubetender.io/teardown=disabled\n`;
+  expect((await succeed(['restore', 'a', '-n', namespace])).output).toContain(advice);
+  const all = ['restore', '--all', '-n', namespace];
+  expect((await succeed([...all, '--dry-run'])).output).toContain(advice);
+  await world.kubectl(advice.trim().split(' ').slice(1));
+  expect((await succeed(all)).output).not.toContain('kubectl annotate');
 });
 
 test.concurrent('a PVC that was bound by hand does not pass for empty', async () => {

@@ -89,7 +89,7 @@ function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, f
 
 async function restoreMany(options: SessionOptions, request: Flags & Request): Promise<void> {
   const onWait = (what: string): void => progress(`Waiting for ${what}`);
-  const result = await restoreAll(options, { ...request, onWait });
+  const result = await restoreAll(options, { ...request, onWait, onRemark: progress });
   if (request.output === 'json') printReport({ actions: result.actions, findings: [] }, request);
   tellWhatIsNext(result, request.namespace, request);
   if (result.failures.length > 0) throw new Failure(result.failures.sort().join('\n'));
@@ -120,7 +120,7 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
   const { kind, name } = named;
   if (kind === 'Namespace') return restoreNamespace(options, name, flags, signal);
   if (kind === 'StatefulSet') return restoreMany(options, { ...flags, namespace, set: name });
-  const actions = await restore(options, { ...flags, namespace, name });
+  const actions = await restore(options, { ...flags, namespace, name, onRemark: progress });
   if (flags.output === 'json') printReport({ actions, findings: [] }, flags);
   if (!flags.dryRun) progress(`${namespace}/${flags.as ?? name} is restored and Bound.`);
 }

@@ -1,14 +1,6 @@
-import type { Config } from '../../../../events/config/config.ts';
-import { parseDuration } from '../../../../events/duration.ts';
 import type { SettingKey } from '../../../../events/settings.ts';
 import type { KubeObject } from '../../kubernetes/objects.ts';
-import {
-  annotationsOf,
-  defaultsFor,
-  effective,
-  hasSettings,
-  type Effective,
-} from '../../settings/effective.ts';
+import { annotationsOf, effective, hasSettings, type Effective } from '../../settings/effective.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { termKeys } from '../terms.ts';
 import type { VolumeRecord } from './record.ts';
@@ -21,12 +13,16 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
   'protect-claims': ({ value }) => value === 'enabled' && value,
   keep: ({ value }) => value === 'enabled' && value,
   'undo-window': ({ text, invalid }) => !invalid && text,
+  grace: ({ text, invalid }) => !invalid && text,
+  paused: ({ value }) => value === 'enabled' && value,
   'collect-claims': ({ value }) => value.length === 0 && 'disabled',
   // Any value keeps a default from counting, but an old one must not tear a namespace down.
   teardown: () => 'disabled',
 };
 
-const namespaceKeys = [...termKeys, 'collect-claims', 'teardown'] as const;
+/** Those that can neither be weaker than what is saved, nor be meant for a short while. */
+const lastingKeys = ['protect-claims', 'keep', 'collect-claims', 'teardown'] as const;
+const namespaceKeys = [...termKeys, 'collect-claims', 'teardown', 'grace', 'paused'] as const;
 
 function asSafeguard<Key extends SettingKey>(said: Effective<Key>): [string, string][] {
   const text = said.source && saving[said.key]?.(said);
@@ -42,25 +38,12 @@ function safeguardsOn(
   return said.length > 0 ? Object.fromEntries(said) : undefined;
 }
 
-/** What a namespace that is made again gets back. The record may be old, so it brings no short window. */
-export function safeguardsOfNamespace(records: VolumeRecord[], config: Config): [string, string][] {
-  const [latest] = records
-    .filter(({ unseen, safeguards }) => safeguards ?? !unseen)
-    .sort((one, other) => other.at.localeCompare(one.at));
-  const usual = effective('undo-window', defaultsFor(latest?.claim.namespace, config)).value;
-  return Object.entries(latest?.safeguards?.namespace ?? {}).filter(
-    ([key, text]) => key !== 'undo-window' || (parseDuration(text) ?? 0) >= usual,
-  );
-}
-
 /** Once its claim is gone, a volume only gains safeguards: the namespace may be a new one of that name. */
 export function withNewSafeguards(
   namespace: KubeObject | undefined,
   record: VolumeRecord,
 ): VolumeRecord {
-  // Its terms take up a longer window themselves.
-  const keys = namespaceKeys.filter((key) => key !== 'undo-window');
-  const said = namespace && safeguardsOn(namespace, keys);
+  const said = namespace && safeguardsOn(namespace, lastingKeys);
   if (!said) return record;
   const { safeguards } = record;
   return {

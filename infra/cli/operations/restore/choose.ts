@@ -4,6 +4,7 @@ import {
   describe,
   isTerminating,
   type Claim,
+  type KubeObject,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../../functions/shared/kubernetes/records.ts';
@@ -47,6 +48,8 @@ export interface Candidate {
 
 export interface Restorable {
   namespace: string;
+  /** The Namespace, if it exists. */
+  live?: KubeObject;
   /** When it was read. */
   now: Date;
   candidates: Candidate[];
@@ -96,6 +99,7 @@ export async function readRestorable(
   const inUse = claims.flatMap((facts) => ownVolumeOf(facts) ?? []);
   return {
     namespace,
+    live: view.namespace,
     now: context.now,
     candidates,
     records: [

@@ -1,6 +1,5 @@
 import type { ActionTaken } from '../../../../events/bus.ts';
-import type { Config } from '../../../../events/config/config.ts';
-import { formatDuration, second } from '../../../../events/duration.ts';
+import { second } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
 import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
@@ -10,9 +9,7 @@ import type { SessionOptions } from '../../../../functions/shared/runtime/sessio
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
-import { isForUnreadableWindow } from '../../../../functions/shared/storage/terms.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
-import { safeguardsOfNamespace } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { isTrueWithin, runUntilDone } from '../until-done.ts';
 import {
   chooseAll,
@@ -26,6 +23,7 @@ import {
 } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
 import { refusalsOf } from './preflight.ts';
+import { remarkOnSafeguards, safeguardsOfNamespace } from './safeguards.ts';
 import { carryOut } from './task.ts';
 
 // Brings claims back onto their volumes, with the caller's rights. All progress is on the volumes,
@@ -43,6 +41,7 @@ export interface Request {
   /** Milliseconds. */
   timeout: number;
   onWait?: (waitsFor: string) => void;
+  onRemark?: (remark: string) => void;
 }
 
 export interface RestoreRequest extends Request {
@@ -113,6 +112,15 @@ export async function readChoices(options: SessionOptions, namespace: string): P
   return { ...replaced, candidates };
 }
 
+function tellOfSafeguards(
+  { config }: SessionOptions,
+  restorable: Restorable,
+  request: Request,
+): void {
+  const remark = remarkOnSafeguards(restorable, config);
+  if (remark) request.onRemark?.(remark);
+}
+
 /** Restores one claim. */
 export async function restore(
   options: SessionOptions,
@@ -122,36 +130,14 @@ export async function restore(
   const restorable = await readChoices(options, namespace);
   const chosen = chooseOne(restorable, request);
   if (!chosen) return [];
-  const existing = await options.cluster.get('Namespace', '', namespace);
-  if (!existing || isTerminating(existing))
+  if (!restorable.live || isTerminating(restorable.live))
     throw new RestoreError(
       `The namespace ${namespace} is gone. Create it again, then restore; or restore it with all its claims, with --all.`,
     );
+  tellOfSafeguards(options, restorable, request);
   const { actions, failures } = await restoreChosen(options, restorable, [[as, chosen]], request);
   if (failures.length > 0) throw new RestoreError(failures.join('\n'));
   return actions;
-}
-
-/** The settings for safety that the namespace had, as far as its volumes show them. Without them, their terms would end after a notice. */
-function settingsOfNamespace(
-  { candidates, listed }: Restorable,
-  config: Config,
-): [string, string][] {
-  const records = candidates.map(({ record }) => record);
-  // A default that gave a longer window shows that the namespace's own was taken off.
-  const [longest] = [...records, ...(listed ? [listed] : [])]
-    .filter(({ windowBy }) => windowBy === 'namespace' || windowBy === 'defaults')
-    .filter((terms) => !isForUnreadableWindow(terms))
-    .sort((one, other) => other.undoWindow - one.undoWindow);
-  const shown = Object.entries({
-    'protect-claims': records.some((one) => one.protectedBy === 'namespace') && 'enabled',
-    'undo-window': longest?.windowBy === 'namespace' && formatDuration(longest.undoWindow),
-    keep: records.some((one) => one.keptBy === 'namespace') && 'enabled',
-  }).flatMap(([key, value]): [string, string][] => (value ? [[key, value]] : []));
-  const saved = safeguardsOfNamespace(records, config).filter(
-    ([key]) => key !== 'undo-window' || !longest,
-  );
-  return [...new Map([...saved, ...shown])];
 }
 
 async function recreateNamespace(
@@ -159,7 +145,7 @@ async function recreateNamespace(
   restorable: Restorable,
 ): Promise<ActionTaken[]> {
   const name = restorable.namespace;
-  const own = settingsOfNamespace(restorable, options.config);
+  const own = safeguardsOfNamespace(restorable, options.config);
   const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
   const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
   const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
@@ -213,6 +199,7 @@ export async function restoreAll(options: SessionOptions, request: Request): Pro
     throw new RestoreError(
       `The namespace ${namespace} is gone. Create it again, or restore it with --all.`,
     );
+  tellOfSafeguards(options, restorable, request);
   const made = exists ? [] : await recreateNamespace(options, restorable);
   const done = await restoreChosen(options, restorable, chosen, request, !exists);
   const unreadable = !set && restorable.unreadable.length > 0 ? [hintFor(restorable)] : [];
