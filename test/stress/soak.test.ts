@@ -110,6 +110,6 @@ test('the checks notice work that is not done, and a volume that is lost', async
 
   await world.remove('PersistentVolumeClaim', namespace, 'data-db1-2');
   await eventually(async () =>
-    expect(await losses()).toEqual([expect.stringContaining('data-db1-2 is lost')]),
+    expect(await losses()).toEqual([expect.stringMatching(/data-db1-2 is lost.*admin delete/s)]),
   );
 });

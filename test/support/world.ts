@@ -126,17 +126,14 @@ export function worldOf(attached: () => Attached) {
         .map(({ detail }) => detail)
         .filter((detail) => 'reason' in detail && namespaceOf(detail.object) === namespace),
 
-    /** The successful writes of kubetender's users, from the API server's audit log. */
-    writes: () =>
+    /** The successful writes in the API server's audit log that have a text: by default, those of kubetender's users. */
+    writes: (text = '"username":"kubetender:') =>
       readFileSync(attached().sandbox.auditLog, 'utf8')
         .split('\n')
         .slice(0, -1)
-        .filter((line) => line.includes('"username":"kubetender:'))
+        .filter((line) => line.includes(text))
         .map((line) => JSON.parse(line))
-        .filter(
-          ({ user, responseStatus }) =>
-            user.username.startsWith('kubetender:') && responseStatus?.code < 300,
-        ),
+        .filter(({ responseStatus }) => responseStatus?.code < 300),
 
     /** Sweeps, and waits until the queues have nothing that is due now. */
     async sweep() {

@@ -205,6 +205,19 @@ export function createStorage({ world, restore }, random, tenant) {
     },
   };
 
+  /** No seed brings a race back, so a loss comes with every write that led to it. */
+  function historyOf(volume, claim) {
+    const lines = world
+      .writes(`"${claim}"`)
+      .filter(({ objectRef }) => [volume, claim].includes(objectRef?.name))
+      .filter(({ objectRef }) => (objectRef.namespace ?? namespace) === namespace)
+      .map(({ stageTimestamp, user, verb, requestURI, requestObject }) => {
+        const patch = verb === 'patch' ? JSON.stringify(requestObject) : '';
+        return `\n  ${stageTimestamp} ${user.username} ${verb} ${requestURI} ${patch}`;
+      });
+    return lines.join('');
+  }
+
   return {
     changes,
     isDeleted: (name) => sets.get(name)?.exists === false,
@@ -216,7 +229,12 @@ export function createStorage({ world, restore }, random, tenant) {
           ? phases.get(name) !== 'Bound'
           : hasUndo(volume) && !volume.isPurged && !phases.has(name),
       );
-      return [...lost.map(([name, { claim }]) => `${claim} is lost, with ${name}`), ...breaches];
+      return [
+        ...lost.map(
+          ([name, { claim }]) => `${claim} is lost, with ${name}${historyOf(name, claim)}`,
+        ),
+        ...breaches,
+      ];
     },
 
     async shortfalls() {
