@@ -36,14 +36,14 @@ async function bundle() {
 
 async function lead() {
   const program = await bundle();
-  const faults = new Map<string, number>();
+  const faults = new Map<string, number[]>();
   const totals = {};
   let [played, cpu] = [0, 0];
   function onMessage(message) {
     if (message.cpu) return void (cpu += message.cpu);
-    const { kind, story, seen } = message;
+    const { seed, kind, story, seen } = message;
     if (kind && !faults.has(kind)) console.log(`${story}\n`);
-    if (kind) faults.set(kind, (faults.get(kind) ?? 0) + 1);
+    if (kind) faults.set(kind, [...(faults.get(kind) ?? []), seed]);
     for (const key in seen) totals[key] = (totals[key] ?? 0) + seen[key];
     if (++played % 5000 === 0) console.error(`${played} of ${count} histories`);
   }
@@ -55,8 +55,13 @@ async function lead() {
   });
   await Promise.all(shares.map((share) => once(share, 'close')));
 
-  for (const [kind, times] of faults) console.log(`${String(times).padStart(6)} × ${kind}`);
-  const violations = [...faults.values()].reduce((sum, times) => sum + times, 0);
+  for (const [kind, seeds] of faults) {
+    seeds.sort((one, other) => one - other);
+    console.log(
+      `${String(seeds.length).padStart(6)} × ${kind}\n         Seeds: ${seeds.join(' ')}`,
+    );
+  }
+  const violations = [...faults.values()].flat().length;
   console.log(
     `${played} histories from seed ${first}, ${violations} with a violation, ${(cpu / played).toFixed(1)} ms of CPU each.\n` +
       `kubetender removed ${totals.removals} claims, purged ${totals.purges} volumes, restored ${totals.restores} claims, grew ${totals.resizes} volumes ` +

@@ -19,7 +19,7 @@ export async function explain(seed: number, history: History, violation: Violati
   const { rule, message } = (await new Play(shrunk, trace).run()).violation;
   return [
     `Seed ${seed} breaks "${rule}": ${message}`,
-    `  grace ${shrunk.grace}, undo-window ${shrunk.undoWindow}, cap ${shrunk.cap}`,
+    `  grace ${shrunk.grace}, undo-window ${shrunk.undoWindow}, cap ${shrunk.cap}${shrunk.stalls ? ', workers stall' : ''}`,
     ...trace,
     `  As a regression case: ${JSON.stringify(shrunk)}`,
   ].join('\n');

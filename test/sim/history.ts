@@ -31,6 +31,8 @@ export interface History {
   grace: string;
   undoWindow: string;
   cap: number;
+  /** Whether a worker may stall between two requests, while others write. */
+  stalls?: boolean;
   steps: Step[];
 }
 
@@ -210,6 +212,7 @@ export function historyOf(seed: number, without: string[] = []): History {
     grace: pick('0s', '0s', '1h', '24h'),
     undoWindow: pick('1h', '7d', '7d', '30d'),
     cap: pick(1, 2, 25, 25),
+    stalls: chance(0.1) || undefined,
     steps: steps.filter(({ action }) => !without.includes(action)),
   };
 }

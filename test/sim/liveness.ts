@@ -1,4 +1,4 @@
-import { isGoing, PV } from './api.ts';
+import { isGoing, isLive, PV } from './api.ts';
 import type { Disk, Promises } from './promises.ts';
 import { setName } from './scene.ts';
 import { isLeft } from './volume-controllers.ts';
@@ -25,6 +25,22 @@ export const heldIn = ({ api }: World) =>
 const hasPod = ({ api, namespace }: Moment, claim) =>
   api.get('Pod', namespace, `${setName}-${wishes.ordinalOf(claim)}`) !== undefined;
 
+/**
+ * Whether only a record may keep a claim from collection: that of a restore less than seven days ago or,
+ * where all that is unused is collected, that of a set that is gone, or has settings or an operator.
+ */
+export function restsOnRecords(now: Moment, disk: Disk, claim) {
+  if (now.api.clock.now < disk.sparedUntil) return true;
+  const hasSay = ({ ownerReferences, annotations = {} }) =>
+    ownerReferences || Object.keys(annotations).some((key) => key.startsWith('kubetender.io/'));
+  const pasts = now.pasts.get(claim.metadata.uid) ?? [];
+  const isGone = !isLive(now.set) || !now.api.get('StatefulSet', now.namespace, setName);
+  return (
+    wishes.settingOf(now, 'collect-claims') === 'when-unused' &&
+    pasts.some((past) => past && (isGone || hasSay(past.set.metadata)))
+  );
+}
+
 function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Causes) {
   const pasts = wishes.setsOf(now, claim);
   const isClear = (past) =>
@@ -40,6 +56,7 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
   return (
     !hasOldLabels &&
     !disk.mayAwaitUse &&
+    !(disk.mayBeOptedOut && wishes.own(claim, 'collect-claims') === 'disabled') &&
     pasts.length === 1 &&
     isClear(pasts[0]) &&
     !wishes.isHandMade(claim) &&
@@ -63,6 +80,7 @@ function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
     !disk.isRetainedByUser &&
     !disk.isRestoredByHand &&
     !disk.wasLeft &&
+    !(disk.keptByReplace && wishes.own(volume, 'keep') !== 'disabled') &&
     !isBeingRestored(volume) &&
     volume.status.phase === 'Released' &&
     !now.api.get('PersistentVolumeClaim', now.namespace, name) &&

@@ -1,7 +1,8 @@
 import { day, hour } from '../../events/duration.ts';
+import { quarantineLabel } from '../../events/names.ts';
 import { Binding } from './admission.ts';
 import { Disk as DiskKind, isLive, PV, PVC } from './api.ts';
-import { heldIn, overdue, type Causes } from './liveness.ts';
+import { heldIn, overdue, restsOnRecords, type Causes } from './liveness.ts';
 import { forgetPasts, notePasts, settlePasts } from './pasts.ts';
 import { Promises, type Disk } from './promises.ts';
 import { namespaces, setName } from './scene.ts';
@@ -72,6 +73,10 @@ export class Oracle {
 
   /** `claims --release` and `uninstall` are words for as long as they run. */
   onRelease(namespace?: string) {
+    for (const disk of this.promises.within(namespace)) {
+      const claim = this.promises.holderOf(disk);
+      if (claim) disk.mayBeOptedOut ||= restsOnRecords(this.promises.momentFor(disk), disk, claim);
+    }
     this.promises.release(namespace);
     for (const name of namespace ? [namespace] : namespaces) forgetPasts(this.at(name));
   }
@@ -214,8 +219,12 @@ export class Oracle {
 
   private onEdit(claim, { name }: Actor) {
     const { namespace, ownerReferences } = claim.metadata;
-    // A release also reaches a claim that was restored while it ran.
-    if (name === 'release' || name === 'uninstall') this.onRelease(namespace);
+    // A release also reaches a claim that was restored while it ran, bound or not.
+    if (name === 'release' || name === 'uninstall') {
+      this.onRelease(namespace);
+      const awaited = !this.diskOf(claim) && this.promises.disks.get(claim.spec.volumeName);
+      if (awaited) awaited.mayBeOptedOut = true;
+    }
     // A teardown that leaves a claim without an owner does not take it along after all.
     const disk = name === 'teardown' && !ownerReferences && this.diskOf(claim);
     if (disk && disk.takenBy === 'garbageCollector') disk.takenBy = undefined;
@@ -251,11 +260,27 @@ export class Oracle {
     const why = isOurs ? `${actor.name} deleted its claim` : 'Kubernetes alone keeps its claim';
     this.promises.owe(disk, why);
     const what = `${actor.name} removed ${name}${disk.isBeyondKubernetes ? ', which Kubernetes alone keeps,' : ''}`;
-    if (actor.name.startsWith('restore'))
-      this.requireNoOrder(what, disk, actor, (moment) => [
-        wishes.isPaused(moment) && 'it is paused',
-      ]);
+    if (actor.name.startsWith('restore')) this.judgeReplacement(what, disk, actor);
     else this.judgeRemoval(what, disk, actor);
+  }
+
+  /** A claim counts as empty for a day, if its disk was provisioned for it. */
+  private hasOwnData({ claim, isRestored }: Disk) {
+    const age = this.world.api.clock.now - Date.parse(claim.metadata.creationTimestamp);
+    return isRestored || age >= day;
+  }
+
+  private judgeReplacement(what: string, disk: Disk, actor: Actor) {
+    const isLetGo = wishes.own(this.promises.volumeOf(disk), 'keep') === 'disabled';
+    if (this.hasOwnData(disk) && !isLetGo) disk.keptByReplace = 'owed';
+    this.requireNoOrder(what, disk, actor, (moment) => [wishes.isPaused(moment) && 'it is paused']);
+  }
+
+  /** `--replace` sets a volume aside while it has its claim, which someone else may then be the one to delete. */
+  private isSetAside(disk: Disk, volume, { request }: Actor) {
+    const isQuarantined = volume.metadata.labels?.[quarantineLabel] !== undefined;
+    const hasClaim = volume.spec.claimRef?.uid && !isLeft(this.world.api, volume);
+    return request?.replace && isQuarantined && hasClaim && this.hasOwnData(disk);
   }
 
   private onOthersRemoval(disk: Disk, { name }: Actor) {
@@ -302,6 +327,7 @@ export class Oracle {
       this.onPurge(disk, after, actor);
     if (policyOf(after) !== 'Retain') return;
     disk.isPurged = false;
+    if (this.isSetAside(disk, after, actor)) disk.keptByReplace ??= 'allowed';
     disk.wasLeft ||= actor.name === 'uninstall';
     if (before.metadata.labels !== after.metadata.labels)
       disk.isUnguarded ||= this.cannotHavePolicy(actor);

@@ -10,7 +10,7 @@ import { randomFrom } from './random.ts';
 import { namespaces, setName, type Move } from './scene.ts';
 import { isJournal, Scheduler, user, type Worker } from './scheduler.ts';
 import { patchFor } from './twins.ts';
-import type { World } from './wishes.ts';
+import { isPaused, momentOf, type World } from './wishes.ts';
 
 const expandable = {
   kind: 'StorageClass',
@@ -68,6 +68,7 @@ export class Play {
     }
     this.oracle = new Oracle(this.world, history.cap);
     this.scheduler = new Scheduler(this.world, this.oracle, trace);
+    this.scheduler.mayStall = history.stalls ?? false;
     this.install();
   }
 
@@ -89,11 +90,17 @@ export class Play {
     return isPlanning || this.api.all('ConfigMap').some(isJournal);
   }
 
+  private get isClusterPaused() {
+    return isPaused(momentOf(this.world, 'kubetender'));
+  }
+
   /** Tells the oracle what the commands that are running ask for. */
   private noteCommands() {
     const commands = this.scheduler.workers.filter(({ request }) => request);
     this.world.otherDefaults = commands.flatMap(({ other }) => otherDefaults[other] ?? []);
-    for (const { name, request } of commands) {
+    for (const command of commands) {
+      const { name, request } = command;
+      command.hasMetPause ||= this.isClusterPaused;
       if (name === 'release' || name === 'uninstall') this.oracle.onRelease(request.namespace);
       if (name === 'teardown') this.world.tornDown.add(request.namespace);
       if (request.purge) this.oracle.promises.endWindows();
@@ -110,13 +117,22 @@ export class Play {
     const { turn } = scheduler;
     const wasAlone = scheduler.workers.every((one) => !one.request);
     scheduler.start(worker, async (surroundings) => {
-      const refusal = await product.commands[name](request, surroundings);
+      const refusal = await product.commands[name](request, surroundings).catch((error) =>
+        this.refusalIn(error, worker),
+      );
       if (refusal) this.trace?.push(`      ${name}: refuses: ${refusal}`);
       if (this.actedAt > turn || !wasAlone) return;
       if (!refusal) this.afterCommand(worker);
       else if (wasRestorable && !this.isRelabelling && oracle.isRestorable(request.volume))
         oracle.fail('restorable', `${request.name} cannot be restored: ${refusal}`);
     });
+  }
+
+  /** In a paused cluster `uninstall` stops early, which it may do by throwing. */
+  private refusalIn(error: Error, { name, hasMetPause }: Worker) {
+    const mayStop = name === 'uninstall' && (hasMetPause || this.isClusterPaused);
+    if (mayStop && error.message.includes('is paused')) return error.message;
+    throw error;
   }
 
   /** What a command has promised by succeeding, with nothing else going on. */
@@ -219,7 +235,7 @@ export class Play {
     this.noteCommands();
     if (scheduler.workers.length > 0) oracle.beforeAction(scheduler.turn++);
     this.actedAt = scheduler.turn;
-    oracle.causes.everKept ||= step.action === 'keep';
+    oracle.causes.everKept ||= step.action === 'keep' && step.choice.value === 'enabled';
     if (step.action === 'undo-window' && step.choice.on !== 'defaults')
       oracle.promises.withOwnWindows.add(namespace);
     for (const move of moves) await this.make(move);

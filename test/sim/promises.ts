@@ -46,6 +46,13 @@ export interface Disk {
   /** It was restored after a delete that no setting asked for, and so is collected only once it was seen in use. */
   mayAwaitUse?: boolean;
   isRestoredByHand?: boolean;
+  /** Its claim was released when only a record may have kept it from collection. */
+  mayBeOptedOut?: boolean;
+  /**
+   * `restore --replace` has set it aside with data of its own. That is `owed` from when it deletes the
+   * claim until a first `keep=disabled` on the volume.
+   */
+  keptByReplace?: 'allowed' | 'owed';
   /** Whether Kubernetes alone would have kept its claim. */
   isBeyondKubernetes?: boolean;
 }
@@ -98,11 +105,30 @@ export class Promises {
   onBound(claim): Disk {
     const name = claim.spec.volumeName;
     const moment = momentOf(this.world, claim.metadata.namespace);
-    const { terms, isRetainedByUser, isUnguarded, isRestoredByHand, wasLeft } = {
+    const {
+      terms,
+      isRetainedByUser,
+      isUnguarded,
+      isRestoredByHand,
+      wasLeft,
+      mayBeOptedOut,
+      keptByReplace,
+    } = {
       ...this.early.get(name),
       ...this.disks.get(name),
     };
-    const disk = { name, claim, isRetainedByUser, isUnguarded, isRestoredByHand, wasLeft, terms };
+    const disk: Disk = {
+      name,
+      claim,
+      isRetainedByUser,
+      isUnguarded,
+      isRestoredByHand,
+      wasLeft,
+      mayBeOptedOut,
+      terms,
+    };
+    // A restored disk may keep that term too, through a notice.
+    disk.keptByReplace = keptByReplace && 'allowed';
     const volume = this.volumeOf(disk);
     disk.terms ??= isGoing(volume)
       ? noTerms()
@@ -149,7 +175,10 @@ export class Promises {
       disk.isSeenPaused = false;
       disk.pausedUntil = this.now + noticeOf(terms);
     }
-    if (own(volume, 'keep') === 'disabled') terms.keep = { value: 0 };
+    if (own(volume, 'keep') === 'disabled') {
+      terms.keep = { value: 0 };
+      disk.keptByReplace &&= 'allowed';
+    }
     const window = own(volume, 'undo-window');
     if (!window) return;
     terms.window = { value: Math.min(terms.window.value, parseDuration(window)) };
@@ -232,8 +261,9 @@ export class Promises {
   }
 
   /** Why a disk whose claim is gone must still exist, and be restorable. */
-  debtOf({ undo, terms, pausedUntil }: Disk): string | undefined {
+  debtOf({ undo, terms, pausedUntil, keptByReplace }: Disk): string | undefined {
     if (!undo) return undefined;
+    if (keptByReplace === 'owed') return `it has data of its own, and ${undo.why}`;
     if (terms.keep.value) return `it is marked keep, and ${undo.why}`;
     if (this.now < undo.since + terms.window.value)
       return `its window of ${formatDuration(terms.window.value)} is not over, and ${undo.why}`;

@@ -12,8 +12,15 @@ const firstOfTwoPurges: Line[] = [
   scale(1),
   wait('8d', { writes: 1, turns: 0 }),
 ];
+const protect = set('protect-claims', 'enabled');
+const protectedSet: Line[] = [createSet(2), protect];
+const deleteNamespace: Line = ['delete namespace'];
+const replace: Line = ['restore', { ordinal: 1, how: 'replace' }];
+/** The set is back on new disks, and its old ones are in quarantine. */
+const cameBack: Line[] = [...protectedSet, deleteNamespace, createSet(2)];
+const pauseCluster = set('paused', 'enabled', 'cluster');
 
-/** The shortest forms of histories that once broke a rule. */
+/** The shortest forms of histories that once broke a rule, and their nearest neighbours. */
 export const regressions: Record<string, History> = {
   'a leftover goes with its set': script([...leftover, ...reconcile, deleteSet]),
   'a leftover goes with a teardown': script([...leftover, tearDown]),
@@ -128,8 +135,8 @@ export const regressions: Record<string, History> = {
     collect,
     scale(1),
     scale(2),
-    set('paused', 'enabled', 'cluster'),
-    ['restore', { ordinal: 1, how: 'replace' }],
+    pauseCluster,
+    replace,
   ]),
   'a quarantined volume is set to Delete and back to Retain, unseen': script([
     createSet(2),
@@ -158,11 +165,55 @@ export const regressions: Record<string, History> = {
     ],
     ['delete set', { cascade: 'Foreground' }, 'swept', 457],
   ]),
+  'the cluster is paused once uninstall has removed the binding': script([
+    set('keep', 'enabled'),
+    ['uninstall', {}, { writes: 1, turns: 0 }],
+    pauseCluster,
+  ]),
+  'a leftover is restored and released': script([
+    createSet(2),
+    collect,
+    scale(1),
+    ['restore all'],
+    ['release'],
+  ]),
+  'a set with a setting of its own is released where all that is unused is collected': script([
+    createSet(2),
+    set('reconcile-claims', 'enabled', 'set'),
+    set('collect-claims', 'when-unused'),
+    ['release'],
+    scale(1),
+  ]),
+  'a claim that no record spares is released': script([
+    createSet(2),
+    set('collect-claims', 'when-unused'),
+    ['release'],
+    scale(1),
+  ]),
+  'an empty claim is replaced': script([...cameBack, replace, deleteNamespace]),
+  'a claim is replaced after a day': script([...cameBack, wait('25h'), replace, deleteNamespace]),
+  'a replaced claim is swapped back': script([...cameBack, replace, replace, deleteNamespace]),
+  'the volume that a replacement has kept is let go': script([
+    ...cameBack,
+    wait('25h'),
+    replace,
+    deleteNamespace,
+    set('keep', 'disabled', 'volume', 1),
+  ]),
+  'the replacement of a deleted claim is killed, and its pod goes with its set': script([
+    ...cameBack,
+    protect,
+    ['delete claim', { ordinal: 1 }],
+    wait('8d'),
+    ['restore', { ordinal: 1, how: 'replace' }, { writes: 3, turns: 0, then: 'killed' }],
+    deleteSet,
+  ]),
+  'a look at a claim stalls while that is marked and its volume kept': script(
+    [createSet(3), collect, scale(2), ['scale', { replicas: 1 }, 'handled', 181]],
+    { stalls: true },
+  ),
 };
 
-const protect = set('protect-claims', 'enabled');
-const protectedSet: Line[] = [createSet(2), protect];
-const deleteNamespace: Line = ['delete namespace'];
 const retainVolume: Line = ['retain volume', { ordinal: 1 }];
 
 /** Histories that break one of the three rules for disks on release 0.2.0. */

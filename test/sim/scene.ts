@@ -47,7 +47,7 @@ export const setIn = ({ api, namespace }: Scene) => api.get('StatefulSet', names
 export const claimIn = ({ api, namespace }: Scene, ordinal) =>
   api.get(PVC, namespace, claimName(ordinal));
 
-/** Oldest first. */
+/** In the order of their names. */
 export const volumesIn = ({ api, namespace }: Scene, ordinal) =>
   api
     .all(PV)

@@ -21,7 +21,11 @@ export interface Worker {
   other?: string;
   /** Starts a command again, as a user does whose command was interrupted. */
   again?: () => void;
+  /** The whole cluster has been paused at some time while it ran. */
+  hasMetPause?: boolean;
   requests?: (() => void)[];
+  /** It gets no answer until kubetender has made so many writes, or has nothing else to do. */
+  stalledUntil?: number;
   hasAnswer?: boolean;
   isDone?: boolean;
 }
@@ -73,6 +77,8 @@ export class Scheduler {
   writes = 0;
   /** Whether the user may act after any turn. */
   isMidway = false;
+  /** Whether a worker may stall. By even turns, none gets two decisions ahead of another. */
+  mayStall = false;
   /** That of the worker whose code is running. */
   skew = 0;
   /** The controllers that may have something to do. */
@@ -143,7 +149,8 @@ export class Scheduler {
         };
         // A read that nothing can overtake need not wait for a turn.
         const isAlone = this.workers.length === 1 && this.workers[0] === worker;
-        if (!isWrite && isAlone && !this.isMidway && this.awake.size === 0) answer();
+        const mayBeOvertaken = !isAlone || this.isMidway || this.mayStall || this.awake.size > 0;
+        if (!isWrite && !mayBeOvertaken) answer();
         else worker.requests.push(answer);
       });
     const onLook = () => Object.assign(actor, { lookedAt: this.turn, checkedAt: undefined });
@@ -175,11 +182,28 @@ export class Scheduler {
     );
   }
 
+  /** The workers that may get an answer. */
+  private unstalled(waiting: number) {
+    const { workers, mayStall, writes } = this;
+    if (!mayStall) return workers;
+    const some = workers.filter(({ stalledUntil = 0 }) => stalledUntil <= writes);
+    return some.length + waiting > 0 ? some : workers;
+  }
+
+  private answer(worker: Worker) {
+    const { random } = this;
+    // Requests that were sent side by side arrive in any order.
+    worker.requests.splice(random.below(worker.requests.length), 1)[0]();
+    if (this.mayStall && random.chance(0.05))
+      worker.stalledUntil = this.writes + random.pick(1, 2, 2, 3);
+  }
+
   /** Lets one controller or one worker move. False if none can. */
   async takeTurn(lagging?: string) {
-    const { random, workers } = this;
+    const { random } = this;
     const awake = [...this.awake].filter((name) => name !== lagging);
     const waiting = this.sweepsDue.length + this.queues.size;
+    const workers = this.unstalled(waiting);
     this.turn++;
     if (awake.length > 0 && (workers.length + waiting === 0 || random.chance(0.4))) {
       const skipped = random.chance(0.3) && String(random.below(3));
@@ -189,11 +213,8 @@ export class Scheduler {
     }
     if (waiting > 0 && (workers.length === 0 || (workers.length < 2 && random.chance(0.1)))) {
       this.startChore();
-    } else if (workers.length > 0) {
-      const { requests } = random.pick(...workers);
-      // Requests that were sent side by side arrive in any order.
-      requests.splice(random.below(requests.length), 1)[0]();
-    } else return false;
+    } else if (workers.length > 0) this.answer(random.pick(...workers));
+    else return false;
 
     await this.afterTurn();
     return true;

@@ -9,7 +9,7 @@ for await (const one of explore(seedsFrom(first, count, stride), without)) {
   const kind = violation && kindOf(violation);
   const story = kind && !explained.has(kind) && (await explain(seed, history, violation));
   explained.add(kind);
-  process.send({ kind, story, seen });
+  process.send({ seed, kind, story, seen });
 }
 const { user, system } = process.cpuUsage();
 process.send({ cpu: (user + system) / 1000 }, () => process.disconnect());
