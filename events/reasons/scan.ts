@@ -13,6 +13,7 @@ export const scanReasons = {
   },
   SettingWithoutEffect: {
     severity: 'warning',
-    meaning: 'No chore reads this setting on the kind of object that carries it.',
+    meaning:
+      "No chore reads this setting on the kind of object that carries it, or a volume's own outranks it.",
   },
 } as const satisfies ReasonTable;

@@ -11,8 +11,13 @@ import { describe, refOf } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
 import { isInRange } from '../shared/storage/claim/membership.ts';
-import { commandTime, marking, quarantining } from '../shared/storage/claim/quarantine.ts';
-import { markOf, restoredRecord } from '../shared/storage/claim/records.ts';
+import {
+  commandTime,
+  marking,
+  notingTimes,
+  quarantining,
+} from '../shared/storage/claim/quarantine.ts';
+import { markOf, restoredRecord, type Mark } from '../shared/storage/claim/records.ts';
 import { settleClaim } from '../shared/storage/claim/settle.ts';
 import {
   graceEndOf,
@@ -27,10 +32,10 @@ import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
 import { findingsAbout } from './findings.ts';
 
-function quarantineWhenDue(facts: ClaimFacts, context: Context): Partial<Decision> {
+function whileMarked(facts: ClaimFacts, mark: Mark, context: Context): Partial<Decision> {
   const { claim } = facts;
   const end = graceEndOf(facts);
-  if (!end || end > context.now) return { againAt: end };
+  if (!end || end > context.now) return { actions: notingTimes(facts, mark), againAt: end };
   const blocker = blockerOf('collect', facts, context, ['unprotected']);
   if (!blocker) return { actions: quarantining(facts, context) };
   const message = `${describe(claim)} is due for quarantine but stays: ${blocker.why}.`;
@@ -93,7 +98,8 @@ function stepFor(
     const unmarking = unmark(facts, state.reason, now);
     return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
   }
-  if (markFor(facts) && !isMarkStale) return quarantineWhenDue(facts, context);
+  const mark = isMarkStale ? undefined : markFor(facts);
+  if (mark) return whileMarked(facts, mark, context);
   return { actions: marking(facts, state.evidence, `as orphaned: ${state.evidence.why}`, now) };
 }
 

@@ -1,5 +1,6 @@
 import type { Config } from '../../events/config/config.ts';
 import type { SettingKey } from '../../events/settings.ts';
+import { isSafeToSet } from '../../functions/shared/chores/findings.ts';
 import { defaultsFor, effective } from '../../functions/shared/settings/effective.ts';
 
 type Defaults = Config['defaults'];
@@ -26,6 +27,10 @@ function gapsFor(glob: string | undefined, installed: Config, file: Config): Def
     const { text, value } = effective(key, theirs);
     if (key === 'reconcile-claims' && collects && value === 'disabled') gaps[key] = 'enabled';
     else if (text !== undefined) gaps[key] = text;
+  }
+  for (const key of ['collect-claims', 'teardown'] as const) {
+    const [{ text = '' }, { source }] = [effective(key, theirs), effective(key, own)];
+    if (!source && isSafeToSet(key, text)) gaps[key] = text;
   }
   return gaps;
 }

@@ -356,7 +356,11 @@ describe('a quarantined volume', () => {
     const { view } = await protecting([namespaceWith(), volumeWith(options), ...others]);
     const facts = view.volumes.get('volume');
     const inQuarantine = () =>
-      demandFor(facts) ? 'suspended' : purgeTimeOf(facts.volume, facts.record) ? 'waiting' : 'kept';
+      demandFor(facts, now)
+        ? 'suspended'
+        : purgeTimeOf(facts.volume, facts.record)
+          ? 'waiting'
+          : 'kept';
     const state = facts?.state ?? 'with its claim';
     expect(state === 'quarantined' ? inQuarantine() : state).toBe(expected);
   });

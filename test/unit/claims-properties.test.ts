@@ -96,6 +96,7 @@ const scenes = fc
           markedAt: time,
           at: time,
           undoWindow: fc.constant(7 * day),
+          windowBy: fc.constant('defaults'),
           restore: rarely({ name: 'data-db-1', at: ago(0) }),
         }),
       ),

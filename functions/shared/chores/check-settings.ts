@@ -19,7 +19,7 @@ import {
 } from '../kubernetes/objects.ts';
 import { annotationsOf, effective } from '../settings/effective.ts';
 import type { Finding } from './chore.ts';
-import { invalidSettings, isSafeToSet, removalCommand } from './findings.ts';
+import { canCostData, invalidSettings, isSafeToSet, removalCommand } from './findings.ts';
 
 const admissionKey = admissionLabel.slice(settingPrefix.length);
 const knownKeys = [...settingKeys, admissionKey];
@@ -172,10 +172,8 @@ export function checkSettings(
   ];
 }
 
-const safetyKeys: (string | undefined)[] = [...labelSettings, 'undo-window'];
-
-/** The wishes for a disk's safety on this object that do nothing. What a controller made only repeats its owner's. */
+/** The settings on this object that bear on a disk's safety, and do nothing. What a controller made only repeats its owner's. */
 export function settingsWithoutEffect(object: KubeObject, missing: MissingChores = {}): Finding[] {
   if (['Pod', 'Job', 'ReplicaSet'].includes(object.kind) && controllerOf(object)) return [];
-  return checkSettings(object, missing, (key) => safetyKeys.includes(guessFor(key)));
+  return checkSettings(object, missing, (key) => canCostData(guessFor(key)));
 }

@@ -34,6 +34,10 @@ const safeValues: Partial<Record<string, string | null>> = {
   grace: null,
 };
 
+export function canCostData(key: string | undefined): boolean {
+  return key !== undefined && Object.hasOwn(safeValues, key);
+}
+
 /** Whether a suggested command may write this, although nobody has been asked. */
 export function isSafeToSet(key: string, value: string): boolean {
   const safe = safeValues[key];

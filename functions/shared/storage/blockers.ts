@@ -12,7 +12,7 @@ import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
-import { hasOwnPause, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
+import { hasOwnPause, ownVolumeOf, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow } from './terms.ts';
 import { isKept } from './volume/terms.ts';
 import { flawOfClaim, flawOfVolume, hasUndo } from './volume/flaws.ts';
@@ -63,12 +63,17 @@ const unknown = (what: string, fact: unknown): Blocker | false =>
 
 const byCommand = 'run "kubetender collect" on it';
 
-/** A check of the labels and annotations, which a volume without a claim has itself. */
+/** A check of the labels and annotations of a claim and its volume. */
 function ofMetadata(
   check: (object: KubeObject, config: Config) => Blocker | undefined,
 ): Pick<Row, 'claim' | 'volume'> {
   return {
-    claim: ({ claim }, { config }) => check(claim, config),
+    claim(facts, { config }) {
+      const volume = ownVolumeOf(facts);
+      const ofVolume = volume && check(volume, config);
+      const why = `its volume says so: ${ofVolume?.why ?? ''}`;
+      return check(facts.claim, config) ?? (ofVolume && { ...ofVolume, why });
+    },
     volume: ({ volume }, { config }) => check(volume, config),
   };
 }
@@ -197,10 +202,11 @@ export const rows: Record<string, Row> = {
     },
   },
   demand: {
-    meaning: "A new PVC has the deleted one's name, or a workload or a PVC asks for it",
+    meaning:
+      "A new PVC has the deleted one's name, something asks for it, or its namespace is stuck in Terminating",
     stops: ['collect', 'purge'],
-    volume(facts) {
-      const demand = demandFor(facts);
+    volume(facts, { now }) {
+      const demand = demandFor(facts, now);
       return (
         demand !== undefined &&
         wanted(

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { isLive, type Cluster } from '../kubernetes/cluster.ts';
 import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
@@ -5,12 +6,13 @@ import type { Claim, StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { retentionOf } from './claim/membership.ts';
-import { originOf, type Origin } from './claim/origin.ts';
-import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
+import { claimSettingsOn, originOf, type Origin } from './claim/origin.ts';
+import { isAskedToGo, markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
 
-// A set can be switched to Retain and deleted before its claims have recorded that. So a Delete on
-// record collects a claim only if the API server's history shows that it was the last policy.
+// A set can be changed and deleted before its claims have recorded that. So a Delete on record collects
+// a claim only if the API server's history shows that it was the last policy, and nothing does if that
+// shows other settings.
 
 /** The claim's set just before it went. Undefined once the API server has compacted that. */
 async function lastStateOf(
@@ -40,10 +42,23 @@ async function lastStateOf(
 }
 
 function needsHistory(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
-  return !facts.isOriginStale && restsOnRecordedPolicy(facts);
+  const { membership, origin, isOriginStale } = facts;
+  // A teardown has seen the last state of the set.
+  const hasLostSet = !membership && origin !== undefined && origin.leftover !== 'teardown';
+  return hasLostSet && !isOriginStale && isAskedToGo(facts);
 }
 
-/** Finds the origins whose Delete may not have been their set's last policy. */
+function isChecked(facts: ClaimFacts): boolean {
+  const mark = markFor(facts);
+  return mark !== undefined && (mark.isPolicyProved ?? !restsOnRecordedPolicy(facts));
+}
+
+function mayBeBehind(facts: ClaimFacts & { origin: Origin }, set?: StatefulSet): boolean {
+  if (set && !isDeepStrictEqual(claimSettingsOn(set), facts.origin.settings)) return true;
+  return restsOnRecordedPolicy(facts) && (!set || retentionOf(set).whenDeleted !== 'Delete');
+}
+
+/** Finds the origins that may not say what their set last did. */
 export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   if (!isLive(reader)) return;
   for (const some of groupBy(
@@ -51,9 +66,9 @@ export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Pr
     ({ origin }) => origin.set.uid,
   ).values()) {
     const [first] = some;
-    if (!first || some.some((facts) => markFor(facts)?.isPolicyProved)) continue;
+    const isProved = some.some((facts) => markFor(facts)?.isPolicyProved);
+    if (!first || isProved || some.every(isChecked)) continue;
     const set = await lastStateOf(reader, first.claim, first.origin.set);
-    if (!set || retentionOf(set).whenDeleted !== 'Delete')
-      for (const facts of some) facts.isOriginStale = true;
+    for (const facts of some) facts.isOriginStale = !isChecked(facts) && mayBeBehind(facts, set);
   }
 }

@@ -86,7 +86,8 @@ async function needingNeighbours(
     capped.length < due.length ||
     (due.length > 0 && ((await context.hasRoomFor?.(capped)) ?? true));
   const resuming = volumes.filter(
-    (facts) => facts.state === 'quarantined' && facts.record.suspended && !demandFor(facts),
+    (facts) =>
+      facts.state === 'quarantined' && facts.record.suspended && !demandFor(facts, context.now),
   );
   return [...(mayGo ? due : []), ...resuming];
 }

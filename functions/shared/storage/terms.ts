@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { day, formatDuration } from '../../../events/duration.ts';
+import { day, formatDuration, parseDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
 import type { Context } from '../chores/chore.ts';
 import type { KubeObject } from '../kubernetes/objects.ts';
@@ -69,8 +69,9 @@ const levels: Record<Source['level'], Level> = {
 const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
 export const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
 
-function wordOf(
-  key: TermKey,
+/** An annotation or a label as `Kind key=text`. A default is nobody's word. */
+export function wordOf(
+  key: SettingKey,
   source: Source | undefined,
   text = source?.textOf(key),
 ): string | undefined {
@@ -78,7 +79,7 @@ function wordOf(
 }
 
 /** The annotations and labels of a setting, but those that say `text`. */
-function wordsOn(key: TermKey, sources: Source[], text?: string): string[] {
+export function wordsOn(key: SettingKey, sources: Source[], text?: string): string[] {
   return sources.flatMap((source) =>
     (source.textsOf?.(key) ?? [source.textOf(key)])
       .filter((other) => other !== undefined && other !== text)
@@ -284,10 +285,18 @@ function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
   };
 }
 
+/** Whoever raises another place's window during a notice has not asked for the longer one to end. */
+function isAboveNotice(key: TermKey, { terms }: Asked, { ending, windowBy }: Terms): boolean {
+  if (key !== 'undo-window' || terms.windowBy === windowBy) return false;
+  return ending?.what.some((what) => timeIn(what) < terms.undoWindow) ?? false;
+}
+
 function untilNoticeEnds(keys: TermKey[], recorded: Terms, asked: Asked, clock: Clock): Terms {
   const ending = noticeOf(keys, recorded, asked, clock);
   if (ending && new Date(ending.at) <= clock.now) return asked.terms;
-  const terms = holding(keys, recorded, asked.terms);
+  const words = keys.flatMap((key) => asked.words[key] ?? []);
+  const overruled = [...(asked.terms.overruled ?? []), ...words];
+  const terms = holding(keys, recorded, { ...asked.terms, overruled });
   return terms.protectedBy ? { ...terms, ending } : asked.terms;
 }
 
@@ -307,7 +316,9 @@ export function nextTerms(
   if (isFrozen || asked.terms.paused || asked.unreadable.length > 0)
     return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
 
-  const unsaid = weaker.filter((key) => !freshWordOn(key, asked, recorded));
+  const unsaid = weaker.filter(
+    (key) => !freshWordOn(key, asked, recorded) || isAboveNotice(key, asked, recorded),
+  );
   return unsaid.length > 0 ? untilNoticeEnds(unsaid, recorded, asked, clock) : asked.terms;
 }
 
@@ -342,10 +353,26 @@ export function wordsAgainst(object: KubeObject, promised: Terms[]): string[] {
   return [...new Set(keys)].map((key) => `${key}=${source.textOf(key) ?? ''}`);
 }
 
+const timeIn = (word: string): number => parseDuration(word.split('=')[1] ?? '') ?? NaN;
+
+/** Whether a word is not among the `earlier` ones, and does not just raise the time that one of them gave. */
+export function isFresh(word: string | undefined, earlier: string[] = []): boolean {
+  if (word === undefined) return false;
+  const place = word.slice(0, word.indexOf('=') + 1);
+  return !earlier.some(
+    (one) => one === word || (one.startsWith(place) && timeIn(one) <= timeIn(word)),
+  );
+}
+
 /** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */
-export function freshWordOn(key: TermKey, asked: Asked, recorded: Terms): string | undefined {
+export function freshWordOn(key: TermKey, asked: Asked, { overruled }: Terms): string | undefined {
   const word = asked.words[key];
-  return word !== undefined && recorded.overruled?.includes(word) ? undefined : word;
+  return isFresh(word, overruled) ? word : undefined;
+}
+
+/** Whether they promise a longer undo than the `other` terms. */
+export function outlast(terms: Terms, other: Terms): boolean {
+  return !other.keptBy && (!!terms.keptBy || terms.undoWindow > other.undoWindow);
 }
 
 /** The longer window and any `keep` of the two. */

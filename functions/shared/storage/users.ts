@@ -11,7 +11,7 @@ import {
 } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
-import { replicasOf, templateOf } from '../workloads/workload.ts';
+import { replicasOf, templateOf, type Workload } from '../workloads/workload.ts';
 import { claimNamesIn, claimNamesOf } from './claim/mounts.ts';
 
 /** Custom resources that start pods later, from a spec that has a `claimName` somewhere. */
@@ -75,9 +75,19 @@ function claimNamesAnywhereIn(spec: unknown): string[] {
   return names;
 }
 
-function cloneSourcesOf(claim: Claim): string[] {
-  const sources = [claim.spec?.dataSource, claim.spec?.dataSourceRef];
+function cloneSourcesOf(spec: Claim['spec']): string[] {
+  const sources = [spec?.dataSource, spec?.dataSourceRef];
   return sources.flatMap((source) => (source?.kind === 'PersistentVolumeClaim' ? source.name : []));
+}
+
+/** The claims that its pods would mount, or that its claim templates would clone. */
+function claimNamesInTemplatesOf(workload: Workload): string[] {
+  const pod = templateOf(workload)?.spec;
+  const templates = [
+    ...(pod?.volumes ?? []).map(({ ephemeral }) => ephemeral?.volumeClaimTemplate),
+    ...(workload.kind === 'StatefulSet' ? (workload.spec?.volumeClaimTemplates ?? []) : []),
+  ];
+  return [...claimNamesIn(pod), ...templates.flatMap((one) => cloneSourcesOf(one?.spec))];
 }
 
 function snapshotSourcesOf({ spec, status }: CustomObject): string[] {
@@ -136,7 +146,7 @@ function usersAmong(pods: Pod[]): Users {
 }
 
 function noteClaim(users: Users, claim: Claim): void {
-  note(users, claim, cloneSourcesOf(claim));
+  note(users, claim, cloneSourcesOf(claim.spec));
   if (claim.spec?.volumeName && claim.status?.phase !== 'Bound')
     users.waiting.set(claim.spec.volumeName, claim);
 }
@@ -158,7 +168,7 @@ export async function readUsers(cluster: Reader, search: UserSearch): Promise<Us
     search.claims ?? cluster.list('PersistentVolumeClaim', { ...query, largePages: true }),
   ]);
   for (const workload of workloads.flat())
-    note(users, workload, claimNamesIn(templateOf(workload)?.spec), replicasOf(workload) === 0);
+    note(users, workload, claimNamesInTemplatesOf(workload), replicasOf(workload) === 0);
   for (const one of custom.flat()) note(users, one, claimNamesAnywhereIn(one.spec));
   for (const snapshot of snapshotList) note(users, snapshot, snapshotSourcesOf(snapshot));
   for (const claim of claims) noteClaim(users, claim);

@@ -7,7 +7,7 @@ import {
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
 import { setMetadata } from '../../shared/kubernetes/writes.ts';
-import { isPaused, sourcesOf } from '../../shared/settings/effective.ts';
+import { effective, isPaused, sourcesOf } from '../../shared/settings/effective.ts';
 import { capSlot } from '../../shared/storage/cap.ts';
 import { isScratch } from '../../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../../shared/storage/danger.ts';
@@ -91,7 +91,10 @@ function obstacles({ namespace, by }: Case, contents: Contents, context: Context
   const ofWorkloads = contents.members.flatMap(({ workload }) => {
     const manager = managerOf(workload);
     if (isPaused(sourcesOf(workload, namespace, config))) return `${describe(workload)} is paused.`;
-    return manager?.type === 'gitops' && by !== 'command'
+    if (by === 'command') return [];
+    const { source, value } = effective('teardown', sourcesOf(workload, undefined, config));
+    if (source && value.when === 'never') return `${describe(workload)} has opted out of teardown.`;
+    return manager?.type === 'gitops'
       ? `${manager.name} manages ${describe(workload)} and would put it back. Remove it there.`
       : [];
   });

@@ -1,5 +1,4 @@
 import type { ObjectRef } from '../../../events/bus.ts';
-import type { Config } from '../../../events/config/config.ts';
 import { settingPrefix } from '../../../events/names.ts';
 import {
   actionsFor,
@@ -17,13 +16,11 @@ import {
   refOf,
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { effective, isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
-import { blockerOf } from '../../../functions/shared/storage/blockers.ts';
+import { blockerOf, rows } from '../../../functions/shared/storage/blockers.ts';
 import { isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
-import { restoredRecord } from '../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
-import { isAskedToGo } from '../../../functions/shared/storage/claim/state.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
 import { coverageOf } from '../../../functions/shared/storage/hold/list.ts';
@@ -53,19 +50,21 @@ function remembersSet(facts: ClaimFacts): boolean {
 }
 
 /** Whether those records may be all that keeps it from collection, now or once its set is gone. */
-function isSparedByRecords(facts: ClaimFacts, config: Config): boolean {
-  const { claim, namespace } = facts;
-  const { value, source } = effective('collect-claims', sourcesOf(claim, namespace, config));
+function isSparedByRecords(facts: ClaimFacts, context: Context): boolean {
+  const { claim, namespace, mode } = facts;
+  const { value, source } = effective(
+    'collect-claims',
+    sourcesOf(claim, namespace, context.config),
+  );
   if (source?.level === 'object') return false;
-  const isRestored = restoredRecord.read(claim).state === 'present';
-  if (isRestored && (value.length > 0 || isAskedToGo(facts))) return true;
+  if (mode !== 'disabled' && rows.restored?.claim?.(facts, context, 'collect')) return true;
   return value.includes('when-unused') && remembersSet(facts);
 }
 
-function withoutRecords(facts: ClaimFacts, config: Config): Action[] {
+function withoutRecords(facts: ClaimFacts, context: Context): Action[] {
   const { claim } = facts;
   const optOut = `${settingPrefix}collect-claims`;
-  const isSpared = isSparedByRecords(facts, config);
+  const isSpared = isSparedByRecords(facts, context);
   const write = settleClaim(facts, {
     guard: Object.fromEntries(guardHolders(claim).map((holder) => [holder, false])),
     origin: null,
@@ -86,9 +85,9 @@ function withoutRecords(facts: ClaimFacts, config: Config): Action[] {
 }
 
 /** The volume follows only once the claim has lost its mark, which fails a delete that is under way. */
-function releasing(facts: ClaimFacts, isListed: boolean, { config }: Context): Action[] {
+function releasing(facts: ClaimFacts, isListed: boolean, context: Context): Action[] {
   if (isTerminating(facts.claim)) return [];
-  const actions = withoutRecords(facts, config);
+  const actions = withoutRecords(facts, context);
   if (actions.length > 0) return actions;
   const volume = ownVolumeOf(facts);
   if (!volume || volumeRecord.read(volume).state === 'unreadable' || recordOf(volume)?.restore)

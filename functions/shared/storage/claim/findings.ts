@@ -1,5 +1,5 @@
 import type { Context, Finding } from '../../chores/chore.ts';
-import { invalidSettings } from '../../chores/findings.ts';
+import { annotateCommand, invalidSettings } from '../../chores/findings.ts';
 import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
 import {
   describe,
@@ -9,10 +9,13 @@ import {
   type Pod,
   type Volume,
 } from '../../kubernetes/objects.ts';
-import type { ClaimFacts } from '../facts.ts';
+import { annotationsOf } from '../../settings/effective.ts';
+import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { outlastsClaim } from '../hold/read.ts';
 import { protectionMissing } from '../hold/steps.ts';
+import { askedBy } from '../terms.ts';
 import { policyOf, recordOf, type VolumeRecord } from '../volume/record.ts';
+import { waiversOn } from '../volume/terms.ts';
 import { isInRange } from './membership.ts';
 import { isFromSet, isTemporary, ownersOf } from './owners.ts';
 import { askedOf } from './terms.ts';
@@ -106,11 +109,22 @@ function gapsInProtection(facts: ClaimFacts, { survey }: Context): Finding[] {
   return isMissing ? [...findings, protectionMissing(refOf(claim), why)] : findings;
 }
 
+/** A window that bought a quarantine some time stays on the volume, and outranks any that its claim gets later. */
+function outrankedWindow(facts: ClaimFacts): Finding[] {
+  const volume = ownVolumeOf(facts);
+  const own = askedBy([annotationsOf(facts.claim, 'object')]);
+  if (!volume || !own.words['undo-window'] || !waiversOn(volume, own.terms).includes('undo-window'))
+    return [];
+  const message = `The undo-window of ${describe(facts.claim)} has no effect, for ${describe(volume)} has a shorter one.`;
+  const fix = annotateCommand(refOf(volume), 'undo-window');
+  return [{ reason: 'SettingWithoutEffect', object: refOf(facts.claim), message, fix }];
+}
+
 /** What stands between a claim and the protection that it has asked for. */
 export function protectionFindings(facts: ClaimFacts, context: Context): Finding[] {
   const { claim } = facts;
   const { terms, unreadable } = askedOf(facts, context.config);
-  const invalid = invalidSettings(unreadable);
+  const invalid = [...invalidSettings(unreadable), ...outrankedWindow(facts)];
   if (isTerminating(claim)) return [...invalid, ...terminatingFindings(facts, context.survey)];
   const isAsked = terms.protectedBy && claim.metadata.uid;
   return isAsked ? [...invalid, ...gapsInProtection(facts, context)] : invalid;

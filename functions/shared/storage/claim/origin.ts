@@ -130,7 +130,7 @@ function leftoverOf(
   return { leftover, witness: isInRange(first) ? claimNameOf(first) : undefined };
 }
 
-function claimSettingsOn(set: StatefulSet): Origin['settings'] {
+export function claimSettingsOn(set: StatefulSet): Origin['settings'] {
   const own = annotationsOf(set, 'set');
   return Object.fromEntries(
     claimSettingKeys.flatMap((key) => {

@@ -12,6 +12,7 @@ import { hasOwnData, markOf, type Mark } from './records.ts';
 import { settleClaim } from './settle.ts';
 import { restsOnRecordedPolicy } from './state.ts';
 import { termsOf } from './terms.ts';
+import { timesOf } from './times.ts';
 
 // The one way in which kubetender removes a claim, for the chore and for the commands alike: mark
 // it, keep its volume, delete it. Each step rests on a fresh read.
@@ -30,7 +31,15 @@ export function marking(
   const isPolicyProved = (cause === 'set-deleted' && restsOnRecordedPolicy(facts)) || undefined;
   const since = now.toISOString();
   const write = settleClaim(facts, {
-    mark: { version: 1, uid: claim.metadata.uid, since, cause, set, isPolicyProved },
+    mark: {
+      version: 1,
+      uid: claim.metadata.uid,
+      since,
+      cause,
+      set,
+      isPolicyProved,
+      times: timesOf(facts),
+    },
   });
   return actionsFor(write, {
     reason: 'ClaimMarked',
@@ -38,9 +47,19 @@ export function marking(
   });
 }
 
-/** Of two disks with data, only a person can tell which is not needed. */
+/** Brings the times that a mark has announced up to date. */
+export function notingTimes(facts: ClaimFacts, mark: Mark): Action[] {
+  return actionsFor(settleClaim(facts, { mark: { ...mark, times: timesOf(facts) } }), {
+    reason: 'ClaimMarked',
+    message: `The mark of ${describe(facts.claim)} notes its grace and its undo window.`,
+    quiet: true,
+  });
+}
+
 function termsOfMarked(facts: ClaimFacts, { cause }: Mark, context: Context): Terms {
-  const terms = termsOf(facts, context);
+  const due = termsOf(facts, context);
+  const terms = { ...due, undoWindow: Math.max(due.undoWindow, timesOf(facts).undoWindow) };
+  // Of two disks with data, only a person can tell which is not needed.
   const isRival = cause === 'replaced' && hasOwnData(facts.claim, context.now);
   return isRival && !saysKeep(terms) ? { ...terms, keptBy: 'replace' } : terms;
 }

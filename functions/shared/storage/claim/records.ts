@@ -6,6 +6,16 @@ import { causeSchema } from '../volume/record.ts';
 import { guardRecord } from './guard.ts';
 import { originRecord } from './origin.ts';
 
+const timesSchema = z.object({
+  /** Milliseconds, as is `undoWindow`. */
+  grace: z.number().min(0),
+  undoWindow: z.number().min(0),
+  /** The annotations of both that stood at the last look, so that a new one shows. */
+  words: z.array(z.string()),
+});
+
+export type Times = z.infer<typeof timesSchema>;
+
 const markSchema = z.object({
   version: z.literal(1),
   uid: z.string(),
@@ -15,6 +25,7 @@ const markSchema = z.object({
   set: z.string().optional(),
   /** Of a deleted set's claim: the API server's history showed that Delete was the set's last policy. */
   isPolicyProved: z.literal(true).optional(),
+  times: timesSchema.optional(),
 });
 
 /** Says that a claim is to be quarantined, why, and since when. */

@@ -9,6 +9,7 @@ import { retentionOf } from './membership.ts';
 import { originOf, type Origin } from './origin.ts';
 import { ownersOf } from './owners.ts';
 import { markOf, type Mark } from './records.ts';
+import { timesOf } from './times.ts';
 
 /** What has become of a claim that nothing wants. */
 export interface Evidence extends Pick<Mark, 'cause' | 'set'> {
@@ -76,8 +77,8 @@ export function isAskedToGo(facts: ClaimFacts): boolean {
   const { trigger, isPolicyDelete } = evidenceOf(facts);
   const { value: triggers, source } = settings['collect-claims'];
   if (triggers.includes(trigger) || triggers.includes('when-unused')) return true;
-  // An annotation that says `disabled`, or cannot be read, stops even what the set's policy asks for.
-  return isPolicyDelete && !(triggers.length === 0 && source?.object !== undefined);
+  // A setting that says `disabled`, or cannot be read, stops even what the set's policy asks for.
+  return isPolicyDelete && !(triggers.length === 0 && source !== undefined);
 }
 
 /** Whether only the policy that was recorded of its deleted set asks for its removal. A teardown has seen the last one. */
@@ -122,6 +123,6 @@ export function graceEndOf(facts: ClaimFacts): Date | undefined {
   if (!mark || settings.grace.invalid) return undefined;
   const used = claim.status?.conditions?.find(({ type }) => type === 'Unused')?.lastTransitionTime;
   return new Date(
-    Math.max(Date.parse(mark.since), Date.parse(used ?? mark.since)) + settings.grace.value,
+    Math.max(Date.parse(mark.since), Date.parse(used ?? mark.since)) + timesOf(facts).grace,
   );
 }

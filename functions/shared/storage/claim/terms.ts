@@ -84,7 +84,7 @@ function isBeingTornDown({ namespace }: ClaimFacts): boolean {
 }
 
 /** What has been promised for it: by its volume's record, or else by what holds the volume without one. */
-function recordedOf(facts: ClaimFacts): Terms | undefined {
+export function recordedOf(facts: ClaimFacts): Terms | undefined {
   const volume = ownVolumeOf(facts);
   const record = volume && recordOf(volume);
   if (!volume || record || isTemporary(facts.claim)) return record;

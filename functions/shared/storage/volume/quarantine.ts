@@ -13,6 +13,7 @@ import { isKept } from './terms.ts';
 import {
   copiedRecord,
   heldWhileDeleted,
+  quarantineMessage,
   unfinishedRestore,
   whilePurging,
   whileQuarantined,
@@ -36,7 +37,7 @@ import { transition } from './transition.ts';
 
 /** Setting Retain releases a held volume, which ends the binder's retries. */
 function endingHold({ volume, record }: VolumeFacts): Partial<Decision> {
-  const message = `${describe(volume)} is quarantined, for its claim has been deleted.`;
+  const message = quarantineMessage(volume, record);
   const action = {
     reason: 'VolumeQuarantined',
     message,
@@ -113,10 +114,9 @@ export function purging(facts: VolumeFacts, context: Context, onRequest = false)
 }
 
 function inQuarantine(facts: VolumeFacts, context: Context): Partial<Decision> {
-  const { volume, record, namespace } = facts;
+  const { volume, record } = facts;
   const { now } = context;
-  // Whatever asks for it in a namespace that is being deleted is about to go, and is no news.
-  const demand = namespace && isTerminating(namespace) ? undefined : demandFor(facts);
+  const demand = demandFor(facts, now);
   const notes = bookkeeping(facts, demand, now);
   const waiting = whileQuarantined(facts, demand, now);
   // The volume's change of phase is a status update, which wakes no chore.

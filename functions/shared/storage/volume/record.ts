@@ -54,6 +54,8 @@ const recordSchema = z.object({
   reclaimPolicy: z.string(),
   /** Someone has asked for its purge although that policy is Retain. A restore still gives Retain back. */
   purgeRetained: z.literal(true).optional(),
+  /** With that: those who had asked for the Retain. */
+  overruledWriters: z.array(z.string()).optional(),
   cause: causeSchema,
   /** The `since` of the mark that this quarantine answers. */
   markedAt: z.iso.datetime().optional(),
@@ -142,6 +144,18 @@ export function isPolicySetByUser(volume: Volume): boolean {
         owns(writer, 'metadata', 'labels', key),
       ),
   );
+}
+
+/** Who else has asked for the policy that it shows, and when. */
+export function policyWritersOf(volume: Volume): string[] {
+  const others = writersOf(volume, ...policyPath).filter(({ manager }) => manager !== fieldManager);
+  return others.map(({ manager = '', time = '' }) => `${manager} ${time}`);
+}
+
+/** Whether someone has asked for Retain again since `--purge-retained` overruled it. */
+export function isRetainedAgain(volume: Volume, { overruledWriters }: VolumeRecord): boolean {
+  const isNew = (writer: string): boolean => overruledWriters?.includes(writer) === false;
+  return policyOf(volume) === 'Retain' && policyWritersOf(volume).some(isNew);
 }
 
 /**

@@ -1,4 +1,4 @@
-import { day } from '../../../../events/duration.ts';
+import { day, hour } from '../../../../events/duration.ts';
 import { quarantineLabel } from '../../../../events/names.ts';
 import { ifKnown } from '../../kubernetes/known.ts';
 import { describe, type Volume } from '../../kubernetes/objects.ts';
@@ -15,6 +15,7 @@ import {
   claimFor,
   hasLabel,
   isReleased,
+  isRetainedAgain,
   ownPolicyOf,
   policyOf,
   recordOf,
@@ -134,8 +135,10 @@ export function dueRecordOf(
     stored ?? standIn(volume, namespace, covering ? strongerOf(asked, covering) : asked, now);
   const record = state === 'held' ? recordOfHeld(volume, base, covering, now) : base;
   const isClusterPaused = cluster.isPaused === true;
-  // A Retain that someone sets during a purge calls it off, and is the volume's own from then on.
-  const isCalledOff = record.purgedAt && policyOf(volume) === 'Retain';
+  // A Retain that someone sets calls a purge off, and is the volume's own from then on.
+  const isCalledOff = record.purgedAt
+    ? policyOf(volume) === 'Retain'
+    : isRetainedAgain(volume, record);
   return {
     ...record,
     ...termsOnceGone(
@@ -162,10 +165,21 @@ function askingFor({ volume, asking, users, neighbours }: VolumeFacts): string |
     : elsewhere && `${describe(elsewhere)} asks for it`;
 }
 
+/** Whatever asks for it in a namespace that is being deleted is about to go. But no restore works there, so the window must not run out. */
+function demandWhileDeleted(since: string, { undoWindow }: Terms, now: Date): string | undefined {
+  const isStuck = Date.parse(since) + Math.min(hour, undoWindow) < now.getTime();
+  return isStuck ? 'its namespace is still being deleted, which stops any restore' : undefined;
+}
+
 /** Why the old data may be missed right now, as far as its facts have been read. */
-export function demandFor(facts: VolumeFacts): string | undefined {
-  const { record, successor, memberships, users } = facts;
+export function demandFor(facts: VolumeFacts, now: Date): string | undefined {
   if (isGivenUp(facts.volume)) return undefined;
+  const deletedAt = facts.namespace?.metadata.deletionTimestamp;
+  return deletedAt ? demandWhileDeleted(deletedAt, facts.record, now) : demandByUsers(facts);
+}
+
+function demandByUsers(facts: VolumeFacts): string | undefined {
+  const { record, successor, memberships, users } = facts;
   const asking = askingFor(facts);
   if (asking ?? record.cause === 'replaced') return asking;
   if (successor) return 'a new claim has taken its name';

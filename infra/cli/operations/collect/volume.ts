@@ -13,6 +13,7 @@ import { ownVolumeOf, type VolumeFacts } from '../../../../functions/shared/stor
 import { readDisks, type Disks, type Needs } from '../../../../functions/shared/storage/read.ts';
 import { askedBy, strongerOf, termsIn } from '../../../../functions/shared/storage/terms.ts';
 import {
+  policyWritersOf,
   purgePolicyOf,
   recordOf,
   type VolumeRecord,
@@ -44,6 +45,7 @@ function recordToCollect(
     ...terms,
     reclaimPolicy: 'Retain',
     purgeRetained: true,
+    overruledWriters: policyWritersOf(volume),
     wasLeft: undefined,
     at: now.toISOString(),
   };

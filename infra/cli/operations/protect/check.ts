@@ -12,6 +12,7 @@ import {
 } from '../../../../functions/shared/kubernetes/known.ts';
 import {
   claimNamespaceOf,
+  describe,
   namespaceRef,
   refOf,
 } from '../../../../functions/shared/kubernetes/objects.ts';
@@ -19,14 +20,16 @@ import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import { snapshotOf } from '../../../../functions/shared/kubernetes/snapshot.ts';
 import { findingEntry } from '../../../../functions/shared/runtime/outcomes.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
+import { recordedOf, termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import type { ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { coverageOf, type HoldList } from '../../../../functions/shared/storage/hold/list.ts';
 import { termsOfNamespace } from '../../../../functions/shared/storage/hold/plan.ts';
 import { proveNamespace, proveVolume } from '../../../../functions/shared/storage/hold/proof.ts';
 import { isInForce, listOf, readHold } from '../../../../functions/shared/storage/hold/read.ts';
 import { protectionMissing } from '../../../../functions/shared/storage/hold/steps.ts';
-import { readDisks } from '../../../../functions/shared/storage/read.ts';
+import type { Situation } from '../../../../functions/shared/storage/blockers.ts';
+import { readDisks, type Disks } from '../../../../functions/shared/storage/read.ts';
+import { outlast, strongerOf, type Terms } from '../../../../functions/shared/storage/terms.ts';
 import { readerOf } from '../../scan/inventory.ts';
 import { isTrueWithin } from '../until-done.ts';
 
@@ -64,6 +67,35 @@ async function proveClaim(cluster: Cluster, facts: ClaimFacts): Promise<boolean>
   return proveByName(cluster, facts.claim.spec?.volumeName ?? '');
 }
 
+/** Stronger terms outlive a delete only once they are on record. The namespace's finding speaks for its claims. */
+function unrecordedTerms(view: Disks, listed: Terms | undefined, context: Situation): Finding[] {
+  const { namespace } = view.scope;
+  function check(
+    object: ObjectRef,
+    due: Terms | undefined,
+    recorded: Terms | undefined,
+  ): Finding[] {
+    if (!due || !recorded || !outlast(due, recorded)) return [];
+    const message = `kubetender has not yet recorded the keep or the longer undo-window of ${describe(object)}, so a delete would get the earlier terms.`;
+    return [
+      {
+        reason: 'ProtectionMissing',
+        object,
+        message,
+        fix: ['kubetender', 'sweep', '-n', namespace],
+      },
+    ];
+  }
+  return [
+    ...check(namespaceRef(namespace), listed, coverageOf(listOf(view.cluster.hold), namespace)),
+    ...[...view.claims.values()].flatMap((facts) => {
+      const recorded = recordedOf(facts);
+      const covered = recorded && listed ? strongerOf(recorded, listed) : recorded;
+      return check(refOf(facts.claim), termsOf(facts, context), covered);
+    }),
+  ];
+}
+
 export interface Check {
   namespace: string;
   /** The claims whose protection is proved. */
@@ -85,12 +117,14 @@ export async function checkNamespace(
   const all = [...view.claims.values()];
   const optedIn = all.filter((one) => termsOf(one, context).protectedBy);
   const claims = optedIn.filter(({ claim }) => claim.spec?.volumeName);
-  const isListed = termsOfNamespace(name, view.namespace, view.cluster, context) !== undefined;
+  const listed = termsOfNamespace(name, view.namespace, view.cluster, context);
+  const isListed = listed !== undefined;
   const objects = [view.namespace ?? [], all.map(({ claim }) => claim)].flat();
   const unbound = isListed ? [] : optedIn.filter(({ claim }) => !claim.spec?.volumeName);
   const invalid = [
     ...objects.flatMap((one) => settingsWithoutEffect(one)),
     ...unbound.map(({ claim }) => protectionMissing(refOf(claim), notBound)),
+    ...unrecordedTerms(view, listed, context),
   ];
   if (!isListed && claims.length === 0) return { namespace: name, proved: [], findings: invalid };
 

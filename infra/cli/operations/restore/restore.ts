@@ -112,6 +112,12 @@ export async function readChoices(options: SessionOptions, namespace: string): P
   return { ...replaced, candidates };
 }
 
+function stillBeingDeleted(namespace: string): RestoreError {
+  return new RestoreError(
+    `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
+  );
+}
+
 function tellOfSafeguards(
   { config }: SessionOptions,
   restorable: Restorable,
@@ -130,7 +136,8 @@ export async function restore(
   const restorable = await readChoices(options, namespace);
   const chosen = chooseOne(restorable, request);
   if (!chosen) return [];
-  if (!restorable.live || isTerminating(restorable.live))
+  if (restorable.live && isTerminating(restorable.live)) throw stillBeingDeleted(namespace);
+  if (!restorable.live)
     throw new RestoreError(
       `The namespace ${namespace} is gone. Create it again, then restore; or restore it with all its claims, with --all.`,
     );
@@ -168,9 +175,7 @@ async function recreateNamespace(
 /** Waits while the namespace is being deleted. Returns whether it exists. */
 export async function awaitDeletion(options: SessionOptions, request: Request): Promise<boolean> {
   const { namespace, timeout, onWait } = request;
-  const late = new RestoreError(
-    `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
-  );
+  const late = stillBeingDeleted(namespace);
   let exists = false;
   async function isSettled(attempt: number): Promise<boolean> {
     const existing = await options.cluster.get('Namespace', '', namespace);

@@ -1,0 +1,212 @@
+import { day, hour } from '../../events/duration.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
+import { after, keep, protect, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { claim, statefulSet, workload } from '../support/manifests.ts';
+
+// A wish for safety is obeyed or loudly refused, wherever it stands and whenever it comes.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, createClaim, createSet, stateOf, expectVolume } = cluster;
+const tools = claimTools(world);
+
+/** Whether its claim is quarantined by two sweeps, the second after the grace. */
+async function isCollected(namespace, volume, config?) {
+  for (const ahead of [0, 2 * day]) await sweep(namespace, { config, ...after(ahead) });
+  return (await stateOf(volume)) !== 'Bound/Delete';
+}
+
+async function createLeftover(namespace, options = {}) {
+  const [, volume] = await createSet(namespace, { replicas: 2, ...options });
+  await tools.scale(namespace, 1);
+  return volume;
+}
+
+describe('collection spares a PVC', () => {
+  test.concurrent("by the configuration's opt-out, also against its set's policy", async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'enabled' });
+    const volume = await createLeftover(namespace);
+    await tools.setPolicy(namespace, 'Retain', 'Delete');
+    const config = { namespaceDefaults: { [namespace]: { 'collect-claims': 'disabled' } } };
+    expect(await isCollected(namespace, volume, config)).toBe(false);
+    expect(await isCollected(namespace, volume)).toBe(true);
+  });
+
+  test.concurrent.each([
+    [{ 'reconcile-claims': 'guarded' }, keep],
+    [{ 'collect-claims': 'when-deleted' }, { 'collect-claims': 'disabled' }],
+  ])('under %j, if its set said %j just before its delete', async (optIn, lastWord) => {
+    const namespace = await world.namespace(optIn);
+    const volume = await createLeftover(namespace);
+    await tools.setPolicy(namespace, 'Delete');
+    await sweep(namespace);
+    await world.annotate('StatefulSet', namespace, 'db', lastWord);
+    await tools.deleteSet(namespace);
+    expect(await isCollected(namespace, volume)).toBe(false);
+  });
+
+  test.concurrent.each(['StatefulSet', 'Deployment'])('that a %s would clone', async (kind) => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+    const volume = await createClaim(namespace, 'golden');
+    const spec = { ...claim('', '').spec, dataSource: { kind: PVC, name: 'golden' } };
+    const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec }];
+    const volumes = [{ name: 'data', ephemeral: { volumeClaimTemplate: { spec } } }];
+    await world.create(
+      kind === 'StatefulSet'
+        ? statefulSet(namespace, 'db', { replicas: 0, spec: { volumeClaimTemplates } })
+        : workload(kind, namespace, 'web', { replicas: 0, pod: { volumes } }),
+    );
+    expect(await isCollected(namespace, volume)).toBe(false);
+  });
+
+  test.concurrent('whose volume Helm is told to keep', async () => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+    const volume = await createClaim(namespace, 'data');
+    await world.kubectl(['annotate', 'pv', volume, 'helm.sh/resource-policy=keep']);
+    expect(await isCollected(namespace, volume)).toBe(false);
+  });
+
+  test.concurrent('that was restored and released, once its set is gone', async () => {
+    const namespace = await world.namespace(protect);
+    const settings = { 'collect-claims': 'when-deleted' };
+    const volume = await createLeftover(namespace, { settings });
+    await cluster.quarantine(namespace, volume, 'data-db-1');
+    await succeed(['restore', 'data-db-1', '-n', namespace]);
+    await succeed(['claims', '--release', 'data-db-1', '-n', namespace]);
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    expect(await isCollected(namespace, volume)).toBe(false);
+  });
+});
+
+describe("a mark's grace and window", () => {
+  async function markedWithLongTimes() {
+    const namespace = await world.namespace({ 'collect-claims': 'when-scaled', grace: '1h' });
+    const volume = await createLeftover(namespace, { settings: { grace: '30d' } });
+    await sweep(namespace);
+    await world.annotate('StatefulSet', namespace, 'db', { 'undo-window': '90d' });
+    await sweep(namespace);
+    await world.annotate('StatefulSet', namespace, 'db', { grace: null, 'undo-window': null });
+    return { namespace, volume };
+  }
+
+  test.concurrent('outlast the settings that gave them', async () => {
+    const { namespace, volume } = await markedWithLongTimes();
+    expect(await isCollected(namespace, volume)).toBe(false);
+    await sweep(namespace, after(31 * day));
+    expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
+  });
+
+  test.concurrent('yield to a new annotation', async () => {
+    const { namespace, volume } = await markedWithLongTimes();
+    await world.annotate(PVC, namespace, 'data-db-1', { grace: '0s', 'undo-window': '1d' });
+    await sweep(namespace);
+    expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: day });
+  });
+});
+
+describe('it is said', () => {
+  test.concurrent('that an opt-out is a label, which is not read', async () => {
+    const namespace = await world.namespace();
+    await createClaim(namespace, 'data');
+    const label = (...words) => world.kubectl(['label', '-n', namespace, ...words]);
+    await label('pvc/data', 'kubetender.io/collect-claims=disabled');
+    await label(`ns/${namespace}`, 'kubetender.io/teardown=disabled');
+    expect(reasonsIn(await sweep(namespace))).toEqual(['InvalidSetting', 'InvalidSetting']);
+  });
+
+  test.concurrent("that a workload's opt-out stops its namespace's teardown", async () => {
+    const namespace = await world.namespace({ teardown: 'now' });
+    await createSet(namespace, { settings: { teardown: 'disabled' } });
+    const teardown = { namespaces: [namespace], deleteNamespaces: true };
+    const config = { chores: ['protect-claims', 'teardown'], teardown };
+    expect(reasonsIn(await sweep(namespace, { config }))).toContain('TeardownRefused');
+    expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(1);
+  });
+
+  test.concurrent("that a volume's window outranks its PVC's longer one", async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data', { settings: { 'undo-window': '90d' } });
+    await world.annotate(PV, '', volume, { 'undo-window': '10d' });
+    const [{ reason, fix }] = (await sweep(namespace)).findings;
+    expect(reason).toBe('SettingWithoutEffect');
+    await world.kubectl(fix.slice(1));
+    expect(reasonsIn(await sweep(namespace))).toEqual([]);
+    expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
+  });
+
+  test.concurrent.each([
+    ['Namespace', { 'undo-window': '30d' }],
+    [PVC, keep],
+  ])('by protect --check, that a %s has %j unseen', async (kind, stronger) => {
+    const namespace = await world.namespace();
+    await createClaim(namespace, 'data');
+    const [check, optIn] = ['--check', '--claims-only'].map((flag) => ['protect', namespace, flag]);
+    await succeed(optIn);
+    const [place, name] = kind === PVC ? [namespace, 'data'] : ['', namespace];
+    await world.annotate(kind, place, name, stronger);
+    const { code, output } = await cli(check);
+    expect([code, output.match(/not yet recorded/g)]).toEqual([1, ['not yet recorded']]);
+    await succeed(optIn);
+    await succeed(check);
+  });
+
+  test.concurrent('by the command that starts a window, when that ends', async () => {
+    const namespace = await world.namespace();
+    await createClaim(namespace, 'data');
+    await succeed(['protect', namespace, '--claims-only']);
+    await cluster.deleteClaim(namespace);
+    expect((await succeed(['protect', namespace, '--claims-only'])).output).toMatch(
+      new RegExp(`${namespace}/data, is quarantined until \\d{4}-`),
+    );
+  });
+});
+
+test.concurrent.each([[{ 'undo-window': '2d' }], [{}]])(
+  "raising the window of a namespace with %j cuts no PVC's notice short",
+  async (own) => {
+    const namespace = await world.namespace({ ...protect, ...own });
+    const volume = await createClaim(namespace, 'data', { settings: { 'undo-window': '90d' } });
+    await sweep(namespace);
+    await world.annotate(PVC, namespace, 'data', { 'undo-window': null });
+    await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '14d' });
+    await sweep(namespace);
+    expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
+  },
+);
+
+test.concurrent('a Retain that is applied after --purge-retained stays', async () => {
+  const namespace = await world.namespace();
+  const volume = await createClaim(namespace, 'data');
+  await world.patch(PV, '', volume, reclaimBy('Retain'));
+  await succeed(['collect', 'pvc/data', '-n', namespace, '--purge-retained']);
+  const manifest = {
+    apiVersion: 'v1',
+    kind: PV,
+    metadata: { name: volume },
+    ...reclaimBy('Retain'),
+  };
+  await world.kubectl(['apply', '--server-side', '-f', '-'], JSON.stringify(manifest));
+  await cluster.expectNoPurge(namespace, volume);
+});
+
+test.concurrent('no window runs while a namespace is stuck in Terminating', async () => {
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  const metadata = { name: 'stuck', namespace, finalizers: ['example.com/operator'] };
+  await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  await sweep(namespace);
+  await world.remove('Namespace', '', namespace);
+  await cluster.gone(PVC, namespace, 'data');
+  expect(reasonsIn(await sweep(namespace))).not.toContain('PurgeSuspended');
+  expect((await cli(['restore', 'data', '-n', namespace])).output).toContain('still being deleted');
+  expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('PurgeSuspended');
+
+  await world.patch('ConfigMap', namespace, 'stuck', { metadata: { finalizers: null } });
+  await cluster.gone('Namespace', '', namespace);
+  await sweep(namespace, after(9 * day));
+  await sweep(namespace, after(16 * day - hour));
+  await expectVolume(volume, 'Released/Retain');
+  await sweep(namespace, after(16 * day + hour));
+  await cluster.expectDestroyed(volume);
+});
