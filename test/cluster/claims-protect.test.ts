@@ -87,7 +87,7 @@ test.concurrent('a deleted namespace comes back with its data, on events alone',
   expect(await Promise.all(volumes.map(tools.disk))).toEqual(Array(3).fill('Bound/Protected'));
 });
 
-test.concurrent('a workload that goes with its namespace raises no PurgeSuspended', async () => {
+test.concurrent('a workload that goes with its namespace stops no window at once', async () => {
   const { namespace } = await deleted();
   const app = workload('Deployment', namespace, 'app', { replicas: 0, pod: { claims: ['data'] } });
   await world.create({ ...app, metadata: { ...app.metadata, finalizers: ['example.com/slow'] } });
@@ -96,7 +96,9 @@ test.concurrent('a workload that goes with its namespace raises no PurgeSuspende
     'NamespaceDeleted',
     'ClaimDeleted',
   ]);
-  expect((await collect(namespace, { now: later(8 * day) })).actions).toEqual([]);
+  expect(reasonsOf((await collect(namespace, { now: later(8 * day) })).actions)).toEqual([
+    'PurgeRescheduled',
+  ]);
 });
 
 test.concurrent('helm uninstall, restore and helm install keep the data', async () => {

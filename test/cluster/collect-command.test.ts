@@ -214,9 +214,9 @@ test.concurrent(
   async () => {
     const namespace = await muted();
     const volume = await createClaim(namespace, 'data', { spec: sized('kept', '1Gi') });
-    await world.patch(PV, '', volume, {
-      metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } },
-    });
+    const { uid } = (await world.get('Namespace', '', namespace)).metadata;
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name: namespace, uid }];
+    await world.patch(PV, '', volume, { metadata: { ownerReferences } });
     const { code, stdout, stderr } = await world.cli([
       'collect',
       'pvc/data',
@@ -225,6 +225,6 @@ test.concurrent(
       '--purge-retained',
     ]);
     expect([code, stdout]).toEqual([1, expect.stringContaining('is quarantined. Its disk stays')]);
-    expect(stderr).toContain('helm.sh/resource-policy says to keep it');
+    expect(stderr).toContain(`Namespace ${namespace} owns it`);
   },
 );

@@ -1,12 +1,15 @@
 import { readFileSync } from 'node:fs';
+import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
+import { endHolds } from '../../functions/shared/runtime/end-holds.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
 import { successName } from '../../infra/cluster/in-cluster.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { beforeWrite } from '../support/killed.ts';
 import { claim, settings, workload } from '../support/manifests.ts';
 
 // Volumes that 0.2 protected, and those that an uninstall leaves.
@@ -161,6 +164,17 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await world.annotate(PV, '', volume, { 'undo-window': '7d' });
   await sweep(namespace, after(17 * day));
   await cluster.expectDestroyed(volume);
+});
+
+test('a pause that comes after the last binding has gone is not said to keep the hold', async () => {
+  await succeed(['protect', await world.namespace(), '--claims-only']);
+  const pause = (paused) => world.annotate('Namespace', '', 'kubetender', { paused });
+  const isLastBinding = ({ verb, object }) => verb === 'delete' && object.kind.endsWith('Binding');
+  const pausing = beforeWrite(world.admin, isLastBinding, () => pause('enabled'));
+  await expect(
+    endHolds({ name: 'test', config: parseConfig({}), cluster: pausing }),
+  ).rejects.toThrow('The hold has ended');
+  await pause(null);
 });
 
 test('uninstall leaves the record that shows a teardown to be stale', async () => {

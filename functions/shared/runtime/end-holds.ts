@@ -214,6 +214,23 @@ export async function leaveHolds(target: SessionOptions): Promise<ActionTaken[]>
   return actions;
 }
 
+/** A pause can come between the delete of the last binding, which ends the hold, and that of the policy. */
+async function errorOfUnfinished(options: SessionOptions, obstacles: string[]): Promise<Error> {
+  const objects = await readHoldObjects(options.cluster);
+  if (!objects.some(({ kind }) => kind === 'ValidatingAdmissionPolicyBinding')) {
+    await leaveAllQuarantines(options);
+    return new Error(
+      `The hold has ended, so a delete is final, but its policy is left. ${obstacles.join(' ')}`,
+    );
+  }
+  const held = (await findHeld(options.cluster)).map(
+    (volume) => `${describe(volume)} is held, and could not be quarantined.`,
+  );
+  return new Error(
+    `The hold stays, for removing it could destroy disks. ${[...obstacles, ...held].join(' ')}`,
+  );
+}
+
 const rounds = 5;
 
 /** Quarantines what is held, and only then removes the policy and its bindings. It takes an administrator's rights. */
@@ -240,8 +257,5 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
     await leaveAllQuarantines(options);
     return actions;
   }
-  const held = (await findHeld(options.cluster)).map(describe);
-  throw new Error(
-    `The hold stays, for removing it could destroy disks. ${[...obstacles, ...held.map((one) => `${one} is held, and could not be quarantined.`)].join(' ')}`,
-  );
+  throw await errorOfUnfinished(options, obstacles);
 }

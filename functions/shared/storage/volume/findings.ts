@@ -60,7 +60,8 @@ function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Findin
     gib: gibOf(volume),
   };
   if (record.cause === 'replaced' || isRestored(facts.successor)) {
-    const message = `A restore has given ${namespace}/${name} another volume. What it had ${record.cause === 'replaced' ? 'in between' : 'at another time'} is on ${place}.`;
+    const how = record.keptBy ? ` with ${settingPrefix}keep=disabled` : '';
+    const message = `A restore has chosen another volume for ${namespace}/${name}. What it had ${record.cause === 'replaced' ? 'in between' : 'at another time'} is on ${place}${until ? '' : how}.`;
     return { reason: 'ClaimDeleted', object, message, details, severity: 'info' };
   }
   const unseen = record.unseen
