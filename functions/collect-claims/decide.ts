@@ -77,6 +77,19 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
+/** A `keep` that only the history had must outlast it. */
+function noteLastOrigin(facts: ClaimFacts): Action[] | undefined {
+  const { claim, lastOrigin } = facts;
+  const write = lastOrigin && settleClaim(facts, { origin: lastOrigin, mark: null });
+  const message = `${describe(claim)} records the last settings of its deleted set.`;
+  return write && actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
+}
+
+function whileKept(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
+  const unmarking = unmark(facts, reason, now);
+  return { ...unmarking, actions: noteLastOrigin(facts) ?? unmarking.actions ?? noteUse(facts) };
+}
+
 /** Until when a claim is left to the command that has marked it. */
 function commandEndOf({ claim }: ClaimFacts): Date | undefined {
   const mark = markOf(claim);
@@ -94,10 +107,7 @@ function stepFor(
   if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
   const commandEnd = commandEndOf(facts);
   if (commandEnd && commandEnd > now) return { againAt: commandEnd };
-  if (!isCollected(state)) {
-    const unmarking = unmark(facts, state.reason, now);
-    return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
-  }
+  if (!isCollected(state)) return whileKept(facts, state.reason, now);
   const mark = isMarkStale ? undefined : markFor(facts);
   if (mark) return whileMarked(facts, mark, context);
   return { actions: marking(facts, state.evidence, `as orphaned: ${state.evidence.why}`, now) };

@@ -42,6 +42,16 @@ describe('collection spares a PVC', () => {
     await world.annotate('StatefulSet', namespace, 'db', lastWord);
     await tools.deleteSet(namespace);
     expect(await isCollected(namespace, volume)).toBe(false);
+    expect((await tools.state(namespace, 'data-db-1', 'origin')).settings).toEqual(lastWord);
+  });
+
+  test.concurrent('by a protected label that a relabel takes off its set', async () => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+    const volume = await createLeftover(namespace);
+    const config = { claims: { protectedLabels: ['app=db'] } };
+    await sweep(namespace, { config });
+    await succeed(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], { config });
+    expect(await isCollected(namespace, volume, config)).toBe(false);
   });
 
   test.concurrent.each(['StatefulSet', 'Deployment'])('that a %s would clone', async (kind) => {
@@ -91,6 +101,7 @@ describe("a mark's grace and window", () => {
 
   test.concurrent('outlast the settings that gave them', async () => {
     const { namespace, volume } = await markedWithLongTimes();
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '14d' });
     expect(await isCollected(namespace, volume)).toBe(false);
     await sweep(namespace, after(31 * day));
     expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
@@ -134,6 +145,17 @@ describe('it is said', () => {
     expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
   });
 
+  test.concurrent("or, after a restore, its namespace's", async () => {
+    const namespace = await world.namespace(protect);
+    const volume = await createClaim(namespace, 'data');
+    await cluster.quarantine(namespace, volume);
+    await world.annotate(PV, '', volume, { 'undo-window': '10d' });
+    await succeed(['restore', 'data', '-n', namespace]);
+    await world.annotate('Namespace', '', namespace, { 'undo-window': '90d' });
+    expect(reasonsIn(await sweep(namespace))).toEqual(['SettingWithoutEffect']);
+    expect(await cli(['protect', '--check', namespace])).toMatchObject({ code: 1 });
+  });
+
   test.concurrent.each([
     ['Namespace', { 'undo-window': '30d' }],
     [PVC, keep],
@@ -150,27 +172,30 @@ describe('it is said', () => {
     await succeed(check);
   });
 
-  test.concurrent('by the command that starts a window, when that ends', async () => {
+  test.concurrent('by the command that starts a window or a notice, when that ends', async () => {
     const namespace = await world.namespace();
     await createClaim(namespace, 'data');
-    await succeed(['protect', namespace, '--claims-only']);
+    const optIn = async () => (await succeed(['protect', namespace, '--claims-only'])).output;
+    const until = `${namespace}/data, and can be restored until`;
+    await optIn();
     await cluster.deleteClaim(namespace);
-    expect((await succeed(['protect', namespace, '--claims-only'])).output).toMatch(
-      new RegExp(`${namespace}/data, is quarantined until \\d{4}-`),
-    );
+    expect(await optIn()).toContain(until);
+    await world.annotate('Namespace', '', namespace, { paused: 'enabled' });
+    await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, { paused: null });
+    expect(await optIn()).toContain(until);
   });
 });
 
-test.concurrent.each([[{ 'undo-window': '2d' }], [{}]])(
-  "raising the window of a namespace with %j cuts no PVC's notice short",
-  async (own) => {
-    const namespace = await world.namespace({ ...protect, ...own });
+test.concurrent(
+  "raising a namespace's window is no word on a PVC's that has vanished",
+  async () => {
+    const namespace = await world.namespace(protect);
     const volume = await createClaim(namespace, 'data', { settings: { 'undo-window': '90d' } });
     await sweep(namespace);
     await world.annotate(PVC, namespace, 'data', { 'undo-window': null });
-    await sweep(namespace);
     await world.annotate('Namespace', '', namespace, { 'undo-window': '14d' });
-    await sweep(namespace);
+    expect(reasonsIn(await sweep(namespace))).toEqual(['ProtectionEnding']);
     expect(await cluster.termsOf(volume)).toMatchObject({ undoWindow: 90 * day });
   },
 );
@@ -199,8 +224,8 @@ test.concurrent('no window runs while a namespace is stuck in Terminating', asyn
   await world.remove('Namespace', '', namespace);
   await cluster.gone(PVC, namespace, 'data');
   expect(reasonsIn(await sweep(namespace))).not.toContain('PurgeSuspended');
-  expect((await cli(['restore', 'data', '-n', namespace])).output).toContain('still being deleted');
-  expect(reasonsIn(await sweep(namespace, after(8 * day)))).toContain('PurgeSuspended');
+  const { output } = await cli(['restore', 'data', '-n', namespace], after(3 * day));
+  expect(output).toContain('still being deleted');
 
   await world.patch('ConfigMap', namespace, 'stuck', { metadata: { finalizers: null } });
   await cluster.gone('Namespace', '', namespace);

@@ -75,8 +75,11 @@ const isBeingRestored = ({ metadata }) =>
 
 function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
   const { name } = disk.claim.metadata;
+  const namespace = now.api.get('Namespace', '', now.namespace);
   return (
     !everKept &&
+    // No restore works in a namespace that is stuck.
+    !(namespace && isGoing(namespace)) &&
     !disk.isRetainedByUser &&
     !disk.isRestoredByHand &&
     !disk.wasLeft &&

@@ -11,7 +11,7 @@ import { makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
-import { declarationOn, labelAmong, operatorLabels } from './declarations.ts';
+import { declarationOn, labelAmong, operatorLabels, serverLabel } from './declarations.ts';
 import { hasOwnPause, ownVolumeOf, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
 import { isForUnreadableWindow } from './terms.ts';
 import { isKept } from './volume/terms.ts';
@@ -140,7 +140,7 @@ export const rows: Record<string, Row> = {
     ...ofMetadata((object, config) => {
       const label = labelAmong(object, config.claims.protectedLabels);
       if (label) return wanted(`it has the label ${label}`, 'remove that label');
-      const server = labelAmong(object, ['hub.jupyter.org/username']);
+      const server = labelAmong(object, [serverLabel]);
       return server ? stopped(`it has the label ${server}`, 'remove that label') : undefined;
     }),
   },

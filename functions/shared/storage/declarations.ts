@@ -1,4 +1,5 @@
-import type { KubeObject } from '../kubernetes/objects.ts';
+import type { Config } from '../../../events/config/config.ts';
+import type { KubeObject, Metadata } from '../kubernetes/objects.ts';
 import { matchesGlob } from '../settings/globs.ts';
 import { managerOf } from '../workloads/managers.ts';
 
@@ -13,6 +14,11 @@ export const operatorLabels = [
   'app.kubernetes.io/managed-by=percona-*',
 ];
 
+/** JupyterHub keeps a user's claim while their server is stopped. */
+export const serverLabel = 'hub.jupyter.org/username';
+
+type Labelled = { metadata: Pick<Metadata, 'labels' | 'annotations'> };
+
 const declarations = [
   ['helm.sh/resource-policy', /keep/i],
   ['argocd.argoproj.io/sync-options', /\b(?:Prune|Delete) *= *(?:false|confirm)/i],
@@ -22,7 +28,7 @@ const declarations = [
 /** The key by which Helm, Argo CD or Flux is told never to delete it. */
 export function declarationOn({
   metadata: { annotations, labels },
-}: KubeObject): (typeof declarations)[number][0] | undefined {
+}: Labelled): (typeof declarations)[number][0] | undefined {
   if (!annotations && !labels) return undefined;
   return declarations.find(([key, pattern]) =>
     pattern.test(`${annotations?.[key] ?? ''} ${labels?.[key] ?? ''}`),
@@ -36,9 +42,16 @@ export function deployerOf(object: KubeObject): string | undefined {
   return object.metadata.annotations?.['meta.helm.sh/release-name'] ? 'Helm' : undefined;
 }
 
+/** Whether a label keeps a claim from collection. */
+export function isKeepingLabel(key: string, value: string, { claims }: Config): boolean {
+  const object = { metadata: { labels: { [key]: value } } };
+  const entries = [...claims.protectedLabels, ...operatorLabels, serverLabel];
+  return (labelAmong(object, entries) ?? declarationOn(object)) !== undefined;
+}
+
 /** The first of `entries`, each `<key>` or `<key>=<glob>`, that the object has as a label. */
 export function labelAmong(
-  { metadata: { labels } }: KubeObject,
+  { metadata: { labels } }: Labelled,
   entries: string[],
 ): string | undefined {
   if (!labels) return undefined;

@@ -53,9 +53,13 @@ function isChecked(facts: ClaimFacts): boolean {
   return mark !== undefined && (mark.isPolicyProved ?? !restsOnRecordedPolicy(facts));
 }
 
-function mayBeBehind(facts: ClaimFacts & { origin: Origin }, set?: StatefulSet): boolean {
-  if (set && !isDeepStrictEqual(claimSettingsOn(set), facts.origin.settings)) return true;
-  return restsOnRecordedPolicy(facts) && (!set || retentionOf(set).whenDeleted !== 'Delete');
+function compare(facts: ClaimFacts & { origin: Origin }, set: StatefulSet | undefined): void {
+  const { origin } = facts;
+  const settings = set ? claimSettingsOn(set) : origin.settings;
+  const hasChanged = !isDeepStrictEqual(settings, origin.settings);
+  if (hasChanged) facts.lastOrigin = { ...origin, settings: { ...origin.settings, ...settings } };
+  const isDelete = set !== undefined && retentionOf(set).whenDeleted === 'Delete';
+  facts.isOriginStale = hasChanged || (restsOnRecordedPolicy(facts) && !isDelete);
 }
 
 /** Finds the origins that may not say what their set last did. */
@@ -69,6 +73,6 @@ export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Pr
     const isProved = some.some((facts) => markFor(facts)?.isPolicyProved);
     if (!first || isProved || some.every(isChecked)) continue;
     const set = await lastStateOf(reader, first.claim, first.origin.set);
-    for (const facts of some) facts.isOriginStale = !isChecked(facts) && mayBeBehind(facts, set);
+    for (const facts of some.filter((one) => !isChecked(one))) compare(facts, set);
   }
 }

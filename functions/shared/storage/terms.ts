@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { day, formatDuration, parseDuration } from '../../../events/duration.ts';
+import { day, formatDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
 import type { Context } from '../chores/chore.ts';
 import type { KubeObject } from '../kubernetes/objects.ts';
@@ -15,7 +15,7 @@ import {
 // `volume/terms.ts` once the claim is gone, decides by `protect-claims`, `undo-window` and `keep`.
 // Stronger terms hold at once. Weaker ones need an annotation that says so, or notice.
 
-const levelSchema = z.enum(['claim', 'set', 'namespace', 'defaults']);
+export const levelSchema = z.enum(['claim', 'set', 'namespace', 'defaults']);
 
 export const termsSchema = z.object({
   /** Milliseconds. */
@@ -66,12 +66,19 @@ const levels: Record<Source['level'], Level> = {
   defaults: 'defaults',
 };
 
-const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
+export const levelOf = (source?: Source): Level => levels[source?.level ?? 'defaults'];
+
+/** Whether an annotation at a level is a word on a time that `givenBy` gave. One further away may only have been raised. */
+export function canShorten(level: Level, givenBy: Level = 'defaults'): boolean {
+  const order = levelSchema.options;
+  return level !== 'defaults' && order.indexOf(level) <= order.indexOf(givenBy);
+}
+
 export const unreadableWindowOn = (level?: Level): string => `undo-window of the ${level ?? ''}`;
 
 /** An annotation or a label as `Kind key=text`. A default is nobody's word. */
-export function wordOf(
-  key: SettingKey,
+function wordOf(
+  key: TermKey,
   source: Source | undefined,
   text = source?.textOf(key),
 ): string | undefined {
@@ -79,7 +86,7 @@ export function wordOf(
 }
 
 /** The annotations and labels of a setting, but those that say `text`. */
-export function wordsOn(key: SettingKey, sources: Source[], text?: string): string[] {
+function wordsOn(key: TermKey, sources: Source[], text?: string): string[] {
   return sources.flatMap((source) =>
     (source.textsOf?.(key) ?? [source.textOf(key)])
       .filter((other) => other !== undefined && other !== text)
@@ -285,18 +292,16 @@ function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
   };
 }
 
-/** Whoever raises another place's window during a notice has not asked for the longer one to end. */
-function isAboveNotice(key: TermKey, { terms }: Asked, { ending, windowBy }: Terms): boolean {
-  if (key !== 'undo-window' || terms.windowBy === windowBy) return false;
-  return ending?.what.some((what) => timeIn(what) < terms.undoWindow) ?? false;
+function isSaid(key: TermKey, asked: Asked, recorded: Terms): boolean {
+  const isNear =
+    key !== 'undo-window' || canShorten(asked.terms.windowBy ?? 'defaults', recorded.windowBy);
+  return isNear && freshWordOn(key, asked, recorded) !== undefined;
 }
 
 function untilNoticeEnds(keys: TermKey[], recorded: Terms, asked: Asked, clock: Clock): Terms {
   const ending = noticeOf(keys, recorded, asked, clock);
   if (ending && new Date(ending.at) <= clock.now) return asked.terms;
-  const words = keys.flatMap((key) => asked.words[key] ?? []);
-  const overruled = [...(asked.terms.overruled ?? []), ...words];
-  const terms = holding(keys, recorded, { ...asked.terms, overruled });
+  const terms = holding(keys, recorded, asked.terms);
   return terms.protectedBy ? { ...terms, ending } : asked.terms;
 }
 
@@ -316,9 +321,7 @@ export function nextTerms(
   if (isFrozen || asked.terms.paused || asked.unreadable.length > 0)
     return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
 
-  const unsaid = weaker.filter(
-    (key) => !freshWordOn(key, asked, recorded) || isAboveNotice(key, asked, recorded),
-  );
+  const unsaid = weaker.filter((key) => !isSaid(key, asked, recorded));
   return unsaid.length > 0 ? untilNoticeEnds(unsaid, recorded, asked, clock) : asked.terms;
 }
 
@@ -353,21 +356,10 @@ export function wordsAgainst(object: KubeObject, promised: Terms[]): string[] {
   return [...new Set(keys)].map((key) => `${key}=${source.textOf(key) ?? ''}`);
 }
 
-const timeIn = (word: string): number => parseDuration(word.split('=')[1] ?? '') ?? NaN;
-
-/** Whether a word is not among the `earlier` ones, and does not just raise the time that one of them gave. */
-export function isFresh(word: string | undefined, earlier: string[] = []): boolean {
-  if (word === undefined) return false;
-  const place = word.slice(0, word.indexOf('=') + 1);
-  return !earlier.some(
-    (one) => one === word || (one.startsWith(place) && timeIn(one) <= timeIn(word)),
-  );
-}
-
 /** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */
 export function freshWordOn(key: TermKey, asked: Asked, { overruled }: Terms): string | undefined {
   const word = asked.words[key];
-  return isFresh(word, overruled) ? word : undefined;
+  return word !== undefined && overruled?.includes(word) ? undefined : word;
 }
 
 /** Whether they promise a longer undo than the `other` terms. */

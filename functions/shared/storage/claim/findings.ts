@@ -9,7 +9,7 @@ import {
   type Pod,
   type Volume,
 } from '../../kubernetes/objects.ts';
-import { annotationsOf } from '../../settings/effective.ts';
+import { effective } from '../../settings/effective.ts';
 import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { outlastsClaim } from '../hold/read.ts';
 import { protectionMissing } from '../hold/steps.ts';
@@ -18,6 +18,7 @@ import { policyOf, recordOf, type VolumeRecord } from '../volume/record.ts';
 import { waiversOn } from '../volume/terms.ts';
 import { isInRange } from './membership.ts';
 import { isFromSet, isTemporary, ownersOf } from './owners.ts';
+import { isRestored } from './records.ts';
 import { askedOf } from './terms.ts';
 
 /** Whether its delete is part of something that is meant, and no slip. */
@@ -109,12 +110,16 @@ function gapsInProtection(facts: ClaimFacts, { survey }: Context): Finding[] {
   return isMissing ? [...findings, protectionMissing(refOf(claim), why)] : findings;
 }
 
-/** A window that bought a quarantine some time stays on the volume, and outranks any that its claim gets later. */
-function outrankedWindow(facts: ClaimFacts): Finding[] {
+/** A window that bought a quarantine some time stays on the volume, and outranks any that is given later. */
+export function outrankedWindow(facts: ClaimFacts): Finding[] {
+  const { claim, settings } = facts;
   const volume = ownVolumeOf(facts);
-  const own = askedBy([annotationsOf(facts.claim, 'object')]);
-  if (!volume || !own.words['undo-window'] || !waiversOn(volume, own.terms).includes('undo-window'))
-    return [];
+  const { terms } = askedBy(settings.sources);
+  // Otherwise, the volume's may be meant as an exception.
+  const matters =
+    terms.windowBy === 'claim' ||
+    (isRestored(claim) && effective('undo-window', settings.sources).source);
+  if (!volume || !matters || !waiversOn(volume, terms).includes('undo-window')) return [];
   const message = `The undo-window of ${describe(facts.claim)} has no effect, for ${describe(volume)} has a shorter one.`;
   const fix = annotateCommand(refOf(volume), 'undo-window');
   return [{ reason: 'SettingWithoutEffect', object: refOf(facts.claim), message, fix }];

@@ -58,7 +58,10 @@ export function notingTimes(facts: ClaimFacts, mark: Mark): Action[] {
 
 function termsOfMarked(facts: ClaimFacts, { cause }: Mark, context: Context): Terms {
   const due = termsOf(facts, context);
-  const terms = { ...due, undoWindow: Math.max(due.undoWindow, timesOf(facts).undoWindow) };
+  const terms = {
+    ...due,
+    undoWindow: Math.max(due.undoWindow, timesOf(facts)['undo-window'].length),
+  };
   // Of two disks with data, only a person can tell which is not needed.
   const isRival = cause === 'replaced' && hasOwnData(facts.claim, context.now);
   return isRival && !saysKeep(terms) ? { ...terms, keptBy: 'replace' } : terms;

@@ -2,17 +2,15 @@ import * as z from 'zod';
 import { day } from '../../../../events/duration.ts';
 import type { Claim, KubeObject } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
+import { levelSchema } from '../terms.ts';
 import { causeSchema } from '../volume/record.ts';
 import { guardRecord } from './guard.ts';
 import { originRecord } from './origin.ts';
 
-const timesSchema = z.object({
-  /** Milliseconds, as is `undoWindow`. */
-  grace: z.number().min(0),
-  undoWindow: z.number().min(0),
-  /** The annotations of both that stood at the last look, so that a new one shows. */
-  words: z.array(z.string()),
-});
+/** In milliseconds, with the place that gave it. */
+const timeSchema = z.object({ length: z.number().min(0), by: levelSchema });
+
+const timesSchema = z.object({ grace: timeSchema, 'undo-window': timeSchema });
 
 export type Times = z.infer<typeof timesSchema>;
 

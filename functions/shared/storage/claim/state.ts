@@ -123,6 +123,6 @@ export function graceEndOf(facts: ClaimFacts): Date | undefined {
   if (!mark || settings.grace.invalid) return undefined;
   const used = claim.status?.conditions?.find(({ type }) => type === 'Unused')?.lastTransitionTime;
   return new Date(
-    Math.max(Date.parse(mark.since), Date.parse(used ?? mark.since)) + timesOf(facts).grace,
+    Math.max(Date.parse(mark.since), Date.parse(used ?? mark.since)) + timesOf(facts).grace.length,
   );
 }

@@ -41,11 +41,13 @@ function fixFor({ volume, record, namespace, successor }: VolumeFacts, now: Date
   return [...restoreCommand(volume, record), ...how];
 }
 
-/** A command that starts a window prints no finding, so this has all that it takes to act in time. */
-export function quarantineMessage(volume: Volume, record: VolumeRecord): string {
-  const { name, namespace } = record.claim;
-  const end = purgePolicyOf(record) === 'Retain' ? undefined : purgeTimeOf(volume, record);
-  return `${describe(volume)}, with the data of the deleted claim ${namespace}/${name}, is quarantined until ${end?.toISOString() ?? 'you let it go'}. "kubetender restore" brings it back.`;
+/** A command that starts a window or a notice prints no finding, so its action says when that ends. */
+export function remarkOnPurge(volume: Volume, record: VolumeRecord): string {
+  const { claim, suspended, paused } = record;
+  const isDue = !suspended && !paused && purgePolicyOf(record) !== 'Retain';
+  const end = isDue ? purgeTimeOf(volume, record) : undefined;
+  const until = end ? `, and can be restored until ${end.toISOString()}` : '';
+  return `It has the data of ${claim.namespace}/${claim.name}${until}.`;
 }
 
 function deleted(facts: VolumeFacts, until: Date | undefined, now: Date): Finding {

@@ -11,11 +11,12 @@ import { askedOf, termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
 import { type ClaimFacts, hasOwnPause, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
+import { holdName } from '../hold/policy.ts';
 import { isInForce, listOf } from '../hold/read.ts';
 import { protectionEnding } from '../hold/steps.ts';
 import { volumeKey } from '../locate.ts';
 import { strongerOf, type Terms, termsIn } from '../terms.ts';
-import { unfinishedRestore } from './findings.ts';
+import { remarkOnPurge, unfinishedRestore } from './findings.ts';
 import {
   exemptLabel,
   hasLabel,
@@ -38,9 +39,10 @@ function aboutClaim({ claim }: ClaimFacts, volume: Volume): Pick<Action, 'detail
 /** Saves the claim and its terms on the volume. The policy that the volume shows stays as it is. */
 export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now: Date): Action[] {
   const record = recordFor(volume, facts, { ...terms, takenWith: facts.takenWith }, now);
+  const when = isInForce(facts.cluster.hold) ? '' : ` once the policy ${holdName} is in force`;
   return actionsFor(transition(volume, { state: 'protected', record }), {
     reason: 'VolumeProtected',
-    message: `${describe(volume)} is protected: it outlives any deletion of ${describe(facts.claim)}.`,
+    message: `${describe(volume)} is protected${when}: it outlives any deletion of ${describe(facts.claim)}.`,
     protects: true,
     quiet: hasLabel(volume, protectedLabel),
     ...aboutClaim(facts, volume),
@@ -99,7 +101,7 @@ export function unprotecting(
 export function notingTerms(volume: Volume, record: VolumeRecord, words: string): Action[] {
   return actionsFor(transition(volume, { state: 'quarantined', record }), {
     reason: 'PurgeRescheduled',
-    message: `${describe(volume)} ${words}.`,
+    message: `${describe(volume)} ${words}. ${remarkOnPurge(volume, record)}`,
     protects: true,
     quiet: true,
   });

@@ -13,7 +13,7 @@ import { isKept } from './terms.ts';
 import {
   copiedRecord,
   heldWhileDeleted,
-  quarantineMessage,
+  remarkOnPurge,
   unfinishedRestore,
   whilePurging,
   whileQuarantined,
@@ -37,7 +37,7 @@ import { transition } from './transition.ts';
 
 /** Setting Retain releases a held volume, which ends the binder's retries. */
 function endingHold({ volume, record }: VolumeFacts): Partial<Decision> {
-  const message = quarantineMessage(volume, record);
+  const message = `${describe(volume)} is quarantined, for its claim has been deleted. ${remarkOnPurge(volume, record)}`;
   const action = {
     reason: 'VolumeQuarantined',
     message,

@@ -20,6 +20,7 @@ import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import { snapshotOf } from '../../../../functions/shared/kubernetes/snapshot.ts';
 import { findingEntry } from '../../../../functions/shared/runtime/outcomes.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
+import { outrankedWindow } from '../../../../functions/shared/storage/claim/findings.ts';
 import { recordedOf, termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import type { ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { coverageOf, type HoldList } from '../../../../functions/shared/storage/hold/list.ts';
@@ -124,6 +125,7 @@ export async function checkNamespace(
   const invalid = [
     ...objects.flatMap((one) => settingsWithoutEffect(one)),
     ...unbound.map(({ claim }) => protectionMissing(refOf(claim), notBound)),
+    ...optedIn.flatMap(outrankedWindow),
     ...unrecordedTerms(view, listed, context),
   ];
   if (!isListed && claims.length === 0) return { namespace: name, proved: [], findings: invalid };

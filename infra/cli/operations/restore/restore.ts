@@ -5,7 +5,8 @@ import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
 import { isTerminating, namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
-import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
+import { runChore } from '../../../../functions/shared/runtime/runner.ts';
+import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
@@ -112,7 +113,15 @@ export async function readChoices(options: SessionOptions, namespace: string): P
   return { ...replaced, candidates };
 }
 
-function stillBeingDeleted(namespace: string): RestoreError {
+/** Where nothing is running, only this look stops the windows of a namespace that is stuck. */
+async function stillBeingDeleted(
+  options: SessionOptions,
+  namespace: string,
+): Promise<RestoreError> {
+  if (!options.config.dryRun)
+    await runChore(protection, namespaceRef(namespace), openSession(options)).catch(
+      ignoreForbidden,
+    );
   return new RestoreError(
     `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
   );
@@ -136,7 +145,8 @@ export async function restore(
   const restorable = await readChoices(options, namespace);
   const chosen = chooseOne(restorable, request);
   if (!chosen) return [];
-  if (restorable.live && isTerminating(restorable.live)) throw stillBeingDeleted(namespace);
+  if (restorable.live && isTerminating(restorable.live))
+    throw await stillBeingDeleted(options, namespace);
   if (!restorable.live)
     throw new RestoreError(
       `The namespace ${namespace} is gone. Create it again, then restore; or restore it with all its claims, with --all.`,
@@ -175,17 +185,17 @@ async function recreateNamespace(
 /** Waits while the namespace is being deleted. Returns whether it exists. */
 export async function awaitDeletion(options: SessionOptions, request: Request): Promise<boolean> {
   const { namespace, timeout, onWait } = request;
-  const late = stillBeingDeleted(namespace);
   let exists = false;
   async function isSettled(attempt: number): Promise<boolean> {
     const existing = await options.cluster.get('Namespace', '', namespace);
     exists = existing !== undefined;
     if (!existing || !isTerminating(existing)) return true;
     if (attempt === 1) onWait?.(`the deletion of the namespace ${namespace} to finish`);
-    if (options.config.dryRun || options.mustStop?.()) throw late;
+    if (options.config.dryRun || options.mustStop?.())
+      throw await stillBeingDeleted(options, namespace);
     return false;
   }
-  if (!(await isTrueWithin(timeout, isSettled))) throw late;
+  if (!(await isTrueWithin(timeout, isSettled))) throw await stillBeingDeleted(options, namespace);
   return exists;
 }
 

@@ -1,3 +1,4 @@
+import type { Config } from '../../../../../events/config/config.ts';
 import { settingPrefix } from '../../../../../events/names.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
@@ -9,6 +10,7 @@ import {
   type Labels,
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { isKeepingLabel } from '../../../../../functions/shared/storage/declarations.ts';
 import {
   editsBetween,
   entryOf,
@@ -26,7 +28,11 @@ function claimLabelsOf({ spec }: StatefulSet, template: string): Labels {
 }
 
 /** Undefined unless it is a claim that a claim template names. One made by hand keeps its own labels. */
-function claimEditsOf(claim: KubeObject, { before, after }: Plan['workload']): Edits | undefined {
+function claimEditsOf(
+  claim: KubeObject,
+  { before, after }: Plan['workload'],
+  config: Config,
+): Edits | undefined {
   if (before.kind !== 'StatefulSet' || after.kind !== 'StatefulSet') return undefined;
   if (!is('PersistentVolumeClaim', claim)) return undefined;
   const [membership] = membershipsAmong([before])(claim.metadata.name);
@@ -37,10 +43,10 @@ function claimEditsOf(claim: KubeObject, { before, after }: Plan['workload']): E
   const [from, to] = [before, after].map((set) => claimLabelsOf(set, membership.template));
   const selectors = { ...before.spec?.selector.matchLabels, ...after.spec?.selector.matchLabels };
   // Any other label may be what keeps the claim, and a template's settings are no word on one that exists.
-  const edits = Object.entries(editsFrom(labels, editsBetween(from, to))).filter(
-    ([key, edit]) =>
-      Object.hasOwn(selectors, key) ||
-      (edit.before === undefined && !key.startsWith(settingPrefix)),
+  const edits = Object.entries(editsFrom(labels, editsBetween(from, to))).filter(([key, edit]) =>
+    edit.before === undefined
+      ? Object.hasOwn(selectors, key) || !key.startsWith(settingPrefix)
+      : Object.hasOwn(selectors, key) && !isKeepingLabel(key, edit.before, config),
   );
   return Object.fromEntries(edits);
 }
@@ -53,7 +59,11 @@ export function editsFrom(labels: Labels | undefined, edits: Edits): Edits {
 }
 
 /** The set's claims, and all else that the workload or a revision owns, apart from pods and revisions. */
-export function belongingsOf(survey: Survey, workload: Plan['workload']): Belonging[] {
+export function belongingsOf(
+  survey: Survey,
+  workload: Plan['workload'],
+  config: Config,
+): Belonging[] {
   const ours = new Set([survey.workload, ...survey.revisions].map(({ metadata }) => metadata.uid));
   const isOwnPod = (object: KubeObject): boolean =>
     is('Pod', object) && ours.has(controllerOf(object)?.uid ?? '');
@@ -66,7 +76,7 @@ export function belongingsOf(survey: Survey, workload: Plan['workload']): Belong
     const owners = ownerReferences
       .filter((owner) => ours.has(owner.uid) && !(origin?.ownedAt && owner.uid === origin.set.uid))
       .map(({ uid: _, ...owner }) => owner);
-    const claimEdits = claimEditsOf(object, workload);
+    const claimEdits = claimEditsOf(object, workload, config);
     if (owners.length === 0 && !claimEdits) return [];
     const hadGuard = ownerReferences.some(({ kind }) => kind === 'Namespace') || undefined;
     return [{ object: refOf(object), apiVersion, resource, owners, hadGuard, claimEdits }];

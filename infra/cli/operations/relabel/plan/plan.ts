@@ -78,6 +78,7 @@ function draftPlan(
   survey: Survey,
   request: Request,
   namespaceUid: string,
+  config: Config,
 ): Impact & { plan: Plan } {
   const { goal, policyDelay } = request;
   const id = randomBytes(4).toString('hex');
@@ -97,7 +98,7 @@ function draftPlan(
     revisions: rewriteRevisions(survey.revisions, workload, target, goal),
     edits: target.edits,
     podEdits: Object.fromEntries(podEdits),
-    belongings: belongingsOf(survey, workload),
+    belongings: belongingsOf(survey, workload, config),
     dependents: impact.dependents,
     policyDelay,
   };
@@ -126,7 +127,7 @@ export async function planRelabel(
   if (isPaused(sourcesOf(workload, namespace, config)))
     return refuse(workload, goal, [pausedFault]);
 
-  const { plan, ...impact } = draftPlan(survey, request, namespace.metadata.uid);
+  const { plan, ...impact } = draftPlan(survey, request, namespace.metadata.uid, config);
   const faults = [
     ...rolloutFaults(survey, work),
     ...overlapFaults(survey, plan),
