@@ -79,8 +79,8 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
 
 /** A `keep` that only the history had must outlast it. */
 function noteLastOrigin(facts: ClaimFacts): Action[] | undefined {
-  const { claim, lastOrigin } = facts;
-  const write = lastOrigin && settleClaim(facts, { origin: lastOrigin, mark: null });
+  const { claim, origin, isOriginFromHistory } = facts;
+  const write = isOriginFromHistory ? settleClaim(facts, { origin, mark: null }) : undefined;
   const message = `${describe(claim)} records the last settings of its deleted set.`;
   return write && actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
 }

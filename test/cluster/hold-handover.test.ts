@@ -166,14 +166,17 @@ test('what uninstall leaves in quarantine is purged only by a word', async () =>
   await cluster.expectDestroyed(volume);
 });
 
-test('a pause that comes after the last binding has gone is not said to keep the hold', async () => {
-  await succeed(['protect', await world.namespace(), '--claims-only']);
+test('a pause after the last binding has gone keeps no hold, and finds each quarantine marked', async () => {
+  const namespace = await world.namespace(protect);
+  const volume = await createClaim(namespace, 'data');
+  await quarantine(namespace, volume);
   const pause = (paused) => world.annotate('Namespace', '', 'kubetender', { paused });
   const isLastBinding = ({ verb, object }) => verb === 'delete' && object.kind.endsWith('Binding');
   const pausing = beforeWrite(world.admin, isLastBinding, () => pause('enabled'));
   await expect(
     endHolds({ name: 'test', config: parseConfig({}), cluster: pausing }),
   ).rejects.toThrow('The hold has ended');
+  expect(await termsOf(volume)).toMatchObject({ wasLeft: true });
   await pause(null);
 });
 

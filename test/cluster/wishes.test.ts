@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { after, keep, protect, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
@@ -45,13 +46,29 @@ describe('collection spares a PVC', () => {
     expect((await tools.state(namespace, 'data-db-1', 'origin')).settings).toEqual(lastWord);
   });
 
-  test.concurrent('by a protected label that a relabel takes off its set', async () => {
-    const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
-    const volume = await createLeftover(namespace);
+  test.concurrent('by such a keep, also from the command', async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'enabled' });
+    await createSet(namespace);
+    await sweep(namespace);
+    await world.annotate('StatefulSet', namespace, 'db', keep);
+    await tools.deleteSet(namespace);
+    const { code, output } = await cli(['collect', 'pvc/data-db-0', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringContaining('it is marked keep')]);
+  });
+
+  test.concurrent('by the labels that keep it, which a relabel takes off its set', async () => {
+    const namespace = await world.namespace();
+    const labels = { app: 'db', 'kubetender.io/keep': 'enabled' };
+    await createSet(namespace, { labels });
+    const manifest = `${cluster.sandbox().directory}/${namespace}.json`;
+    writeFileSync(
+      manifest,
+      JSON.stringify(statefulSet(namespace, 'db', { labels: { name: 'db' } })),
+    );
     const config = { claims: { protectedLabels: ['app=db'] } };
-    await sweep(namespace, { config });
-    await succeed(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], { config });
-    expect(await isCollected(namespace, volume, config)).toBe(false);
+    await succeed(['relabel', '-f', manifest, '-n', namespace], { config });
+    const { metadata } = await world.get(PVC, namespace, 'data-db-0');
+    expect(metadata.labels).toEqual({ ...labels, name: 'db' });
   });
 
   test.concurrent.each(['StatefulSet', 'Deployment'])('that a %s would clone', async (kind) => {
@@ -200,6 +217,16 @@ test.concurrent(
   },
 );
 
+test.concurrent('an opt-out that was taken off a set just before its delete is gone', async () => {
+  const namespace = await world.namespace({ ...protect, 'collect-claims': 'when-deleted' });
+  const [volume] = await createSet(namespace, { settings: { 'protect-claims': 'disabled' } });
+  await sweep(namespace);
+  await world.annotate('StatefulSet', namespace, 'db', { 'protect-claims': null });
+  await tools.deleteSet(namespace);
+  await sweep(namespace);
+  await cluster.expectHeld(volume);
+});
+
 test.concurrent('a Retain that is applied after --purge-retained stays', async () => {
   const namespace = await world.namespace();
   const volume = await createClaim(namespace, 'data');
@@ -223,6 +250,8 @@ test.concurrent('no window runs while a namespace is stuck in Terminating', asyn
   await sweep(namespace);
   await world.remove('Namespace', '', namespace);
   await cluster.gone(PVC, namespace, 'data');
+  const early = await cli(['restore', 'data', '-n', namespace, '-o', 'json']);
+  expect(early.stderr).toContain('can be restored until');
   expect(reasonsIn(await sweep(namespace))).not.toContain('PurgeSuspended');
   const { output } = await cli(['restore', 'data', '-n', namespace], after(3 * day));
   expect(output).toContain('still being deleted');

@@ -165,7 +165,8 @@ test('only a shorter window on the volume brings a purge nearer without notice',
   return always(history, (steps) => {
     let [terms, said, days, promised] = [asking().terms, {}, 0, 0];
     return steps.every(([wait, changed]) => {
-      const isNewWord = changed.own !== undefined && changed.own !== said.own;
+      const isNewWord =
+        parseDuration(changed.own ?? '') < (parseDuration(said.own ?? '') ?? Infinity);
       [said, days] = [{ ...said, ...changed }, days + wait];
       const defaults = said.defaults === 'typo' ? {} : copyOf(window(said.defaults));
       const namespace = namespaceWith(copyOf(window(said.namespace)));
@@ -180,6 +181,15 @@ test('only a shorter window on the volume brings a purge nearer without notice',
       return holds;
     });
   });
+});
+
+test("raising a volume's own window cuts no wait short", () => {
+  const sources = sourcesOf(undefined, namespaceWith(window('30d')), parseConfig({}));
+  const [volume, raised] = ['7d', '14d'].map((text) => volumeWith({ settings: window(text) }));
+  const step = (terms, volume, isClusterPaused, days) =>
+    termsOnceGone(terms, { volume, sources, isClusterPaused }, at(days));
+  const resumed = step(step(asking().terms, volume, true, 1), volume, false, 20);
+  expect(windowEndOf(raised, step(resumed, raised, false, 21), now.getTime())).toEqual(at(50));
 });
 
 test('a purge waits for a notice after a pause', () => {

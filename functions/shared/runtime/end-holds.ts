@@ -206,7 +206,7 @@ async function cutOffChore(cluster: Cluster): Promise<void> {
   if (object) await cluster.write({ verb: 'delete', object });
 }
 
-/** All of `endHolds` but the removal, for when only an installation's binding may go. */
+/** What comes before the removal of the policy, or of only an installation's binding. */
 export async function leaveHolds(target: SessionOptions): Promise<ActionTaken[]> {
   const options = { ...target, config: { ...target.config, dryRun: false } };
   const actions = await quarantineHeld(options);
@@ -217,12 +217,10 @@ export async function leaveHolds(target: SessionOptions): Promise<ActionTaken[]>
 /** A pause can come between the delete of the last binding, which ends the hold, and that of the policy. */
 async function errorOfUnfinished(options: SessionOptions, obstacles: string[]): Promise<Error> {
   const objects = await readHoldObjects(options.cluster);
-  if (!objects.some(({ kind }) => kind === 'ValidatingAdmissionPolicyBinding')) {
-    await leaveAllQuarantines(options);
+  if (!objects.some(({ kind }) => kind === 'ValidatingAdmissionPolicyBinding'))
     return new Error(
       `The hold has ended, so a delete is final, but its policy is left. ${obstacles.join(' ')}`,
     );
-  }
   const held = (await findHeld(options.cluster)).map(
     (volume) => `${describe(volume)} is held, and could not be quarantined.`,
   );
@@ -245,7 +243,7 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   // Claims may still be going while this runs, and the gate then turns the removal back.
   for (let round = 0; round < rounds; round++) {
     if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName))
-      actions.push(...(await quarantineHeld(options)));
+      actions.push(...(await leaveHolds(options)));
     const removal = await runChore(
       removeHold,
       namespaceRef(installNamespace),
@@ -254,6 +252,7 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
     actions.push(...removal.actions);
     obstacles = removal.findings.map(({ message }) => message);
     if (removal.againAt ?? (removal.unfinished === true || obstacles.length > 0)) continue;
+    // A sweep may have quarantined more meanwhile.
     await leaveAllQuarantines(options);
     return actions;
   }

@@ -35,7 +35,7 @@ export async function readCollection(
     revisions: () => false,
     // Only a mark or an origin can fall behind in a pause.
     pause: (facts) => !confirming && (!!markOf(facts.claim) || isOriginBehind(facts, config)),
-    lastPolicies: true,
+    lastPolicies: isAskedToGo,
     volume: (facts) => isCandidate(facts, context),
     unlessResting: (facts) =>
       !context.survey && !!markOf(facts.claim) && (graceEndOf(facts) ?? 0) > context.now,

@@ -81,8 +81,8 @@ export interface ClaimFacts extends DiskFacts {
   witness?: Claim;
   /** Its origin, or lack of one, does not say what its set last wanted. */
   isOriginStale?: boolean;
-  /** Its origin with the settings that the API server's history shows its set to have had last. */
-  lastOrigin?: Origin;
+  /** `origin` and `settings` have its set's last settings, from the API server's history. The claim has others. */
+  isOriginFromHistory?: boolean;
   /** The UIDs of those of its owners that are gone or going. */
   goingOwners?: string[];
   /** A pod that is to be restarted owns it, through other objects or beside an owner that is going. */

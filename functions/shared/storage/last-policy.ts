@@ -7,7 +7,8 @@ import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { retentionOf } from './claim/membership.ts';
 import { claimSettingsOn, originOf, type Origin } from './claim/origin.ts';
-import { isAskedToGo, markFor, restsOnRecordedPolicy } from './claim/state.ts';
+import { withOrigin } from './claim/settings.ts';
+import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
 
 // A set can be changed and deleted before its claims have recorded that. So a Delete on record collects
@@ -41,11 +42,10 @@ async function lastStateOf(
   return setAt(last).catch(ignoreCompacted);
 }
 
+/** A teardown has seen the last state of its set. */
 function needsHistory(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
   const { membership, origin, isOriginStale } = facts;
-  // A teardown has seen the last state of the set.
-  const hasLostSet = !membership && origin !== undefined && origin.leftover !== 'teardown';
-  return hasLostSet && !isOriginStale && isAskedToGo(facts);
+  return !membership && origin !== undefined && origin.leftover !== 'teardown' && !isOriginStale;
 }
 
 function isChecked(facts: ClaimFacts): boolean {
@@ -56,10 +56,12 @@ function isChecked(facts: ClaimFacts): boolean {
 function compare(facts: ClaimFacts & { origin: Origin }, set: StatefulSet | undefined): void {
   const { origin } = facts;
   const settings = set ? claimSettingsOn(set) : origin.settings;
-  const hasChanged = !isDeepStrictEqual(settings, origin.settings);
-  if (hasChanged) facts.lastOrigin = { ...origin, settings: { ...origin.settings, ...settings } };
   const isDelete = set !== undefined && retentionOf(set).whenDeleted === 'Delete';
-  facts.isOriginStale = hasChanged || (restsOnRecordedPolicy(facts) && !isDelete);
+  facts.isOriginStale = restsOnRecordedPolicy(facts) && !isDelete;
+  if (isDeepStrictEqual(settings, origin.settings)) return;
+  facts.origin = { ...origin, settings };
+  facts.settings = withOrigin(facts.settings, facts.origin, facts.namespace);
+  facts.isOriginStale = facts.isOriginFromHistory = true;
 }
 
 /** Finds the origins that may not say what their set last did. */

@@ -1,5 +1,12 @@
 import { quarantineLabel } from '../../../events/names.ts';
-import { combine, type Context, type Decision, type Key, type Task } from '../chores/chore.ts';
+import {
+  combine,
+  type Action,
+  type Context,
+  type Decision,
+  type Key,
+  type Task,
+} from '../chores/chore.ts';
 import { distinct, invalidSettings } from '../chores/findings.ts';
 import { ifKnown, unlessForbidden } from '../kubernetes/known.ts';
 import { isTerminating, namespaceOf, namespaceRef, refOf } from '../kubernetes/objects.ts';
@@ -177,6 +184,15 @@ export function decideProtection(view: ProtectionView, context: Context): Decisi
   return { ...decision, findings: distinct(decision.findings) };
 }
 
+/** A command raises no `ClaimDeleted`, so the action that starts a window or a notice must be seen. */
+export function mayStartWait({ reason }: { reason: string }): boolean {
+  return reason === 'VolumeQuarantined' || reason === 'PurgeRescheduled';
+}
+
+function aloud(action: Action): Action {
+  return mayStartWait(action) ? { ...action, quiet: false } : action;
+}
+
 /** For a command: puts the hold in force, protects and quarantines. It purges nothing. */
 export const protection: Task<ProtectionView> = {
   name: 'protect-claims',
@@ -184,7 +200,7 @@ export const protection: Task<ProtectionView> = {
   decide(view, context) {
     const { actions, findings } = decideProtection(view, context);
     return {
-      actions: actions.filter(({ reason }) => reason !== 'VolumePurged'),
+      actions: actions.filter(({ reason }) => reason !== 'VolumePurged').map(aloud),
       findings: findings.filter(({ reason }) =>
         ['ProtectionMissing', 'InvalidSetting', 'UnreadableRecord'].includes(reason),
       ),

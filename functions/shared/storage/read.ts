@@ -55,8 +55,8 @@ export interface Needs {
   /** Whose delete takes a claim along. With the hold, pods and workloads are looked at anyway. */
   owners?: Reach;
   revisions?: (facts: ClaimFacts) => boolean;
-  /** Whether the Delete on record was the last policy of a set that is gone. It takes `revisions`. */
-  lastPolicies?: boolean;
+  /** The last policy and settings of a set that is gone. It takes `revisions`. */
+  lastPolicies?: (facts: ClaimFacts) => boolean;
   volume?: (facts: ClaimFacts) => boolean;
   /** Of these, a sweep need only know that the volume is at rest, and so has no settings. */
   unlessResting?: (facts: ClaimFacts) => boolean;
@@ -299,7 +299,8 @@ export async function readDisks(
   const staleOrigins = new Set(parseMemory(context.memory, scope.namespace).origins);
   for (const facts of view.claims.values())
     facts.isOriginStale = isOriginStale(facts, staleOrigins.has(originKey(facts)), context.config);
-  if (needs.lastPolicies) await readLastPolicies(reader, [...view.claims.values()]);
+  if (needs.lastPolicies)
+    await readLastPolicies(reader, [...view.claims.values()].filter(needs.lastPolicies));
   sortVolumes(view, volumes, context);
 
   const claims = [...view.claims.values()];

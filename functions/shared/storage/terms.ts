@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { day, formatDuration } from '../../../events/duration.ts';
+import { day, formatDuration, parseDuration } from '../../../events/duration.ts';
 import { settings, type SettingKey } from '../../../events/settings.ts';
 import type { Context } from '../chores/chore.ts';
 import type { KubeObject } from '../kubernetes/objects.ts';
@@ -356,10 +356,20 @@ export function wordsAgainst(object: KubeObject, promised: Terms[]): string[] {
   return [...new Set(keys)].map((key) => `${key}=${source.textOf(key) ?? ''}`);
 }
 
-/** The annotation that gives a setting, unless it stood already when `recorded` overruled it. */
-export function freshWordOn(key: TermKey, asked: Asked, { overruled }: Terms): string | undefined {
+function isSameOrRaised(word: string, earlier: string): boolean {
+  const [[place, text = ''], [earlierPlace, was = '']] = [word.split('='), earlier.split('=')];
+  const isRaised = (parseDuration(text) ?? NaN) >= (parseDuration(was) ?? NaN);
+  return word === earlier || (place === earlierPlace && isRaised);
+}
+
+/** The annotation that gives a setting, unless it stood already when `recorded` overruled it, or has only been raised since. */
+export function freshWordOn(
+  key: TermKey,
+  asked: Asked,
+  { overruled = [] }: Terms,
+): string | undefined {
   const word = asked.words[key];
-  return word !== undefined && overruled?.includes(word) ? undefined : word;
+  return word && !overruled.some((earlier) => isSameOrRaised(word, earlier)) ? word : undefined;
 }
 
 /** Whether they promise a longer undo than the `other` terms. */

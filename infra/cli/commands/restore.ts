@@ -3,6 +3,7 @@ import { minute } from '../../../events/duration.ts';
 import type { Key } from '../../../functions/shared/chores/chore.ts';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
+import { mayStartWait } from '../../../functions/shared/storage/protection.ts';
 import { connect } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
@@ -109,9 +110,9 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
     config: { ...target.config, dryRun: flags.dryRun === true },
     mustStop: () => signal.aborted,
     publish(events) {
-      for (const event of events) {
-        if (flags.output === 'table' && event['detail-type'] === 'Action Taken')
-          printAction(event.detail);
+      for (const event of events.filter((one) => one['detail-type'] === 'Action Taken')) {
+        if (flags.output === 'table') printAction(event.detail);
+        else if (mayStartWait(event.detail)) progress(event.detail.message);
       }
       return Promise.resolve();
     },

@@ -11,7 +11,7 @@ import {
   type Effective,
   type Source,
 } from '../../settings/effective.ts';
-import { originOf } from './origin.ts';
+import { originOf, type Origin } from './origin.ts';
 
 /** Whether it says `disabled`, or something that cannot be read, for one of the opt-ins. */
 function optsOut(source: Source, key: SettingKey): boolean {
@@ -76,6 +76,16 @@ function settingsFrom(sources: Source[]): ClaimSettings {
 
     paused: effective('paused', sources),
   };
+}
+
+/** The same settings, had the claim recorded this origin. */
+export function withOrigin(
+  { sources }: ClaimSettings,
+  { set, settings }: Origin,
+  namespace: KubeObject | undefined,
+): ClaimSettings {
+  const recorded = sourceOfDeletedSet(set.name, settings, namespace);
+  return settingsFrom(sources.map((source) => (source.level === 'recorded' ? recorded : source)));
 }
 
 /** Claims that say nothing themselves share the settings of their set, or of their namespace. */

@@ -56,6 +56,7 @@ export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFac
   const needs: Needs = {
     hold: true,
     revisions: () => false,
+    lastPolicies: ({ claim }) => !markOf(claim),
     volume: () => true,
     users: () => true,
   };

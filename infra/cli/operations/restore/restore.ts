@@ -1,17 +1,14 @@
 import type { ActionTaken } from '../../../../events/bus.ts';
 import { second } from '../../../../events/duration.ts';
-import { settingPrefix } from '../../../../events/names.ts';
-import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
-import { isTerminating, namespaceRef } from '../../../../functions/shared/kubernetes/objects.ts';
+import { isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
 import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
-import { runChore } from '../../../../functions/shared/runtime/runner.ts';
-import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
+import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
-import { isTrueWithin, runUntilDone } from '../until-done.ts';
+import { runUntilDone } from '../until-done.ts';
 import {
   chooseAll,
   chooseOne,
@@ -24,7 +21,8 @@ import {
 } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
 import { refusalsOf } from './preflight.ts';
-import { remarkOnSafeguards, safeguardsOfNamespace } from './safeguards.ts';
+import { remarkOnSafeguards } from './safeguards.ts';
+import { awaitDeletion, recreateNamespace, stillBeingDeleted } from './target-namespace.ts';
 import { carryOut } from './task.ts';
 
 // Brings claims back onto their volumes, with the caller's rights. All progress is on the volumes,
@@ -113,20 +111,6 @@ export async function readChoices(options: SessionOptions, namespace: string): P
   return { ...replaced, candidates };
 }
 
-/** Where nothing is running, only this look stops the windows of a namespace that is stuck. */
-async function stillBeingDeleted(
-  options: SessionOptions,
-  namespace: string,
-): Promise<RestoreError> {
-  if (!options.config.dryRun)
-    await runChore(protection, namespaceRef(namespace), openSession(options)).catch(
-      ignoreForbidden,
-    );
-  return new RestoreError(
-    `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
-  );
-}
-
 function tellOfSafeguards(
   { config }: SessionOptions,
   restorable: Restorable,
@@ -155,48 +139,6 @@ export async function restore(
   const { actions, failures } = await restoreChosen(options, restorable, [[as, chosen]], request);
   if (failures.length > 0) throw new RestoreError(failures.join('\n'));
   return actions;
-}
-
-async function recreateNamespace(
-  options: SessionOptions,
-  restorable: Restorable,
-): Promise<ActionTaken[]> {
-  const name = restorable.namespace;
-  const own = safeguardsOfNamespace(restorable, options.config);
-  const annotations = Object.fromEntries(own.map(([key, value]) => [settingPrefix + key, value]));
-  const words = own.length > 0 ? `, with ${own.map((one) => one.join('=')).join(' and ')}` : '';
-  const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } };
-  const message = `Namespace ${name} is made again${words}.`;
-  const action = {
-    reason: 'NamespaceRecreated',
-    message,
-    write: { verb: 'create', object },
-  } as const;
-  const task: Task = {
-    name: 'protect-claims',
-    read: (_, reader) => reader.get('Namespace', '', name),
-    decide: (existing) => ({ actions: existing ? [] : [action], findings: [] }),
-  };
-  const { ending, actions, findings } = await runUntilDone(task, namespaceRef(name), options);
-  if (ending === 'blocked') throw new RestoreError(findings.map((one) => one.message).join('\n'));
-  return actions;
-}
-
-/** Waits while the namespace is being deleted. Returns whether it exists. */
-export async function awaitDeletion(options: SessionOptions, request: Request): Promise<boolean> {
-  const { namespace, timeout, onWait } = request;
-  let exists = false;
-  async function isSettled(attempt: number): Promise<boolean> {
-    const existing = await options.cluster.get('Namespace', '', namespace);
-    exists = existing !== undefined;
-    if (!existing || !isTerminating(existing)) return true;
-    if (attempt === 1) onWait?.(`the deletion of the namespace ${namespace} to finish`);
-    if (options.config.dryRun || options.mustStop?.())
-      throw await stillBeingDeleted(options, namespace);
-    return false;
-  }
-  if (!(await isTrueWithin(timeout, isSettled))) throw await stillBeingDeleted(options, namespace);
-  return exists;
 }
 
 /** Restores every claim of a namespace or of one set, side by side. One that fails costs no other. */

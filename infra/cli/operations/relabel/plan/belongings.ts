@@ -43,11 +43,11 @@ function claimEditsOf(
   const [from, to] = [before, after].map((set) => claimLabelsOf(set, membership.template));
   const selectors = { ...before.spec?.selector.matchLabels, ...after.spec?.selector.matchLabels };
   // Any other label may be what keeps the claim, and a template's settings are no word on one that exists.
-  const edits = Object.entries(editsFrom(labels, editsBetween(from, to))).filter(([key, edit]) =>
-    edit.before === undefined
-      ? Object.hasOwn(selectors, key) || !key.startsWith(settingPrefix)
-      : Object.hasOwn(selectors, key) && !isKeepingLabel(key, edit.before, config),
-  );
+  const edits = Object.entries(editsFrom(labels, editsBetween(from, to))).filter(([key, edit]) => {
+    const [isSelected, isSetting] = [Object.hasOwn(selectors, key), key.startsWith(settingPrefix)];
+    if (edit.before === undefined) return isSelected || !isSetting;
+    return isSelected && !isSetting && !isKeepingLabel(key, edit.before, config);
+  });
   return Object.fromEntries(edits);
 }
 

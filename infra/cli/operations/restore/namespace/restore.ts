@@ -13,7 +13,8 @@ import { protection } from '../../../../../functions/shared/storage/protection.t
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
 import { readRestorable, RestoreError } from '../choose.ts';
-import { awaitDeletion, readChoices, restoreChosen } from '../restore.ts';
+import { readChoices, restoreChosen } from '../restore.ts';
+import { awaitDeletion } from '../target-namespace.ts';
 import { heldBack } from './disks.ts';
 import {
   claimNamed,
