@@ -29,6 +29,7 @@ import {
 } from '../shared/storage/claim/state.ts';
 import type { CollectionView } from '../shared/storage/collection.ts';
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
+import { recordingLastSettings } from '../shared/storage/last-policy.ts';
 import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
 import { findingsAbout } from './findings.ts';
 
@@ -77,17 +78,9 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
-/** A `keep` that only the history had must outlast it. */
-function noteLastOrigin(facts: ClaimFacts): Action[] | undefined {
-  const { claim, origin, isOriginFromHistory } = facts;
-  const write = isOriginFromHistory ? settleClaim(facts, { origin, mark: null }) : undefined;
-  const message = `${describe(claim)} records the last settings of its deleted set.`;
-  return write && actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
-}
-
 function whileKept(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
   const unmarking = unmark(facts, reason, now);
-  return { ...unmarking, actions: noteLastOrigin(facts) ?? unmarking.actions ?? noteUse(facts) };
+  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
 }
 
 /** Until when a claim is left to the command that has marked it. */
@@ -104,6 +97,7 @@ function stepFor(
   context: Context,
 ): Partial<Decision> {
   const { now } = context;
+  if (facts.isOriginFromHistory) return { actions: recordingLastSettings(facts) };
   if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
   const commandEnd = commandEndOf(facts);
   if (commandEnd && commandEnd > now) return { againAt: commandEnd };

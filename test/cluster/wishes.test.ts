@@ -1,7 +1,15 @@
 import { writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
-import { after, keep, protect, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import {
+  after,
+  keep,
+  protect,
+  reasonsIn,
+  reclaimBy,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
 import { claim, statefulSet, workload } from '../support/manifests.ts';
 
 // A wish for safety is obeyed or loudly refused, wherever it stands and whenever it comes.
@@ -35,6 +43,7 @@ describe('collection spares a PVC', () => {
   test.concurrent.each([
     [{ 'reconcile-claims': 'guarded' }, keep],
     [{ 'collect-claims': 'when-deleted' }, { 'collect-claims': 'disabled' }],
+    [{ 'collect-claims': 'when-deleted' }, { ...keep, paused: 'enabled' }],
   ])('under %j, if its set said %j just before its delete', async (optIn, lastWord) => {
     const namespace = await world.namespace(optIn);
     const volume = await createLeftover(namespace);
@@ -46,14 +55,16 @@ describe('collection spares a PVC', () => {
     expect((await tools.state(namespace, 'data-db-1', 'origin')).settings).toEqual(lastWord);
   });
 
-  test.concurrent('by such a keep, also from the command', async () => {
-    const namespace = await world.namespace({ 'reconcile-claims': 'enabled' });
-    await createSet(namespace);
+  test.concurrent('by such a keep, also from the command, which records it', async () => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+    await createLeftover(namespace);
     await sweep(namespace);
     await world.annotate('StatefulSet', namespace, 'db', keep);
     await tools.deleteSet(namespace);
-    const { code, output } = await cli(['collect', 'pvc/data-db-0', '-n', namespace]);
-    expect([code, output]).toEqual([1, expect.stringContaining('it is marked keep')]);
+    for (const call of [{}, withoutHistory]) {
+      const { code, output } = await cli(['collect', 'pvc/data-db-1', '-n', namespace], call);
+      expect([code, output]).toEqual([1, expect.stringContaining('it is marked keep')]);
+    }
   });
 
   test.concurrent('by the labels that keep it, which a relabel takes off its set', async () => {

@@ -1,19 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
+import { actionsFor, type Action } from '../chores/chore.ts';
 import { isLive, type Cluster } from '../kubernetes/cluster.ts';
 import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
-import type { Claim, StatefulSet } from '../kubernetes/objects.ts';
+import { describe, type Claim, type StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { retentionOf } from './claim/membership.ts';
 import { claimSettingsOn, originOf, type Origin } from './claim/origin.ts';
 import { withOrigin } from './claim/settings.ts';
+import { settleClaim } from './claim/settle.ts';
 import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
 
 // A set can be changed and deleted before its claims have recorded that. So a Delete on record collects
-// a claim only if the API server's history shows that it was the last policy, and nothing does if that
-// shows other settings.
+// a claim only if the API server's history shows that it was the last policy. Where it shows other
+// settings, those count.
 
 /** The claim's set just before it went. Undefined once the API server has compacted that. */
 async function lastStateOf(
@@ -62,6 +64,16 @@ function compare(facts: ClaimFacts & { origin: Origin }, set: StatefulSet | unde
   facts.origin = { ...origin, settings };
   facts.settings = withOrigin(facts.settings, facts.origin, facts.namespace);
   facts.isOriginStale = facts.isOriginFromHistory = true;
+}
+
+/** Whoever reads a set's last settings writes them down first, also in a pause: the history lasts only minutes. */
+export function recordingLastSettings(facts: ClaimFacts): Action[] {
+  return actionsFor(settleClaim(facts, { origin: facts.origin }), {
+    reason: 'OriginRecorded',
+    message: `${describe(facts.claim)} records the last settings of its deleted set.`,
+    protects: true,
+    quiet: true,
+  });
 }
 
 /** Finds the origins that may not say what their set last did. */

@@ -20,6 +20,7 @@ import { settleClaim } from '../../../../functions/shared/storage/claim/settle.t
 import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { coverageOf } from '../../../../functions/shared/storage/hold/list.ts';
 import { listOf } from '../../../../functions/shared/storage/hold/read.ts';
+import { recordingLastSettings } from '../../../../functions/shared/storage/last-policy.ts';
 import {
   readProtection,
   type ProtectionView,
@@ -51,12 +52,19 @@ function nextStep(facts: ClaimFacts, context: Context): Partial<Decision> {
   };
 }
 
+/** A dry run shows only one step, which must be the verdict. */
+function stepFor(facts: ClaimFacts, context: Context): Partial<Decision> {
+  const actions =
+    facts.isOriginFromHistory && !context.config.dryRun ? recordingLastSettings(facts) : [];
+  return actions.length > 0 ? { actions } : nextStep(facts, context);
+}
+
 /** The quarantine of one claim. A later claim of the same name is left alone. */
 export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFacts | undefined> {
   const needs: Needs = {
     hold: true,
     revisions: () => false,
-    lastPolicies: ({ claim }) => !markOf(claim),
+    lastPolicies: ({ claim }) => markOf(claim)?.cause !== 'collected',
     volume: () => true,
     users: () => true,
   };
@@ -66,7 +74,7 @@ export function collectClaim({ namespace, name, uid }: ObjectRef): Task<ClaimFac
       (await readDisks(reader, { namespace, claims: [name] }, context, needs)).claims.get(name),
     decide: (facts, context) => ({
       ...nothingDue,
-      ...(facts && facts.claim.metadata.uid === uid && nextStep(facts, context)),
+      ...(facts && facts.claim.metadata.uid === uid && stepFor(facts, context)),
     }),
   };
 }
