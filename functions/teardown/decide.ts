@@ -83,9 +83,10 @@ function obey(view: Found, verdict: Verdict, by: Stop['by'], context: Context): 
 function followOrder(view: Found, order: Order, context: Context): Step {
   const { workload } = view;
   const message = `Removed ${requestAnnotation} from ${describe(workload)}.`;
-  // Or the setting would begin the teardown again.
+  // Or the setting would begin the teardown again. An opt-out stays.
+  const isOff = workload.metadata.annotations?.[requestAnnotation] === 'disabled';
   const withdrawal = editing(workload, { reason: 'TeardownCancelled', message }, (draft) => {
-    if (order.cancel) setMetadata(draft, 'annotations', requestAnnotation, undefined);
+    if (order.cancel && !isOff) setMetadata(draft, 'annotations', requestAnnotation, undefined);
   });
   const verdict = judgeOrder(order, recall(workload, context.memory)?.request);
   return withdrawal ?? obey(view, verdict, 'command', context);

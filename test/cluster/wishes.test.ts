@@ -10,7 +10,7 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
-import { claim, statefulSet, workload } from '../support/manifests.ts';
+import { claim, settings, statefulSet, workload } from '../support/manifests.ts';
 
 // A wish for safety is obeyed or loudly refused, wherever it stands and whenever it comes.
 
@@ -57,7 +57,7 @@ describe('collection spares a PVC', () => {
 
   test.concurrent('by such a keep, also from the command, which records it', async () => {
     const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
-    await createLeftover(namespace);
+    const volume = await createLeftover(namespace);
     await sweep(namespace);
     await world.annotate('StatefulSet', namespace, 'db', keep);
     await tools.deleteSet(namespace);
@@ -65,6 +65,7 @@ describe('collection spares a PVC', () => {
       const { code, output } = await cli(['collect', 'pvc/data-db-1', '-n', namespace], call);
       expect([code, output]).toEqual([1, expect.stringContaining('it is marked keep')]);
     }
+    await cluster.expectHeld(volume);
   });
 
   test.concurrent('by the labels that keep it, which a relabel takes off its set', async () => {
@@ -96,6 +97,34 @@ describe('collection spares a PVC', () => {
     expect(await isCollected(namespace, volume)).toBe(false);
   });
 
+  test.concurrent('that owns another, as does --replace', async () => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+    await createClaim(namespace, 'data');
+    await succeed(['collect', 'pvc/data', '-n', namespace]);
+    const volume = await createClaim(namespace, 'data');
+    const { uid } = (await world.get(PVC, namespace, 'data')).metadata;
+    await createClaim(namespace, 'owned');
+    const ownerReferences = [{ apiVersion: 'v1', kind: PVC, name: 'data', uid }];
+    await world.patch(PVC, namespace, 'owned', { metadata: { ownerReferences } });
+    expect(await isCollected(namespace, volume)).toBe(false);
+    const { code, output } = await cli(['restore', 'data', '-n', namespace, '--replace']);
+    expect([code, output]).toEqual([1, expect.stringContaining('/owned, which it')]);
+  });
+
+  test.concurrent('from the command, while a relabel has a workload away', async () => {
+    const namespace = await world.namespace();
+    await createClaim(namespace, 'shared');
+    await world.create(statefulSet(namespace, 'db', { replicas: 0, pod: { claims: ['shared'] } }));
+    await world.ready('StatefulSet', namespace, 'db');
+    const faultFor = ({ method, url }) =>
+      method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
+        ? { status: 401, reason: 'Unauthorized' }
+        : undefined;
+    await cli(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], { faultFor });
+    const { code, output } = await cli(['collect', 'pvc/shared', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
+  });
+
   test.concurrent('whose volume Helm is told to keep', async () => {
     const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
     const volume = await createClaim(namespace, 'data');
@@ -105,8 +134,9 @@ describe('collection spares a PVC', () => {
 
   test.concurrent('that was restored and released, once its set is gone', async () => {
     const namespace = await world.namespace(protect);
-    const settings = { 'collect-claims': 'when-deleted' };
-    const volume = await createLeftover(namespace, { settings });
+    const volume = await createLeftover(namespace, {
+      settings: { 'collect-claims': 'when-deleted' },
+    });
     await cluster.quarantine(namespace, volume, 'data-db-1');
     await succeed(['restore', 'data-db-1', '-n', namespace]);
     await succeed(['claims', '--release', 'data-db-1', '-n', namespace]);
@@ -236,6 +266,32 @@ test.concurrent('an opt-out that was taken off a set just before its delete is g
   await tools.deleteSet(namespace);
   await sweep(namespace);
   await cluster.expectHeld(volume);
+});
+
+test.concurrent('--replace hands on what kept the newer PVC safe, and nothing else', async () => {
+  const namespace = await world.namespace(protect);
+  await cluster.quarantine(namespace, await createClaim(namespace, 'data'));
+  await createClaim(namespace, 'data');
+  const safe = { 'collect-claims': 'disabled', grace: '30d' };
+  await world.annotate(PVC, namespace, 'data', { ...safe, 'undo-window': '1h' });
+  await world.kubectl(['annotate', '-n', namespace, 'pvc/data', 'helm.sh/resource-policy=keep']);
+  await succeed(['restore', 'data', '-n', namespace, '--replace']);
+  const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
+  expect(annotations).toMatchObject({ ...settings(safe), 'helm.sh/resource-policy': 'keep' });
+  expect(annotations).not.toHaveProperty(['kubetender.io/undo-window']);
+});
+
+test.concurrent('a cancel leaves a workload and its namespace opted out of teardown', async () => {
+  const namespace = await world.namespace({ teardown: '90d' });
+  await createSet(namespace, { settings: { teardown: 'disabled' } });
+  await succeed(['teardown', 'sts/db', '-n', namespace, '--cancel']);
+  await succeed(['teardown', `ns/${namespace}`, '--cancel']);
+  const both = [
+    await world.get('StatefulSet', namespace, 'db'),
+    await world.get('Namespace', '', namespace),
+  ];
+  for (const { metadata } of both)
+    expect(metadata.annotations).toMatchObject(settings({ teardown: 'disabled' }));
 });
 
 test.concurrent('a Retain that is applied after --purge-retained stays', async () => {

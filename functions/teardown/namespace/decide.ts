@@ -197,19 +197,12 @@ function resume(
   );
 }
 
-/** Without this, the setting or a default would begin the teardown again. */
+/** Without this, the setting would begin the teardown again. Removing it would let a default in, which this configuration may not know. */
 function withdraw(namespace: Namespace, { config }: Context): Step {
-  const [, ...defaults] = sourcesOf(namespace, undefined, config);
-  const hasDefault = defaults.some((source) => source.textOf('teardown') !== undefined);
-  const isOff = namespace.metadata.annotations?.[requestAnnotation] === 'disabled';
+  if (!effective('teardown', sourcesOf(namespace, undefined, config)).source) return undefined;
   const message = `Turned ${requestAnnotation} off on ${describe(namespace)}.`;
   return editing(namespace, { reason: 'TeardownCancelled', message }, (draft) =>
-    setMetadata(
-      draft,
-      'annotations',
-      requestAnnotation,
-      hasDefault || isOff ? 'disabled' : undefined,
-    ),
+    setMetadata(draft, 'annotations', requestAnnotation, 'disabled'),
   );
 }
 

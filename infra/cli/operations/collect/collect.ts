@@ -17,6 +17,7 @@ import { runChore } from '../../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
+import { beingRelabelled } from '../../../../functions/shared/chores/journals.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
 import {
   claimFor,
@@ -118,12 +119,29 @@ async function volumeOfGone(ref: ObjectRef, { options: { cluster } }: Work): Pro
   throw new Refusal(`There is no claim ${ref.name} in the namespace ${ref.namespace}.${hint}`);
 }
 
+/** A `keep` that was found in the history must reach the volume, for the claim's record goes with the claim. */
+async function afterRefusal(ref: ObjectRef, { options, result: { actions } }: Work): Promise<void> {
+  const toTheEnd = { ...options, mustStop: undefined };
+  const hasRecorded = actions.some(
+    ({ reason, object }) => reason === 'OriginRecorded' && object.name === ref.name,
+  );
+  for (const task of hasRecorded ? [withdrawCollection, protection] : [withdrawCollection])
+    actions.push(...(await runUntilDone(task, ref, toTheEnd)).actions);
+}
+
 /** Returns the name of its volume, unless a dry run has left the claim as it is. */
 async function takeClaim(ref: ObjectRef, work: Work): Promise<string | undefined> {
   const { options, room } = work;
   const claim = await options.cluster.get('PersistentVolumeClaim', ref.namespace, ref.name);
   if (!claim) return volumeOfGone(ref, work);
   refuseNamesake(ref, claim);
+  // While its workload is away, nothing shows which claims that mounts.
+  const [relabelled] =
+    (await beingRelabelled(options.cluster, ref.namespace).catch(ignoreForbidden)) ?? [];
+  if (relabelled)
+    throw new Refusal(
+      `${describe(claim)} stays: ${describe(relabelled)} is being relabelled or resized.`,
+    );
   const fullUntil = isTerminating(claim) ? undefined : await room.fullUntil(refOf(claim));
   if (fullUntil ?? options.config.dryRun) {
     // What no later run would take either is told so, and takes no place.
@@ -137,10 +155,7 @@ async function takeClaim(ref: ObjectRef, work: Work): Promise<string | undefined
   try {
     await run(collectClaim(refOf(claim)), ref, work);
   } catch (error) {
-    if (error instanceof Refusal) {
-      const toTheEnd = { ...options, mustStop: undefined };
-      work.result.actions.push(...(await runUntilDone(withdrawCollection, ref, toTheEnd)).actions);
-    }
+    if (error instanceof Refusal) await afterRefusal(ref, work);
     throw error;
   }
   return claim.spec?.volumeName;

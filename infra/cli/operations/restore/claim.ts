@@ -1,4 +1,8 @@
+import type { Config } from '../../../../events/config/config.ts';
+import { parseDuration } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
+import { settings } from '../../../../events/settings.ts';
+import { canCostData, isSafeToSet } from '../../../../functions/shared/chores/findings.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
 import {
   is,
@@ -12,6 +16,7 @@ import {
   type Restored,
 } from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
+import { isKeepingLabel } from '../../../../functions/shared/storage/declarations.ts';
 import {
   copyOfClaim,
   type VolumeRecord,
@@ -34,6 +39,35 @@ export function claimToRestore(
   return object && is('PersistentVolumeClaim', object) ? copyOfClaim(object) : claim;
 }
 
+function isSafeguard(key: string, text: string, record: VolumeRecord, config: Config): boolean {
+  if (!key.startsWith(settingPrefix)) return isKeepingLabel(key, text, config);
+  const name = key.slice(settingPrefix.length);
+  const grace = parseDuration(record.claim.annotations[key] ?? '') ?? settings.grace.default;
+  if (name === 'grace') return (parseDuration(text) ?? 0) > grace;
+  if (name === 'undo-window') return (parseDuration(text) ?? 0) > record.undoWindow;
+  return name === 'reconcile-claims'
+    ? text === 'guarded'
+    : canCostData(name) && isSafeToSet(name, text);
+}
+
+/** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */
+export function withSafeguardsOf(
+  living: Claim | undefined,
+  record: VolumeRecord,
+  config: Config,
+): VolumeRecord['claim'] {
+  const { claim } = record;
+  const merged = (field: 'labels' | 'annotations'): Record<string, string> => ({
+    ...claim[field],
+    ...Object.fromEntries(
+      Object.entries(living?.metadata[field] ?? {}).filter(([key, text]) =>
+        isSafeguard(key, text, record, config),
+      ),
+    ),
+  });
+  return { ...claim, labels: merged('labels'), annotations: merged('annotations') };
+}
+
 /** These say how a claim was provisioned, and one of them is immutable. */
 const provisioning = /^volume\.(?:beta\.)?kubernetes\.io\//;
 
@@ -51,10 +85,10 @@ function metadataOf(
   name: string,
 ): Pick<VolumeRecord['claim'], 'labels' | 'annotations'> {
   const { labels, annotations } = claim;
-  const settings = Object.entries(labels).filter(([key]) => key.startsWith(settingPrefix));
+  const own = Object.entries(labels).filter(([key]) => key.startsWith(settingPrefix));
   return name === claim.name
     ? { labels, annotations }
-    : { labels: Object.fromEntries(settings), annotations: without(tracking, annotations) };
+    : { labels: Object.fromEntries(own), annotations: without(tracking, annotations) };
 }
 
 /** What a claim that someone else made first lacks of the old one: its settings and labels. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   actionsFor,
   type Action,
@@ -38,6 +39,7 @@ import {
   lackedMetadata,
   misfitOf,
   restoredFor,
+  withSafeguardsOf,
   type ClaimCopy,
 } from './claim.ts';
 
@@ -92,16 +94,19 @@ function isReserved({ volume, record, name }: RestoreView, claim?: Claim): boole
 }
 
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */
-function reserve(view: RestoreView, now: Date): Action[] {
+function reserve(view: RestoreView, { now, config }: Context): Action[] {
   const { volume, record, name, onSameDisk } = view;
   const claim = lostClaimOf(view);
-  if (isReserved(view, claim)) return [];
+  const isDone = isReserved(view, claim);
+  const saved = isDone ? record.claim : claimToRestore(record, view.copy);
+  const restored = withSafeguardsOf(view.facts?.claim, { ...record, claim: saved }, config);
+  if (isDone && isDeepStrictEqual(restored, saved)) return [];
   const doubt = onSameDisk
     ? `${describe(onSameDisk)} is on the same disk`
     : doubtOnPolicy(volume, record);
   const next = {
     ...record,
-    claim: claimToRestore(record, view.copy),
+    claim: restored,
     reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
     wasLeft: undefined,
     restore: { name, at: now.toISOString() },
@@ -132,7 +137,7 @@ function refusalToRestart(
   if (unsaved.length === 0) return undefined;
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
   if (owned)
-    return `Restarting the pods of ${describe(facts.claim)} would delete ${describe(owned.claim)}, which one of them owns. Remove that owner reference first.`;
+    return `Replacing ${describe(facts.claim)} would delete ${describe(owned.claim)}, which it or one of its pods owns. Remove that owner reference first.`;
   const names = unsaved.map(
     ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
   );
@@ -210,7 +215,7 @@ function replace(view: RestoreView, facts: ClaimFacts, context: Context): Restor
       : protecting(facts, view.volume, termsIn(view.record), context.now);
     return firstOf(saving, restartPods(view, facts));
   }
-  const reserving = reserve(view, context.now);
+  const reserving = reserve(view, context);
   if (claim.spec?.volumeName && claim.status?.phase === 'Pending') return firstOf(reserving);
   return firstOf(reserving, setAside(facts, context), restartPods(view, facts));
 }
@@ -219,8 +224,7 @@ function replace(view: RestoreView, facts: ClaimFacts, context: Context): Restor
 function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreStep {
   const { volume, record } = view;
   const { claim, unreadable } = facts;
-  const reserving =
-    volume.spec?.claimRef?.uid === claim.metadata.uid ? [] : reserve(view, context.now);
+  const reserving = volume.spec?.claimRef?.uid === claim.metadata.uid ? [] : reserve(view, context);
   if (reserving.length > 0) return { actions: reserving };
   const marking = markRestored(facts, view, context.now);
   // A StatefulSet may have made the claim first.
@@ -271,5 +275,5 @@ export function restoreStep(view: RestoreView, context: Context): RestoreStep {
       refusal: `${describe(volume)} is being purged. If its disk is still there, set it to Retain and try again.`,
     };
   if (facts) return whileNameIsTaken(view, facts, context);
-  return firstOf(reserve(view, context.now), recreate(view, context.now));
+  return firstOf(reserve(view, context), recreate(view, context.now));
 }
