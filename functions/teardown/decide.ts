@@ -4,6 +4,7 @@ import { describe, isObserved, isTerminating } from '../shared/kubernetes/object
 import { readStored, valueOf } from '../shared/kubernetes/records.ts';
 import { setMetadata } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
+import { isSafestChoice } from '../shared/settings/safety.ts';
 import { isRevision, replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { finalize, keepLeftovers } from './aftermath.ts';
 import { objectionsTo, unknownsAmong } from './belongings.ts';
@@ -84,7 +85,7 @@ function followOrder(view: Found, order: Order, context: Context): Step {
   const { workload } = view;
   const message = `Removed ${requestAnnotation} from ${describe(workload)}.`;
   // Or the setting would begin the teardown again. An opt-out stays.
-  const isOff = workload.metadata.annotations?.[requestAnnotation] === 'disabled';
+  const isOff = isSafestChoice('teardown', workload.metadata.annotations?.[requestAnnotation]);
   const withdrawal = editing(workload, { reason: 'TeardownCancelled', message }, (draft) => {
     if (order.cancel && !isOff) setMetadata(draft, 'annotations', requestAnnotation, undefined);
   });

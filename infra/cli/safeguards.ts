@@ -1,7 +1,7 @@
 import type { Config } from '../../events/config/config.ts';
 import type { SettingKey } from '../../events/settings.ts';
-import { isSafeToSet } from '../../functions/shared/chores/findings.ts';
 import { defaultsFor, effective } from '../../functions/shared/settings/effective.ts';
+import { isSafestChoice } from '../../functions/shared/settings/safety.ts';
 
 type Defaults = Config['defaults'];
 
@@ -29,8 +29,8 @@ function gapsFor(glob: string | undefined, installed: Config, file: Config): Def
     else if (text !== undefined) gaps[key] = text;
   }
   for (const key of ['collect-claims', 'teardown'] as const) {
-    const [{ text = '' }, { source }] = [effective(key, theirs), effective(key, own)];
-    if (!source && isSafeToSet(key, text)) gaps[key] = text;
+    const [{ text }, { source }] = [effective(key, theirs), effective(key, own)];
+    if (!source && isSafestChoice(key, text)) gaps[key] = text;
   }
   return gaps;
 }

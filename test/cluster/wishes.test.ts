@@ -97,18 +97,15 @@ describe('collection spares a PVC', () => {
     expect(await isCollected(namespace, volume)).toBe(false);
   });
 
-  test.concurrent('that owns another, as does --replace', async () => {
-    const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+  test.concurrent('that is owned by the one that goes', async () => {
+    const namespace = await world.namespace();
     await createClaim(namespace, 'data');
-    await succeed(['collect', 'pvc/data', '-n', namespace]);
-    const volume = await createClaim(namespace, 'data');
     const { uid } = (await world.get(PVC, namespace, 'data')).metadata;
     await createClaim(namespace, 'owned');
     const ownerReferences = [{ apiVersion: 'v1', kind: PVC, name: 'data', uid }];
     await world.patch(PVC, namespace, 'owned', { metadata: { ownerReferences } });
-    expect(await isCollected(namespace, volume)).toBe(false);
-    const { code, output } = await cli(['restore', 'data', '-n', namespace, '--replace']);
-    expect([code, output]).toEqual([1, expect.stringContaining('/owned, which it')]);
+    await succeed(['collect', 'pvc/data', '-n', namespace]);
+    await tools.expectOwners(namespace, { owned: [] });
   });
 
   test.concurrent('from the command, while a relabel has a workload away', async () => {
@@ -272,7 +269,7 @@ test.concurrent('--replace hands on what kept the newer PVC safe, and nothing el
   const namespace = await world.namespace(protect);
   await cluster.quarantine(namespace, await createClaim(namespace, 'data'));
   await createClaim(namespace, 'data');
-  const safe = { 'collect-claims': 'disabled', grace: '30d' };
+  const safe = { 'collect-claims': 'false', keep: 'True', grace: '30d' };
   await world.annotate(PVC, namespace, 'data', { ...safe, 'undo-window': '1h' });
   await world.kubectl(['annotate', '-n', namespace, 'pvc/data', 'helm.sh/resource-policy=keep']);
   await succeed(['restore', 'data', '-n', namespace, '--replace']);
@@ -281,8 +278,22 @@ test.concurrent('--replace hands on what kept the newer PVC safe, and nothing el
   expect(annotations).not.toHaveProperty(['kubetender.io/undo-window']);
 });
 
+test.concurrent("--replace keeps a deleted PVC's last word over its template's", async () => {
+  const namespace = await world.namespace(protect);
+  const metadata = { name: 'data', annotations: settings({ 'collect-claims': 'when-deleted' }) };
+  await createSet(namespace, {
+    spec: { volumeClaimTemplates: [{ metadata, spec: claim('', '').spec }] },
+  });
+  await sweep(namespace);
+  await world.remove(PVC, namespace, 'data-db-0');
+  await world.annotate(PVC, namespace, 'data-db-0', { 'collect-claims': 'disabled' });
+  await succeed(['restore', 'data-db-0', '-n', namespace, '--replace']);
+  const { annotations } = (await world.get(PVC, namespace, 'data-db-0')).metadata;
+  expect(annotations).toMatchObject(settings({ 'collect-claims': 'disabled' }));
+});
+
 test.concurrent('a cancel leaves a workload and its namespace opted out of teardown', async () => {
-  const namespace = await world.namespace({ teardown: '90d' });
+  const namespace = await world.namespace();
   await createSet(namespace, { settings: { teardown: 'disabled' } });
   await succeed(['teardown', 'sts/db', '-n', namespace, '--cancel']);
   await succeed(['teardown', `ns/${namespace}`, '--cancel']);

@@ -218,9 +218,11 @@ function garbageCollector(api: Api, due: Due) {
       if (!dependents.some(blocks)) dropFinalizer(api, set, 'foregroundDeletion');
     }
   }
-  for (const revision of api.all('ControllerRevision')) {
-    // It owns nothing, so there is nothing to orphan.
-    if (isGoing(revision) && due(revision.metadata.name)) dropFinalizer(api, revision, 'orphan');
+  for (const object of [...api.all('ControllerRevision'), ...api.all(PVC)]) {
+    // Here these own nothing, so there is nothing to orphan.
+    const { name, finalizers } = object.metadata;
+    if (isGoing(object) && finalizers?.includes('orphan') && due(name))
+      dropFinalizer(api, object, 'orphan');
   }
   for (const kind of dependentKinds) {
     for (const object of api.all(kind)) {

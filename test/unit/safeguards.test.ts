@@ -5,7 +5,7 @@ import { withSafeguardsOf } from '../../infra/cli/safeguards.ts';
 const all = (defaults) => ({ defaults });
 const by = (glob, defaults) => ({ namespaceDefaults: { [glob]: defaults } });
 const [short, long] = [{ 'undo-window': '1h' }, { 'undo-window': '30d' }];
-const optOuts = { 'collect-claims': 'disabled' };
+const optOuts = { 'collect-claims': 'false' };
 const collecting = { 'collect-claims': 'when-deleted' };
 
 test.each([
@@ -22,7 +22,7 @@ test.each([
   ['so does its wider glob', by('dev-*', short), by('d*', long), 'undo-window', '30d'],
   ['and its narrower one', by('d*', short), by('dev-*', long), 'undo-window', '30d'],
   ['an opt-in to removal is not taken over', all(collecting), {}, 'collect-claims', undefined],
-  ['an opt-out of it is', by('dev-*', optOuts), all({}), 'collect-claims', 'disabled'],
+  ['an opt-out of it is', by('dev-*', optOuts), all({}), 'collect-claims', 'false'],
   [
     'and so is the reconciling that an opt-in implies',
     all(collecting),

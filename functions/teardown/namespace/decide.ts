@@ -197,9 +197,8 @@ function resume(
   );
 }
 
-/** Without this, the setting would begin the teardown again. Removing it would let a default in, which this configuration may not know. */
-function withdraw(namespace: Namespace, { config }: Context): Step {
-  if (!effective('teardown', sourcesOf(namespace, undefined, config)).source) return undefined;
+/** Without this, the setting would begin the teardown again, or a default that this configuration does not know. */
+function withdraw(namespace: Namespace): Step {
   const message = `Turned ${requestAnnotation} off on ${describe(namespace)}.`;
   return editing(namespace, { reason: 'TeardownCancelled', message }, (draft) =>
     setMetadata(draft, 'annotations', requestAnnotation, 'disabled'),
@@ -208,7 +207,7 @@ function withdraw(namespace: Namespace, { config }: Context): Step {
 
 function callOff(asked: Case, contents: Contents | undefined, context: Context): Step {
   const { namespace, by, againAt, findings = [] } = asked;
-  if (by === 'command') return withdraw(namespace, context) ?? resume(asked, contents, context);
+  if (by === 'command') return withdraw(namespace) ?? resume(asked, contents, context);
   const known = ownRecord(namespace);
   if (activeStop(known)?.by === 'command' || !mayExpire(namespace.metadata.name, context.config))
     return known?.stop && leaveToCommand(namespace, known.stop, context.now);

@@ -1,6 +1,7 @@
 import { formatDuration, minute } from '../../../../events/duration.ts';
 import { actionsFor, type Action, type Context } from '../../chores/chore.ts';
-import { describe } from '../../kubernetes/objects.ts';
+import { describe, type Claim } from '../../kubernetes/objects.ts';
+import type { Write } from '../../kubernetes/writes.ts';
 import { capSlot } from '../cap.ts';
 import { gibOf } from '../cost.ts';
 import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
@@ -56,6 +57,11 @@ export function notingTimes(facts: ClaimFacts, mark: Mark): Action[] {
   });
 }
 
+/** What a claim owns has no undo, and so stays. */
+export function deletionOf(claim: Claim): Write {
+  return { verb: 'delete', object: claim, propagation: 'Orphan' };
+}
+
 function termsOfMarked(facts: ClaimFacts, { cause }: Mark, context: Context): Terms {
   const due = termsOf(facts, context);
   const terms = {
@@ -97,7 +103,7 @@ export function quarantining(facts: ClaimFacts, context: Context): Action[] {
     {
       reason: 'ClaimQuarantined',
       message,
-      write: { verb: 'delete', object: claim },
+      write: deletionOf(claim),
       details: { gib: gibOf(volume) },
       slot,
       focus: claimKey(namespace, name),

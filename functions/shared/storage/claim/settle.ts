@@ -45,7 +45,7 @@ export interface ClaimNeeds {
   mark?: Mark | null;
   hold?: TeardownHold | null;
   restored?: Restored | null;
-  /** Labels and annotations that it gets where it has none of that key. */
+  /** Labels and annotations that it gets. */
   metadata?: Pick<Claim['metadata'], 'labels' | 'annotations'>;
 }
 
@@ -98,8 +98,8 @@ function settleOwners(draft: Claim, facts: ClaimFacts, needs: ClaimNeeds): void 
 
 function settleRecords(draft: Claim, { metadata, origin, mark, hold, restored }: ClaimNeeds): void {
   if (metadata) {
-    draft.metadata.labels = { ...metadata.labels, ...draft.metadata.labels };
-    draft.metadata.annotations = { ...metadata.annotations, ...draft.metadata.annotations };
+    draft.metadata.labels = { ...draft.metadata.labels, ...metadata.labels };
+    draft.metadata.annotations = { ...draft.metadata.annotations, ...metadata.annotations };
   }
   if (origin !== undefined) originRecord.write(draft, origin ?? undefined);
   if (mark !== undefined) markRecord.write(draft, mark ?? undefined);

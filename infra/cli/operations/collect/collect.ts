@@ -119,6 +119,16 @@ async function volumeOfGone(ref: ObjectRef, { options: { cluster } }: Work): Pro
   throw new Refusal(`There is no claim ${ref.name} in the namespace ${ref.namespace}.${hint}`);
 }
 
+/** While a workload is away, nothing shows which claims it mounts. */
+async function refuseDuringRelabel(ref: ObjectRef, { options }: Work): Promise<void> {
+  const [workload] =
+    (await beingRelabelled(options.cluster, ref.namespace).catch(ignoreForbidden)) ?? [];
+  if (workload)
+    throw new Refusal(
+      `${describe(ref)} stays: ${describe(workload)} is being relabelled or resized.`,
+    );
+}
+
 /** A `keep` that was found in the history must reach the volume, for the claim's record goes with the claim. */
 async function afterRefusal(ref: ObjectRef, { options, result: { actions } }: Work): Promise<void> {
   const toTheEnd = { ...options, mustStop: undefined };
@@ -135,13 +145,7 @@ async function takeClaim(ref: ObjectRef, work: Work): Promise<string | undefined
   const claim = await options.cluster.get('PersistentVolumeClaim', ref.namespace, ref.name);
   if (!claim) return volumeOfGone(ref, work);
   refuseNamesake(ref, claim);
-  // While its workload is away, nothing shows which claims that mounts.
-  const [relabelled] =
-    (await beingRelabelled(options.cluster, ref.namespace).catch(ignoreForbidden)) ?? [];
-  if (relabelled)
-    throw new Refusal(
-      `${describe(claim)} stays: ${describe(relabelled)} is being relabelled or resized.`,
-    );
+  await refuseDuringRelabel(ref, work);
   const fullUntil = isTerminating(claim) ? undefined : await room.fullUntil(refOf(claim));
   if (fullUntil ?? options.config.dryRun) {
     // What no later run would take either is told so, and takes no place.

@@ -1,8 +1,7 @@
 import type { Config } from '../../../../events/config/config.ts';
-import { parseDuration } from '../../../../events/duration.ts';
 import { settingPrefix } from '../../../../events/names.ts';
-import { settings } from '../../../../events/settings.ts';
-import { canCostData, isSafeToSet } from '../../../../functions/shared/chores/findings.ts';
+import { isSettingKey, settings } from '../../../../events/settings.ts';
+import { isSafestChoice, valueOfSetting } from '../../../../functions/shared/settings/safety.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
 import {
   is,
@@ -42,12 +41,10 @@ export function claimToRestore(
 function isSafeguard(key: string, text: string, record: VolumeRecord, config: Config): boolean {
   if (!key.startsWith(settingPrefix)) return isKeepingLabel(key, text, config);
   const name = key.slice(settingPrefix.length);
-  const grace = parseDuration(record.claim.annotations[key] ?? '') ?? settings.grace.default;
-  if (name === 'grace') return (parseDuration(text) ?? 0) > grace;
-  if (name === 'undo-window') return (parseDuration(text) ?? 0) > record.undoWindow;
-  return name === 'reconcile-claims'
-    ? text === 'guarded'
-    : canCostData(name) && isSafeToSet(name, text);
+  if (name === 'undo-window') return valueOfSetting(name, text) >= record.undoWindow;
+  if (name !== 'grace') return isSettingKey(name) && isSafestChoice(name, text);
+  const old = record.claim.annotations[key];
+  return valueOfSetting(name, text) > (old ? valueOfSetting(name, old) : settings.grace.default);
 }
 
 /** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */
@@ -91,10 +88,21 @@ function metadataOf(
     : { labels: Object.fromEntries(own), annotations: without(tracking, annotations) };
 }
 
-/** What a claim that someone else made first lacks of the old one: its settings and labels. */
-export function lackedMetadata(record: VolumeRecord, name: string): ReturnType<typeof metadataOf> {
-  const { labels, annotations } = metadataOf(record, name);
-  return { labels, annotations: without(provisioning, annotations) };
+/** What a claim that a set made first gets of the old one: what it lacks, and the old settings over its template's. */
+export function lackedMetadata(
+  record: VolumeRecord,
+  made: Claim,
+  config: Config,
+): ReturnType<typeof metadataOf> {
+  const claim = withSafeguardsOf(made, record, config);
+  const old = metadataOf({ ...record, claim }, made.metadata.name);
+  const lacked = (field: 'labels' | 'annotations'): Record<string, string> =>
+    Object.fromEntries(
+      Object.entries(old[field]).filter(
+        ([key]) => key.startsWith(settingPrefix) || made.metadata[field]?.[key] === undefined,
+      ),
+    );
+  return { labels: lacked('labels'), annotations: without(provisioning, lacked('annotations')) };
 }
 
 export function requestOf(spec: unknown): number {

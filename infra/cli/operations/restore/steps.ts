@@ -14,15 +14,21 @@ import {
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
-import { marking, quarantining } from '../../../../functions/shared/storage/claim/quarantine.ts';
+import {
+  deletionOf,
+  marking,
+  quarantining,
+} from '../../../../functions/shared/storage/claim/quarantine.ts';
 import { markOf, restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
+import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';
 import { isPausedDisk, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
 import {
   finishingRestore,
   protecting,
+  protectionStep,
 } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
   doubtOnPolicy,
@@ -66,9 +72,13 @@ export type RestoreStep =
 /** A controller has to act first. */
 const wait = { actions: [] };
 
-function markRestored(facts: ClaimFacts, { volume, record }: Candidate, now: Date): Action[] {
+function markRestored(
+  facts: ClaimFacts,
+  { volume, record }: Candidate,
+  { now, config }: Context,
+): Action[] {
   const { claim } = facts;
-  const metadata = lackedMetadata(record, claim.metadata.name);
+  const metadata = lackedMetadata(record, claim, config);
   return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(volume, record, now) }), {
     reason: 'ClaimRecreated',
     message: `${describe(claim)} is being restored.`,
@@ -137,7 +147,7 @@ function refusalToRestart(
   if (unsaved.length === 0) return undefined;
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
   if (owned)
-    return `Replacing ${describe(facts.claim)} would delete ${describe(owned.claim)}, which it or one of its pods owns. Remove that owner reference first.`;
+    return `Restarting the pods of ${describe(facts.claim)} would delete ${describe(owned.claim)}, which one of them owns. Remove that owner reference first.`;
   const names = unsaved.map(
     ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
   );
@@ -174,7 +184,7 @@ function setAside(facts: ClaimFacts, context: Context): Action[] {
   const { namespace = '', name } = claim.metadata;
   if (!claim.spec?.volumeName) {
     const message = `${describe(claim)}, which has no volume, is deleted to make room for the old one.`;
-    const write = isTerminating(claim) ? undefined : ({ verb: 'delete', object: claim } as const);
+    const write = isTerminating(claim) ? undefined : deletionOf(claim);
     return actionsFor(write, {
       reason: 'ClaimQuarantined',
       message,
@@ -203,18 +213,19 @@ function restartPods({ pods, alongside }: RestoreView, { claim }: ClaimFacts): A
     }));
 }
 
+/** A deleted claim's own volume needs its latest copy before the claim goes. */
+function saving({ volume, record }: RestoreView, facts: ClaimFacts, context: Context): Action[] {
+  if (!recordOf(volume)) return protecting(facts, volume, termsIn(record), context.now);
+  return record.restore ? [] : protectiveIn(protectionStep(facts, undefined, context));
+}
+
 /** Reserves the old volume, keeps the newer one, then deletes the newer claim and its pods. */
 function replace(view: RestoreView, facts: ClaimFacts, context: Context): RestoreStep {
   const { claim } = facts;
   const refusal = refusalToReplace(view, facts, context);
   if (refusal) return { refusal };
-  if (claim.spec?.volumeName === view.volume.metadata.name) {
-    // The claim's own volume needs its copy before the claim goes.
-    const saving = recordOf(view.volume)
-      ? []
-      : protecting(facts, view.volume, termsIn(view.record), context.now);
-    return firstOf(saving, restartPods(view, facts));
-  }
+  if (claim.spec?.volumeName === view.volume.metadata.name)
+    return firstOf(saving(view, facts, context), restartPods(view, facts));
   const reserving = reserve(view, context);
   if (claim.spec?.volumeName && claim.status?.phase === 'Pending') return firstOf(reserving);
   return firstOf(reserving, setAside(facts, context), restartPods(view, facts));
@@ -226,7 +237,7 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
   const { claim, unreadable } = facts;
   const reserving = volume.spec?.claimRef?.uid === claim.metadata.uid ? [] : reserve(view, context);
   if (reserving.length > 0) return { actions: reserving };
-  const marking = markRestored(facts, view, context.now);
+  const marking = markRestored(facts, view, context);
   // A StatefulSet may have made the claim first.
   if (restoredRecord.read(claim).state === 'absent' && !unreadable) return { actions: marking };
   return isBoundPair(volume, claim)
