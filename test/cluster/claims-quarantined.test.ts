@@ -341,7 +341,7 @@ test.concurrent('--replace restarts no pod that another claim would go with', as
   const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
   const other = await createClaim(namespace, 'scratch', { ownerReferences });
   const request = { namespace, name: 'data-db-0', replace: true };
-  await expect(restoreHere(request)).rejects.toThrow('scratch, which one of them owns');
+  await expect(restoreHere(request)).rejects.toThrow('scratch, which it or one of its pods owns');
   expect(await tools.disk(scene.empty)).toBe('Bound/Delete');
 
   await world.patch(PVC, namespace, 'scratch', { metadata: { ownerReferences: null } });

@@ -129,7 +129,7 @@ test.concurrent.each([
   [{ teardown: '90d' }, { teardown: 'disabled' }],
   [{ teardown: '6mo' }, { teardown: 'disabled' }],
   [{ 'undo-window': '1y' }, {}],
-  [{ grace: '1m' }, {}],
+  [{ 'collect-claims': 'when-deleted', grace: '1m' }, { 'collect-claims': 'disabled' }],
   [
     { grace: '30d', paused: 'enabled' },
     { grace: '30d', paused: 'enabled' },

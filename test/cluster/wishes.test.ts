@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
 import {
   after,
   keep,
@@ -97,15 +98,31 @@ describe('collection spares a PVC', () => {
     expect(await isCollected(namespace, volume)).toBe(false);
   });
 
-  test.concurrent('that is owned by the one that goes', async () => {
+  async function ownerOf(kind, namespace, name) {
+    const { uid } = (await world.get(kind, namespace, name)).metadata;
+    return { ownerReferences: [{ apiVersion: 'v1', kind, name, uid }] };
+  }
+
+  test.concurrent('that owns another, as does --replace', async () => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+    await createClaim(namespace, 'data');
+    await succeed(['collect', 'pvc/data', '-n', namespace]);
+    const volume = await createClaim(namespace, 'data');
+    await createClaim(namespace, 'owned');
+    await world.patch(PVC, namespace, 'owned', { metadata: await ownerOf(PVC, namespace, 'data') });
+    expect(await isCollected(namespace, volume)).toBe(false);
+    const { code, output } = await cli(['restore', 'data', '-n', namespace, '--replace']);
+    expect([code, output]).toEqual([1, expect.stringContaining('/owned, which it')]);
+  });
+
+  test.concurrent('or any other object that the collected one owns', async () => {
     const namespace = await world.namespace();
     await createClaim(namespace, 'data');
-    const { uid } = (await world.get(PVC, namespace, 'data')).metadata;
-    await createClaim(namespace, 'owned');
-    const ownerReferences = [{ apiVersion: 'v1', kind: PVC, name: 'data', uid }];
-    await world.patch(PVC, namespace, 'owned', { metadata: { ownerReferences } });
+    const metadata = { namespace, name: 'owned', ...(await ownerOf(PVC, namespace, 'data')) };
+    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
     await succeed(['collect', 'pvc/data', '-n', namespace]);
-    await tools.expectOwners(namespace, { owned: [] });
+    const owned = await world.get('ConfigMap', namespace, 'owned');
+    expect(owned.metadata).not.toHaveProperty('ownerReferences');
   });
 
   test.concurrent('from the command, while a relabel has a workload away', async () => {
@@ -265,18 +282,25 @@ test.concurrent('an opt-out that was taken off a set just before its delete is g
   await cluster.expectHeld(volume);
 });
 
-test.concurrent('--replace hands on what kept the newer PVC safe, and nothing else', async () => {
-  const namespace = await world.namespace(protect);
-  await cluster.quarantine(namespace, await createClaim(namespace, 'data'));
-  await createClaim(namespace, 'data');
-  const safe = { 'collect-claims': 'false', keep: 'True', grace: '30d' };
-  await world.annotate(PVC, namespace, 'data', { ...safe, 'undo-window': '1h' });
-  await world.kubectl(['annotate', '-n', namespace, 'pvc/data', 'helm.sh/resource-policy=keep']);
-  await succeed(['restore', 'data', '-n', namespace, '--replace']);
-  const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
-  expect(annotations).toMatchObject({ ...settings(safe), 'helm.sh/resource-policy': 'keep' });
-  expect(annotations).not.toHaveProperty(['kubetender.io/undo-window']);
-});
+test.concurrent.each([
+  [undefined, '1h'],
+  ['forever', '30d'],
+])(
+  '--replace hands on what kept the newer PVC safe, and keeps a window of %s against %s',
+  async (old, newer) => {
+    const namespace = await world.namespace(protect);
+    const own = old ? { 'undo-window': old } : {};
+    await cluster.quarantine(namespace, await createClaim(namespace, 'data', { settings: own }));
+    await createClaim(namespace, 'data');
+    const safe = { 'collect-claims': 'false', keep: 'True', grace: '30d' };
+    await world.annotate(PVC, namespace, 'data', { ...safe, 'undo-window': newer });
+    await world.kubectl(['annotate', '-n', namespace, 'pvc/data', 'helm.sh/resource-policy=keep']);
+    await succeed(['restore', 'data', '-n', namespace, '--replace']);
+    const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
+    expect(annotations).toMatchObject({ ...settings(safe), 'helm.sh/resource-policy': 'keep' });
+    expect(annotations['kubetender.io/undo-window']).toBe(old);
+  },
+);
 
 test.concurrent("--replace keeps a deleted PVC's last word over its template's", async () => {
   const namespace = await world.namespace(protect);
@@ -290,6 +314,21 @@ test.concurrent("--replace keeps a deleted PVC's last word over its template's",
   await succeed(['restore', 'data-db-0', '-n', namespace, '--replace']);
   const { annotations } = (await world.get(PVC, namespace, 'data-db-0')).metadata;
   expect(annotations).toMatchObject(settings({ 'collect-claims': 'disabled' }));
+});
+
+test.concurrent("a workload's cancel says that its namespace's teardown goes on", async () => {
+  const namespace = await world.namespace({ teardown: '7d' });
+  await createSet(namespace, {
+    podAnnotations: { 'sandbox.kubetender.io/never-stop': 'true' },
+  });
+  const cancel = ['teardown', 'sts/db', '-n', namespace, '--cancel'];
+  expect((await succeed(cancel)).output).toContain('stays until its namespace is torn down');
+  await eventually(async () => {
+    await cli(['teardown', `ns/${namespace}`, '--timeout', '2s']);
+    expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(0);
+  });
+  const { code, output } = await cli(cancel);
+  expect([code, output]).toEqual([1, expect.stringContaining(`ns/${namespace} --cancel`)]);
 });
 
 test.concurrent('a cancel leaves a workload and its namespace opted out of teardown', async () => {

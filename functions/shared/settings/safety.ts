@@ -16,10 +16,11 @@ export function valueOfSetting<Key extends SettingKey>(key: Key, text: string): 
   return settings[key].parse(text) ?? settings[key].inert;
 }
 
+function passes<Key extends SettingKey>(key: Key, value: Settings[Key]): boolean {
+  return tests[key]?.(value) ?? false;
+}
+
 /** Whether it is the choice that keeps a disk safest. No duration is. */
-export function isSafestChoice<Key extends SettingKey>(
-  key: Key,
-  text: string | undefined,
-): boolean {
-  return text !== undefined && (tests[key]?.(valueOfSetting(key, text)) ?? false);
+export function isSafestChoice(key: SettingKey, text: string | undefined): boolean {
+  return text !== undefined && passes(key, valueOfSetting(key, text));
 }

@@ -93,7 +93,8 @@ export const rows: Record<string, Row> = {
       wanted(`StatefulSet ${membership.set.metadata.name} uses it`),
   },
   used: {
-    meaning: 'A pod, a template, a clone, an unready snapshot or a custom resource names the PVC',
+    meaning:
+      'A pod, a template, a clone, a PVC that it owns, an unready snapshot or a custom resource names the PVC',
     stops: ['collect'],
     claim({ claim, users }) {
       const user = ifKnown(users)?.byClaim.get(claim.metadata.name);

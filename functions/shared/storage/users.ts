@@ -13,6 +13,7 @@ import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { replicasOf, templateOf, type Workload } from '../workloads/workload.ts';
 import { claimNamesIn, claimNamesOf } from './claim/mounts.ts';
+import { ownersOf } from './claim/owners.ts';
 
 /** Custom resources that start pods later, from a spec that has a `claimName` somewhere. */
 const templates = [
@@ -146,7 +147,9 @@ function usersAmong(pods: Pod[]): Users {
 }
 
 function noteClaim(users: Users, claim: Claim): void {
-  note(users, claim, cloneSourcesOf(claim.spec));
+  // Without the claim that owns it, it would go with its other owners, and have no undo.
+  const owners = ownersOf(claim).filter(({ kind }) => kind === 'PersistentVolumeClaim');
+  note(users, claim, [...cloneSourcesOf(claim.spec), ...owners.map(({ name }) => name)]);
   if (claim.spec?.volumeName && claim.status?.phase !== 'Bound')
     users.waiting.set(claim.spec.volumeName, claim);
 }

@@ -9,7 +9,7 @@ import {
   namespaceOf,
   type KubeObject,
 } from '../../../functions/shared/kubernetes/objects.ts';
-import { isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
+import { effective, isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { isClusterPaused } from '../../../functions/shared/storage/pause.ts';
 import { managerOf } from '../../../functions/shared/workloads/managers.ts';
 import { isRevision } from '../../../functions/shared/workloads/workload.ts';
@@ -66,8 +66,29 @@ function checkWorkload(view: View, { config }: Connected, cancel: boolean): void
     throw new Failure(`${name} or its namespace is paused. Remove kubetender.io/paused first.`);
   if (workload && isRevision(workload))
     throw new Failure(`${name} is a revision of a Deployment. Tear down the Deployment instead.`);
-  if (cancel && isDeleted(workload))
+  if (cancel) checkCancel(view);
+}
+
+const cancelOfNamespace = ({ namespace }: Key): string =>
+  `"kubetender teardown ns/${namespace} --cancel"`;
+
+function checkCancel({ key, workload, namespace }: View): void {
+  const name = describe(key);
+  if (isDeleted(workload))
     throw new Failure(`${name} is already deleted. Run the command without --cancel to finish.`);
+  if (namespace && activeStop(ownRecord(namespace)))
+    throw new Failure(
+      `${name} goes with its namespace. To keep it, run ${cancelOfNamespace(key)}.`,
+    );
+}
+
+function outcomeOfCancel(view: Seen, { config }: Connected): string {
+  const { key, namespace } = view;
+  const setting = effective('teardown', sourcesOf(namespace, undefined, config));
+  const expires = setting.value.when !== 'never' || (namespace && ownRecord(namespace)?.request);
+  return 'pods' in view && expires
+    ? `stays until its namespace is torn down. To keep both, run ${cancelOfNamespace(key)}`
+    : 'stays';
 }
 
 function checkSubject(view: Seen, target: Connected, cancel: boolean): void {
@@ -185,7 +206,8 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   } finally {
     printReport(report, flags);
   }
-  if (!config.dryRun) progress(`${describe(key)} ${cancel ? 'stays' : 'is gone'}.`);
+  if (!config.dryRun)
+    progress(`${describe(key)} ${cancel ? outcomeOfCancel(view, target) : 'is gone'}.`);
 }
 
 export function register(program: Command): void {

@@ -15,8 +15,8 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
   'undo-window': ({ text, invalid }) => !invalid && text,
   grace: ({ text, invalid }) => !invalid && text,
   paused: ({ value }) => value === 'enabled' && value,
-  'collect-claims': ({ value }) => value.length === 0 && 'disabled',
-  // Any value keeps a default from counting, but an old one must not tear a namespace down.
+  // Such a value keeps a wider default from counting, but an old one must remove nothing.
+  'collect-claims': ({ value }) => !value.includes('when-unused') && 'disabled',
   teardown: () => 'disabled',
 };
 

@@ -41,10 +41,11 @@ export function claimToRestore(
 function isSafeguard(key: string, text: string, record: VolumeRecord, config: Config): boolean {
   if (!key.startsWith(settingPrefix)) return isKeepingLabel(key, text, config);
   const name = key.slice(settingPrefix.length);
-  if (name === 'undo-window') return valueOfSetting(name, text) >= record.undoWindow;
-  if (name !== 'grace') return isSettingKey(name) && isSafestChoice(name, text);
-  const old = record.claim.annotations[key];
-  return valueOfSetting(name, text) > (old ? valueOfSetting(name, old) : settings.grace.default);
+  if (name !== 'undo-window' && name !== 'grace')
+    return isSettingKey(name) && isSafestChoice(name, text);
+  const old = valueOfSetting(name, record.claim.annotations[key] ?? '0s');
+  const usual = name === 'grace' ? settings.grace.default : record.undoWindow;
+  return valueOfSetting(name, text) >= Math.max(old, usual);
 }
 
 /** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */

@@ -147,7 +147,7 @@ function refusalToRestart(
   if (unsaved.length === 0) return undefined;
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
   if (owned)
-    return `Restarting the pods of ${describe(facts.claim)} would delete ${describe(owned.claim)}, which one of them owns. Remove that owner reference first.`;
+    return `Replacing ${describe(facts.claim)} could delete ${describe(owned.claim)}, which it or one of its pods owns. Remove that owner reference first.`;
   const names = unsaved.map(
     ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
   );

@@ -58,14 +58,16 @@ interface Seen extends Disks {
   replace: boolean;
 }
 
-/** The claims that a restart of `pods` ends: they have been deleted and are held by them, or are theirs. */
+/** The claims that end with one and a restart of its `pods`: they have been deleted and are held by those, or are theirs. */
 function claimsEndingWith(
+  name: string,
   pods: Pod[],
   { claims }: Disks,
   holders: Pod[],
   owners: Owners,
 ): ClaimFacts[] {
-  const restarted = uidsOf(pods.filter((pod) => !isTerminating(pod)));
+  const running = pods.filter((pod) => !isTerminating(pod));
+  const restarted = uidsOf([...running, claims.get(name)?.claim ?? []].flat());
   const dependents = holders.filter((pod) => goesWith(pod, restarted, owners));
   const held = new Set([...pods, ...dependents].flatMap(({ spec }) => claimNamesIn(spec)));
   return [...claims.values()].filter(({ claim }) =>
@@ -93,7 +95,7 @@ async function readHolding(
     inTheWay.map(({ name }) => {
       // Only a pod that has a node keeps its claim from going.
       const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
-      const going = replace ? claimsEndingWith(pods, view, holders, owners) : [];
+      const going = replace ? claimsEndingWith(name, pods, view, holders, owners) : [];
       return [name, { pods, alongside: going.filter(({ claim }) => claim.metadata.name !== name) }];
     }),
   );
