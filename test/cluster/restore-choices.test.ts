@@ -129,7 +129,11 @@ test.concurrent.each([
   [{ teardown: '90d' }, { teardown: 'disabled' }],
   [{ teardown: '6mo' }, { teardown: 'disabled' }],
   [{ 'undo-window': '1y' }, {}],
-  [{ 'collect-claims': 'when-deleted', grace: '1m' }, { 'collect-claims': 'disabled' }],
+  [
+    { 'collect-claims': 'when-deleted', grace: '1m' },
+    { 'collect-claims': 'disabled', 'reconcile-claims': 'enabled' },
+  ],
+  [{ 'reconcile-claims': 'guarded' }, { 'reconcile-claims': 'guarded' }],
   [
     { grace: '30d', paused: 'enabled' },
     { grace: '30d', paused: 'enabled' },

@@ -327,7 +327,10 @@ test.concurrent("a workload's cancel says that its namespace's teardown goes on"
     await cli(['teardown', `ns/${namespace}`, '--timeout', '2s']);
     expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(0);
   });
+  await world.annotate('StatefulSet', namespace, 'db', { teardown: '30d' });
   const { code, output } = await cli(cancel);
+  const { annotations = {} } = (await world.get('StatefulSet', namespace, 'db')).metadata;
+  expect(annotations).not.toHaveProperty(['kubetender.io/teardown']);
   expect([code, output]).toEqual([1, expect.stringContaining(`ns/${namespace} --cancel`)]);
 });
 

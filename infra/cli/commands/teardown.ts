@@ -66,29 +66,20 @@ function checkWorkload(view: View, { config }: Connected, cancel: boolean): void
     throw new Failure(`${name} or its namespace is paused. Remove kubetender.io/paused first.`);
   if (workload && isRevision(workload))
     throw new Failure(`${name} is a revision of a Deployment. Tear down the Deployment instead.`);
-  if (cancel) checkCancel(view);
-}
-
-const cancelOfNamespace = ({ namespace }: Key): string =>
-  `"kubetender teardown ns/${namespace} --cancel"`;
-
-function checkCancel({ key, workload, namespace }: View): void {
-  const name = describe(key);
-  if (isDeleted(workload))
+  if (cancel && isDeleted(workload))
     throw new Failure(`${name} is already deleted. Run the command without --cancel to finish.`);
-  if (namespace && activeStop(ownRecord(namespace)))
-    throw new Failure(
-      `${name} goes with its namespace. To keep it, run ${cancelOfNamespace(key)}.`,
-    );
 }
 
-function outcomeOfCancel(view: Seen, { config }: Connected): string {
+/** A workload's cancel does not stop its namespace's teardown. */
+function tellOfCancel(view: Seen, { config }: Connected): void {
   const { key, namespace } = view;
-  const setting = effective('teardown', sourcesOf(namespace, undefined, config));
-  const expires = setting.value.when !== 'never' || (namespace && ownRecord(namespace)?.request);
-  return 'pods' in view && expires
-    ? `stays until its namespace is torn down. To keep both, run ${cancelOfNamespace(key)}`
-    : 'stays';
+  const record = namespace && ownRecord(namespace);
+  const { value } = effective('teardown', sourcesOf(namespace, undefined, config));
+  if (!('pods' in view) || (value.when === 'never' && !record))
+    return progress(`${describe(key)} stays.`);
+  const message = `${describe(key)} stays until its namespace is torn down. To keep both, run "kubetender teardown ns/${key.namespace} --cancel".`;
+  if (activeStop(record)) throw new Failure(message);
+  progress(message);
 }
 
 function checkSubject(view: Seen, target: Connected, cancel: boolean): void {
@@ -206,8 +197,9 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   } finally {
     printReport(report, flags);
   }
-  if (!config.dryRun)
-    progress(`${describe(key)} ${cancel ? outcomeOfCancel(view, target) : 'is gone'}.`);
+  if (config.dryRun) return;
+  if (cancel) tellOfCancel(view, target);
+  else progress(`${describe(key)} is gone.`);
 }
 
 export function register(program: Command): void {

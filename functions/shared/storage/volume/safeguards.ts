@@ -15,14 +15,23 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
   'undo-window': ({ text, invalid }) => !invalid && text,
   grace: ({ text, invalid }) => !invalid && text,
   paused: ({ value }) => value === 'enabled' && value,
-  // Such a value keeps a wider default from counting, but an old one must remove nothing.
-  'collect-claims': ({ value }) => !value.includes('when-unused') && 'disabled',
+  'reconcile-claims': ({ value }) => value !== 'disabled' && value,
+  // Such a value keeps a wider default from counting.
+  'collect-claims': ({ value }) => !value.includes('when-unused') && (value.join() || 'disabled'),
+  // So does any of these, but an old one must not tear a namespace down.
   teardown: () => 'disabled',
 };
 
 /** Those that can neither be weaker than what is saved, nor be meant for a short while. */
 const lastingKeys = ['protect-claims', 'keep', 'collect-claims', 'teardown'] as const;
-const namespaceKeys = [...termKeys, 'collect-claims', 'teardown', 'grace', 'paused'] as const;
+const namespaceKeys = [
+  ...termKeys,
+  'collect-claims',
+  'reconcile-claims',
+  'teardown',
+  'grace',
+  'paused',
+] as const;
 
 function asSafeguard<Key extends SettingKey>(said: Effective<Key>): [string, string][] {
   const text = said.source && saving[said.key]?.(said);
