@@ -58,25 +58,33 @@ async function build() {
   return entryPoint;
 }
 
-test.concurrent("the Containerfile's steps give an entry point that serves a cluster", async () => {
-  const [program, ...words] = await build();
-  expect(await succeed(program, [...words, '--version'])).toBe(`${release}\n`);
-  const sandbox = await startSandbox();
-  const at = `127.0.0.1:${await freePort()}`;
-  const env = { KUBECONFIG: sandbox.kubeconfig, HOME: '/dev/null' };
-  const served = start(program, [...words, 'serve', '--watch', '--metrics', at], { env, cwd: '/' });
-  try {
-    await eventually(async () => expect((await fetch(`http://${at}/readyz`)).status).toBe(200));
-    const input = await (await fetch(`http://${at}/metrics`)).text();
-    // Its linter would have the sizes in bytes, and ends with 3 for that. It ends with 1 if it cannot parse.
-    expect([0, 3]).toContain((await run('promtool', ['check', 'metrics'], { input })).code);
-  } finally {
-    served.child.kill();
-    await served.done;
-    await sandbox.stop();
-  }
-  expect((await served.done).code).toBe(0);
-});
+test.concurrent(
+  "the Containerfile's steps give an entry point that serves a cluster",
+  async () => {
+    const [program, ...words] = await build();
+    expect(await succeed(program, [...words, '--version'])).toBe(`${release}\n`);
+    const sandbox = await startSandbox();
+    const at = `127.0.0.1:${await freePort()}`;
+    const env = { KUBECONFIG: sandbox.kubeconfig, HOME: '/dev/null' };
+    const served = start(program, [...words, 'serve', '--watch', '--metrics', at], {
+      env,
+      cwd: '/',
+    });
+    try {
+      await eventually(async () => expect((await fetch(`http://${at}/readyz`)).status).toBe(200));
+      const input = await (await fetch(`http://${at}/metrics`)).text();
+      // Its linter would have the sizes in bytes, and ends with 3 for that. It ends with 1 if it cannot parse.
+      expect([0, 3]).toContain((await run('promtool', ['check', 'metrics'], { input })).code);
+    } finally {
+      served.child.kill();
+      await served.done;
+      await sandbox.stop();
+    }
+    expect((await served.done).code).toBe(0);
+    // Its build installs every package, which takes as long as the registry does.
+  },
+  900_000,
+);
 
 test.concurrent('the alert rules fire when they should, on metrics that exist', async () => {
   const rendered = await renderChart({ alerts: { enabled: true } });

@@ -22,6 +22,15 @@ const pauseCluster = set('paused', 'enabled', 'cluster');
 
 /** The shortest forms of histories that once broke a rule, and their nearest neighbours. */
 export const regressions: Record<string, History> = {
+  'a deleted volume is held beside a quarantine of its name': script([
+    ['protect-claims', { on: 'namespace', value: 'enabled' }, 'unseen'],
+    ['create set', { replicas: 2, whenDeleted: 'Delete', whenScaled: 'Retain' }, 'unseen'],
+    ['delete volume', { ordinal: 1 }],
+    set('collect-claims', 'when-deleted,when-scaled', 'defaults'),
+    deleteSet,
+    createSet(3),
+    deleteSet,
+  ]),
   'a leftover goes with its set': script([...leftover, ...reconcile, deleteSet]),
   'a leftover goes with a teardown': script([...leftover, tearDown]),
   'a CronJob mounts a leftover': script([...leftover, user('CronJob'), ...reconcile, deleteSet]),

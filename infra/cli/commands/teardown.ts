@@ -75,10 +75,11 @@ function tellOfCancel(view: Seen, { config }: Connected): void {
   const { key, namespace } = view;
   const record = namespace && ownRecord(namespace);
   const { value } = effective('teardown', sourcesOf(namespace, undefined, config));
-  if (!('pods' in view) || (value.when === 'never' && !record))
-    return progress(`${describe(key)} stays.`);
-  const message = `${describe(key)} stays until its namespace is torn down. To keep both, run "kubetender teardown ns/${key.namespace} --cancel".`;
-  if (activeStop(record)) throw new Failure(message);
+  const goesOn = 'pods' in view && (value.when !== 'never' || record !== undefined);
+  const message = goesOn
+    ? `${describe(key)} stays until its namespace is torn down. To keep both, run "kubetender teardown ns/${key.namespace} --cancel".`
+    : `${describe(key)} stays.`;
+  if (goesOn && activeStop(record)) throw new Failure(message);
   progress(message);
 }
 

@@ -1,5 +1,5 @@
 import { groupBy } from '../../kubernetes/group-by.ts';
-import type { Volume } from '../../kubernetes/objects.ts';
+import { isTerminating, type Volume } from '../../kubernetes/objects.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { strongerOf, termsIn, type Terms } from '../terms.ts';
 import { recordOf, type VolumeRecord } from './record.ts';
@@ -26,7 +26,9 @@ function resumedAtOf(facts: VolumeFacts, namesakes: VolumeFacts[] = []): string 
   const { record, state } = facts;
   if (state !== 'quarantined' || record.suspended || record.cause === 'replaced')
     return record.resumedAt;
+  // One that has been deleted stays held, and so has no time of quarantine.
   const ends = namesakes
+    .filter((other) => !isTerminating(other.volume))
     .filter((other) => other.state !== 'unmanaged' && birthOf(other) >= record.at.slice(0, 19))
     .map((other) => other.record.at)
     .filter((at) => at > (record.resumedAt ?? record.at));

@@ -1,6 +1,7 @@
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import {
   isConflict,
+  isNotFound,
   isRefusal,
   messageOf,
 } from '../../../../functions/shared/kubernetes/errors.ts';
@@ -68,7 +69,7 @@ async function objectionTo(cluster: Cluster, object: Manifest): Promise<string |
     await cluster.write({ verb: 'create', object }, { dryRun: true });
     return undefined;
   } catch (error) {
-    if (!isRefusal(error) && !isConflict(error)) throw error;
+    if (!isRefusal(error) && !isConflict(error) && !isNotFound(error)) throw error;
     // The quota would count the claim that is to be replaced too.
     return isConflict(error) || messageOf(error).includes('exceeded quota')
       ? undefined
