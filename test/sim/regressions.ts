@@ -31,6 +31,17 @@ export const regressions: Record<string, History> = {
     createSet(3),
     deleteSet,
   ]),
+  'a namespace is deleted during the checks of a --replace': script(
+    [
+      ['create set', { replicas: 1, whenDeleted: 'Delete', whenScaled: 'Delete' }],
+      ['protect-claims', { on: 'namespace', value: 'enabled' }, 'swept', 468],
+      deleteNamespace,
+      ['create set', { replicas: 3, whenDeleted: 'Retain', whenScaled: 'Retain' }, 'swept', 635],
+      ['restore all', { replace: true }, { writes: 0, turns: 7 }, 803],
+      deleteNamespace,
+    ],
+    { grace: '24h', undoWindow: '1h', stalls: true },
+  ),
   'a leftover goes with its set': script([...leftover, ...reconcile, deleteSet]),
   'a leftover goes with a teardown': script([...leftover, tearDown]),
   'a CronJob mounts a leftover': script([...leftover, user('CronJob'), ...reconcile, deleteSet]),
