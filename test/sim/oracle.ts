@@ -38,6 +38,10 @@ export class Oracle {
   seen = { removals: 0, purges: 0, restores: 0, saves: 0, resizes: 0, refusals: 0, races: 0 };
   /** How things stood just before each of the user's actions that overtook a worker. */
   private earlier: { turn: number; world: World }[] = [];
+  /** By a claim's UID: the turn in which it was made. */
+  births = new Map<string, number>();
+  /** The UIDs of claims that were made between a teardown's last look and its scale-down. */
+  private bornTooLate = new Set<string>();
   private removals: number[] = [];
   private restoredNames = new Set<string>();
   private world: World;
@@ -172,6 +176,8 @@ export class Oracle {
     const isOurs = actor.lookedAt !== undefined;
     if (isOurs) mirrorWrite(this.world, before, after);
     if (isOurs && isTeardown(before, after)) this.onTeardown(before, actor);
+    if (isOurs && kind === 'StatefulSet' && before?.spec.replicas > after?.spec.replicas)
+      this.onScaleDown(metadata.namespace, actor);
     if (kind === 'StatefulSet' && metadata.labels?.track)
       this.causes.tracks.add(metadata.labels.track);
     else if (kind === 'Namespace' && !after) this.onNamespaceGone(metadata.name);
@@ -197,6 +203,11 @@ export class Oracle {
       const volume = this.promises.volumeOf(disk);
       disk.isUnguarded ||= volume && policyOf(volume) === 'Retain';
     }
+  }
+
+  private onScaleDown(namespace: string, { lookedAt }: Actor) {
+    for (const { metadata } of this.world.api.within(PVC, namespace))
+      if (this.births.get(metadata.uid) > lookedAt) this.bornTooLate.add(metadata.uid);
   }
 
   private onTeardown({ kind, metadata }, actor: Actor) {
@@ -311,7 +322,9 @@ export class Oracle {
               'no setting or policy asks for that',
           ],
     );
-    if (need) this.fail('wanted', `${what} although ${need}`);
+    const isRace = actor.name === 'garbageCollector' && this.bornTooLate.has(claim.metadata.uid);
+    if (need && isRace) this.seen.races++;
+    else if (need) this.fail('wanted', `${what} although ${need}`);
     this.removals = [...this.removals.filter((at) => at > time - hour), time];
     if (this.removals.length > this.cap)
       this.fail('cap', `${what} as number ${this.removals.length} in one hour`);

@@ -228,6 +228,15 @@ export const regressions: Record<string, History> = {
     ['restore', { ordinal: 1, how: 'replace' }, { writes: 3, turns: 0, then: 'killed' }],
     deleteSet,
   ]),
+  'a set is torn down while one of its claims is being replaced': script([
+    createSet(3),
+    ['protect-claims', { on: 'claim', ordinal: 1, value: 'enabled' }, 'swept', 557],
+    deleteNamespace,
+    createSet(3, { whenDeleted: 'Delete', whenScaled: 'Delete' }),
+    ['delete claim', { ordinal: 2 }],
+    ['restore', { ordinal: 1, how: 'replace' }, { writes: 1, turns: 7 }, 7],
+    ['tear down', { kind: 'StatefulSet' }, 'at once', 280],
+  ]),
   'a look at a claim stalls while that is marked and its volume kept': script(
     [createSet(3), collect, scale(2), ['scale', { replicas: 1 }, 'handled', 181]],
     { stalls: true },

@@ -105,6 +105,7 @@ export class Scheduler {
     if (!isOurs || !isBookkeeping(before, after)) this.wake();
     const line = this.trace && actor !== user && describeChange(before, after, isOurs);
     if (line) this.trace.push(`      ${actor.name}: ${line}`);
+    if (!before && kind === PVC) this.oracle.births.set(metadata.uid, this.turn);
     this.oracle.onChange(before, after, actor);
     if (isOurs) this.writes++;
     if (before && after && before.status !== after.status && before.spec === after.spec) return;
