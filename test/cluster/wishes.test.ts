@@ -137,6 +137,13 @@ describe('collection spares a PVC', () => {
     await cli(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], { faultFor });
     const { code, output } = await cli(['collect', 'pvc/shared', '-n', namespace]);
     expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
+
+    const blind = await cli(['collect', 'pvc/shared', '-n', namespace], {
+      faultFor: ({ url }) =>
+        url.includes('relabel-namespace') ? { status: 403, reason: 'Forbidden' } : undefined,
+    });
+    expect([blind.code, blind.output]).toEqual([1, expect.stringContaining('is not known')]);
+    expect((await world.get(PVC, namespace, 'shared')).metadata.deletionTimestamp).toBeUndefined();
   });
 
   test.concurrent('whose volume Helm is told to keep', async () => {

@@ -6,6 +6,7 @@ import {
   isForbidden,
   messageOf,
 } from '../../../../functions/shared/kubernetes/errors.ts';
+import { isKnown, unlessForbidden } from '../../../../functions/shared/kubernetes/known.ts';
 import {
   describe,
   isTerminating,
@@ -121,8 +122,12 @@ async function volumeOfGone(ref: ObjectRef, { options: { cluster } }: Work): Pro
 
 /** While a workload is away, nothing shows which claims it mounts. */
 async function refuseDuringRelabel(ref: ObjectRef, { options }: Work): Promise<void> {
-  const [workload] =
-    (await beingRelabelled(options.cluster, ref.namespace).catch(ignoreForbidden)) ?? [];
+  const away = await unlessForbidden(beingRelabelled(options.cluster, ref.namespace));
+  if (!isKnown(away))
+    throw new Refusal(
+      `${describe(ref)} stays: whether a workload is being relabelled is not known, because ${away.why}`,
+    );
+  const [workload] = away;
   if (workload)
     throw new Refusal(
       `${describe(ref)} stays: ${describe(workload)} is being relabelled or resized.`,
