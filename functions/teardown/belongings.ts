@@ -1,5 +1,5 @@
 import type { Action, Context, Decision, Finding } from '../shared/chores/chore.ts';
-import { isAnyTrue, isKnown, type Known, type Unknown } from '../shared/kubernetes/known.ts';
+import { isKnown, type Known, type Unknown } from '../shared/kubernetes/known.ts';
 import {
   describe,
   isOwnedBy,
@@ -10,14 +10,13 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { blockerOf, wordsFor, type Blocker } from '../shared/storage/blockers.ts';
 import { membershipsAmong } from '../shared/storage/claim/membership.ts';
-import { claimNamesOf, holdersOfDeleted } from '../shared/storage/claim/mounts.ts';
 import { isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
 import { isScratch } from '../shared/storage/claim/terms.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
 import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { listOf } from '../shared/storage/hold/read.ts';
 import { holdStep } from '../shared/storage/hold/steps.ts';
-import { dependsOn, readOwners, uidsOf } from '../shared/storage/ownership.ts';
+import { dependsOn, readOwnersAndHolders, uidsOf } from '../shared/storage/ownership.ts';
 import { readDisks } from '../shared/storage/read.ts';
 import { hasUndo } from '../shared/storage/volume/flaws.ts';
 import { protectionStep } from '../shared/storage/volume/protect.ts';
@@ -44,26 +43,25 @@ async function readDependence(
   const parts = [workload, ...replicaSets, ...jobs];
   const own = uidsOf([...parts, ...pods.filter((pod) => parts.some((one) => isOwnedBy(pod, one)))]);
   const membershipsOf = membershipsAmong(workload.kind === 'StatefulSet' ? [workload] : []);
-  const deleted = everyClaim.filter(isTerminating);
   // What a set's policy does to its own claims is the business of `claims.ts`.
   function withoutPolicy(claim: KubeObject): KubeObject {
-    if (membershipsOf(claim.metadata.name).length === 0) return claim;
+    if (isTerminating(claim) || membershipsOf(claim.metadata.name).length === 0) return claim;
     const ownerReferences = ownersOf(claim).filter((owner) => !isFromSet(claim, owner));
     return { ...claim, metadata: { ...claim.metadata, ownerReferences } };
   }
-  const living = everyClaim.filter((claim) => !isTerminating(claim)).map(withoutPolicy);
-  const everyPod = deleted.length > 0 ? await reader.list('Pod', { namespace, lean: true }) : [];
-  const holders = holdersOfDeleted(deleted, everyPod);
-  const owned = [...living, ...holders];
-  const owners = await readOwners(reader, namespace, owned, 'any', ({ uid }) => !own.has(uid));
-  const goes = new Map(living.map((one) => [one.metadata.name, dependsOn(one, own, owners)]));
-  for (const { metadata } of deleted) {
-    const answers = holders
-      .filter((pod) => claimNamesOf(pod).includes(metadata.name))
-      .map((pod) => dependsOn(pod, own, owners));
-    goes.set(metadata.name, isAnyTrue(answers));
-  }
-  return goes;
+  const everyPod = everyClaim.some(isTerminating)
+    ? await reader.list('Pod', { namespace, lean: true })
+    : [];
+  const { claims, owners } = await readOwnersAndHolders(
+    reader,
+    namespace,
+    everyClaim,
+    everyPod,
+    ({ uid }) => !own.has(uid),
+  );
+  return new Map(
+    claims.map((one) => [one.metadata.name, dependsOn(withoutPolicy(one), own, owners)]),
+  );
 }
 
 /** `everyClaim` is the namespace's metadata. */

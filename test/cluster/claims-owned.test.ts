@@ -3,9 +3,17 @@ import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
 import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
-import { PVC } from '../support/claims.ts';
+import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, keep, optOut, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import {
+  after,
+  keep,
+  optOut,
+  protect,
+  reasonsIn,
+  reclaimBy,
+  useBareCluster,
+} from '../support/hold.ts';
 import { pod, settings, statefulSet, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
@@ -119,7 +127,7 @@ describe('a PVC that a pod owns', () => {
     await world.ready('Deployment', namespace, 'web');
     await ownedThroughConfigMap((await world.list('Pod', namespace))[0], 'results');
     const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
-    expect([code, output]).toEqual([1, expect.stringMatching(/would delete \S+ \S+results/)]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+results/)]);
     const web = await world.get('Deployment', namespace, 'web');
     const context = { config: parseConfig({}), now: new Date() };
     expect((await readClaimAtRisk(world.admin, web, context, true)).metadata.name).toBe('results');
@@ -204,6 +212,49 @@ test.concurrent('teardown finds a PVC that its workload owns through any kind', 
   await gone(PVC, namespace, 'data');
   await sweep(namespace);
   await expectVolume(volume, 'Released/Retain');
+});
+
+test.concurrent("teardown protects a PVC that one of its set's PVCs owns", async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace, { whenDeleted: 'Delete' });
+  const owner = ownedBy(await world.get(PVC, namespace, 'data-db-0'));
+  const volume = await createClaim(namespace, 'index', owner);
+  await succeed(['teardown', 'sts/db', '-n', namespace]);
+  await gone(PVC, namespace, 'index');
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+});
+
+describe('a PVC whose owner is a deleted PVC that a pod still holds', () => {
+  async function createOwnedByDeleted(namespace, claims) {
+    await createClaim(namespace, 'logs');
+    const owner = ownedBy(await world.get(PVC, namespace, 'logs'));
+    const volume = await createClaim(namespace, 'index', owner);
+    await world.create(workload('Deployment', namespace, 'web', { pod: { claims } }));
+    await world.ready('Deployment', namespace, 'web');
+    await world.remove(PVC, namespace, 'logs');
+    return volume;
+  }
+
+  test.concurrent('is protected by a teardown of that pod', async () => {
+    const namespace = await world.namespace();
+    const volume = await createOwnedByDeleted(namespace, ['logs']);
+    await succeed(['teardown', 'deploy/web', '-n', namespace]);
+    await gone(PVC, namespace, 'index');
+    await sweep(namespace);
+    await expectVolume(volume, 'Released/Retain');
+  });
+
+  test.concurrent('stops a restore --replace that would restart that pod', async () => {
+    const namespace = await world.namespace();
+    await quarantine(namespace, await createClaim(namespace, 'data', { settings: protect }));
+    await createClaim(namespace, 'data');
+    await createOwnedByDeleted(namespace, ['data', 'logs']);
+    const logs = (await world.get(PVC, namespace, 'logs')).spec.volumeName;
+    await world.patch(PV, '', logs, reclaimBy('Retain'));
+    const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+index/)]);
+  });
 });
 
 test.concurrent('teardown protects the PVCs whose owners it may not read, for a time', async () => {

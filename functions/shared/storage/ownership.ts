@@ -1,9 +1,15 @@
 import { workloadKinds } from '../../../events/kinds.ts';
 import { isLive } from '../kubernetes/cluster.ts';
 import { ifKnown, isAnyTrue, isKnown, unlessForbidden, type Known } from '../kubernetes/known.ts';
-import { isTerminating, type KubeObject, type OwnerReference } from '../kubernetes/objects.ts';
+import {
+  isTerminating,
+  type KubeObject,
+  type OwnerReference,
+  type Pod,
+} from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { discoverKinds, kindIdOf, listKind, type Served } from '../kubernetes/served.ts';
+import { claimNamesOf } from './claim/mounts.ts';
 import { ownersOf } from './claim/owners.ts';
 
 // The one walk from claims up to whatever the garbage collector would take them along with.
@@ -40,31 +46,57 @@ function listerOf(
 const objectOf = (owners: Owners, owner: OwnerReference): KubeObject | undefined =>
   ifKnown(owners.get(kindIdOf(owner)))?.get(owner.uid);
 
+const byUid = (objects: KubeObject[]): Map<string, KubeObject> =>
+  new Map(objects.map((one) => [one.metadata.uid, one]));
+
+type Matters = (owner: OwnerReference, of: KubeObject) => boolean;
+
 /** Lists each kind that owns one of `owned`, or such an owner, by a reference that `matters`. */
 export async function readOwners(
   reader: Reader,
   namespace: string,
   owned: KubeObject[],
   reach: Reach,
-  matters: (owner: OwnerReference, of: KubeObject) => boolean = () => true,
+  matters: Matters = () => true,
+  owners: Owners = new Map(),
 ): Promise<Owners> {
   const list = listerOf(reader, namespace, reach);
-  const owners: Owners = new Map();
   const objects = new Set(owned);
   // The loop also visits what it adds.
   for (const object of objects) {
     for (const owner of ownersOf(object).filter((one) => matters(one, object))) {
       if (!owners.has(kindIdOf(owner))) {
-        const byUid = list(owner).then(
-          (all) => all && new Map(all.map((one) => [one.metadata.uid, one])),
-        );
-        owners.set(kindIdOf(owner), await unlessForbidden(byUid));
+        const listing = list(owner).then((all) => all && byUid(all));
+        owners.set(kindIdOf(owner), await unlessForbidden(listing));
       }
       const found = objectOf(owners, owner);
       if (found) objects.add(found);
     }
   }
   return owners;
+}
+
+/** A deleted claim lasts as long as the pods that hold it, so they count as its owners. */
+function asOwnedByHolders<Owned extends KubeObject>(claim: Owned, pods: Pod[]): Owned {
+  if (!isTerminating(claim)) return claim;
+  const ownerReferences = pods
+    .filter((pod) => claimNamesOf(pod).includes(claim.metadata.name))
+    .map(({ metadata: { name, uid } }) => ({ apiVersion: 'v1', kind: 'Pod', name, uid }));
+  return { ...claim, metadata: { ...claim.metadata, ownerReferences } };
+}
+
+/** `readOwners` of any kind, for an operation that stops pods. Ask about the claims that it returns. */
+export async function readOwnersAndHolders<Owned extends KubeObject>(
+  reader: Reader,
+  namespace: string,
+  everyClaim: Owned[],
+  everyPod: Pod[],
+  matters?: Matters,
+): Promise<{ claims: Owned[]; owners: Owners }> {
+  const claims = everyClaim.map((claim) => asOwnedByHolders(claim, everyPod));
+  const known: Owners = new Map([['PersistentVolumeClaim', byUid(claims)]]);
+  if (everyPod.length > 0) known.set('Pod', byUid(everyPod));
+  return { claims, owners: await readOwners(reader, namespace, claims, 'any', matters, known) };
 }
 
 /** Why a kind of pod or workload among the owners could not be read, if one could not. */

@@ -2,6 +2,7 @@ import type { ActionTaken } from '../../../../events/bus.ts';
 import { second } from '../../../../events/duration.ts';
 import type { Action, Context, Decision, Task } from '../../../../functions/shared/chores/chore.ts';
 import {
+  type Claim,
   describe,
   isTerminating,
   type Pod,
@@ -10,18 +11,16 @@ import {
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import {
-  claimNamesIn,
-  claimNamesOf,
-  holdersOfDeleted,
-} from '../../../../functions/shared/storage/claim/mounts.ts';
+import { claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
 import { mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
+import { isScratch } from '../../../../functions/shared/storage/claim/terms.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
 import {
+  dependsOn,
   goesWith,
   type Owners,
-  readOwners,
+  readOwnersAndHolders,
   uidsOf,
   whyUsualIsUnread,
 } from '../../../../functions/shared/storage/ownership.ts';
@@ -59,22 +58,17 @@ interface Seen extends Disks {
 }
 
 /** The claims that end with one and a restart of its `pods`: they have been deleted and are held by those, or are theirs. */
-function claimsEndingWith(
-  name: string,
-  pods: Pod[],
-  { claims }: Disks,
-  holders: Pod[],
-  owners: Owners,
-): ClaimFacts[] {
-  const running = pods.filter((pod) => !isTerminating(pod));
-  const restarted = uidsOf([...running, claims.get(name)?.claim ?? []].flat());
-  const dependents = holders.filter((pod) => goesWith(pod, restarted, owners));
-  const held = new Set([...pods, ...dependents].flatMap(({ spec }) => claimNamesIn(spec)));
-  return [...claims.values()].filter(({ claim }) =>
-    isTerminating(claim)
-      ? held.has(claim.metadata.name)
-      : mayGoWithPod(claim) && goesWith(claim, restarted, owners),
-  );
+function claimsEndingWith(name: string, pods: Pod[], claims: Claim[], owners: Owners): Claim[] {
+  const replaced = claims.filter(({ metadata }) => metadata.name === name);
+  const going = uidsOf([...replaced, ...pods]);
+  const restarted = uidsOf([...replaced, ...pods.filter((pod) => !isTerminating(pod))]);
+  return claims
+    .filter((claim) => !replaced.includes(claim))
+    .filter((claim) =>
+      isTerminating(claim)
+        ? dependsOn(claim, going, owners) === true
+        : mayGoWithPod(claim) && goesWith(claim, restarted, owners),
+    );
 }
 
 async function readHolding(
@@ -86,17 +80,18 @@ async function readHolding(
   if (inTheWay.length === 0) return new Map();
   const { namespace } = view.scope;
   const all = await reader.list('Pod', { namespace, lean: true });
-  const claims = [...view.claims.values()].map(({ claim }) => claim);
-  const holders = holdersOfDeleted(claims, all);
-  const owners = await readOwners(reader, namespace, replace ? [...claims, ...holders] : [], 'any');
+  const everyClaim = replace ? [...view.claims.values()].map(({ claim }) => claim) : [];
+  const { claims, owners } = await readOwnersAndHolders(reader, namespace, everyClaim, all);
   const why = whyUsualIsUnread(owners);
   if (why) throw new RestoreError(`It is not known which PVCs a restart would delete: ${why}`);
   return new Map(
     inTheWay.map(({ name }) => {
       // Only a pod that has a node keeps its claim from going.
       const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
-      const going = replace ? claimsEndingWith(name, pods, view, holders, owners) : [];
-      return [name, { pods, alongside: going.filter(({ claim }) => claim.metadata.name !== name) }];
+      const alongside = claimsEndingWith(name, pods, claims, owners)
+        .flatMap(({ metadata }) => view.claims.get(metadata.name) ?? [])
+        .filter((facts) => !isScratch(facts));
+      return [name, { pods, alongside }];
     }),
   );
 }
