@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
+import { uidsOf } from '../../functions/shared/storage/ownership.ts';
 import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -14,7 +15,7 @@ import {
   reclaimBy,
   useBareCluster,
 } from '../support/hold.ts';
-import { pod, settings, statefulSet, workload } from '../support/manifests.ts';
+import { claim, pod, settings, statefulSet, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // A PVC goes with whatever owns it, so each operation must see that coming.
@@ -117,6 +118,50 @@ describe('a PVC that a pod owns', () => {
     if (isDeleted) await world.remove('ConfigMap', namespace, 'other');
     const context = { config: parseConfig({}), now: new Date() };
     expect((await readClaimAtRisk(world.admin, web, context, true))?.metadata.name).toBe(expected);
+  });
+
+  test.concurrent('with another pod stops a restore --replace that restarts both', async () => {
+    const namespace = await world.namespace();
+    const set = { replicas: 2, whenDeleted: 'Delete', settings: protect };
+    const [old] = await createSet(namespace, set);
+    await sweep(namespace);
+    await cluster.expectHeld(old);
+    await world.remove('StatefulSet', namespace, 'db');
+    await Promise.all([0, 1].map((ordinal) => gone(PVC, namespace, `data-db-${ordinal}`)));
+    await sweep(namespace);
+    await createSet(namespace, set);
+    const pods = await world.list('Pod', namespace);
+    const ownerReferences = pods.map((one) => ({
+      ...ownedBy(one).ownerReferences[0],
+      controller: false,
+    }));
+    await createClaim(namespace, 'shared', { ownerReferences });
+    const { code, output } = await cli(['restore', 'sts/db', '--replace', '-n', namespace]);
+    expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+shared/)]);
+    expect(uidsOf(await world.list('Pod', namespace))).toEqual(uidsOf(pods));
+  });
+
+  test.concurrent('as an ephemeral volume with keep stops it until that is in force', async () => {
+    const namespace = await world.namespace(protect);
+    await quarantine(namespace, await createClaim(namespace, 'data'));
+    await createClaim(namespace, 'data');
+    const web = workload('Deployment', namespace, 'web', { pod: { claims: ['data'] } });
+    const template = { metadata: { annotations: settings(keep) }, spec: claim('', '').spec };
+    web.spec.template.spec.volumes.push({
+      name: 'spool',
+      ephemeral: { volumeClaimTemplate: template },
+    });
+    await world.create(web);
+    await world.ready('Deployment', namespace, 'web');
+    const [{ metadata }] = await world.list('Pod', namespace);
+    const volume = await cluster.bound(namespace, `${metadata.name}-spool`);
+    const replace = ['restore', 'data', '--replace', '-n', namespace];
+    const { code, output } = await cli(replace);
+    expect([code, output]).toEqual([1, expect.stringContaining('"kubetender sweep -n')]);
+    await sweep(namespace);
+    await succeed(replace);
+    await gone(PVC, namespace, `${metadata.name}-spool`);
+    await cluster.expectNoPurge(namespace, volume);
   });
 
   test.concurrent('through another object stops restore --replace', async () => {

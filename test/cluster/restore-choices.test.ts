@@ -1,7 +1,14 @@
 import { day, hour } from '../../events/duration.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, protect, reasonsIn, useBareCluster, withoutHistory } from '../support/hold.ts';
+import {
+  after,
+  protect,
+  reasonsIn,
+  reclaimBy,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
 import { secondVolume, staticVolume } from '../support/storage.ts';
 
@@ -131,8 +138,9 @@ test.concurrent.each([
   [{ 'undo-window': '1y' }, {}],
   [
     { 'collect-claims': 'when-deleted', grace: '1m' },
-    { 'collect-claims': 'disabled', 'reconcile-claims': 'enabled' },
+    { 'collect-claims': 'disabled', 'reconcile-claims': 'guarded' },
   ],
+  [{ 'reconcile-claims': 'enabled' }, { 'reconcile-claims': 'guarded' }],
   [{ 'reconcile-claims': 'guarded' }, { 'reconcile-claims': 'guarded' }],
   [
     { grace: '30d', paused: 'enabled' },
@@ -153,12 +161,13 @@ test.concurrent.each([
 test.concurrent('restore --all brings back an opt-out from after the last quarantine', async () => {
   const namespace = await world.namespace(protect);
   await quarantine(namespace, await createClaim(namespace, 'data'));
-  await world.annotate('Namespace', '', namespace, { teardown: 'disabled' });
+  const later = { teardown: 'disabled', 'reconcile-claims': 'guarded' };
+  await world.annotate('Namespace', '', namespace, later);
   await sweep(namespace);
   await deleteNamespace(namespace);
-  expect((await succeed(['restore', '--all', '-n', namespace])).output).toContain(
-    'teardown=disabled',
-  );
+  await succeed(['restore', '--all', '-n', namespace]);
+  const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
+  expect(annotations).toMatchObject(settings(later));
 });
 
 test.concurrent('a namespace that was made again by hand is told what it lacks', async () => {
@@ -254,19 +263,48 @@ test.concurrent('the advice on a suspended volume spares a disk that is in use a
   expect(await dataOf(namespace, 'data')).toBe(old);
 });
 
-test.concurrent(
-  'a new PVC that came and went between two sweeps starts the window afresh',
-  async () => {
+test.concurrent.each([
+  ['is left alone', async () => {}],
+  [
+    'is restored under another name',
+    (namespace, volume) =>
+      succeed(
+        ['restore', 'data', '-n', namespace, '--volume', volume, '--as', 'look'],
+        after(8 * day),
+      ),
+  ],
+])(
+  'a new PVC that came and went between two sweeps starts the window afresh, if its volume %s',
+  async (fate, handle) => {
     const namespace = await world.namespace(protect);
     const real = await createClaim(namespace, 'data');
     await quarantine(namespace, real);
-    await createClaim(namespace, 'data');
+    const newer = await createClaim(namespace, 'data');
     await deleteClaim(namespace);
+    await handle(namespace, newer);
     await expectNoPurge(namespace, real);
     await sweep(namespace, after(16 * day + hour));
     await cluster.expectDestroyed(real);
   },
 );
+
+test.concurrent('also if its volume is set to Retain, and then from its release', async () => {
+  const namespace = await world.namespace(protect);
+  const real = await createClaim(namespace, 'data');
+  await quarantine(namespace, real);
+  const { at } = await cluster.termsOf(real);
+  const newer = await createClaim(namespace, 'data');
+  await deleteClaim(namespace);
+  // Kubernetes notes the release in whole seconds.
+  await eventually(() => expect(Date.now()).toBeGreaterThan(Date.parse(at) + 2000));
+  await world.patch(PV, '', newer, reclaimBy('Retain'));
+  await cluster.expectVolume(newer, 'Released/Retain');
+  await sweep(namespace);
+  const { lastPhaseTransitionTime } = (await world.get(PV, '', newer)).status;
+  expect((await cluster.termsOf(real)).resumedAt).toBe(
+    new Date(lastPhaseTransitionTime).toISOString(),
+  );
+});
 
 test.concurrent(
   "restore --all brings back a namespace's safeguards that its set's had outranked",

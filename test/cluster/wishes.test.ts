@@ -309,6 +309,19 @@ test.concurrent.each([
   },
 );
 
+test.concurrent("--replace hands on times that are longer than the old PVC's own", async () => {
+  const namespace = await world.namespace({ ...protect, 'undo-window': '30d' });
+  const [old, newer] = [
+    { 'undo-window': '1h', grace: '1m' },
+    { 'undo-window': '14d', grace: '12h' },
+  ];
+  await cluster.quarantine(namespace, await createClaim(namespace, 'data', { settings: old }));
+  await createClaim(namespace, 'data', { settings: newer });
+  await succeed(['restore', 'data', '-n', namespace, '--replace']);
+  const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
+  expect(annotations).toMatchObject(settings(newer));
+});
+
 test.concurrent("--replace keeps a deleted PVC's last word over its template's", async () => {
   const namespace = await world.namespace(protect);
   const metadata = { name: 'data', annotations: settings({ 'collect-claims': 'when-deleted' }) };

@@ -2,7 +2,7 @@ import { groupBy } from '../../kubernetes/group-by.ts';
 import { isTerminating, type Volume } from '../../kubernetes/objects.ts';
 import type { VolumeFacts } from '../facts.ts';
 import { strongerOf, termsIn, type Terms } from '../terms.ts';
-import { recordOf, type VolumeRecord } from './record.ts';
+import { isReleased, recordOf, type VolumeRecord } from './record.ts';
 
 // What kubetender did not see of a volume's claim may show on other volumes of its namespace.
 
@@ -21,15 +21,19 @@ function withTermsOfSet(record: VolumeRecord, replicas: VolumeRecord[] = []): Vo
   return { ...record, ...ofSet.reduce(strongerOf, termsIn(record)) };
 }
 
+/** One that has been deleted stays held, and is never quarantined. Without a record, only Kubernetes' release tells the time. */
+function hasTimeOfEnd({ volume, state }: VolumeFacts): boolean {
+  const isDated = isReleased(volume) && volume.status?.lastPhaseTransitionTime !== undefined;
+  return !isTerminating(volume) && (state !== 'unmanaged' || isDated);
+}
+
 /** A younger volume of its claim's name shows that a new claim has come and gone, which starts the window afresh. */
 function resumedAtOf(facts: VolumeFacts, namesakes: VolumeFacts[] = []): string | undefined {
   const { record, state } = facts;
   if (state !== 'quarantined' || record.suspended || record.cause === 'replaced')
     return record.resumedAt;
-  // One that has been deleted stays held, and so has no time of quarantine.
   const ends = namesakes
-    .filter((other) => !isTerminating(other.volume))
-    .filter((other) => other.state !== 'unmanaged' && birthOf(other) >= record.at.slice(0, 19))
+    .filter((other) => hasTimeOfEnd(other) && birthOf(other) >= record.at.slice(0, 19))
     .map((other) => other.record.at)
     .filter((at) => at > (record.resumedAt ?? record.at));
   return ends.sort().at(-1) ?? record.resumedAt;

@@ -15,7 +15,8 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
   'undo-window': ({ text, invalid }) => !invalid && text,
   grace: ({ text, invalid }) => !invalid && text,
   paused: ({ value }) => value === 'enabled' && value,
-  'reconcile-claims': ({ value }) => value !== 'disabled' && value,
+  // `enabled` could outrank a default that guards.
+  'reconcile-claims': ({ value }) => value !== 'disabled' && 'guarded',
   // Such a value keeps a wider default from counting.
   'collect-claims': ({ value }) => !value.includes('when-unused') && (value.join() || 'disabled'),
   // So does any of these, but an old one must not tear a namespace down.
@@ -23,7 +24,13 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
 };
 
 /** Those that can neither be weaker than what is saved, nor be meant for a short while. */
-const lastingKeys = ['protect-claims', 'keep', 'collect-claims', 'teardown'] as const;
+const lastingKeys = [
+  'protect-claims',
+  'keep',
+  'collect-claims',
+  'reconcile-claims',
+  'teardown',
+] as const;
 const namespaceKeys = [
   ...termKeys,
   'collect-claims',

@@ -43,9 +43,9 @@ function isSafeguard(key: string, text: string, record: VolumeRecord, config: Co
   const name = key.slice(settingPrefix.length);
   if (name !== 'undo-window' && name !== 'grace')
     return isSettingKey(name) && isSafestChoice(name, text);
-  const old = valueOfSetting(name, record.claim.annotations[key] ?? '0s');
+  const old = record.claim.annotations[key];
   const usual = name === 'grace' ? settings.grace.default : record.undoWindow;
-  return valueOfSetting(name, text) >= Math.max(old, usual);
+  return valueOfSetting(name, text) >= (old === undefined ? usual : valueOfSetting(name, old));
 }
 
 /** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */

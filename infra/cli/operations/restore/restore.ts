@@ -20,6 +20,7 @@ import {
   type Restorable,
 } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
+import { noteFreshWindows } from './namesakes.ts';
 import { refusalsOf } from './preflight.ts';
 import { remarkOnSafeguards } from './safeguards.ts';
 import { awaitDeletion, recreateNamespace, stillBeingDeleted } from './target-namespace.ts';
@@ -83,6 +84,7 @@ export async function restoreChosen(
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
+  const noted = await noteFreshWindows(options, restorable);
   const { actions, failures } = await carryOut(options, namespace, orders, request);
 
   const back = orders.filter(({ name }) => !failures.has(name));
@@ -93,7 +95,8 @@ export async function restoreChosen(
     actions.push(...((await protecting.catch(ignoreForbidden))?.actions ?? []));
   }
   const restored = back.map(({ name }) => name);
-  return { actions, restored, failures: [...refusals.values(), ...failures.values()] };
+  const left = [...refusals.values(), ...failures.values()];
+  return { actions: [...noted, ...actions], restored, failures: left };
 }
 
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */

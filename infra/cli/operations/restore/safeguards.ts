@@ -27,16 +27,10 @@ function saved({ namespace, candidates }: Restorable, config: Config): Setting[]
   return Object.entries(latest?.safeguards?.namespace ?? {}).filter((one) => !isShort(one));
 }
 
-/** An old opt-in must collect nothing. The reconciling that it implied goes on. */
-function withoutCollection(
-  settings: Map<string, string>,
-  namespace: string,
-  config: Config,
-): Setting[] {
+/** An old opt-in must collect nothing. The reconciling that it implied goes on, in its safest form. */
+function withoutCollection(settings: Map<string, string>): Setting[] {
   if ((settings.get('collect-claims') ?? 'disabled') === 'disabled') return [...settings];
-  const usual = effective('reconcile-claims', defaultsFor(namespace, config)).value;
-  const mode = settings.get('reconcile-claims') ?? (usual === 'disabled' ? 'enabled' : usual);
-  return [...settings.set('collect-claims', 'disabled').set('reconcile-claims', mode)];
+  return [...settings.set('collect-claims', 'disabled').set('reconcile-claims', 'guarded')];
 }
 
 /** The terms are newer than what is saved, and all that there is of a claim that went unseen. */
@@ -55,7 +49,7 @@ export function safeguardsOfNamespace(restorable: Restorable, config: Config): S
   if (longest?.windowBy === 'namespace')
     settings.set('undo-window', formatDuration(longest.undoWindow));
   if (records.some(({ keptBy }) => keptBy === 'namespace')) settings.set('keep', 'enabled');
-  return withoutCollection(settings, restorable.namespace, config);
+  return withoutCollection(settings);
 }
 
 /** A namespace that someone else has made again is theirs, so they are only told what it lacks. */

@@ -14,6 +14,7 @@ import {
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
+import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletionOf,
   marking,
@@ -146,8 +147,12 @@ function refusalToRestart(
   const unsaved = alongside.filter((other) => blockerOf('replace', other, context));
   if (unsaved.length === 0) return undefined;
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
-  if (owned)
-    return `Replacing ${describe(facts.claim)} could delete ${describe(owned.claim)}, which it or one of its pods owns. Remove that owner reference first.`;
+  if (owned) {
+    const advice = isTemporary(owned.claim)
+      ? `It asks for protection: run "kubetender sweep -n ${owned.claim.metadata.namespace ?? ''}" first.`
+      : 'Remove that owner reference first.';
+    return `Replacing ${describe(facts.claim)} could delete ${describe(owned.claim)}, which it or one of its pods owns. ${advice}`;
+  }
   const names = unsaved.map(
     ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
   );

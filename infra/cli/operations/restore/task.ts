@@ -2,34 +2,23 @@ import type { ActionTaken } from '../../../../events/bus.ts';
 import { second } from '../../../../events/duration.ts';
 import type { Action, Context, Decision, Task } from '../../../../functions/shared/chores/chore.ts';
 import {
-  type Claim,
   describe,
   isTerminating,
-  type Pod,
   refOf,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import type { Reader } from '../../../../functions/shared/kubernetes/reader.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
-import { claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.ts';
-import { mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
-import { isScratch } from '../../../../functions/shared/storage/claim/terms.ts';
+import { isTemporary, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
 import { type ClaimFacts, ownVolumeOf } from '../../../../functions/shared/storage/facts.ts';
 import { claimKey, keyOfParts } from '../../../../functions/shared/storage/locate.ts';
-import {
-  dependsOn,
-  goesWith,
-  type Owners,
-  readOwnersAndHolders,
-  uidsOf,
-  whyUsualIsUnread,
-} from '../../../../functions/shared/storage/ownership.ts';
 import { type Disks, readDisks } from '../../../../functions/shared/storage/read.ts';
 import type { Scope } from '../../../../functions/shared/storage/scope.ts';
 import { runUnderPolicy } from '../protect/quarantine.ts';
 import { runUntilDone } from '../until-done.ts';
-import { candidateOfClaim, isRestorable, RestoreError } from './choose.ts';
+import { candidateOfClaim, isRestorable } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
+import { type Holding, readHolding } from './holding.ts';
 import { restoreStep, type RestoreStep } from './steps.ts';
 
 // The restores of one namespace as one task, so that they share their reads.
@@ -50,50 +39,10 @@ export interface Outcomes {
 }
 
 interface Seen extends Disks {
-  /** By the name of a claim that is in the way: the pods that hold it, and the claims that would go with them. */
-  holding: Map<string, { pods: Pod[]; alongside: ClaimFacts[] }>;
+  holding: Map<string, Holding>;
   /** By the name of a volume: the claim that it is bound to. */
   owners: Map<string | undefined, ClaimFacts>;
   replace: boolean;
-}
-
-/** The claims that end with one and a restart of its `pods`: they have been deleted and are held by those, or are theirs. */
-function claimsEndingWith(name: string, pods: Pod[], claims: Claim[], owners: Owners): Claim[] {
-  const replaced = claims.filter(({ metadata }) => metadata.name === name);
-  const going = uidsOf([...replaced, ...pods]);
-  const restarted = uidsOf([...replaced, ...pods.filter((pod) => !isTerminating(pod))]);
-  return claims
-    .filter((claim) => !replaced.includes(claim))
-    .filter((claim) =>
-      isTerminating(claim)
-        ? dependsOn(claim, going, owners) === true
-        : mayGoWithPod(claim) && goesWith(claim, restarted, owners),
-    );
-}
-
-async function readHolding(
-  reader: Reader,
-  view: Disks,
-  inTheWay: RestoreOrder[],
-  replace: boolean,
-): Promise<Seen['holding']> {
-  if (inTheWay.length === 0) return new Map();
-  const { namespace } = view.scope;
-  const all = await reader.list('Pod', { namespace, lean: true });
-  const everyClaim = replace ? [...view.claims.values()].map(({ claim }) => claim) : [];
-  const { claims, owners } = await readOwnersAndHolders(reader, namespace, everyClaim, all);
-  const why = whyUsualIsUnread(owners);
-  if (why) throw new RestoreError(`It is not known which PVCs a restart would delete: ${why}`);
-  return new Map(
-    inTheWay.map(({ name }) => {
-      // Only a pod that has a node keeps its claim from going.
-      const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
-      const alongside = claimsEndingWith(name, pods, claims, owners)
-        .flatMap(({ metadata }) => view.claims.get(metadata.name) ?? [])
-        .filter((facts) => !isScratch(facts));
-      return [name, { pods, alongside }];
-    }),
-  );
 }
 
 /** The binder looks at a pending claim every 15 s, or when it changes. So one that it has not bound by then is touched. */
@@ -121,7 +70,10 @@ async function read(
       : { namespace, ...named, ...(replace && { claims: 'all' }) };
   const names = new Set(named.claims);
   const matters = ({ claim }: ClaimFacts): boolean =>
-    names.has(claim.metadata.name) || isTerminating(claim) || mayGoWithPod(claim);
+    names.has(claim.metadata.name) ||
+    isTerminating(claim) ||
+    mayGoWithPod(claim) ||
+    isTemporary(claim);
   const needs = { hold: true, pause: replace, volume: matters };
   const view = await readDisks(reader, scope, context, needs);
   const inTheWay = orders.filter(({ name, volume }) => {
