@@ -29,7 +29,7 @@ function risk({ claim, membership, mode, settings }: ClaimFacts): Finding[] {
     const message = `${describe(claim)} will be deleted with its owner ${foreign.kind} ${foreign.name}, although ${describe(set)} says Retain. Protect it, or have that owner keep its claims.`;
     return [{ ...at, message, fix: annotateCommand(refOf(set), 'protect-claims', 'enabled') }];
   }
-  const wrong = owners.find((owner) => contradictsPolicy(owner, membership));
+  const wrong = owners.find((owner) => contradictsPolicy(claim, owner, membership));
   if (!wrong) return [];
   const message = `${describe(claim)} will be deleted with ${wrong.kind} ${wrong.name}, although the policy of ${describe(set)} keeps it. Remove that owner reference first.`;
   const optIn = annotateCommand(refOf(set), 'reconcile-claims', 'enabled');

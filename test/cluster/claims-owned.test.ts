@@ -2,9 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
-import { uidsOf } from '../../functions/shared/storage/ownership.ts';
+import { isOwnedBy } from '../../functions/shared/kubernetes/objects.ts';
+import { dependsOn, readOwners, uidsOf } from '../../functions/shared/storage/ownership.ts';
 import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
-import { PV, PVC } from '../support/claims.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
   after,
@@ -23,6 +24,73 @@ import { ownedBy } from '../support/namespaces.ts';
 const cluster = useBareCluster();
 const { world, cli, succeed, sweep, gone, createClaim, createSet } = cluster;
 const { expectVolume, isHeld, termsOf, quarantine } = cluster;
+const tools = claimTools(world);
+
+const ownedByAll = (owners) => ({
+  ownerReferences: owners.map((one) => ({ ...ownedBy(one).ownerReferences[0], controller: false })),
+});
+
+async function deploy(namespace, name, options = {}) {
+  await world.create(workload('Deployment', namespace, name, options));
+  return world.ready('Deployment', namespace, name);
+}
+
+/** The name of the claim for which the gate would refuse a restart. */
+async function atRiskIn(one, reader = world.admin) {
+  const context = { config: parseConfig({}), now: new Date() };
+  return (await readClaimAtRisk(reader, one, context, true))?.metadata.name;
+}
+
+test.concurrent(
+  'no chore restarts a pod that holds a deleted PVC which its template lacks',
+  async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { templates: ['data', 'logs'] });
+    await world.remove('StatefulSet', namespace, 'db', 'Orphan');
+    await gone('StatefulSet', namespace, 'db');
+    await createSet(namespace);
+    await world.remove(PVC, namespace, 'logs-db-0');
+    const { spec } = await world.get('StatefulSet', namespace, 'db');
+    await world.annotate('Namespace', '', namespace, { colocate: 'app@kubernetes.io/hostname' });
+    const { output } = await cli(['sweep', '-n', namespace]);
+    expect(output).toContain('logs-db-0 has been deleted, and a restart');
+    expect((await world.get('StatefulSet', namespace, 'db')).spec).toEqual(spec);
+  },
+);
+
+test.concurrent('a PVC that a revision owns stops a restart, which may prune that', async () => {
+  const namespace = await world.namespace();
+  const [web, api] = [await deploy(namespace, 'web'), await deploy(namespace, 'api')];
+  const revisions = await world.list('ReplicaSet', namespace);
+  await createClaim(namespace, 'data', ownedBy(revisions.find((one) => isOwnedBy(one, web))));
+  expect([await atRiskIn(web), await atRiskIn(api)]).toEqual(['data', undefined]);
+});
+
+test.concurrent.each(['sweep', 'relabel'])(
+  "%s leaves a set's reference on a leftover that has another owner",
+  async (command) => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'enabled' });
+    await createSet(namespace, { replicas: 2, whenDeleted: 'Delete' });
+    const metadata = { namespace, name: 'app' };
+    const app = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    await tools.scale(namespace, 1);
+    const { ownerReferences } = (await world.get(PVC, namespace, 'data-db-1')).metadata;
+    ownerReferences.push(...ownedByAll([app]).ownerReferences);
+    await world.patch(PVC, namespace, 'data-db-1', { metadata: { ownerReferences } });
+    await tools.setPolicy(namespace, 'Retain');
+    await succeed([
+      command,
+      ...(command === 'relabel' ? ['sts/db', 'app=pg'] : []),
+      '-n',
+      namespace,
+    ]);
+
+    await world.remove('ConfigMap', namespace, 'app');
+    await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': ['StatefulSet'] });
+    await sweep(namespace);
+    await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
+  },
+);
 
 describe('a PVC that a pod owns', () => {
   async function ownedThroughConfigMap(owner, name) {
@@ -86,10 +154,7 @@ describe('a PVC that a pod owns', () => {
         kind === 'Deployment'
           ? Promise.reject(new ApiError(403, 'Forbidden', 'no'))
           : world.admin.listMetadata(kind, query);
-      const context = { config: parseConfig({}), now: new Date() };
-      const atRisk = async (one) =>
-        (await readClaimAtRisk({ ...world.admin, listMetadata: refusing }, one, context, true))
-          ?.metadata.name;
+      const atRisk = (one) => atRiskIn(one, { ...world.admin, listMetadata: refusing });
       const set = await world.get('StatefulSet', namespace, 'db');
       expect([await atRisk(set), await atRisk(web)]).toEqual(['cache-db-0', undefined]);
     },
@@ -105,19 +170,22 @@ describe('a PVC that a pod owns', () => {
     const [own] = await world.list('Pod', namespace);
     const metadata = { namespace, name: 'other', finalizers: ['example.com/slow'] };
     const other = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
-    const ownerReferences = [own, other].map((one) => ({
-      ...ownedBy(one).ownerReferences[0],
-      controller: false,
-    }));
-    const between = { namespace, name: 'between', ownerReferences };
+    const between = { namespace, name: 'between', ...ownedByAll([own, other]) };
     await createClaim(
       namespace,
       'data',
       ownedBy(await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: between })),
     );
     if (isDeleted) await world.remove('ConfigMap', namespace, 'other');
-    const context = { config: parseConfig({}), now: new Date() };
-    expect((await readClaimAtRisk(world.admin, web, context, true))?.metadata.name).toBe(expected);
+    expect(await atRiskIn(web)).toBe(expected);
+  });
+
+  test.concurrent('with a pod of another workload stops a restart of either', async () => {
+    const namespace = await world.namespace();
+    const web = await deploy(namespace, 'web');
+    await deploy(namespace, 'api');
+    await createClaim(namespace, 'data', ownedByAll(await world.list('Pod', namespace)));
+    expect(await atRiskIn(web)).toBe('data');
   });
 
   test.concurrent('with another pod stops a restore --replace that restarts both', async () => {
@@ -131,11 +199,7 @@ describe('a PVC that a pod owns', () => {
     await sweep(namespace);
     await createSet(namespace, set);
     const pods = await world.list('Pod', namespace);
-    const ownerReferences = pods.map((one) => ({
-      ...ownedBy(one).ownerReferences[0],
-      controller: false,
-    }));
-    await createClaim(namespace, 'shared', { ownerReferences });
+    await createClaim(namespace, 'shared', ownedByAll(pods));
     const { code, output } = await cli(['restore', 'sts/db', '--replace', '-n', namespace]);
     expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+shared/)]);
     expect(uidsOf(await world.list('Pod', namespace))).toEqual(uidsOf(pods));
@@ -174,8 +238,7 @@ describe('a PVC that a pod owns', () => {
     const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
     expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+results/)]);
     const web = await world.get('Deployment', namespace, 'web');
-    const context = { config: parseConfig({}), now: new Date() };
-    expect((await readClaimAtRisk(world.admin, web, context, true)).metadata.name).toBe('results');
+    expect(await atRiskIn(web)).toBe('results');
   });
 });
 
@@ -245,6 +308,50 @@ test.concurrent('teardown refuses a namespace that owns another', async () => {
   });
   const { code, output } = await cli(['teardown', `ns/${parent}`]);
   expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
+});
+
+test.concurrent('or a PVC elsewhere, until a sweep has taken the copied guard off', async () => {
+  const old = await world.namespace({ 'reconcile-claims': 'guarded' });
+  await createSet(old);
+  await sweep(old);
+  const { annotations, ownerReferences } = (await world.get(PVC, old, 'data-db-0')).metadata;
+  const records = Object.entries(annotations).filter(([key]) => key.includes('kubetender'));
+  const namespace = await world.namespace();
+  await createClaim(namespace, 'copy', {
+    ownerReferences,
+    annotations: Object.fromEntries(records),
+  });
+  const { code, output } = await cli(['teardown', `ns/${old}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns ${PVC} ${namespace}/copy`)]);
+  await sweep(namespace);
+  await succeed(['teardown', `ns/${old}`]);
+  await tools.expectOwners(namespace, { copy: [] });
+});
+
+test.concurrent('or whose set a relabel has away, with its settings', async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace, { settings: keep });
+  const faultFor = ({ method, url }) =>
+    method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined;
+  await cli(['relabel', 'sts/db', 'app=pg', '-n', namespace], { faultFor });
+  const { code, output } = await cli(['teardown', `ns/${namespace}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
+});
+
+test.concurrent('an owner whose API does not answer is unknown, and not absent', async () => {
+  const namespace = await world.namespace();
+  const stale = {
+    metadata: { name: 'example.com' },
+    versions: [{ version: 'v1', freshness: 'Stale' }],
+  };
+  const request = async (asked) =>
+    asked.path === '/apis' ? { items: [stale] } : world.admin.request(asked);
+  const app = { apiVersion: 'example.com/v1', kind: 'App', metadata: { name: 'app', uid: 'app' } };
+  const owned = claim(namespace, 'data', ownedBy(app));
+  const owners = await readOwners({ ...world.admin, request }, namespace, [owned], 'any');
+  expect(dependsOn(owned, new Set(['other']), owners).why).toContain('does not answer');
 });
 
 test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {

@@ -24,7 +24,7 @@ export const blockerCases: Record<string, History> = {
     ['add user', { kind: 'StatefulSet', ordinal: 0 }],
     set('collect-claims', 'when-unused'),
   ]),
-  inHand: script([
+  tornDown: script([
     createSet(2),
     scale(1),
     ['teardown', { on: 'set', value: 'now' }, { writes: 3, turns: 0, then: 'killed' }],
@@ -82,6 +82,7 @@ export const backupsOf: Record<string, string[]> = {
 
 export const withoutCase = {
   doomed: 'a release also passes over a claim that has been deleted',
+  recreated: 'the chores also wait for a journal, and the model tears nothing down in a relabel',
   noUndo: 'the gate also proves the hold by a dry run',
   demand: 'a purge also waits for a record that says it is suspended',
   retained: 'a purge gives a volume its own policy, and this one is Retain',

@@ -16,6 +16,7 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
+import { hasForeignOwner } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
@@ -53,11 +54,12 @@ function dropDeadOwners(draft: KubeObject, { plan, workload, revisions }: View):
 }
 
 /** The references that it had, to the successors of its owners. */
-function ownersToRestore({ planned }: Held, view: View): OwnerReference[] {
+function ownersToRestore({ planned, live }: Held, view: View): OwnerReference[] {
   const owners = successors(view);
   const set = owners.find((owner) => owner.kind === 'StatefulSet');
   // Under Retain, a reference from one of its claims to the set is only a way to lose the claim.
-  if (planned.claimEdits && (!set || retentionOf(set).whenDeleted !== 'Delete')) return [];
+  const isRetained = !set || retentionOf(set).whenDeleted !== 'Delete';
+  if (planned.claimEdits && isRetained && !hasForeignOwner(live)) return [];
   return planned.owners.flatMap((reference) =>
     owners
       .filter(({ kind, metadata }) => kind === reference.kind && metadata.name === reference.name)

@@ -5,7 +5,7 @@ import { ifKnown, Unknown } from '../kubernetes/known.ts';
 import { describe, isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { replicasOf } from '../workloads/workload.ts';
 import { isDoomed } from './claim/doomed.ts';
-import { guardHolders, isBeingRecreated, isInHand, isOurGuard } from './claim/guard.ts';
+import { isBeingRecreated, isGuardedForTeardown, isOurGuard } from './claim/guard.ts';
 import { isInRange, retentionOf } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
@@ -172,17 +172,19 @@ export const rows: Record<string, Row> = {
     claim: ({ setsMatchingName }) =>
       setsMatchingName && wanted('two sets could own it', 'rename a set or its claim template'),
   },
-  inHand: {
-    meaning: 'Its workload is being torn down, relabelled or resized',
+  tornDown: {
+    meaning: 'Its set is being torn down',
     stops: ['collect', 'release'],
-    // A release is the way out for the guard of a relabel whose journal is lost.
-    claim: ({ claim, membership }, _, operation) =>
-      (operation === 'release'
-        ? membership && guardHolders(claim).includes('teardown')
-        : membership
-          ? isInHand(claim)
-          : isBeingRecreated(claim)) &&
-      wanted('its workload is being torn down, relabelled or resized'),
+    claim: ({ claim, membership }) =>
+      membership && isGuardedForTeardown(claim) && wanted('its set is being torn down'),
+  },
+  // A release is the way out for the guard of a relabel whose journal is lost.
+  recreated: {
+    meaning: 'Its workload is being relabelled or resized',
+    stops: ['collect', 'teardown'],
+    claim: ({ claim }) =>
+      isBeingRecreated(claim) &&
+      wanted('its workload is being relabelled or resized', 'finish that'),
   },
   setGoing: {
     meaning: 'Its set is still being deleted',
@@ -360,7 +362,7 @@ export const rows: Record<string, Row> = {
       obstacle('it has been deleted, and a restart of its pod would let it go'),
   },
   ownedByPod: {
-    meaning: 'A pod is the only owner of the PVC, also through other objects that may be read',
+    meaning: 'Only pods or revisions own the PVC, also through other objects that may be read',
     stops: ['restart'],
     claim: ({ claim, goesWithPod = false }) =>
       (goesWithPod || isOwnedOnlyByPods(claim)) &&

@@ -1,6 +1,13 @@
-import { workloadKinds } from '../../../events/kinds.ts';
+import { groupOf, workloadKinds } from '../../../events/kinds.ts';
 import { isLive } from '../kubernetes/cluster.ts';
-import { ifKnown, isAnyTrue, isKnown, unlessForbidden, type Known } from '../kubernetes/known.ts';
+import {
+  ifKnown,
+  isAnyTrue,
+  isKnown,
+  Unknown,
+  unlessForbidden,
+  type Known,
+} from '../kubernetes/known.ts';
 import {
   isTerminating,
   type KubeObject,
@@ -29,7 +36,7 @@ function listerOf(
   reader: Reader,
   namespace: string,
   reach: Reach,
-): (owner: OwnerReference) => Promise<KubeObject[] | undefined> {
+): (owner: OwnerReference) => Promise<Known<KubeObject[]> | undefined> {
   let served: Served | undefined;
   return async (owner) => {
     const usual = usualOwners.find(
@@ -37,7 +44,10 @@ function listerOf(
     );
     if (usual) return reader.listMetadata(usual, { namespace, lean: true });
     if (reach === 'usual' || owner.kind === 'Namespace' || !isLive(reader)) return undefined;
-    const kind = (served ??= await discoverKinds(reader)).byId.get(kindIdOf(owner));
+    served ??= await discoverKinds(reader);
+    if (served.unread.includes(`*.${groupOf(owner.apiVersion)}`))
+      return new Unknown(`the API ${owner.apiVersion} does not answer`);
+    const kind = served.byId.get(kindIdOf(owner));
     const query = { namespace, metadataOnly: true, pick: (object: KubeObject) => object };
     return kind?.namespaced ? listKind(reader, kind, query) : undefined;
   };
@@ -66,8 +76,8 @@ export async function readOwners(
   for (const object of objects) {
     for (const owner of ownersOf(object).filter((one) => matters(one, object))) {
       if (!owners.has(kindIdOf(owner))) {
-        const listing = list(owner).then((all) => all && byUid(all));
-        owners.set(kindIdOf(owner), await unlessForbidden(listing));
+        const all = await unlessForbidden(list(owner));
+        owners.set(kindIdOf(owner), Array.isArray(all) ? byUid(all) : all);
       }
       const found = objectOf(owners, owner);
       if (found) objects.add(found);
@@ -156,9 +166,27 @@ export function losesOwners(
   return count > 0 && goingOwnersOf(object, owners, going, depth).length === count;
 }
 
-/** Whether the garbage collector deletes an object once `roots` have gone, and is waiting for them to. */
-export function goesWith(object: KubeObject, roots: Set<string>, owners: Owners): boolean {
-  return dependsOn(object, roots, owners) === true && losesOwners(object, owners, roots);
+/** The objects of a kind that were listed as owners. */
+export function listedAmong(owners: Owners, kindId: string): KubeObject[] {
+  return [...(ifKnown(owners.get(kindId))?.values() ?? [])];
+}
+
+/**
+ * Whether a restart that removes `roots` can end a claim of `readOwnersAndHolders`. Another pod is no
+ * owner that lasts, for it may be restarted next. Nor is one of `alsoGoing`.
+ */
+export function endsWith(
+  claim: KubeObject,
+  roots: KubeObject[],
+  owners: Owners,
+  alsoGoing: KubeObject[] = [],
+): boolean {
+  if (dependsOn(claim, uidsOf(roots), owners) !== true) return false;
+  return losesOwners(
+    claim,
+    owners,
+    uidsOf([...roots, ...alsoGoing, ...listedAmong(owners, 'Pod')]),
+  );
 }
 
 export function uidsOf(objects: KubeObject[]): Set<string> {

@@ -1,5 +1,5 @@
 import type { Context } from '../chores/chore.ts';
-import type { Claim, KubeObject } from '../kubernetes/objects.ts';
+import { isOwnedBy, isTerminating, type Claim, type KubeObject } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { allow } from '../kubernetes/rules.ts';
 import { restartsOnChange } from '../rollouts/progress.ts';
@@ -7,9 +7,9 @@ import { replicasOf, selectorOf, templateOf, type Workload } from '../workloads/
 import { blockerOf } from './blockers.ts';
 import { claimNameOf, firstOrdinalOf, templatesOf } from './claim/membership.ts';
 import { claimNamesIn } from './claim/mounts.ts';
-import { mayGoWithPod } from './claim/owners.ts';
+import { isTemporary, mayGoWithPod } from './claim/owners.ts';
 import { factsOf } from './facts.ts';
-import { goesWith, readOwners, uidsOf } from './ownership.ts';
+import { endsWith, listedAmong, readOwnersAndHolders, uidsOf } from './ownership.ts';
 import { readEach } from './scope.ts';
 
 // A claim that is deleted, or that a pod owns, lasts only as long as that pod. So kubetender restarts no such pod.
@@ -32,17 +32,32 @@ function claimNamesFor(workload: Workload): string[] {
   );
 }
 
-/** The claims that lose all their owners with the workload's pods. No template names them. */
-async function claimsOwnedByPodsOf(reader: Reader, workload: Workload): Promise<KubeObject[]> {
+/** The claims that would end with the workload's pods or revisions. Its template need not name them. */
+async function claimsEndingWith(reader: Reader, workload: Workload): Promise<KubeObject[]> {
   const { namespace = '' } = workload.metadata;
   const query = { namespace, lean: true };
-  const claims = await reader.listMetadata('PersistentVolumeClaim', { ...query, largePages: true });
-  const owned = claims.filter(mayGoWithPod);
-  const labels = owned.length > 0 && selectorOf(workload);
+  const all = await reader.listMetadata('PersistentVolumeClaim', { ...query, largePages: true });
+  const atRisk = all.filter(
+    (one) => mayGoWithPod(one) || (isTerminating(one) && !isTemporary(one)),
+  );
+  const labels = atRisk.length > 0 && selectorOf(workload);
   if (!labels) return [];
-  const pods = uidsOf(await reader.listMetadata('Pod', { ...query, labels }));
-  const owners = await readOwners(reader, namespace, owned, 'any', ({ uid }) => !pods.has(uid));
-  return owned.filter((claim) => goesWith(claim, pods, owners));
+  const pods = await reader.listMetadata('Pod', { ...query, labels });
+  const [own, uids] = [uidsOf(pods), uidsOf(atRisk)];
+  const everyPod = atRisk.some(isTerminating) ? await reader.list('Pod', query) : [];
+  const { claims, owners } = await readOwnersAndHolders(
+    reader,
+    namespace,
+    all,
+    everyPod,
+    ({ uid }) => !own.has(uid),
+  );
+  const revisions = listedAmong(owners, 'ReplicaSet.apps').filter((one) =>
+    isOwnedBy(one, workload),
+  );
+  return claims.filter(
+    (claim) => uids.has(claim.metadata.uid) && endsWith(claim, [...pods, ...revisions], owners),
+  );
 }
 
 /**
@@ -57,7 +72,7 @@ export async function readClaimAtRisk(
 ): Promise<Claim | undefined> {
   const { namespace = '', uid } = workload.metadata;
   if (!uid || !restartsOnChange(workload)) return undefined;
-  const owned = isThorough ? await claimsOwnedByPodsOf(reader, workload) : [];
+  const owned = isThorough ? await claimsEndingWith(reader, workload) : [];
   const uids = uidsOf(owned);
   const names = [...claimNamesFor(workload), ...owned.map(({ metadata }) => metadata.name)];
   const claims = await readEach(reader, 'PersistentVolumeClaim', namespace, names);

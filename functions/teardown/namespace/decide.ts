@@ -100,12 +100,13 @@ function obstacles({ namespace, by }: Case, contents: Contents, context: Context
   });
   return [
     ...ofWorkloads.map((why) => refusal(namespace, why)),
-    ...contents.children.map((child) =>
-      refusal(
+    ...contents.children.map((child) => {
+      const advice = child.kind === 'Namespace' ? 'Tear that down' : 'Remove that owner reference';
+      return refusal(
         namespace,
-        `it owns ${describe(child)}, which would go with it. Tear that down first.`,
-      ),
-    ),
+        `it owns ${describe(child)}, which would go with it. ${advice} first.`,
+      );
+    }),
     ...objectionsTo(namespace, [...claims.values()], context),
   ];
 }

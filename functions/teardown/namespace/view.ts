@@ -18,7 +18,7 @@ export interface Contents {
   /** Each workload, as its own teardown would see it. */
   members: Found[];
   disks: ProtectionView;
-  /** The namespaces that it owns, whose disks it cannot protect. They are looked for until its stop begins. */
+  /** The namespaces and the claims of others that it owns, whose disks it cannot protect. They are looked for until its stop begins. */
   children: KubeObject[];
 }
 
@@ -34,6 +34,17 @@ const versionsOf = (sets: KubeObject[]): string =>
     .map(({ metadata }) => `${metadata.uid} ${metadata.generation ?? 0}`)
     .sort()
     .join();
+
+/** A claim elsewhere has it for an owner if it was made from the manifest of a guarded one. */
+async function readChildren(reader: Reader, subject: Namespace): Promise<KubeObject[]> {
+  const lists = await Promise.all([
+    reader.listMetadata('Namespace', { lean: true }),
+    reader.listMetadata('PersistentVolumeClaim', { lean: true, largePages: true }),
+  ]);
+  return lists
+    .flat()
+    .filter((one) => one.metadata.namespace !== subject.metadata.name && isOwnedBy(one, subject));
+}
 
 /**
  * Controllers, then pods, then disks: whatever a controller made before it saw that it should stop is
@@ -77,10 +88,8 @@ async function readContents(
         revisions: claims[0]?.revisions?.filter(isOwn) ?? [],
       };
     });
-  const others = ownRecord(subject)?.stop
-    ? []
-    : await reader.listMetadata('Namespace', { lean: true });
-  return { members, disks, children: others.filter((one) => isOwnedBy(one, subject)) };
+  const children = ownRecord(subject)?.stop ? [] : await readChildren(reader, subject);
+  return { members, disks, children };
 }
 
 export async function readNamespace(

@@ -126,7 +126,12 @@ export function isBeingRecreated(claim: Claim): boolean {
   return guardHolders(claim).includes('relabel');
 }
 
+/** A holder that a later release has added counts as a teardown. */
+export function isGuardedForTeardown(claim: Claim): boolean {
+  return guardHolders(claim).some((holder) => !['reconcile-claims', 'relabel'].includes(holder));
+}
+
 /** Whether a teardown or a relabel has the claim in hand. */
 export function isInHand(claim: Claim): boolean {
-  return guardHolders(claim).some((holder) => holder !== 'reconcile-claims');
+  return isGuardedForTeardown(claim) || isBeingRecreated(claim);
 }

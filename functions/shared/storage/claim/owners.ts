@@ -26,8 +26,18 @@ export function isFromSet(claim: KubeObject, owner: OwnerReference): boolean {
   return isSet ? setNamesFor(claim.metadata.name).includes(owner.name) : isItsPod(claim, owner);
 }
 
+/** Beside such an owner, each other reference only makes the claim last longer. */
+export function hasForeignOwner(claim: KubeObject): boolean {
+  return ownersOf(claim).some((owner) => owner.kind !== 'Namespace' && !isFromSet(claim, owner));
+}
+
 /** Whether a reference would have the claim deleted where the set's policy keeps it. */
-export function contradictsPolicy(owner: OwnerReference, membership: Membership): boolean {
+export function contradictsPolicy(
+  claim: KubeObject,
+  owner: OwnerReference,
+  membership: Membership,
+): boolean {
+  if (hasForeignOwner(claim)) return false;
   const { whenDeleted, whenScaled } = retentionOf(membership.set);
   if (owner.uid === membership.set.metadata.uid) return whenDeleted === 'Retain';
   const isOwnPod = owner.kind === 'Pod' && owner.name === podNameOf(membership);

@@ -50,10 +50,14 @@ export interface ClaimNeeds {
 }
 
 /** Whether a reference that the controller wrote can stay on a claim that has no guard. */
-function isSound(owner: OwnerReference, { membership }: ClaimFacts, needs: ClaimNeeds): boolean {
+function isSound(
+  owner: OwnerReference,
+  { claim, membership }: ClaimFacts,
+  needs: ClaimNeeds,
+): boolean {
   return (
     owner.uid === membership?.set.metadata.uid &&
-    !contradictsPolicy(owner, membership) &&
+    !contradictsPolicy(claim, owner, membership) &&
     (needs.mayGoWithSet === true || !isTerminating(membership.set))
   );
 }
@@ -170,7 +174,7 @@ export function needsOfMember(facts: ClaimFacts, { config, now }: Context): Clai
     guardBasis,
     disown:
       isOn && !isInHand(claim)
-        ? ownersOf(claim).filter((one) => contradictsPolicy(one, membership))
+        ? ownersOf(claim).filter((one) => contradictsPolicy(claim, one, membership))
         : [],
     // After an opt-out the record goes, or the settings in it would return once the set is deleted.
     origin: isRecorded(facts, config) ? originFrom(claim, membership, revisions) : origin && null,

@@ -9,11 +9,8 @@ import { claimNamesOf } from '../../../../functions/shared/storage/claim/mounts.
 import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
 import type { ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import {
-  dependsOn,
-  losesOwners,
-  type Owners,
+  endsWith,
   readOwnersAndHolders,
-  uidsOf,
   whyUsualIsUnread,
 } from '../../../../functions/shared/storage/ownership.ts';
 import type { Disks } from '../../../../functions/shared/storage/read.ts';
@@ -27,25 +24,6 @@ export interface Holding {
   pods: Pod[];
   /** The other claims that would go with it and them. */
   alongside: ClaimFacts[];
-}
-
-/** A claim that is in the way, if it is to be replaced, and the pods that hold it. */
-type Roots = KubeObject[];
-
-/**
- * The other claims that end with `own`: they have been deleted and are held by those pods, or are
- * theirs. `all` go in the same command, and may be the rest of a claim's owners.
- */
-function claimsEndingWith(own: Roots, all: Roots, claims: Claim[], owners: Owners): Claim[] {
-  const [going, allGoing] = [uidsOf(own), uidsOf(all)];
-  const restarted = uidsOf(own.filter((one) => one.kind !== 'Pod' || !isTerminating(one)));
-  return claims
-    .filter(({ metadata }) => !going.has(metadata.uid))
-    .filter((claim) =>
-      isTerminating(claim)
-        ? dependsOn(claim, going, owners) === true
-        : dependsOn(claim, restarted, owners) === true && losesOwners(claim, owners, allGoing),
-    );
 }
 
 /** A temporary claim is made to go with its pod. It is in the way only while it asks for an undo that it lacks. */
@@ -67,16 +45,23 @@ export async function readHolding(
   const { claims, owners } = await readOwnersAndHolders(reader, namespace, everyClaim, all);
   const why = whyUsualIsUnread(owners);
   if (why) throw new RestoreError(`It is not known which PVCs a restart would delete: ${why}`);
-  const restarts = inTheWay.map(({ name }) => {
-    // Only a pod that has a node keeps its claim from going.
-    const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
-    const replaced = claims.filter(({ metadata }) => metadata.name === name);
-    return { name, pods, roots: [...replaced, ...pods] };
-  });
-  const allRoots = restarts.flatMap(({ roots }) => roots);
+  const names = new Set(inTheWay.map(({ name }) => name));
+  const replaced = claims.filter(({ metadata }) => names.has(metadata.name));
   return new Map(
-    restarts.map(({ name, pods, roots }) => {
-      const alongside = claimsEndingWith(roots, allRoots, claims, owners)
+    inTheWay.map(({ name }) => {
+      // Only a pod that has a node keeps its claim from going.
+      const pods = all.filter((pod) => pod.spec?.nodeName && claimNamesOf(pod).includes(name));
+      const own = replaced.filter(({ metadata }) => metadata.name === name);
+      const running = pods.filter((pod) => !isTerminating(pod));
+      // What a pod owns goes anyway once that is stopping, but what it holds can still be saved.
+      const rootsFor = (claim: Claim): KubeObject[] => [
+        ...own,
+        ...(isTerminating(claim) ? pods : running),
+      ];
+      const alongside = claims
+        .filter(
+          (claim) => !own.includes(claim) && endsWith(claim, rootsFor(claim), owners, replaced),
+        )
         .flatMap(({ metadata }) => view.claims.get(metadata.name) ?? [])
         .filter((facts) => !mayGo(facts));
       return [name, { pods, alongside }];
