@@ -67,6 +67,15 @@ describe('while the claim lives', () => {
     ).toBe(expected);
   });
 
+  test('a keep that vanishes beside a misspelt window has its notice once that is corrected', () => {
+    const steps = [window('2w'), window('30d')].map((namespace) => asking({ namespace }));
+    const terms = steps.reduce(
+      (recorded, asked) => nextTerms(recorded, asked, announcingAt(now), false),
+      asking({ claim: { keep: 'enabled' }, namespace: on }).terms,
+    );
+    expect(summaryOf(terms)).toBe('kept until day 7');
+  });
+
   test('a label that vanishes leaves the annotation that it overruled no fresh word', () => {
     const namespace = namespaceWith(off);
     const askedOf = (labels) =>
