@@ -288,7 +288,31 @@ test.concurrent.each([
   },
 );
 
-test.concurrent('also if its volume is set to Retain, and then from its release', async () => {
+test.concurrent('a restore of the wrong volume stops the window of the right one', async () => {
+  const namespace = await world.namespace(protect);
+  const real = await createClaim(namespace, 'data');
+  await sweep(namespace);
+  await cluster.expectHeld(real);
+  await deleteClaim(namespace);
+  const empty = await createClaim(namespace, 'data');
+  await deleteClaim(namespace);
+  await sweep(namespace);
+  await succeed(['restore', 'data', '-n', namespace, '--volume', empty], after(6 * day));
+  await deleteClaim(namespace);
+  await expectNoPurge(namespace, real);
+});
+
+test.concurrent('so does one that is refused, for a new PVC has the name', async () => {
+  const namespace = await world.namespace();
+  const real = await createClaim(namespace, 'data', { settings: protect });
+  await quarantine(namespace, real);
+  await createClaim(namespace, 'data');
+  expect((await cli(['restore', 'data', '-n', namespace], after(8 * day))).code).toBe(1);
+  await deleteClaim(namespace);
+  await expectNoPurge(namespace, real);
+});
+
+test.concurrent('a new PVC whose volume is set to Retain starts it from that release', async () => {
   const namespace = await world.namespace(protect);
   const real = await createClaim(namespace, 'data');
   await quarantine(namespace, real);

@@ -20,7 +20,7 @@ import {
   type Restorable,
 } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
-import { noteFreshWindows } from './namesakes.ts';
+import { noteEarlierClaims, noteLivingClaims } from './namesakes.ts';
 import { refusalsOf } from './preflight.ts';
 import { remarkOnSafeguards } from './safeguards.ts';
 import { awaitDeletion, recreateNamespace, stillBeingDeleted } from './target-namespace.ts';
@@ -84,7 +84,7 @@ export async function restoreChosen(
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
-  const noted = await noteFreshWindows(options, restorable);
+  const noted = await noteEarlierClaims(options, restorable);
   const { actions, failures } = await carryOut(options, namespace, orders, request);
 
   const back = orders.filter(({ name }) => !failures.has(name));
@@ -94,6 +94,8 @@ export async function restoreChosen(
     const protecting = runUntilDone(protection, key, options, { timeout: holdTimeout });
     actions.push(...((await protecting.catch(ignoreForbidden))?.actions ?? []));
   }
+  const [names, inUse] = [chosen.map(([name]) => name), back.map(({ volume }) => volume)];
+  actions.push(...(await noteLivingClaims(options, restorable, names, inUse)));
   const restored = back.map(({ name }) => name);
   const left = [...refusals.values(), ...failures.values()];
   return { actions: [...noted, ...actions], restored, failures: left };
