@@ -1,6 +1,12 @@
 import type { Context, Finding } from '../shared/chores/chore.ts';
 import { annotateCommand } from '../shared/chores/findings.ts';
-import { describe, isTerminating, namespaceRef, refOf } from '../shared/kubernetes/objects.ts';
+import {
+  describe,
+  isOwnedBy,
+  isTerminating,
+  namespaceRef,
+  refOf,
+} from '../shared/kubernetes/objects.ts';
 import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { contradictsPolicy, isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
 import { hasInvalidOptIn, invalidClaimSettings } from '../shared/storage/claim/settings.ts';
@@ -26,7 +32,9 @@ function risk({ claim, membership, mode, settings }: ClaimFacts): Finding[] {
   if (foreign) {
     if (retentionOf(set).whenDeleted === 'Delete' || askedBy(settings.sources).terms.protectedBy)
       return [];
-    const message = `${describe(claim)} will be deleted with its owner ${foreign.kind} ${foreign.name}, although ${describe(set)} says Retain. Protect it, or have that owner keep its claims.`;
+    const message = isOwnedBy(claim, set)
+      ? `${describe(claim)} will be deleted once its owner ${foreign.kind} ${foreign.name} and ${describe(set)} are gone, although that says Retain. Protect it, or remove all its owner references at once.`
+      : `${describe(claim)} will be deleted with its owner ${foreign.kind} ${foreign.name}, although ${describe(set)} says Retain. Protect it, or have that owner keep its claims.`;
     return [{ ...at, message, fix: annotateCommand(refOf(set), 'protect-claims', 'enabled') }];
   }
   const wrong = owners.find((owner) => contradictsPolicy(claim, owner, membership));

@@ -85,6 +85,8 @@ test.concurrent.each(['sweep', 'relabel'])(
       namespace,
     ]);
 
+    expect((await cli(['sweep', '-n', namespace])).output).toContain('all its owner references');
+
     await world.remove('ConfigMap', namespace, 'app');
     await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': ['StatefulSet'] });
     await sweep(namespace);
@@ -310,25 +312,82 @@ test.concurrent('teardown refuses a namespace that owns another', async () => {
   expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
 });
 
-test.concurrent('or a PVC elsewhere, until a sweep has taken the copied guard off', async () => {
-  const old = await world.namespace({ 'reconcile-claims': 'guarded' });
-  await createSet(old);
-  await sweep(old);
-  const { annotations, ownerReferences } = (await world.get(PVC, old, 'data-db-0')).metadata;
-  const records = Object.entries(annotations).filter(([key]) => key.includes('kubetender'));
-  const namespace = await world.namespace();
-  await createClaim(namespace, 'copy', {
-    ownerReferences,
-    annotations: Object.fromEntries(records),
-  });
-  const { code, output } = await cli(['teardown', `ns/${old}`]);
-  expect([code, output]).toEqual([1, expect.stringContaining(`it owns ${PVC} ${namespace}/copy`)]);
-  await sweep(namespace);
-  await succeed(['teardown', `ns/${old}`]);
-  await tools.expectOwners(namespace, { copy: [] });
+test.concurrent('or a set elsewhere', async () => {
+  const [parent, other] = await Promise.all([world.namespace(), world.namespace()]);
+  await createSet(other, { whenDeleted: 'Delete' });
+  const metadata = ownedBy(await world.get('Namespace', '', parent));
+  await world.patch('StatefulSet', other, 'db', { metadata });
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns StatefulSet ${other}/db`)]);
 });
 
-test.concurrent('or whose set a relabel has away, with its settings', async () => {
+describe('a guard that is copied into another namespace', () => {
+  async function copyClaimOf(old) {
+    const { annotations, ownerReferences } = (await world.get(PVC, old, 'data-db-0')).metadata;
+    const records = Object.entries(annotations).filter(([key]) => key.includes('kubetender'));
+    const namespace = await world.namespace();
+    const options = { ownerReferences, annotations: Object.fromEntries(records) };
+    await createClaim(namespace, 'data-db-0', options);
+    return namespace;
+  }
+
+  async function guardedNamespace() {
+    const old = await world.namespace({ 'reconcile-claims': 'guarded' });
+    await createSet(old);
+    await sweep(old);
+    return old;
+  }
+
+  async function expectRefusal(old, namespace) {
+    const { code, output } = await cli(['teardown', `ns/${old}`]);
+    expect([code, output]).toEqual([1, expect.stringContaining(`it owns ${PVC} ${namespace}/`)]);
+  }
+
+  test.concurrent("stops the old one's teardown, until a sweep has taken it off", async () => {
+    const old = await guardedNamespace();
+    const namespace = await copyClaimOf(old);
+    await expectRefusal(old, namespace);
+    await sweep(namespace);
+    await succeed(['teardown', `ns/${old}`]);
+    await tools.expectOwners(namespace, { 'data-db-0': [] });
+  });
+
+  test.concurrent('also if that teardown has begun, and made the guard', async () => {
+    const old = await world.namespace();
+    await createSet(old);
+    await world.patch('Pod', old, 'db-0', { metadata: { finalizers: ['example.com/slow'] } });
+    await eventually(async () => {
+      await cli(['teardown', `ns/${old}`, '--timeout', '3s']);
+      expect((await world.get('StatefulSet', old, 'db')).spec.replicas).toBe(0);
+    });
+    const namespace = await copyClaimOf(old);
+    await world.patch('Pod', old, 'db-0', { metadata: { finalizers: null } });
+    await expectRefusal(old, namespace);
+  });
+
+  test.concurrent.each([
+    ['relabel', 'sts/db', 'app=pg'],
+    ['teardown', 'sts/db', '--timeout=2m'],
+  ])('does not outlast a %s there, which replaces its record', async (...command) => {
+    const namespace = await copyClaimOf(await guardedNamespace());
+    await createSet(namespace);
+    await succeed([...command, '-n', namespace]);
+    await tools.expectOwners(namespace, { 'data-db-0': [] });
+  });
+});
+
+test.concurrent("a relabel does not make a hand-made PVC pass for its set's", async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+  await createSet(namespace, { labels: { app: 'db', chart: 'db-1.0' } });
+  await createClaim(namespace, 'data-db-99', { labels: { app: 'db' } });
+  await sweep(namespace);
+  await succeed(['relabel', 'sts/db', 'chart-', '-n', namespace]);
+  await sweep(namespace);
+  expect((await tools.state(namespace, 'data-db-99', 'origin')).madeBy).toBe('hand');
+  expect(await tools.state(namespace, 'data-db-99', 'orphaned')).toBeUndefined();
+});
+
+test.concurrent('teardown refuses a namespace whose set a relabel has away', async () => {
   const namespace = await world.namespace();
   await createSet(namespace, { settings: keep });
   const faultFor = ({ method, url }) =>

@@ -362,7 +362,8 @@ export const rows: Record<string, Row> = {
       obstacle('it has been deleted, and a restart of its pod would let it go'),
   },
   ownedByPod: {
-    meaning: 'Only pods or revisions own the PVC, also through other objects that may be read',
+    meaning:
+      'Only pods or their ReplicaSets own the PVC, also through other objects that may be read',
     stops: ['restart'],
     claim: ({ claim, goesWithPod = false }) =>
       (goesWithPod || isOwnedOnlyByPods(claim)) &&

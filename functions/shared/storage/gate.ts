@@ -17,6 +17,7 @@ import { type ClaimFacts, type Disk, ownVolumeOf } from './facts.ts';
 import { emptyList, isCovered, isHoldable } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
+import { readOwnedOutside, whyOwnedHinders } from './ownership.ts';
 import { isClusterPaused } from './pause.ts';
 import { type Disks, type Needs, readDisks } from './read.ts';
 import { readClaimAtRisk } from './restart.ts';
@@ -119,7 +120,7 @@ function hasVolumeChanged({ volume, operation }: Stake, [disk]: Disk[]): boolean
 
 async function judgeStake(
   cluster: Cluster,
-  { onRequest }: Passage,
+  { write, onRequest }: Passage,
   stake: Stake,
   view: Disks,
   context: Situation,
@@ -130,7 +131,14 @@ async function judgeStake(
     const found = blockerOf(stake.operation, disk, context, onRequest ? ['unproven'] : []);
     if (found) return { why: `${describe(disk.claim ?? disk.volume)} stays: ${wordsFor(found)}` };
   }
-  return restsOnHold(stake.operation) && !(await areHeld(cluster, disks)) ? unproved : undefined;
+  if (restsOnHold(stake.operation) && !(await areHeld(cluster, disks))) return unproved;
+  return judgeOwned(cluster, write);
+}
+
+async function judgeOwned(cluster: Cluster, { verb, object }: Write): Promise<Refusal | undefined> {
+  if (verb !== 'delete' || object.kind !== 'Namespace') return undefined;
+  const [owned] = await readOwnedOutside(cluster, object);
+  return owned && { why: whyOwnedHinders(owned) };
 }
 
 /** No change to the hold may let go of a disk whose claim is gone or going. */

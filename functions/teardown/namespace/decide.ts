@@ -15,6 +15,7 @@ import type { ClaimFacts } from '../../shared/storage/facts.ts';
 import { coverageOf } from '../../shared/storage/hold/list.ts';
 import { termsOfNamespace } from '../../shared/storage/hold/plan.ts';
 import { isInForce, listOf } from '../../shared/storage/hold/read.ts';
+import { whyOwnedHinders } from '../../shared/storage/ownership.ts';
 import { decideProtection } from '../../shared/storage/protection.ts';
 import { isForUnreadableWindow } from '../../shared/storage/terms.ts';
 import { managerOf } from '../../shared/workloads/managers.ts';
@@ -100,13 +101,7 @@ function obstacles({ namespace, by }: Case, contents: Contents, context: Context
   });
   return [
     ...ofWorkloads.map((why) => refusal(namespace, why)),
-    ...contents.children.map((child) => {
-      const advice = child.kind === 'Namespace' ? 'Tear that down' : 'Remove that owner reference';
-      return refusal(
-        namespace,
-        `it owns ${describe(child)}, which would go with it. ${advice} first.`,
-      );
-    }),
+    ...contents.children.map((child) => refusal(namespace, `${whyOwnedHinders(child)}.`)),
     ...objectionsTo(namespace, [...claims.values()], context),
   ];
 }

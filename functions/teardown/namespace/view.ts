@@ -8,6 +8,7 @@ import {
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
+import { readOwnedOutside } from '../../shared/storage/ownership.ts';
 import { readProtection, type ProtectionView } from '../../shared/storage/protection.ts';
 import { isRevision } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';
@@ -18,7 +19,7 @@ export interface Contents {
   /** Each workload, as its own teardown would see it. */
   members: Found[];
   disks: ProtectionView;
-  /** The namespaces and the claims of others that it owns, whose disks it cannot protect. They are looked for until its stop begins. */
+  /** What it owns outside itself. That is looked for until its stop begins, and by the gate before its delete. */
   children: KubeObject[];
 }
 
@@ -34,17 +35,6 @@ const versionsOf = (sets: KubeObject[]): string =>
     .map(({ metadata }) => `${metadata.uid} ${metadata.generation ?? 0}`)
     .sort()
     .join();
-
-/** A claim elsewhere has it for an owner if it was made from the manifest of a guarded one. */
-async function readChildren(reader: Reader, subject: Namespace): Promise<KubeObject[]> {
-  const lists = await Promise.all([
-    reader.listMetadata('Namespace', { lean: true }),
-    reader.listMetadata('PersistentVolumeClaim', { lean: true, largePages: true }),
-  ]);
-  return lists
-    .flat()
-    .filter((one) => one.metadata.namespace !== subject.metadata.name && isOwnedBy(one, subject));
-}
 
 /**
  * Controllers, then pods, then disks: whatever a controller made before it saw that it should stop is
@@ -88,7 +78,7 @@ async function readContents(
         revisions: claims[0]?.revisions?.filter(isOwn) ?? [],
       };
     });
-  const children = ownRecord(subject)?.stop ? [] : await readChildren(reader, subject);
+  const children = ownRecord(subject)?.stop ? [] : await readOwnedOutside(reader, subject);
   return { members, disks, children };
 }
 

@@ -66,8 +66,7 @@ export function guardBasisOf(claim: Claim): GuardBasis {
 
 /** The references to other namespaces that came along when a guarded claim's manifest was copied. */
 export function copiedGuardsOf(claim: Claim): OwnerReference[] {
-  const record = valueOf(guardRecord.read(claim));
-  if (!record || record.foreign) return [];
+  if (!valueOf(guardRecord.read(claim))) return [];
   return ownersOf(claim).filter(
     ({ apiVersion, kind, name }) =>
       apiVersion === 'v1' && kind === 'Namespace' && name !== claim.metadata.namespace,
@@ -86,11 +85,11 @@ export function addGuard(
 ): void {
   const record = recordOf(draft);
   const foreign = isGuarded(draft) && (record ? record.foreign : true);
-  if (!isGuarded(draft)) {
-    const { name, uid } = namespace.metadata;
-    const guard = { apiVersion: 'v1', kind: 'Namespace', name, uid };
-    draft.metadata.ownerReferences = [...(draft.metadata.ownerReferences ?? []), guard];
-  }
+  // Only the record that is replaced here shows them to be copies.
+  const copies = copiedGuardsOf(draft);
+  const { name, uid } = namespace.metadata;
+  const guard = isGuarded(draft) ? [] : [{ apiVersion: 'v1', kind: 'Namespace', name, uid }];
+  setOwners(draft, [...ownersOf(draft).filter((owner) => !copies.includes(owner)), ...guard]);
   const holders = [...new Set([...(record?.holders ?? []), holder])];
   guardRecord.write(draft, {
     version: 1,

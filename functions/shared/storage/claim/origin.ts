@@ -81,7 +81,9 @@ const ordinalsBelieved = 1000;
 /** A name is not enough, for `data-db-20300131` may be a backup. The controller adds the selector's labels. */
 export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
   const { set, ordinal } = membership;
-  if (isInRange(membership) || originOf(claim)?.madeBy === 'set') return 'set';
+  // The first verdict stands, for the selector may have changed since.
+  const known = isInRange(membership) ? 'set' : originOf(claim)?.madeBy;
+  if (known) return known;
   const { matchLabels = {} } = set.spec?.selector ?? {};
   const looksMade =
     Object.keys(matchLabels).length > 0 &&
