@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { listOf, readHold } from '../../functions/shared/storage/hold/read.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { PV } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -269,6 +270,25 @@ test("the cap leaves out others' deletes, and lets the rest go oldest first", as
   const { message } = report.findings.find(({ reason }) => reason === 'QuarantineCapReached');
   expect(message).toMatch(/\b2\b/);
   expect(message).toContain('quarantinesPerHour');
+});
+
+test("a glob's notice does not end over a held volume whose claim went unseen", async () => {
+  const configWith = (window) => ({
+    namespaceDefaults: { 'glob-*': { ...protect, 'undo-window': window } },
+  });
+  const namespace = await world.namespace({}, { name: 'glob-a' });
+  await sweep('-A', { config: configWith('10d') });
+  const config = configWith('1h');
+  expect(reasonsIn(await sweep('-A', { config }))).toContain('ProtectionEnding');
+  const volume = await createClaim(namespace, 'data');
+  await deleteClaim(namespace);
+  await sweep('-A', { config, ...after(11 * day) });
+  expect((await cluster.termsOf(volume)).undoWindow).toBe(10 * day);
+
+  await sweep('-A', { config, ...after(11 * day) });
+  expect(listOf(await readHold(world.admin)).globs).toMatchObject([
+    { terms: { undoWindow: hour } },
+  ]);
 });
 
 test('uninstall quarantines what is held, and then removes the policy', async () => {

@@ -14,7 +14,7 @@ import { isScaledAway } from './claim/membership.ts';
 import { isScratch } from './claim/terms.ts';
 import type { Danger, HoldChange, Stake } from './danger.ts';
 import { type ClaimFacts, type Disk, ownVolumeOf } from './facts.ts';
-import { emptyList, isCovered, isHoldable } from './hold/list.ts';
+import { emptyList, isCovered, isHoldable, losesCover } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
 import { readOwnedOutside, whyOwnedHinders } from './ownership.ts';
@@ -141,7 +141,7 @@ async function judgeOwned(cluster: Cluster, { verb, object }: Write): Promise<Re
   return owned && { why: whyOwnedHinders(owned) };
 }
 
-/** No change to the hold may let go of a disk whose claim is gone or going. */
+/** No change to the hold may let go of a disk whose claim is gone or going, or shorten its undo. */
 async function judgeHold(
   cluster: Cluster,
   { before, after }: HoldChange,
@@ -149,9 +149,8 @@ async function judgeHold(
   const hold = before ? undefined : await readHold(cluster);
   if (hold && !isKnown(hold)) return { why: hold.why };
   const list = before ?? hold?.list ?? emptyList;
-  const dropped = await listHoldable(
-    cluster,
-    (volume) => isCovered(volume, list) && !(after && isCovered(volume, after)),
+  const dropped = await listHoldable(cluster, (volume) =>
+    after ? losesCover(volume, list, after) : isCovered(volume, list),
   );
   const [held] = await withoutClaims(cluster, dropped, true);
   return held && { why: `${describe(held)} is held, and must be quarantined first`, passes: true };

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { isSystemNamespace, protectedLabel, quarantineLabel } from '../../../../events/names.ts';
-import type { Volume } from '../../kubernetes/objects.ts';
+import { claimNamespaceOf, type Volume } from '../../kubernetes/objects.ts';
 import { matchesGlob } from '../../settings/globs.ts';
-import { termsSchema, type Terms } from '../terms.ts';
+import { outlast, termsSchema, type Terms } from '../terms.ts';
 import { exemptLabel, hasLabel, isReleased, policyOf } from '../volume/record.ts';
 
 // Which volumes the API server holds without a label: the list that the admission policy carries.
@@ -75,12 +75,25 @@ export function isHoldable(volume: Volume): boolean {
 
 export const globKeyOf = ({ glob, except }: ProtectedGlob): string => [glob, ...except].join(' ');
 
-/** Whether `next` may leave out a volume that `list` covers. */
+/** Whether a volume that `list` covers has no hold under `next`, or weaker terms and no record of the present ones. */
+export function losesCover(volume: Volume, list: HoldList, next: HoldList): boolean {
+  if (hasLabel(volume, protectedLabel, quarantineLabel) || !isCoveredByList(volume, list))
+    return false;
+  const [before, after] = [list, next].map((one) =>
+    coverageOf(one, claimNamespaceOf(volume) ?? ''),
+  );
+  return !isCoveredByList(volume, next) || (!!before && !!after && outlast(before, after));
+}
+
+/** Whether some volume may lose its cover. A named namespace is weakened only after a look at all its volumes. */
 export function mayUncover(list: HoldList, next: HoldList): boolean {
-  const globs = new Set(next.globs.map(globKeyOf));
+  const globs = new Map(next.globs.map((one) => [globKeyOf(one), one.terms]));
+  function isWeakened(one: ProtectedGlob): boolean {
+    const terms = globs.get(globKeyOf(one));
+    return !terms || outlast(one.terms, terms);
+  }
   const isLeftOut = (name: string): boolean => !!coverageOf(list, name) && !coverageOf(next, name);
   return (
-    list.globs.some((one) => !globs.has(globKeyOf(one))) ||
-    [...list.namespaces.keys(), ...next.optedOut].some(isLeftOut)
+    list.globs.some(isWeakened) || [...list.namespaces.keys(), ...next.optedOut].some(isLeftOut)
   );
 }
