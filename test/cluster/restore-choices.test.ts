@@ -302,12 +302,16 @@ test.concurrent('a restore of the wrong volume stops the window of the right one
   await expectNoPurge(namespace, real);
 });
 
-test.concurrent('so does one that is refused, for a new PVC has the name', async () => {
+test.concurrent.each([
+  ['data', (namespace) => ['data', '-n', namespace]],
+  ['--all', (namespace) => ['--all', '-n', namespace]],
+  ['ns/NAME', (namespace) => [`ns/${namespace}`, '--yes']],
+])('so does a restore %s that leaves a new PVC of that name', async (_, argumentsFor) => {
   const namespace = await world.namespace();
   const real = await createClaim(namespace, 'data', { settings: protect });
   await quarantine(namespace, real);
   await createClaim(namespace, 'data');
-  expect((await cli(['restore', 'data', '-n', namespace], after(8 * day))).code).toBe(1);
+  await cli(['restore', ...argumentsFor(namespace)], after(8 * day));
   await deleteClaim(namespace);
   await expectNoPurge(namespace, real);
 });

@@ -1,4 +1,5 @@
 import type { ActionTaken } from '../../../../events/bus.ts';
+import { quarantineLabel } from '../../../../events/names.ts';
 import type { Task } from '../../../../functions/shared/chores/chore.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
@@ -8,7 +9,7 @@ import {
   type ProtectionView,
   readProtection,
 } from '../../../../functions/shared/storage/protection.ts';
-import { recordOf } from '../../../../functions/shared/storage/volume/record.ts';
+import { hasLabel, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { runUntilDone } from '../until-done.ts';
 import type { Candidate, Restorable } from './choose.ts';
 
@@ -27,39 +28,45 @@ const noting: Task<ProtectionView> = {
 
 async function noteWindows(
   options: SessionOptions,
-  { namespace, candidates }: Restorable,
-  names: Set<string>,
-  except = new Set<string>(),
+  namespace: string,
+  candidates: Candidate[],
 ): Promise<ActionTaken[]> {
-  const parts = candidates
-    .filter(
-      ({ volume, record }) => names.has(record.claim.name) && !except.has(volume.metadata.name),
-    )
-    .map(({ volume }) => volumeKey(namespace, volume.metadata.name));
+  const parts = candidates.map(({ volume }) => volumeKey(namespace, volume.metadata.name));
   if (parts.length === 0 || options.config.dryRun) return [];
   return (await runUntilDone(noting, keyOfParts(namespace, parts), options)).actions;
 }
 
-const hasUnnotedStart = ({ volume, record }: Candidate): boolean =>
-  record.resumedAt !== recordOf(volume)?.resumedAt;
+const isRunning = ({ volume, record }: Candidate): boolean =>
+  hasLabel(volume, quarantineLabel) &&
+  !record.suspended &&
+  !record.restore &&
+  record.cause !== 'replaced';
 
-/** A volume may be the only sign that its claim came and went. Its restore ends that sign. */
-export function noteEarlierClaims(
+/** Notes the claims that live, and those that came and went, of which a volume may be the only sign until it is restored. */
+export async function noteClaimsMet(
   options: SessionOptions,
-  restorable: Restorable,
-): Promise<ActionTaken[]> {
-  const names = restorable.candidates
-    .filter(hasUnnotedStart)
-    .map(({ record }) => record.claim.name);
-  return noteWindows(options, restorable, new Set(names));
+  { namespace, candidates, claims }: Restorable,
+): Promise<void> {
+  const behind = candidates.filter(
+    (one) =>
+      one.record.resumedAt !== recordOf(one.volume)?.resumedAt ||
+      (claims.has(one.record.claim.name) && isRunning(one)),
+  );
+  const names = new Set(behind.map(({ record }) => record.claim.name));
+  const named = candidates.filter(({ record }) => names.has(record.claim.name));
+  await noteWindows(options, namespace, named);
 }
 
-/** `names` are those that it was to restore under, and `restored` the volumes that have their claims. */
-export function noteLivingClaims(
+/** `made` are the claims that the restore has made, with their volumes. */
+export function noteClaimsMade(
   options: SessionOptions,
-  restorable: Restorable,
-  names: string[],
-  restored: string[],
+  { namespace, candidates }: Restorable,
+  made: { name: string; volume: string }[],
 ): Promise<ActionTaken[]> {
-  return noteWindows(options, restorable, new Set(names), new Set(restored));
+  const volumes = new Map(made.map(({ name, volume }) => [name, volume]));
+  const others = candidates.filter(({ volume, record }) => {
+    const restored = volumes.get(record.claim.name);
+    return restored !== undefined && restored !== volume.metadata.name;
+  });
+  return noteWindows(options, namespace, others);
 }

@@ -20,7 +20,7 @@ import {
   type Restorable,
 } from './choose.ts';
 import type { ClaimCopy } from './claim.ts';
-import { noteEarlierClaims, noteLivingClaims } from './namesakes.ts';
+import { noteClaimsMade, noteClaimsMet } from './namesakes.ts';
 import { refusalsOf } from './preflight.ts';
 import { remarkOnSafeguards } from './safeguards.ts';
 import { awaitDeletion, recreateNamespace, stillBeingDeleted } from './target-namespace.ts';
@@ -84,7 +84,6 @@ export async function restoreChosen(
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
-  const noted = await noteEarlierClaims(options, restorable);
   const { actions, failures } = await carryOut(options, namespace, orders, request);
 
   const back = orders.filter(({ name }) => !failures.has(name));
@@ -94,16 +93,15 @@ export async function restoreChosen(
     const protecting = runUntilDone(protection, key, options, { timeout: holdTimeout });
     actions.push(...((await protecting.catch(ignoreForbidden))?.actions ?? []));
   }
-  const [names, inUse] = [chosen.map(([name]) => name), back.map(({ volume }) => volume)];
-  actions.push(...(await noteLivingClaims(options, restorable, names, inUse)));
+  actions.push(...(await noteClaimsMade(options, restorable, back)));
   const restored = back.map(({ name }) => name);
-  const left = [...refusals.values(), ...failures.values()];
-  return { actions: [...noted, ...actions], restored, failures: left };
+  return { actions, restored, failures: [...refusals.values(), ...failures.values()] };
 }
 
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */
 export async function readChoices(options: SessionOptions, namespace: string): Promise<Restorable> {
   const restorable = await readRestorable(options, namespace);
+  await noteClaimsMet(options, restorable);
   const deleted = restorable.candidates.flatMap(({ volume }) =>
     isTerminating(volume) && isHoldable(volume) ? volume.metadata.name : [],
   );

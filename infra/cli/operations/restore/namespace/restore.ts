@@ -13,6 +13,7 @@ import { protection } from '../../../../../functions/shared/storage/protection.t
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
 import { readRestorable, RestoreError } from '../choose.ts';
+import { noteClaimsMet } from '../namesakes.ts';
 import { readChoices, restoreChosen } from '../restore.ts';
 import { awaitDeletion } from '../target-namespace.ts';
 import { heldBack } from './disks.ts';
@@ -59,6 +60,7 @@ export async function prepareRestore(
   if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
   const restorable = await readRestorable(options, name);
+  await noteClaimsMet(options, restorable);
   const situation = { config: options.config, now: options.cluster.now() };
   return planRestore(source, restorable, { ...request, uids, only: selections }, situation);
 }
