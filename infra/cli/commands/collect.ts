@@ -76,10 +76,10 @@ function printCollection(
 ): void {
   if (flags.output === 'json') printJson(result);
   else for (const one of result.collected) printCollected(one, flags);
-  const isInstalled = configSource === 'installed' && config.chores.includes('collect-claims');
+  const isInstalled = configSource === 'installed' && config.chores.includes('protect-claims');
   if (!isInstalled && result.collected.some(({ quarantine }) => quarantine?.purgeAt))
     progress(
-      'Unless collect-claims is installed here, nothing is purged by itself: a later "kubetender sweep" does the purge.',
+      'Unless protect-claims is installed here, nothing is purged by itself: a later "kubetender sweep" does the purge.',
     );
   if (config.dryRun && !flags.dryRun)
     progress('The configuration asks for a dry run, so nothing was changed.');

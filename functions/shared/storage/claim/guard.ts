@@ -66,7 +66,7 @@ export function guardBasisOf(claim: Claim): GuardBasis {
 
 /** The references to other namespaces that came along when a guarded claim's manifest was copied. */
 export function copiedGuardsOf(claim: Claim): OwnerReference[] {
-  if (!valueOf(guardRecord.read(claim))) return [];
+  if (!valueOf(guardRecord.read(claim)) || recordOf(claim)) return [];
   return ownersOf(claim).filter(
     ({ apiVersion, kind, name }) =>
       apiVersion === 'v1' && kind === 'Namespace' && name !== claim.metadata.namespace,

@@ -1,0 +1,198 @@
+import { day } from '../../events/duration.ts';
+import { dependsOn, readOwners } from '../../functions/shared/storage/ownership.ts';
+import { claimTools, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
+import { after, keep, optOut, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { claim, workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
+
+// A teardown takes along whatever its subject owns, through anything and in any namespace.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet } = cluster;
+const { expectVolume, isHeld, termsOf } = cluster;
+const tools = claimTools(world);
+
+test.concurrent(
+  "teardown finds what a set owns through others, although it has the set's name",
+  async () => {
+    const namespace = await world.namespace(optOut);
+    const [own] = await createSet(namespace, { settings: optOut });
+    const owned = ownedBy(await world.get('StatefulSet', namespace, 'db'));
+    const [replica] = await createSet(namespace, { whenDeleted: 'Delete' }, 'replica-db');
+    await world.patch('StatefulSet', namespace, 'replica-db', { metadata: owned });
+    const metadata = { namespace, name: 'app', finalizers: ['example.com/slow'], ...owned };
+    const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    await world.patch(PVC, namespace, 'data-db-0', { metadata: ownedBy(between) });
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await gone(PVC, namespace, 'data-replica-db-0');
+    await sweep(namespace);
+    await expectVolume(replica, 'Released/Retain');
+    expect(await termsOf(own)).toMatchObject({ protectedBy: 'set' });
+  },
+);
+
+test.concurrent('teardown refuses a namespace that owns another', async () => {
+  const [parent, child] = await Promise.all([world.namespace(), world.namespace()]);
+  await world.patch('Namespace', '', child, {
+    metadata: ownedBy(await world.get('Namespace', '', parent)),
+  });
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
+});
+
+test.concurrent('or a set elsewhere', async () => {
+  const [parent, other] = await Promise.all([world.namespace(), world.namespace()]);
+  await createSet(other, { whenDeleted: 'Delete' });
+  const metadata = ownedBy(await world.get('Namespace', '', parent));
+  await world.patch('StatefulSet', other, 'db', { metadata });
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns StatefulSet ${other}/db`)]);
+});
+
+describe('a guard that is copied into another namespace', () => {
+  async function copyClaimOf(old) {
+    const { annotations, ownerReferences } = (await world.get(PVC, old, 'data-db-0')).metadata;
+    const records = Object.entries(annotations).filter(([key]) => key.includes('kubetender'));
+    const namespace = await world.namespace();
+    const options = { ownerReferences, annotations: Object.fromEntries(records) };
+    await createClaim(namespace, 'data-db-0', options);
+    return namespace;
+  }
+
+  async function guardedNamespace() {
+    const old = await world.namespace({ 'reconcile-claims': 'guarded' });
+    await createSet(old);
+    await sweep(old);
+    return old;
+  }
+
+  async function expectRefusal(old, namespace) {
+    const { code, output } = await cli(['teardown', `ns/${old}`]);
+    expect([code, output]).toEqual([1, expect.stringContaining(`it owns ${PVC} ${namespace}/`)]);
+  }
+
+  test.concurrent("stops the old one's teardown, until a sweep has taken it off", async () => {
+    const old = await guardedNamespace();
+    const namespace = await copyClaimOf(old);
+    await expectRefusal(old, namespace);
+    await sweep(namespace);
+    await succeed(['teardown', `ns/${old}`]);
+    await tools.expectOwners(namespace, { 'data-db-0': [] });
+  });
+
+  test.concurrent('also if that teardown has begun, and made the guard', async () => {
+    const old = await world.namespace();
+    await createSet(old);
+    await world.patch('Pod', old, 'db-0', { metadata: { finalizers: ['example.com/slow'] } });
+    await eventually(async () => {
+      await cli(['teardown', `ns/${old}`, '--timeout', '3s']);
+      expect((await world.get('StatefulSet', old, 'db')).spec.replicas).toBe(0);
+    });
+    const namespace = await copyClaimOf(old);
+    await world.patch('Pod', old, 'db-0', { metadata: { finalizers: null } });
+    await expectRefusal(old, namespace);
+  });
+
+  test.concurrent.each([
+    ['relabel', 'sts/db', 'app=pg'],
+    ['teardown', 'sts/db', '--timeout=2m'],
+  ])('does not outlast a %s there, which replaces its record', async (...command) => {
+    const namespace = await copyClaimOf(await guardedNamespace());
+    await createSet(namespace);
+    await succeed([...command, '-n', namespace]);
+    await tools.expectOwners(namespace, { 'data-db-0': [] });
+  });
+});
+
+test.concurrent('teardown refuses a namespace whose set a relabel has away', async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace, { settings: keep });
+  const faultFor = ({ method, url }) =>
+    method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined;
+  await cli(['relabel', 'sts/db', 'app=pg', '-n', namespace], { faultFor });
+  const { code, output } = await cli(['teardown', `ns/${namespace}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
+});
+
+test.concurrent('an owner whose API does not answer is unknown, and not absent', async () => {
+  const namespace = await world.namespace();
+  const stale = {
+    metadata: { name: 'example.com' },
+    versions: [{ version: 'v1', freshness: 'Stale' }],
+  };
+  const request = async (asked) =>
+    asked.path === '/apis' ? { items: [stale] } : world.admin.request(asked);
+  const app = { apiVersion: 'example.com/v1', kind: 'App', metadata: { name: 'app', uid: 'app' } };
+  const owned = claim(namespace, 'data', ownedBy(app));
+  const owners = await readOwners({ ...world.admin, request }, namespace, [owned], 'any');
+  expect(dependsOn(owned, new Set(['other']), owners).why).toContain('does not answer');
+});
+
+test.concurrent('teardown finds a PVC that its workload owns through any kind', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  const metadata = { namespace, name: 'app', ...ownedBy(web) };
+  const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  const volume = await createClaim(namespace, 'data', ownedBy(between));
+  await succeed(['teardown', 'deploy/web', '-n', namespace]);
+  await gone(PVC, namespace, 'data');
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+});
+
+test.concurrent("teardown protects a PVC that one of its set's PVCs owns", async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace, { whenDeleted: 'Delete' });
+  const owner = ownedBy(await world.get(PVC, namespace, 'data-db-0'));
+  const volume = await createClaim(namespace, 'index', owner);
+  await succeed(['teardown', 'sts/db', '-n', namespace]);
+  await gone(PVC, namespace, 'index');
+  await sweep(namespace);
+  await expectVolume(volume, 'Released/Retain');
+});
+
+test.concurrent('teardown protects the PVCs whose owners it may not read, for a time', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  async function ownedThrough(name, owner, values = {}) {
+    const metadata = { namespace, name, ...owner };
+    const between = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    return createClaim(namespace, name, { ...ownedBy(between), settings: values });
+  }
+  const [own, foreign] = [
+    await ownedThrough('own', ownedBy(web)),
+    await ownedThrough('foreign', {}),
+  ];
+  await ownedThrough('kept', {}, keep);
+  await sweep(namespace);
+  const faultFor = ({ url }) =>
+    url.includes(`/${namespace}/configmaps`) ? { status: 403, reason: 'Forbidden' } : undefined;
+  const { output } = await succeed(['teardown', 'deploy/web', '-n', namespace], { faultFor });
+  expect(output).toMatch(/in case it owns them.*: foreign, own$/m);
+  await gone(PVC, namespace, 'own');
+  expect(reasonsIn(await sweep(namespace))).toContain('ProtectionEnding');
+  await expectVolume(own, 'Released/Retain');
+  await sweep(namespace, after(8 * day));
+  expect(await termsOf(foreign)).toBeUndefined();
+});
+
+test.concurrent('a cancelled teardown leaves its undo to a PVC whose pod is stopping', async () => {
+  const namespace = await world.namespace(optOut);
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const [{ metadata }] = await world.list('Pod', namespace);
+  const { name, uid } = metadata;
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name, uid }];
+  const volume = await createClaim(namespace, 'cache', { ownerReferences });
+  await world.patch('Pod', namespace, name, { metadata: { finalizers: ['example.com/slow'] } });
+  await eventually(async () => {
+    await cli(['teardown', 'deploy/web', '-n', namespace, '--timeout', '3s']);
+    expect((await world.get('Pod', namespace, name)).metadata.deletionTimestamp).toBeDefined();
+  });
+  await succeed(['teardown', 'deploy/web', '-n', namespace, '--cancel']);
+  await sweep(namespace);
+  expect(await isHeld(volume)).toBe(true);
+});
