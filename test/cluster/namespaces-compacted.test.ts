@@ -53,3 +53,16 @@ test('once history is gone, only a copy brings a namespace back, and uninstall r
   await command('uninstall --yes');
   expect(await copies('shop')).toEqual([]);
 });
+
+test('uninstall keeps the copy of a namespace that is still being deleted', async () => {
+  await eventually(async () =>
+    expect(await world.get('Namespace', '', 'kubetender')).toBeUndefined(),
+  );
+  await world.namespace({}, { name: 'slow' });
+  await claimTools(world).createSet('slow');
+  await command('protect slow');
+  await world.patch('Pod', 'slow', 'db-0', { metadata: { finalizers: ['example.com/slow'] } });
+  await world.remove('Namespace', '', 'slow');
+  await command('uninstall --yes', 1);
+  expect(await copies('slow')).toHaveLength(1);
+});
