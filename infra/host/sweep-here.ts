@@ -131,20 +131,19 @@ export async function sweepHere(options: SweepOptions): Promise<SweepReport> {
   const tally: Tally = { actions: [], raised: new Map(), latest: new Map() };
   const startedAt = new Date();
   let shortWaits = 0;
+  let soon: Round['soon'] = new Map();
   let pieces = await discover(chores, cluster, config, options.namespace);
   for (
     let count = 0;
     count < roundsAllowed && pieces.length > 0 && !options.mustStop?.();
     count++
   ) {
-    const { changed, soon } = await runRound(
-      options,
-      pieces,
-      tally,
-      count > 0 ? shortWait : moment,
-      startedAt,
-    );
+    const round = await runRound(options, pieces, tally, count > 0 ? shortWait : moment, startedAt);
     if (config.dryRun) break;
+    const { changed } = round;
+    // What is soon due in a namespace that this round has left out still is.
+    const swept = new Set(pieces.map(({ keys: [key] }) => key && namespaceOf(key)));
+    soon = new Map([...[...soon].filter(([name]) => !swept.has(name)), ...round.soon]);
     if (changed.size === 0 && soon.size > 0 && shortWaits++ < shortWaitsAllowed) {
       await sleep(
         Math.max(0, Math.max(...soon.values()) - (options.now?.() ?? cluster.now()).getTime()) + 1,
@@ -152,7 +151,8 @@ export async function sweepHere(options: SweepOptions): Promise<SweepReport> {
       for (const namespace of soon.keys()) changed.add(namespace);
     }
     // To look for one namespace's volumes costs the API server as much as to look for all.
-    const [only] = changed.size === 1 ? changed : [];
+    const [only = options.namespace] =
+      changed.size === 1 && !changed.has(installNamespace) ? changed : [];
     const found = changed.size > 0 ? await discover(chores, cluster, config, only) : [];
     pieces = found.filter(({ keys: [key] }) => key && changed.has(namespaceOf(key)));
   }

@@ -272,23 +272,46 @@ test("the cap leaves out others' deletes, and lets the rest go oldest first", as
   expect(message).toContain('quarantinesPerHour');
 });
 
-test("a glob's notice does not end over a held volume whose claim went unseen", async () => {
-  const configWith = (window) => ({
-    namespaceDefaults: { 'glob-*': { ...protect, 'undo-window': window } },
+describe("the end of a glob's notice", () => {
+  const windows = (given) => ({
+    namespaceDefaults: Object.fromEntries(
+      Object.entries(given).map(([glob, text]) => [glob, { ...protect, 'undo-window': text }]),
+    ),
   });
-  const namespace = await world.namespace({}, { name: 'glob-a' });
-  await sweep('-A', { config: configWith('10d') });
-  const config = configWith('1h');
-  expect(reasonsIn(await sweep('-A', { config }))).toContain('ProtectionEnding');
-  const volume = await createClaim(namespace, 'data');
-  await deleteClaim(namespace);
-  await sweep('-A', { config, ...after(11 * day) });
-  expect((await cluster.termsOf(volume)).undoWindow).toBe(10 * day);
+  const listed = async () =>
+    Object.fromEntries(
+      listOf(await readHold(world.admin)).globs.map(({ glob, terms }) => [glob, terms.undoWindow]),
+    );
 
-  await sweep('-A', { config, ...after(11 * day) });
-  expect(listOf(await readHold(world.admin)).globs).toMatchObject([
-    { terms: { undoWindow: hour } },
-  ]);
+  test('reaches no unseen volume that is held or about to be, and holds up no new glob', async () => {
+    const namespace = await world.namespace({}, { name: 'ci-1' });
+    await sweep('-A', { config: windows({ 'ci-*': '10d' }) });
+    const notice = await sweep('-A', { config: windows({ 'ci-*': '1h' }) });
+    expect(reasonsIn(notice)).toContain('ProtectionEnding');
+    const held = await createClaim(namespace, 'data');
+    await deleteClaim(namespace);
+
+    const call = { config: windows({ 'ci-*': '1h', 'prod-*': '7d' }), ...after(11 * day) };
+    const { actions } = await sweep('-A', call);
+    expect(actions[0].reason).toBe('HoldUpdated');
+    expect((await cluster.termsOf(held)).undoWindow).toBe(10 * day);
+    expect(await listed()).toEqual({ 'ci-*': hour, 'prod-*': 7 * day });
+  });
+
+  test('nor one whose namespace is being deleted', async () => {
+    await sweep('-A', { config: windows({ 'ci-*': '1h' }), ...after(11 * day) });
+    const namespace = await world.namespace({}, { name: 'prod-1' });
+    const [volume] = await cluster.createSet(namespace);
+    const finalize = (finalizers) =>
+      world.patch('Pod', namespace, 'db-0', { metadata: { finalizers } });
+    await finalize(['example.com/slow']);
+    await world.remove('Namespace', '', namespace);
+    await sweep('-A', { config: windows({ 'ci-*': '1h' }), ...after(19 * day) });
+    expect(await listed()).toEqual({ 'ci-*': hour });
+    await cluster.expectHeld(volume);
+    await finalize(null);
+    await cluster.gone('Namespace', '', namespace);
+  });
 });
 
 test('uninstall quarantines what is held, and then removes the policy', async () => {

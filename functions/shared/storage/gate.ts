@@ -5,7 +5,7 @@ import { settingPrefix } from '../../../events/names.ts';
 import type { Operation } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isKnown } from '../kubernetes/known.ts';
-import { describe, type KubeObject } from '../kubernetes/objects.ts';
+import { describe, type KubeObject, type Volume } from '../kubernetes/objects.ts';
 import type { Write } from '../kubernetes/writes.ts';
 import { whyClaimHinders } from '../rollouts/harm.ts';
 import { annotationsOf, isPaused, sourcesOf } from '../settings/effective.ts';
@@ -14,7 +14,7 @@ import { isScaledAway } from './claim/membership.ts';
 import { isScratch } from './claim/terms.ts';
 import type { Danger, HoldChange, Stake } from './danger.ts';
 import { type ClaimFacts, type Disk, ownVolumeOf } from './facts.ts';
-import { emptyList, isCovered, isHoldable, losesCover } from './hold/list.ts';
+import { emptyList, isCovered, isHoldable, losesCover, weakensGlobs } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
 import { readOwnedOutside, whyOwnedHinders } from './ownership.ts';
@@ -141,6 +141,17 @@ async function judgeOwned(cluster: Cluster, { verb, object }: Write): Promise<Re
   return owned && { why: whyOwnedHinders(owned) };
 }
 
+/** A glob ends with no look at its namespaces, and only that tells whether an unseen claim is paused or about to go. */
+async function judgeDropped(
+  cluster: Cluster,
+  dropped: Volume[],
+  isOfGlob: boolean,
+): Promise<Refusal | undefined> {
+  const [first] = isOfGlob ? dropped : await withoutClaims(cluster, dropped, true);
+  const state = isOfGlob ? 'has not been looked at yet' : 'is held, and must be quarantined first';
+  return first && { why: `${describe(first)} ${state}`, passes: true };
+}
+
 /** No change to the hold may let go of a disk whose claim is gone or going, or shorten its undo. */
 async function judgeHold(
   cluster: Cluster,
@@ -152,8 +163,7 @@ async function judgeHold(
   const dropped = await listHoldable(cluster, (volume) =>
     after ? losesCover(volume, list, after) : isCovered(volume, list),
   );
-  const [held] = await withoutClaims(cluster, dropped, true);
-  return held && { why: `${describe(held)} is held, and must be quarantined first`, passes: true };
+  return judgeDropped(cluster, dropped, after !== undefined && weakensGlobs(list, after));
 }
 
 const termsAskedBy = (namespace: KubeObject | undefined): unknown =>

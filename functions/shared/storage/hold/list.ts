@@ -85,15 +85,16 @@ export function losesCover(volume: Volume, list: HoldList, next: HoldList): bool
   return !isCoveredByList(volume, next) || (!!before && !!after && outlast(before, after));
 }
 
-/** Whether some volume may lose its cover. A named namespace is weakened only after a look at all its volumes. */
-export function mayUncover(list: HoldList, next: HoldList): boolean {
+export function weakensGlobs(list: HoldList, next: HoldList): boolean {
   const globs = new Map(next.globs.map((one) => [globKeyOf(one), one.terms]));
-  function isWeakened(one: ProtectedGlob): boolean {
+  return list.globs.some((one) => {
     const terms = globs.get(globKeyOf(one));
     return !terms || outlast(one.terms, terms);
-  }
+  });
+}
+
+/** Whether some volume may lose its cover. A named namespace is weakened only after a look at all its volumes. */
+export function mayUncover(list: HoldList, next: HoldList): boolean {
   const isLeftOut = (name: string): boolean => !!coverageOf(list, name) && !coverageOf(next, name);
-  return (
-    list.globs.some(isWeakened) || [...list.namespaces.keys(), ...next.optedOut].some(isLeftOut)
-  );
+  return weakensGlobs(list, next) || [...list.namespaces.keys(), ...next.optedOut].some(isLeftOut);
 }

@@ -5,6 +5,7 @@ import { namespaceRef, type KubeObject } from '../../kubernetes/objects.ts';
 import type { Reader } from '../../kubernetes/reader.ts';
 import type { ClusterFacts } from '../facts.ts';
 import { isClusterPaused } from '../pause.ts';
+import { type HoldList, weakensGlobs } from './list.ts';
 import { withExemptClasses, withGlobs, withNamespaces } from './plan.ts';
 import { listOf, readHold } from './read.ts';
 import { holdStep } from './steps.ts';
@@ -42,15 +43,26 @@ export function listNotices({ hold }: ListView, { now }: Context): Finding[] {
     }));
 }
 
-/** The writes that list what the namespaces and the configuration ask for. They drop no namespace. */
-export function listWrites({ hold, namespaces, isPaused }: ListView, context: Context): Action[] {
+/**
+ * The writes that list what the namespaces and the configuration ask for. They drop no namespace. The gate
+ * may turn back one that weakens a glob, so what the configuration has made stronger is written before it.
+ */
+export function listWrites(view: ListView, context: Context): Action[] {
+  const before = listOf(view.hold);
+  const due = withGlobs(before, view.isPaused === true, context);
+  const stronger = weakensGlobs(before, due)
+    ? writesFor(withGlobs(before, true, context), { ...view, namespaces: [] }, context)
+    : [];
+  return stronger.length > 0 ? stronger : writesFor(due, view, context);
+}
+
+function writesFor(
+  withItsGlobs: HoldList,
+  { hold, namespaces, isPaused }: ListView,
+  context: Context,
+): Action[] {
   const named = namespaces.map((one): [string, KubeObject] => [one.metadata.name, one]);
-  const list = withNamespaces(
-    withGlobs(listOf(hold), isPaused === true, context),
-    named,
-    { isPaused, mayDrop: false },
-    context,
-  );
+  const list = withNamespaces(withItsGlobs, named, { isPaused, mayDrop: false }, context);
   // A namespace that is listed says for itself that it is not protected.
   const need = list.globs.length > 0 ? 'required' : list.namespaces.size > 0 ? 'wanted' : 'none';
   const isAnyPaused =
