@@ -45,6 +45,7 @@ export async function findCopies(
         part: 'copy',
         object: refOf(part),
         what: `the objects of ${namespace}`,
+        claimNamespace: namespace,
         isNeeded,
       });
   }

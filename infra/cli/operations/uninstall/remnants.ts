@@ -65,7 +65,7 @@ export interface Remnant {
   object: ObjectRef;
   /** What it is, in words. */
   what: string;
-  /** Of a volume: its claim's namespace. */
+  /** Of a volume: its claim's namespace. Of a copy: the namespace that it is of. */
   claimNamespace?: string;
   /** Taking it off changes a pod template. */
   restarts?: boolean;
@@ -194,7 +194,6 @@ async function installation(cluster: Cluster): Promise<Remnant[]> {
 export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   const metadataOnly = true;
   const livingClaims = new Set<string>();
-  const goingNamespaces = new Set<string | undefined>();
   const found = [
     [await installation(cluster), await hold(cluster)],
     await cluster.select(
@@ -202,12 +201,11 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
       { namespace: installNamespace, metadataOnly },
       inInstallNamespace,
     ),
-    await cluster.select('Namespace', { metadataOnly }, (one): Remnant[] => {
-      if (isTerminating(one)) goingNamespaces.add(one.metadata.name);
-      return one.metadata.name === installNamespace && !isTerminating(one)
+    await cluster.select('Namespace', { metadataOnly }, (one): Remnant[] =>
+      one.metadata.name === installNamespace && !isTerminating(one)
         ? [{ part: 'home', object: refOf(one), what: 'its namespace' }]
-        : onWorkload(one);
-    }),
+        : onWorkload(one),
+    ),
     await cluster.select('PersistentVolumeClaim', { metadataOnly }, (claim) => {
       if (!isTerminating(claim)) livingClaims.add(claim.metadata.uid);
       return onClaim(claim);
@@ -219,12 +217,7 @@ export async function findRemnants(cluster: Cluster): Promise<Remnant[]> {
   for (const kind of workloadKinds)
     found.push(await cluster.select(kind, { metadataOnly }, onWorkload));
   const remnants = found.flat(2);
-  const quarantined = remnants.filter(
-    ({ part, claimNamespace }) =>
-      part === 'quarantined' ||
-      part === 'hold' ||
-      (part === 'protected' && goingNamespaces.has(claimNamespace)),
-  );
+  const quarantined = remnants.filter(({ part }) => part === 'quarantined' || part === 'hold');
   const copies = await findCopies(cluster, new Set(quarantined.map((one) => one.claimNamespace)));
   return [...remnants, ...copies].sort(
     (one, other) => parts.indexOf(one.part) - parts.indexOf(other.part),

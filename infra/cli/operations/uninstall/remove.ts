@@ -103,7 +103,11 @@ async function removeInstallNamespace(
 /** The copies and the ledgers, unless a volume in quarantine or another run of the command needs them. */
 async function removeState(target: Target, choices: Choices, removal: Removal): Promise<void> {
   const left = await findRemnants(target.cluster);
-  const unneeded = among(left, 'copy').filter(({ isNeeded }) => !isNeeded);
+  // A volume that could not be released may be about to go.
+  const unreleased = new Set(among(left, 'protected').map((one) => one.claimNamespace));
+  const unneeded = among(left, 'copy').filter(
+    ({ isNeeded, claimNamespace }) => !isNeeded && !unreleased.has(claimNamespace),
+  );
   for (const { object } of unneeded) await remove(target, object, removal);
   const needsLedgers = (one: Remnant): boolean =>
     one.part === 'quarantined' || (isToGo(one, choices) && !unneeded.includes(one));
