@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { day, hour } from '../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../events/names.ts';
 import { createCluster } from '../../functions/shared/kubernetes/cluster.ts';
+import { coverageOf } from '../../functions/shared/storage/hold/list.ts';
 import { listOf, readHold } from '../../functions/shared/storage/hold/read.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { PV } from '../support/claims.ts';
@@ -298,7 +299,7 @@ describe("the end of a glob's notice", () => {
     expect(await listed()).toEqual({ 'ci-*': hour, 'prod-*': 7 * day });
   });
 
-  test('nor one whose namespace is being deleted', async () => {
+  test('nor one whose namespace is being deleted, nor a paused namespace', async () => {
     await sweep('-A', { config: windows({ 'ci-*': '1h' }), ...after(11 * day) });
     const namespace = await world.namespace({}, { name: 'prod-1' });
     const [volume] = await cluster.createSet(namespace);
@@ -306,7 +307,10 @@ describe("the end of a glob's notice", () => {
       world.patch('Pod', namespace, 'db-0', { metadata: { finalizers } });
     await finalize(['example.com/slow']);
     await world.remove('Namespace', '', namespace);
+    await world.namespace({ paused: 'enabled' }, { name: 'prod-2' });
     await sweep('-A', { config: windows({ 'ci-*': '1h' }), ...after(19 * day) });
+    expect(coverageOf(listOf(await readHold(world.admin)), 'prod-2')).toBeDefined();
+    await world.annotate('Namespace', '', 'prod-2', { paused: null });
     expect(await listed()).toEqual({ 'ci-*': hour });
     await cluster.expectHeld(volume);
     await finalize(null);

@@ -204,6 +204,16 @@ describe('loosening needs a word, or notice', () => {
     await eventually(async () => expect(await isHeld(volume)).toBe(false));
   });
 
+  test.concurrent("so a PVC whose notice differs from its namespace's has its own", async () => {
+    const { namespace } = await protectedClaim({ 'undo-window': '30d' });
+    await createClaim(namespace, 'brief', { settings: { 'undo-window': '7d' } });
+    await sweep(namespace);
+    await annotate(namespace, { 'protect-claims': null });
+    const { findings } = await sweep(namespace);
+    const told = findings.filter(({ reason }) => reason === 'ProtectionEnding');
+    expect(told.map(({ object }) => object.name).sort()).toEqual(['brief', namespace]);
+  });
+
   test.concurrent('so a sweep with no configuration keeps the hold and the window', async () => {
     const namespace = await world.namespace();
     const config = { namespaceDefaults: { [namespace]: { ...protect, 'undo-window': '30d' } } };

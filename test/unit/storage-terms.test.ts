@@ -227,6 +227,23 @@ test.each([
   expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
 });
 
+describe('a glob that a wider one has replaced', () => {
+  const step = (list, globs, days) =>
+    withGlobs(list, false, {
+      config: parseConfig({ namespaceDefaults: globs }),
+      ...announcingAt(at(days)),
+    });
+  const merged = step(step(emptyList, { 'prod-eu-*': on }, 0), { 'prod-*': on }, 0);
+
+  test('gives its namespaces no notice', () => {
+    expect(summaryOf(coverageOf(merged, 'prod-eu-1'))).toBe('7d');
+  });
+
+  test("does not cut the wider one's notice short", () => {
+    expect(summaryOf(coverageOf(step(merged, {}, 6), 'prod-eu-1'))).toBe('7d until day 13');
+  });
+});
+
 test.each([
   ['another setting', { 'undo-window': '30d' }, true],
   ['keep=disabled', { keep: 'disabled' }, true],

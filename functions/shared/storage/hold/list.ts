@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { isSystemNamespace, protectedLabel, quarantineLabel } from '../../../../events/names.ts';
 import { claimNamespaceOf, type Volume } from '../../kubernetes/objects.ts';
 import { matchesGlob } from '../../settings/globs.ts';
-import { outlast, termsSchema, type Terms } from '../terms.ts';
+import { outlast, strongerOf, termsSchema, type Terms } from '../terms.ts';
 import { exemptLabel, hasLabel, isReleased, policyOf } from '../volume/record.ts';
 
 // Which volumes the API server holds without a label: the list that the admission policy carries.
@@ -34,10 +34,21 @@ export const emptyList: HoldList = {
   exemptClasses: {},
 };
 
+/** A glob that is on its way out hides no wider one, and what that still gives does not end with it. */
+function withWider(terms: Terms, wider: Terms): Terms {
+  const { ending } = terms;
+  if (!ending?.what.includes('protect-claims')) return terms;
+  const at = [ending.at, wider.ending?.at ?? ''].sort()[1] ?? ending.at;
+  return { ...strongerOf(wider, terms), ending: wider.ending && { ...wider.ending, at } };
+}
+
 export function globCoverageOf({ globs }: HoldList, namespace: string): Terms | undefined {
   if (isSystemNamespace(namespace)) return undefined;
   const matches = (glob: string): boolean => matchesGlob(glob, namespace);
-  return globs.find(({ glob, except }) => matches(glob) && !except.some(matches))?.terms;
+  const [first, ...wider] = globs.filter(
+    ({ glob, except }) => matches(glob) && !except.some(matches),
+  );
+  return first && wider.map(({ terms }) => terms).reduce(withWider, first.terms);
 }
 
 /** The terms on which a namespace's volumes are held from birth, if they are. */

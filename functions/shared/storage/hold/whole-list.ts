@@ -3,6 +3,7 @@ import { installNamespace } from '../../../../events/names.ts';
 import type { Action, Context, Finding } from '../../chores/chore.ts';
 import { namespaceRef, type KubeObject } from '../../kubernetes/objects.ts';
 import type { Reader } from '../../kubernetes/reader.ts';
+import { isPaused as hasPause, sourcesOf } from '../../settings/effective.ts';
 import type { ClusterFacts } from '../facts.ts';
 import { isClusterPaused } from '../pause.ts';
 import { type HoldList, weakensGlobs } from './list.ts';
@@ -50,9 +51,12 @@ export function listNotices({ hold }: ListView, { now }: Context): Finding[] {
 export function listWrites(view: ListView, context: Context): Action[] {
   const before = listOf(view.hold);
   const due = withGlobs(before, view.isPaused === true, context);
-  const stronger = weakensGlobs(before, due)
-    ? writesFor(withGlobs(before, true, context), { ...view, namespaces: [] }, context)
-    : [];
+  if (!weakensGlobs(before, due)) return writesFor(due, view, context);
+  // A paused namespace keeps what the glob gave it, in an entry of its own.
+  const namespaces = view.namespaces.filter((one) =>
+    hasPause(sourcesOf(undefined, one, context.config)),
+  );
+  const stronger = writesFor(withGlobs(before, true, context), { ...view, namespaces }, context);
   return stronger.length > 0 ? stronger : writesFor(due, view, context);
 }
 

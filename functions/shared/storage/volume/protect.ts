@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { minute } from '../../../../events/duration.ts';
 import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
 import { type Action, actionsFor, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableRecord } from '../../chores/findings.ts';
@@ -199,9 +200,11 @@ function duringNotice(
   now: Date,
 ): Partial<Decision> {
   if (!terms.ending) return {};
-  // The namespace's own finding speaks for what ends with its terms.
-  const isSaid = terms.ending.what.every((what) => listed?.ending?.what.includes(what));
+  // The namespace's own finding speaks for what ends with its terms. The two notices are written moments apart.
   const end = new Date(terms.ending.at);
+  const isSaid =
+    terms.ending.what.every((what) => listed?.ending?.what.includes(what)) &&
+    Math.abs(end.getTime() - Date.parse(listed?.ending?.at ?? '')) < 15 * minute;
   return {
     findings: isSaid ? [] : protectionEnding(refOf(claim), terms, now),
     againAt: end > now ? end : undefined,
@@ -216,7 +219,7 @@ function byTerms(
 ): Partial<Decision> {
   const terms = termsOf(facts, context);
   if (!terms.protectedBy) {
-    const why = isTemporary(facts.claim) ? 'is temporary' : 'has opted out';
+    const why = isTemporary(facts.claim) ? 'is temporary' : 'is not opted in';
     const actions = unprotecting(facts, volume, !!listed, why);
     return actions.length > 0 && blockerOf('release', facts, context) ? {} : { actions };
   }
