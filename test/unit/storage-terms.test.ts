@@ -6,7 +6,7 @@ import { sourcesOf } from '../../functions/shared/settings/effective.ts';
 import { coverageOf, emptyList } from '../../functions/shared/storage/hold/list.ts';
 import { withGlobs } from '../../functions/shared/storage/hold/plan.ts';
 import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
-import { askedBy, nextTerms } from '../../functions/shared/storage/terms.ts';
+import { askedBy, nextTerms, outlast } from '../../functions/shared/storage/terms.ts';
 import { isKept, termsOnceGone, windowEndOf } from '../../functions/shared/storage/volume/terms.ts';
 import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
 
@@ -256,6 +256,44 @@ test.each([
   });
   expect(coverageOf(list, 'prod-database') !== undefined).toBe(isProtected);
   expect(coverageOf(list, 'test-database')).toBeUndefined();
+});
+
+test('whatever nested globs gave a namespace lasts seven days from when they stop giving it', () => {
+  const name = 'prod-eu-1';
+  const values = [
+    on,
+    off,
+    window('30d'),
+    window('1d'),
+    { keep: 'enabled' },
+    { 'undo-window': '30d' },
+  ];
+  const globs = fc.dictionary(
+    fc.constantFrom('*', 'prod-*', 'prod-eu-*'),
+    fc.constantFrom(...values),
+    { noNullPrototype: true },
+  );
+  const sweeps = fc.array(fc.tuple(globs, fc.constantFrom(1, 3, 6, 8)), {
+    maxLength: 5,
+    size: 'max',
+  });
+  const namespace = { kind: 'Namespace', metadata: { name } };
+  const fulfils = (terms, promise) => !!terms?.protectedBy && !outlast(promise, terms);
+  const property = fc.property(sweeps, (history) => {
+    const lastAsked = new Map();
+    let [list, today] = [emptyList, 0];
+    for (const [namespaceDefaults, gap] of history) {
+      const config = parseConfig({ namespaceDefaults });
+      list = withGlobs(list, false, { config, ...announcingAt(at(today)) });
+      const { terms } = askedBy(sourcesOf(undefined, namespace, config));
+      if (terms.protectedBy) lastAsked.set(terms, today + gap);
+      for (const [promise, until] of lastAsked)
+        if (today < until + 7) expect(fulfils(coverageOf(list, name), promise)).toBe(true);
+      today += gap;
+    }
+  });
+  const merged = [{ 'prod-eu-*': on }, { 'prod-*': { keep: 'enabled' } }, { 'prod-eu-*': on }];
+  fc.assert(property, { seed: 22, numRuns: 1500, examples: [[merged.map((one) => [one, 1])]] });
 });
 
 test("the hold's list reads back from its policy, whatever its size", () => {

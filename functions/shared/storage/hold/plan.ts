@@ -115,10 +115,13 @@ export function withNamespaces(
   return next;
 }
 
-/** What has been promised under a glob. A new one answers for those from which it may take namespaces. */
+/**
+ * What has been promised under a glob that is wanted. A new one answers for those from which it may take
+ * namespaces. So does one that returns, for they have stood in for it.
+ */
 function recordedFor(one: ProtectedGlob, { globs }: HoldList): Terms | undefined {
   const same = globs.find((old) => globKeyOf(old) === globKeyOf(one));
-  if (same) return same.terms;
+  if (same && !same.terms.ending?.what.includes('protect-claims')) return same.terms;
   const [first, ...more] = globs
     .filter(({ glob }) => strongestGlobFirst(one.glob, glob) <= 0 && mayOverlap(one.glob, glob))
     .filter(({ except }) => !except.includes(one.glob))
@@ -141,13 +144,14 @@ export function withGlobs(list: HoldList, isFrozen: boolean, context: Context): 
   const wanted = all.flatMap((glob, index) => {
     const asked = askedBy(defaultsFor(glob, config));
     const except = all.slice(0, index).filter((stronger) => optsOutOf(glob, stronger, config));
-    return asked.terms.protectedBy ? { glob, except, terms: asked.terms, asked } : [];
+    const one = { glob, except, terms: asked.terms };
+    return asked.terms.protectedBy ? { ...one, recorded: recordedFor(one, list), asked } : [];
   });
   const vanished = list.globs
     .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
-    .map((old) => ({ ...old, asked: askedBy([]) }));
+    .map((old) => ({ ...old, recorded: old.terms, asked: askedBy([]) }));
   const globs = [...wanted, ...vanished].flatMap((one) => {
-    const terms = nextTerms(recordedFor(one, list), one.asked, context, isFrozen);
+    const terms = nextTerms(one.recorded, one.asked, context, isFrozen);
     return terms.protectedBy ? { glob: one.glob, except: one.except, terms } : [];
   });
   globs.sort((one, other) => strongestGlobFirst(one.glob, other.glob));
