@@ -34,12 +34,18 @@ export const emptyList: HoldList = {
   exemptClasses: {},
 };
 
+/** When their notice ends protection itself, if it does. */
+export function endOfProtection({ ending }: Terms): string | undefined {
+  return ending?.what.includes('protect-claims') ? ending.at : undefined;
+}
+
 /** A glob that is on its way out hides no wider one, and what that still gives does not end with it. */
 function withWider(terms: Terms, wider: Terms): Terms {
-  const { ending } = terms;
-  if (!ending?.what.includes('protect-claims')) return terms;
-  const at = [ending.at, wider.ending?.at ?? ''].sort()[1] ?? ending.at;
-  return { ...strongerOf(wider, terms), ending: wider.ending && { ...wider.ending, at } };
+  const end = endOfProtection(terms);
+  if (!end) return terms;
+  const { ending } = wider;
+  const later = ending && { ...ending, at: ending.at > end ? ending.at : end };
+  return { ...strongerOf(wider, terms), ending: later };
 }
 
 export function globCoverageOf({ globs }: HoldList, namespace: string): Terms | undefined {

@@ -11,6 +11,7 @@ import { mayBePaused } from '../pause.ts';
 import { askedBy, nextTerms, noticeFor, strongerOf, type Terms, termsIn } from '../terms.ts';
 import {
   coverageOf,
+  endOfProtection,
   globCoverageOf,
   globKeyOf,
   type HoldList,
@@ -48,8 +49,9 @@ export function termsOfNamespace(
   return terms.protectedBy ? terms : undefined;
 }
 
-function hasEnded({ ending }: Terms, now: Date): boolean {
-  return !!ending && ending.what.includes('protect-claims') && new Date(ending.at) <= now;
+function hasEnded(terms: Terms, now: Date): boolean {
+  const end = endOfProtection(terms);
+  return end !== undefined && new Date(end) <= now;
 }
 
 /**
@@ -121,7 +123,7 @@ export function withNamespaces(
  */
 function recordedFor(one: ProtectedGlob, { globs }: HoldList): Terms | undefined {
   const same = globs.find((old) => globKeyOf(old) === globKeyOf(one));
-  if (same && !same.terms.ending?.what.includes('protect-claims')) return same.terms;
+  if (same && !endOfProtection(same.terms)) return same.terms;
   const [first, ...more] = globs
     .filter(({ glob }) => strongestGlobFirst(one.glob, glob) <= 0 && mayOverlap(one.glob, glob))
     .filter(({ except }) => !except.includes(one.glob))

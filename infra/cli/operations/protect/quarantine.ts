@@ -25,6 +25,10 @@ import { policyTimeout, proofInterval } from './check.ts';
 
 // What a command that removes claims does for their quarantine, as nothing may be installed to do it.
 
+/** Only a purge needs more, and a right that is missing must not leave the hold half made. */
+export const readToProtect: Task<ProtectionView>['read'] = (key, reader, context) =>
+  readProtection(key, reader, context, { neighbours: () => [], users: () => false });
+
 /** Ends the holds that a command has just caused. */
 export async function quarantineWhatGoes(
   options: SessionOptions,
@@ -32,9 +36,7 @@ export async function quarantineWhatGoes(
 ): Promise<ActionTaken[]> {
   const task: Task<ProtectionView> = {
     name: 'protect-claims',
-    // Only a purge needs more, and a right that is missing must not leave the hold half made.
-    read: (key, reader, context) =>
-      readProtection(key, reader, context, { neighbours: () => [], users: () => false }),
+    read: readToProtect,
     decide(view, context) {
       const isGoing = [...view.claims.values()].some(
         (one) => one.takenWith ?? isTerminating(one.claim),

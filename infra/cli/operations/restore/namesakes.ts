@@ -7,9 +7,9 @@ import {
   mayStartWait,
   protection,
   type ProtectionView,
-  readProtection,
 } from '../../../../functions/shared/storage/protection.ts';
 import { hasLabel, recordOf } from '../../../../functions/shared/storage/volume/record.ts';
+import { readToProtect } from '../protect/quarantine.ts';
 import { runUntilDone } from '../until-done.ts';
 import type { Candidate, Restorable } from './choose.ts';
 
@@ -18,8 +18,7 @@ import type { Candidate, Restorable } from './choose.ts';
 
 const noting: Task<ProtectionView> = {
   name: 'protect-claims',
-  read: (key, reader, context) =>
-    readProtection(key, reader, context, { neighbours: () => [], users: () => false }),
+  read: readToProtect,
   decide: (view, context) => ({
     actions: protection.decide(view, context).actions.filter(mayStartWait),
     findings: [],
