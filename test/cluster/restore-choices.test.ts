@@ -165,7 +165,9 @@ test.concurrent('restore --all brings back an opt-out from after the last quaran
   await world.annotate('Namespace', '', namespace, later);
   await sweep(namespace);
   await deleteNamespace(namespace);
-  await succeed(['restore', '--all', '-n', namespace]);
+  expect((await succeed(['restore', '--all', '-n', namespace])).output).toContain(
+    'teardown=disabled',
+  );
   const { annotations } = (await world.get('Namespace', '', namespace)).metadata;
   expect(annotations).toMatchObject(settings(later));
 });

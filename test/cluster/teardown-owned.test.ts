@@ -2,7 +2,7 @@ import { day } from '../../events/duration.ts';
 import { dependsOn, readOwners } from '../../functions/shared/storage/ownership.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, keep, optOut, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { after, keep, leavingSetAway, optOut, reasonsIn, useBareCluster } from '../support/hold.ts';
 import { claim, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
@@ -108,11 +108,7 @@ describe('a guard that is copied into another namespace', () => {
 test.concurrent('teardown refuses a namespace whose set a relabel has away', async () => {
   const namespace = await world.namespace();
   await createSet(namespace, { settings: keep });
-  const faultFor = ({ method, url }) =>
-    method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
-      ? { status: 401, reason: 'Unauthorized' }
-      : undefined;
-  await cli(['relabel', 'sts/db', 'app=pg', '-n', namespace], { faultFor });
+  await cli(['relabel', 'sts/db', 'app=pg', '-n', namespace], leavingSetAway);
   const { code, output } = await cli(['teardown', `ns/${namespace}`]);
   expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
 });

@@ -5,6 +5,7 @@ import { eventually } from '../support/eventually.ts';
 import {
   after,
   keep,
+  leavingSetAway,
   protect,
   reasonsIn,
   reclaimBy,
@@ -130,11 +131,7 @@ describe('collection spares a PVC', () => {
     await createClaim(namespace, 'shared');
     await world.create(statefulSet(namespace, 'db', { replicas: 0, pod: { claims: ['shared'] } }));
     await world.ready('StatefulSet', namespace, 'db');
-    const faultFor = ({ method, url }) =>
-      method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
-        ? { status: 401, reason: 'Unauthorized' }
-        : undefined;
-    await cli(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], { faultFor });
+    await cli(['relabel', 'sts/db', 'name=db', 'app-', '-n', namespace], leavingSetAway);
     const { code, output } = await cli(['collect', 'pvc/shared', '-n', namespace]);
     expect([code, output]).toEqual([1, expect.stringContaining('is being relabelled')]);
 

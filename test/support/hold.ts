@@ -34,6 +34,14 @@ export const withoutHistory: Call = {
     /Match=Exact|watch=true/.test(url) ? { status: 410, reason: 'Expired' } : undefined,
 };
 
+/** For a relabel that is to stop while its set is away. */
+export const leavingSetAway: Call = {
+  faultFor: ({ method, url }) =>
+    method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined,
+};
+
 /** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */
 export function useBareCluster(options: SandboxOptions = {}) {
   let sandbox;

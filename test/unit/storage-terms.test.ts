@@ -209,6 +209,13 @@ test('a purge waits for a notice after a pause', () => {
   expect(windowEndOf(volume, step(resumed, false, 21), now.getTime())).toEqual(at(27));
 });
 
+/** The list after a sweep with these globs, on that day. */
+const step = (list, globs, days) =>
+  withGlobs(list, false, {
+    config: parseConfig({ namespaceDefaults: globs }),
+    ...announcingAt(at(days)),
+  });
+
 test.each([
   ['a narrower glob', { 'prod-e*': window('1d') }, 'prod-eu', '30d until day 30'],
   ['a name', { 'prod-eu': window('1d') }, 'prod-eu', '30d until day 30'],
@@ -217,22 +224,12 @@ test.each([
   ['a glob beside it', { 'staging-*': window('1d') }, 'staging-eu', '1d'],
   ['a wider glob', { '*': window('1d') }, 'dev', '1d'],
 ])("a glob's window shrinks only after notice: %s", (_, namespaceDefaults, name, expected) => {
-  const step = (list, globs, days) =>
-    withGlobs(list, false, {
-      config: parseConfig({ namespaceDefaults: globs }),
-      ...announcingAt(at(days)),
-    });
   const list = step(step(emptyList, { 'prod-*': window('30d') }, 0), namespaceDefaults, 0);
   expect(summaryOf(coverageOf(list, name))).toBe(expected);
   expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
 });
 
 describe('a glob that a wider one has replaced', () => {
-  const step = (list, globs, days) =>
-    withGlobs(list, false, {
-      config: parseConfig({ namespaceDefaults: globs }),
-      ...announcingAt(at(days)),
-    });
   const merged = step(step(emptyList, { 'prod-eu-*': on }, 0), { 'prod-*': on }, 0);
 
   test('gives its namespaces no notice', () => {
