@@ -16,7 +16,8 @@ const world = useWorld({
 const teardowns = teardownsIn(world);
 const { muted, get, patch, run, start, settle } = teardowns;
 const { startSet, claimsOf, podsOf, request, swept, expectIntact } = teardowns;
-const { bound, collect, expectOwners, expectVolume, protect, reconcile } = claimTools(world);
+const tools = claimTools(world);
+const { bound, collect, expectOwners, expectVolume, forgetPods, protect, reconcile } = tools;
 
 // With events muted, protect-claims would not hear that a teardown needs the hold.
 beforeAll(async () => {
@@ -167,6 +168,11 @@ test.concurrent('a manifest that scales the set up again has its new claims kept
   const manifest = statefulSet(namespace, 'db', { ...retaining, replicas: 2 });
   await world.kubectl(['apply', '-f', '-'], JSON.stringify(manifest));
   await letPodStop();
+  await eventually(async () => {
+    expect((await podsOf(key)).filter(({ metadata }) => metadata.deletionTimestamp)).toEqual([]);
+  });
+  await forgetPods(namespace);
+  await patch(key, { metadata: { labels: { wakes: 'its-controller' } } });
   await world.ready('StatefulSet', namespace, 'db');
   const uids = (await claimsOf(key)).map(({ metadata }) => metadata.uid);
   expect(uids).toHaveLength(3);
@@ -194,6 +200,7 @@ test.concurrent('a set made again under the same name keeps running on its claim
   await world.remove('StatefulSet', namespace, 'db');
   await letPodStop();
   await noPods(key);
+  await forgetPods(namespace);
   await start(statefulSet(namespace, 'db', deleting));
   const { metadata } = await get(key);
 

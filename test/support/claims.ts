@@ -15,8 +15,22 @@ export const later = (milliseconds: number) => () => new Date(Date.now() + milli
 /** What the claim tests do to a world. */
 export function claimTools(world) {
   const tools = {
+    /**
+     * Waits until the garbage collector has taken the dead pods off the claims. Until then a set under
+     * `whenScaled: Delete` makes no pod for them, and its controller does not look again by itself.
+     */
+    forgetPods: (namespace) =>
+      eventually(async () => {
+        const pods = (await world.list('Pod', namespace)).map(({ metadata }) => metadata.uid);
+        const owners = (await world.list(PVC, namespace))
+          .filter(({ metadata }) => !metadata.deletionTimestamp)
+          .flatMap(({ metadata }) => metadata.ownerReferences ?? []);
+        expect(owners.filter(({ kind, uid }) => kind === 'Pod' && !pods.includes(uid))).toEqual([]);
+      }),
+
     /** Creates a set, waits for its pods and claims, and returns the volumes' names by ordinal. */
     async createSet(namespace, options = {}, name = 'db') {
+      await tools.forgetPods(namespace);
       await world.create(statefulSet(namespace, name, options));
       await world.ready('StatefulSet', namespace, name);
       const start = options.spec?.ordinals?.start ?? 0;
@@ -40,6 +54,7 @@ export function claimTools(world) {
       }),
 
     async scale(namespace, replicas, name = 'db') {
+      await tools.forgetPods(namespace);
       await world.patch('StatefulSet', namespace, name, { spec: { replicas } });
       await world.ready('StatefulSet', namespace, name);
     },
