@@ -4,7 +4,8 @@ import { promptly, type Summary } from '../shared/copies/copy.ts';
 import type { KubeObject, Volume } from '../shared/kubernetes/objects.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
 import { isHoldable } from '../shared/storage/hold/list.ts';
-import { askedBy, shortestNotice } from '../shared/storage/terms.ts';
+import { shortestNotice } from '../shared/storage/loosening.ts';
+import { askedBy } from '../shared/storage/terms.ts';
 import { hasLabel, recordOf } from '../shared/storage/volume/record.ts';
 
 // What is copied, and for how long it stays. As for disks, less protection takes a word or notice.

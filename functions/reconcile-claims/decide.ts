@@ -21,7 +21,7 @@ import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/c
 import { isPausedClaim, type ClaimFacts } from '../shared/storage/facts.ts';
 import { claimKey } from '../shared/storage/locate.ts';
 import type { Disks } from '../shared/storage/read.ts';
-import { endOfGuard, findingsAbout } from './findings.ts';
+import { endOfGuard, findingsAbout, pausedWithCopiedGuard } from './findings.ts';
 
 type Words = Pick<Action, 'reason' | 'message' | 'quiet'>;
 
@@ -119,6 +119,8 @@ function dropCopiedGuard(
   now: Date,
 ): Partial<Decision> {
   const { claim } = facts;
+  const from = copies[0]?.name ?? '';
+  if (isPausedClaim(facts)) return { findings: [pausedWithCopiedGuard(facts, from)] };
   const { namespace = '', name, creationTimestamp = '' } = claim.metadata;
   const settledAt = new Date(Date.parse(creationTimestamp) + collectorTime);
   const hasOthers = ownersOf(claim).some(
@@ -128,7 +130,7 @@ function dropCopiedGuard(
   return {
     actions: actionsFor(settleClaim(facts, { disown: copies }), {
       reason: 'GuardRemoved',
-      message: `${describe(claim)} no longer has the guard that was copied from the namespace ${copies[0]?.name ?? ''}, and would have deleted it with that.`,
+      message: `${describe(claim)} no longer has the guard that was copied from the namespace ${from}, and would have deleted it with that.`,
       focus: claimKey(namespace, name),
     }),
   };
@@ -136,11 +138,10 @@ function dropCopiedGuard(
 
 function stepFor(facts: ClaimFacts, context: Context): Partial<Decision> {
   const { claim, membership, namespace } = facts;
-  if (isPausedClaim(facts) || !namespace || isTerminating(namespace) || isTerminating(claim))
-    return {};
+  if (!namespace || isTerminating(namespace) || isTerminating(claim)) return {};
   const copies = copiedGuardsOf(claim);
   if (copies.length > 0) return dropCopiedGuard(facts, copies, context.now);
-  if (facts.setsMatchingName) return {};
+  if (isPausedClaim(facts) || facts.setsMatchingName) return {};
   return membership ? whileSetExists(facts, membership, context) : onceSetIsGone(facts);
 }
 

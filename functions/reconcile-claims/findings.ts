@@ -51,6 +51,11 @@ function lackOfQuarantine(facts: ClaimFacts, { config }: Context): Finding[] {
   return [{ reason: 'QuarantineBlocked', object: refOf(facts.claim), message }];
 }
 
+export function pausedWithCopiedGuard({ claim }: ClaimFacts, from: string): Finding {
+  const message = `${describe(claim)} will be deleted with the namespace ${from}, whose guard was copied onto it. It is paused, so that stays. End the pause, or remove all its owner references at once.`;
+  return { reason: 'ClaimAtRisk', object: refOf(claim), message };
+}
+
 export function endOfGuard({ claim }: ClaimFacts, { guardBasis }: ClaimNeeds): Finding[] {
   if (!guardBasis?.endsAt) return [];
   const object = namespaceRef(claim.metadata.namespace ?? '');

@@ -7,7 +7,7 @@ import { statesSince } from '../shared/kubernetes/past.ts';
 import { copyOf } from '../shared/kubernetes/writes.ts';
 import { firstOrdinalOf, retentionOf } from '../shared/storage/claim/membership.ts';
 import { deletingFieldsOf, disarm, removalsOf, type Disarming } from '../shared/storage/disarm.ts';
-import { strongestTerms, wordsAgainst } from '../shared/storage/terms.ts';
+import { strongestTerms, wordsAgainst } from '../shared/storage/loosening.ts';
 import { replicasOf } from '../shared/workloads/workload.ts';
 import type { Journal } from './journal.ts';
 import type { Side } from './labels.ts';

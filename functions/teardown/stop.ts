@@ -49,9 +49,12 @@ function applyBrake(view: Found, { stop, ...record }: Stopping, context: Context
     return waitFor('its controller to see its latest spec', context.now);
   const next = `It is deleted ${stop.by === 'namespace' ? 'with its namespace' : 'once its pods are gone'}.`;
   const name = describe(workload);
-  const [reason, message] = hasReplicas(workload)
-    ? (['ScaledToZero', `Scaled ${name} from ${replicasOf(workload)} to 0. ${next}`] as const)
-    : (['WorkloadStopped', `${name} is ${brakeWords(workload)}. ${next}`] as const);
+  const isScaled = hasReplicas(workload);
+  const reason = isScaled ? 'ScaledToZero' : 'WorkloadStopped';
+  const message =
+    isScaled && replicasOf(workload) > 0
+      ? `Scaled ${name} from ${replicasOf(workload)} to 0. ${next}`
+      : `${name} is ${brakeWords(workload)}. ${next}`;
   return editing(workload, { reason, message, ...stakesOf(view, context) }, (draft) =>
     teardownRecord.write(draft, {
       ...record,

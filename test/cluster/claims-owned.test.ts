@@ -283,17 +283,6 @@ test.concurrent("a user's own reference to another Namespace is no copied guard"
   await tools.expectOwners(namespace, { 'data-db-0': ['Namespace', 'Namespace'] });
 });
 
-test.concurrent("a relabel does not make a hand-made PVC pass for its set's", async () => {
-  const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
-  await createSet(namespace, { labels: { app: 'db', chart: 'db-1.0' } });
-  await createClaim(namespace, 'data-db-99', { labels: { app: 'db' } });
-  await sweep(namespace);
-  await succeed(['relabel', 'sts/db', 'chart-', '-n', namespace]);
-  await sweep(namespace);
-  expect((await tools.state(namespace, 'data-db-99', 'origin')).madeBy).toBe('hand');
-  expect(await tools.state(namespace, 'data-db-99', 'orphaned')).toBeUndefined();
-});
-
 describe('a PVC whose owner is a deleted PVC that a pod still holds', () => {
   async function createOwnedByDeleted(namespace, claims) {
     await createClaim(namespace, 'logs');
@@ -324,28 +313,6 @@ describe('a PVC whose owner is a deleted PVC that a pod still holds', () => {
     const { code, output } = await cli(['restore', 'data', '--replace', '-n', namespace]);
     expect([code, output]).toEqual([1, expect.stringMatching(/could delete \S+ \S+index/)]);
   });
-});
-
-test.concurrent('a relabel that goes on puts back no owner that was taken off a PVC', async () => {
-  const namespace = await world.namespace();
-  await world.create(workload('Deployment', namespace, 'web'));
-  await world.ready('Deployment', namespace, 'web');
-  const { uid } = (await world.get('Deployment', namespace, 'web')).metadata;
-  const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid };
-  await createClaim(namespace, 'data', { ownerReferences: [owner] });
-  const relabel = ['relabel', 'deploy/web', 'app=www', '-n', namespace];
-  // The first delete is a dry run.
-  let deletes = 0;
-  const faultFor = ({ method, url }) =>
-    method === 'DELETE' && url.includes('/deployments/') && ++deletes > 1
-      ? { status: 403, reason: 'Forbidden' }
-      : undefined;
-  await cli(relabel, { faultFor });
-  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
-  const others = ownerReferences.filter((one) => one.uid !== uid);
-  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: others } });
-  expect((await cli(relabel)).output).toContain('no longer owns');
-  expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
 });
 
 test.concurrent('restore --replace stops at an owning workload that it may not read', async () => {

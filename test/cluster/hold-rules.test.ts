@@ -380,6 +380,13 @@ test.concurrent('a guard that was copied into another namespace is taken off', a
   expect(ownerReferences).toMatchObject([{ kind: 'Namespace', name: first }]);
   const copied = Object.entries(annotations).filter(([key]) => key.includes('kubetender.io/'));
   await createClaim(second, 'copy', { annotations: Object.fromEntries(copied), ownerReferences });
+  await world.annotate(PVC, second, 'copy', { paused: 'enabled' });
+  expect((await cli(['sweep', '-n', second])).output).toContain(
+    `will be deleted with the namespace ${first}`,
+  );
+  expect((await world.get(PVC, second, 'copy')).metadata.ownerReferences).toEqual(ownerReferences);
+
+  await world.annotate(PVC, second, 'copy', { paused: null });
   await sweep(second);
   expect((await world.get(PVC, second, 'copy')).metadata.ownerReferences).toBeUndefined();
 });

@@ -1,7 +1,14 @@
 import { day, minute } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, optOut, protect, useBareCluster, withoutHistory } from '../support/hold.ts';
+import {
+  after,
+  leavingSetAway,
+  optOut,
+  protect,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
 import { workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
@@ -253,4 +260,51 @@ describe('a journal', () => {
     const owners = policy === 'Delete' ? ['StatefulSet'] : [];
     await tools.expectOwners(namespace, Object.fromEntries(claims.map((name) => [name, owners])));
   });
+});
+
+test.concurrent("a relabel does not make a hand-made PVC pass for its set's", async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+  await createSet(namespace, { labels: { app: 'db', chart: 'db-1.0' } });
+  await createClaim(namespace, 'data-db-99', { labels: { app: 'db' } });
+  await sweep(namespace);
+  await succeed(['relabel', 'sts/db', 'chart-', '-n', namespace]);
+  await sweep(namespace);
+  expect((await tools.state(namespace, 'data-db-99', 'origin')).madeBy).toBe('hand');
+  expect(await tools.state(namespace, 'data-db-99', 'orphaned')).toBeUndefined();
+});
+
+test.concurrent('a relabel that goes on puts back no owner that was taken off a PVC', async () => {
+  const namespace = await world.namespace();
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.ready('Deployment', namespace, 'web');
+  const { uid } = (await world.get('Deployment', namespace, 'web')).metadata;
+  const owner = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web', uid };
+  await createClaim(namespace, 'data', { ownerReferences: [owner] });
+  const relabel = ['relabel', 'deploy/web', 'app=www', '-n', namespace];
+  // The first delete is a dry run.
+  let deletes = 0;
+  const faultFor = ({ method, url }) =>
+    method === 'DELETE' && url.includes('/deployments/') && ++deletes > 1
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  await cli(relabel, { faultFor });
+  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
+  const others = ownerReferences.filter((one) => one.uid !== uid);
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: others } });
+  expect((await cli(relabel)).output).toContain('no longer owns');
+  expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
+});
+
+test.concurrent('a journal that has outlived its namespace holds up no purge', async () => {
+  const namespace = await world.namespace(protect);
+  const [volume] = await createSet(namespace);
+  await sweep(namespace);
+  await cli(['relabel', 'sts/db', 'app=pg', '-n', namespace], leavingSetAway);
+  await world.remove('Namespace', '', namespace);
+  await gone('Namespace', '', namespace);
+  const config = { chores: ['protect-claims'] };
+  await sweep(namespace, { config });
+  await cluster.expectVolume(volume, 'Released/Retain');
+  await sweep(namespace, { config, ...after(8 * day) });
+  await cluster.expectVolume(volume, 'gone');
 });

@@ -40,7 +40,7 @@ export class Oracle {
   private earlier: { turn: number; world: World }[] = [];
   /** By a claim's UID: the turn in which it was made. */
   births = new Map<string, number>();
-  /** The UIDs of claims that were made between a teardown's last look and its scale-down. */
+  /** The UIDs of claims that were made between a teardown's last look and its scale-down, until it writes to them. */
   private bornTooLate = new Set<string>();
   private removals: number[] = [];
   private restoredNames = new Set<string>();
@@ -236,6 +236,7 @@ export class Oracle {
       const awaited = !this.diskOf(claim) && this.promises.disks.get(claim.spec.volumeName);
       if (awaited) awaited.mayBeOptedOut = true;
     }
+    if (name === 'teardown') this.bornTooLate.delete(claim.metadata.uid);
     // A teardown that leaves a claim without an owner does not take it along after all.
     const disk = name === 'teardown' && !ownerReferences && this.diskOf(claim);
     if (disk && disk.takenBy === 'garbageCollector') disk.takenBy = undefined;

@@ -1,40 +1,25 @@
 import fc from 'fast-check';
 import { parseConfig } from '../../events/config/config.ts';
-import { day, parseDuration } from '../../events/duration.ts';
+import { parseDuration } from '../../events/duration.ts';
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { sourcesOf } from '../../functions/shared/settings/effective.ts';
-import { coverageOf, emptyList } from '../../functions/shared/storage/hold/list.ts';
-import { withGlobs } from '../../functions/shared/storage/hold/plan.ts';
-import { emptyPolicy, listIn, policySpecOf } from '../../functions/shared/storage/hold/policy.ts';
-import { askedBy, nextTerms, outlast } from '../../functions/shared/storage/terms.ts';
+import { nextTerms } from '../../functions/shared/storage/loosening.ts';
+import { askedBy } from '../../functions/shared/storage/terms.ts';
 import { isKept, termsOnceGone, windowEndOf } from '../../functions/shared/storage/volume/terms.ts';
-import { claimWith, namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
+import { namespaceWith, now, volumeWith } from '../support/claim-scenes.ts';
+import {
+  announcingAt,
+  asking,
+  at,
+  choices,
+  off,
+  on,
+  summaryOf,
+  window,
+  wishes,
+} from '../support/terms.ts';
 
 // The rule for a volume's terms: tightening acts at once, and loosening needs a word or notice.
-
-const at = (days) => new Date(now.getTime() + days * day);
-
-const announcingAt = (time) => ({ now: time, givesNotice: true });
-
-/** What a claim's and its namespace's annotations, and the defaults, ask for. */
-function asking({ claim = {}, namespace = {}, defaults = {} } = {}) {
-  const sources = sourcesOf(
-    claimWith('data', { settings: claim }),
-    namespaceWith(namespace),
-    parseConfig({ defaults }),
-  );
-  return askedBy(sources);
-}
-
-function summaryOf({ protectedBy, keptBy, undoWindow, ending }) {
-  if (!protectedBy) return 'unprotected';
-  const notice = ending ? ` until day ${(Date.parse(ending.at) - now) / day}` : '';
-  return `${keptBy ? 'kept' : `${undoWindow / day}d`}${notice}`;
-}
-
-const on = { 'protect-claims': 'enabled' };
-const off = { 'protect-claims': 'disabled' };
-const window = (text) => ({ ...on, 'undo-window': text });
 
 describe('while the claim lives', () => {
   test.each([
@@ -115,16 +100,6 @@ describe('while the claim lives', () => {
     ]).toEqual(['7d until day 7', 'unprotected', '7d', '7d until day 7']);
   });
 });
-
-const choices = fc.record(
-  {
-    'protect-claims': fc.constantFrom('enabled', 'disabled'),
-    keep: fc.constantFrom('enabled', 'disabled'),
-    'undo-window': fc.constantFrom('0s', '1d', '30d'),
-  },
-  { requiredKeys: [] },
-);
-const wishes = fc.record({ claim: choices, namespace: choices, defaults: choices });
 
 const isAtLeast = (one, other) =>
   !other.protectedBy ||
@@ -207,123 +182,4 @@ test('a purge waits for a notice after a pause', () => {
     termsOnceGone(terms, { volume, sources: [], isClusterPaused }, at(days));
   const resumed = step(step(asking({ namespace: window('1d') }).terms, true, 0), false, 20);
   expect(windowEndOf(volume, step(resumed, false, 21), now.getTime())).toEqual(at(27));
-});
-
-/** The list after a sweep with these globs, on that day. */
-const step = (list, globs, days) =>
-  withGlobs(list, false, {
-    config: parseConfig({ namespaceDefaults: globs }),
-    ...announcingAt(at(days)),
-  });
-
-test.each([
-  ['a narrower glob', { 'prod-e*': window('1d') }, 'prod-eu', '30d until day 30'],
-  ['a name', { 'prod-eu': window('1d') }, 'prod-eu', '30d until day 30'],
-  ['a glob that crosses it', { '*-europe': window('1d') }, 'prod-europe', '30d until day 30'],
-  ['a new exception', { 'prod-*': window('1d'), 'prod-us': off }, 'prod-eu', '30d until day 30'],
-  ['a glob beside it', { 'staging-*': window('1d') }, 'staging-eu', '1d'],
-  ['a wider glob', { '*': window('1d') }, 'dev', '1d'],
-])("a glob's window shrinks only after notice: %s", (_, namespaceDefaults, name, expected) => {
-  const list = step(step(emptyList, { 'prod-*': window('30d') }, 0), namespaceDefaults, 0);
-  expect(summaryOf(coverageOf(list, name))).toBe(expected);
-  expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
-});
-
-describe('a glob that a wider one has replaced', () => {
-  const merged = step(step(emptyList, { 'prod-eu-*': on }, 0), { 'prod-*': on }, 0);
-
-  test('gives its namespaces no notice', () => {
-    expect(summaryOf(coverageOf(merged, 'prod-eu-1'))).toBe('7d');
-  });
-
-  test("does not cut the wider one's notice short", () => {
-    expect(summaryOf(coverageOf(step(merged, {}, 6), 'prod-eu-1'))).toBe('7d until day 13');
-  });
-});
-
-test.each([
-  ['another setting', { 'undo-window': '30d' }, true],
-  ['keep=disabled', { keep: 'disabled' }, true],
-  ['an opt-out', off, false],
-])('a stronger glob with %s leaves a new namespace protected: %#', (_, stronger, isProtected) => {
-  const namespaceDefaults = { 'prod-*': { 'protect-claims': 'enabled' }, '*-database': stronger };
-  const list = withGlobs(emptyList, false, {
-    config: parseConfig({ namespaceDefaults }),
-    now: at(0),
-  });
-  expect(coverageOf(list, 'prod-database') !== undefined).toBe(isProtected);
-  expect(coverageOf(list, 'test-database')).toBeUndefined();
-});
-
-test('whatever nested globs gave a namespace lasts seven days from when they stop giving it', () => {
-  const name = 'prod-eu-1';
-  const values = [
-    on,
-    off,
-    window('30d'),
-    window('1d'),
-    { keep: 'enabled' },
-    { 'undo-window': '30d' },
-  ];
-  const globs = fc.dictionary(
-    fc.constantFrom('*', 'prod-*', 'prod-eu-*'),
-    fc.constantFrom(...values),
-    { noNullPrototype: true },
-  );
-  const sweeps = fc.array(fc.tuple(globs, fc.constantFrom(1, 3, 6, 8)), {
-    maxLength: 5,
-    size: 'max',
-  });
-  const namespace = { kind: 'Namespace', metadata: { name } };
-  const fulfils = (terms, promise) => !!terms?.protectedBy && !outlast(promise, terms);
-  const property = fc.property(sweeps, (history) => {
-    const lastAsked = new Map();
-    let [list, today] = [emptyList, 0];
-    for (const [namespaceDefaults, gap] of history) {
-      const config = parseConfig({ namespaceDefaults });
-      list = withGlobs(list, false, { config, ...announcingAt(at(today)) });
-      const { terms } = askedBy(sourcesOf(undefined, namespace, config));
-      if (terms.protectedBy) lastAsked.set(terms, today + gap);
-      for (const [promise, until] of lastAsked)
-        if (today < until + 7) expect(fulfils(coverageOf(list, name), promise)).toBe(true);
-      today += gap;
-    }
-  });
-  const merged = [{ 'prod-eu-*': on }, { 'prod-*': { keep: 'enabled' } }, { 'prod-eu-*': on }];
-  fc.assert(property, { seed: 22, numRuns: 1500, examples: [[merged.map((one) => [one, 1])]] });
-});
-
-test("the hold's list reads back from its policy, whatever its size", () => {
-  const name = fc.stringMatching(/^[a-z][a-z0-9-]{0,61}[a-z0-9]$/);
-  const terms = wishes.map((one) => copyOf(asking(one).terms));
-  const lists = fc.record(
-    {
-      namespaces: fc.array(fc.tuple(name, terms)).map((entries) => new Map(entries)),
-      optedOut: fc.array(name).map((names) => new Set(names)),
-      globs: fc.array(
-        fc.record(
-          { glob: fc.constant('dev-*'), except: fc.array(name), terms },
-          { noNullPrototype: true },
-        ),
-      ),
-      exemptClasses: fc.dictionary(name, fc.constant('2030-01-01T00:00:00Z'), {
-        noNullPrototype: true,
-      }),
-    },
-    { noNullPrototype: true },
-  );
-  const many = Array.from({ length: 5000 }, (_, index) => [
-    String(index).padStart(63, 'n'),
-    { undoWindow: index % 3 },
-  ]);
-  const property = fc.property(lists, (list) => {
-    const spec = policySpecOf(list);
-    expect(listIn({ ...emptyPolicy(), spec })).toEqual(list);
-    expect(spec.variables.filter(({ expression }) => expression.length > 100_000)).toEqual([]);
-  });
-  fc.assert(property, {
-    seed: 22,
-    numRuns: 30,
-    examples: [[{ ...emptyList, namespaces: new Map(many) }]],
-  });
 });

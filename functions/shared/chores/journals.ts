@@ -8,10 +8,14 @@ export const journalNamespaceLabel = `${statePrefix}relabel-namespace`;
 /** A journal's annotation: that workload, as `Kind/name`. */
 export const journalWorkloadAnnotation = `${statePrefix}relabel-workload`;
 
-/** The workloads of a namespace that have a relabel journal. Everything else keeps out of them. */
+/**
+ * The workloads of a namespace that have a relabel journal. Everything else keeps out of them. A
+ * relabel ends with its namespace, although its journal stays until a worker looks at it.
+ */
 export async function beingRelabelled(reader: Reader, namespace: string): Promise<ObjectRef[]> {
   const labels = { matchLabels: { [journalNamespaceLabel]: namespace } };
   const journals = await reader.listMetadata('ConfigMap', { namespace: installNamespace, labels });
+  if (journals.length > 0 && !(await reader.get('Namespace', '', namespace))) return [];
   return journals.map(({ metadata }) => {
     const [kind = '', name = ''] =
       metadata.annotations?.[journalWorkloadAnnotation]?.split('/') ?? [];

@@ -152,7 +152,7 @@ export function createCluster(
       ),
 
     listMetadata: (kind, query) =>
-      select(kind, { ...query, metadataOnly: true }, (object) => object),
+      select(kind, { ...query, metadataOnly: true }, (object) => query?.reduce?.(object) ?? object),
 
     async listCustom(resource, namespace) {
       const endpoint = await discovery.findCustom(resource);

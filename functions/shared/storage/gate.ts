@@ -17,7 +17,7 @@ import { type ClaimFacts, type Disk, ownVolumeOf } from './facts.ts';
 import { emptyList, isCovered, isHoldable, losesCover, weakensGlobs } from './hold/list.ts';
 import { proveVolume } from './hold/proof.ts';
 import { listHoldable, readHold, withoutClaims } from './hold/read.ts';
-import { readOwnedOutside, whyOwnedHinders } from './ownership.ts';
+import { readOwnedOutside, whyOwnedHinders } from './owned-outside.ts';
 import { isClusterPaused } from './pause.ts';
 import { type Disks, type Needs, readDisks } from './read.ts';
 import { readClaimAtRisk } from './restart.ts';

@@ -9,8 +9,6 @@ import {
   type Known,
 } from '../kubernetes/known.ts';
 import {
-  describe,
-  isOwnedBy,
   isTerminating,
   type KubeObject,
   type OwnerReference,
@@ -189,26 +187,6 @@ export function endsWith(
     owners,
     uidsOf([...roots, ...alsoGoing, ...listedAmong(owners, 'Pod')]),
   );
-}
-
-/** The kinds whose delete takes disks along. A claim may have been made from a guarded one's manifest. */
-const withDisks = ['Namespace', 'StatefulSet', 'PersistentVolumeClaim'] as const;
-
-/** What a Namespace owns outside itself, where its teardown protects no disk. */
-export async function readOwnedOutside(
-  reader: Reader,
-  namespace: KubeObject,
-): Promise<KubeObject[]> {
-  const lists = await Promise.all(
-    withDisks.map((kind) => reader.listMetadata(kind, { lean: true, largePages: true })),
-  );
-  const { name } = namespace.metadata;
-  return lists.flat().filter((one) => one.metadata.namespace !== name && isOwnedBy(one, namespace));
-}
-
-export function whyOwnedHinders(owned: KubeObject): string {
-  const advice = owned.kind === 'Namespace' ? 'Tear that down' : 'Remove that owner reference';
-  return `it owns ${describe(owned)}, which would go with it. ${advice} first`;
 }
 
 export function uidsOf(objects: KubeObject[]): Set<string> {

@@ -15,7 +15,7 @@ import type { ClaimFacts } from '../../shared/storage/facts.ts';
 import { coverageOf } from '../../shared/storage/hold/list.ts';
 import { termsOfNamespace } from '../../shared/storage/hold/plan.ts';
 import { isInForce, listOf } from '../../shared/storage/hold/read.ts';
-import { whyOwnedHinders } from '../../shared/storage/ownership.ts';
+import { whyOwnedHinders } from '../../shared/storage/owned-outside.ts';
 import { decideProtection } from '../../shared/storage/protection.ts';
 import { isForUnreadableWindow } from '../../shared/storage/terms.ts';
 import { managerOf } from '../../shared/workloads/managers.ts';

@@ -8,7 +8,7 @@ import {
   type Namespace,
 } from '../../shared/kubernetes/objects.ts';
 import type { Reader } from '../../shared/kubernetes/reader.ts';
-import { readOwnedOutside } from '../../shared/storage/ownership.ts';
+import { readOwnedOutside } from '../../shared/storage/owned-outside.ts';
 import { readProtection, type ProtectionView } from '../../shared/storage/protection.ts';
 import { isRevision } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';

@@ -132,7 +132,7 @@ async function removeAll(target: Target, flags: Flags): Promise<void> {
   const stuck = left.filter((one) => isToGo(one, flags)).length;
   if (stuck > 0) {
     removal.failures.push(
-      `${counted(stuck, 'object')} could not be cleared. Look for keep, paused, the hourly cap, or a kubetender serve that still runs, and run the command again.`,
+      `${counted(stuck, 'object')} could not be cleared. Where no finding above says why, look for keep, paused, the hourly cap, or a kubetender serve that still runs. Then run the command again.`,
     );
   }
   if (removal.failures.length > 0) throw new Failure(removal.failures.join('\n'));

@@ -5,7 +5,8 @@ import { isTerminating, type Claim, type OwnerReference } from '../../kubernetes
 import { edit, setOwners, type Write } from '../../kubernetes/writes.ts';
 import { ownerFromFirstRelease } from '../earlier-releases.ts';
 import type { ClaimFacts } from '../facts.ts';
-import { askedBy, saysKeep, shortestNotice } from '../terms.ts';
+import { shortestNotice } from '../loosening.ts';
+import { askedBy, saysKeep } from '../terms.ts';
 import {
   addGuard,
   guardBasisOf,

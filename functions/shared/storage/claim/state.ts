@@ -103,7 +103,8 @@ export function stateOf(facts: ClaimFacts, context: Pick<Context, 'config' | 'no
     return { state: reason.kind, reason };
   // Unknown is not empty.
   if (isKnown(facts.users)) return stateOfUnwanted(facts, reason);
-  return { state: 'wanted', reason: { kind: 'wanted', why: reason?.why ?? 'it has not opted in' } };
+  const why = reason?.why ?? 'it has not opted in to collection';
+  return { state: 'wanted', reason: { kind: 'wanted', why } };
 }
 
 /** The claim's mark, if it is for the same cause as now. */

@@ -9,16 +9,14 @@ import { hasOwnPause, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import { mayBePaused } from '../pause.ts';
+import { freshWordOn, nextTerms, type Clock } from '../loosening.ts';
 import {
   askedBy,
-  freshWordOn,
   lastSettingsOfSet,
-  nextTerms,
   protectedAnyway,
   saysKeep,
   termsIn,
   type Asked,
-  type Clock,
   type Terms,
 } from '../terms.ts';
 import { hasLabel, recordOf } from '../volume/record.ts';

@@ -8,7 +8,8 @@ import { defaultsFor, sourcesOf, strongestGlobFirst } from '../../settings/effec
 import { mayOverlap } from '../../settings/globs.ts';
 import type { ClusterFacts } from '../facts.ts';
 import { mayBePaused } from '../pause.ts';
-import { askedBy, nextTerms, noticeFor, strongerOf, type Terms, termsIn } from '../terms.ts';
+import { nextTerms, noticeFor } from '../loosening.ts';
+import { askedBy, strongerOf, type Terms, termsIn } from '../terms.ts';
 import {
   coverageOf,
   endOfProtection,

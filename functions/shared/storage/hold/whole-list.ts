@@ -27,7 +27,7 @@ export function listNotices({ hold }: ListView, { now }: Context): Finding[] {
   const endings = [
     ...globs.map(({ glob, terms: { ending } }) => ({
       at: ending?.at ?? '',
-      what: `the terms on which new namespaces that match ${glob} are protected become weaker (${ending?.what.join(', ') ?? ''})`,
+      what: `new namespaces that match ${glob} lose whatever only the earlier one gave them (${ending?.what.join(', ') ?? ''})`,
     })),
     ...Object.entries(exemptClasses).map(([name, at]) => ({
       at,

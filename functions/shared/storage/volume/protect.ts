@@ -40,7 +40,8 @@ function aboutClaim({ claim }: ClaimFacts, volume: Volume): Pick<Action, 'detail
 /** Saves the claim and its terms on the volume. The policy that the volume shows stays as it is. */
 export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now: Date): Action[] {
   const record = recordFor(volume, facts, { ...terms, takenWith: facts.takenWith }, now);
-  const when = isInForce(facts.cluster.hold) ? '' : ` once the policy ${holdName} is in force`;
+  const isSafe = isInForce(facts.cluster.hold) || policyOf(volume) === 'Retain';
+  const when = isSafe ? '' : ` once the policy ${holdName} is in force`;
   return actionsFor(transition(volume, { state: 'protected', record }), {
     reason: 'VolumeProtected',
     message: `${describe(volume)} is protected${when}: it outlives any deletion of ${describe(facts.claim)}.`,

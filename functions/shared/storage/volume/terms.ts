@@ -1,11 +1,9 @@
 import type { Volume } from '../../kubernetes/objects.ts';
 import { annotationsOf, effective, type Source } from '../../settings/effective.ts';
+import { freshWordOn, noticeEnd, shortestNotice } from '../loosening.ts';
 import {
   askedBy,
-  freshWordOn,
   isForUnreadableWindow,
-  noticeEnd,
-  shortestNotice,
   strongerOf,
   termsIn,
   unreadableWindowOn,

@@ -126,7 +126,9 @@ function storyOfClaim(facts: ClaimFacts, context: Context): Story {
     const { value, invalid } = facts.settings['collect-claims'];
     if (invalid) return stays('its collect-claims cannot be read');
     const lack =
-      value.length > 0 ? `collect-claims lacks ${found.evidence.trigger}` : 'not opted in';
+      value.length > 0
+        ? `collect-claims lacks ${found.evidence.trigger}`
+        : 'not opted in to collection';
     return stays(`${lack} (to let it go, run "kubetender collect" on it)`);
   }
   if (facts.unreadable) return stays('a record cannot be read');

@@ -13,7 +13,8 @@ import {
   removalsOf,
   type Disarming,
 } from '../../../../../functions/shared/storage/disarm.ts';
-import { wordsAgainst, type Terms } from '../../../../../functions/shared/storage/terms.ts';
+import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
+import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
 import type { Gone } from './objects.ts';
 import type { Source } from './source.ts';
