@@ -4,17 +4,18 @@ import { isAlive, momentOf, type Moment } from '../shared/copies/history.ts';
 import { listParts, shelfOf, type Header, type Shelf } from '../shared/copies/store.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { groupBy } from '../shared/kubernetes/group-by.ts';
-import { is, type KubeObject } from '../shared/kubernetes/objects.ts';
+import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import type { Snapshot } from '../shared/kubernetes/snapshot.ts';
-import { isUpToDate, surveyCluster } from './survey.ts';
+import { isClusterPaused } from '../shared/storage/pause.ts';
 import {
-  asksForCopy,
   hasExpired,
   isPastWindow,
-  termsOf,
-  waitingDiskOf,
+  readWaitingDisks,
+  stopsWindows,
   type WaitingDisk,
-} from './terms.ts';
+} from './expiry.ts';
+import { isUpToDate, surveyCluster } from './survey.ts';
+import { asksForCopy, termsOf } from './terms.ts';
 
 // What there is to do about the copies of one name, judged without reading any of them.
 
@@ -22,6 +23,8 @@ export interface Facts {
   name: string;
   now: Moment;
   shelf: Shelf;
+  /** No undo window runs now. */
+  isStopped: boolean;
   /** Read only if something is past its undo window. */
   disks: WaitingDisk[];
 }
@@ -34,25 +37,21 @@ export function headersOf({ byUid }: Shelf): Header[] {
 const deletionsIn = ({ deletedAt, deletions }: Header): string[] =>
   deletedAt ? [deletedAt] : deletions;
 
-export function hasAnyExpired(header: Header, { disks }: Facts, { now }: Context): boolean {
-  return deletionsIn(header).some((time) => hasExpired(time, header, disks, now));
+/** The times of the deletions that are to leave the copy. */
+export function expiredIn(header: Header, { disks, isStopped }: Facts, { now }: Context): string[] {
+  return isStopped
+    ? []
+    : deletionsIn(header).filter((time) => hasExpired(time, header, disks, now));
+}
+
+/** Whether its windows have stopped or resumed since it was written. */
+export function isClockStale(header: Header, { isStopped }: Facts): boolean {
+  return isStopped !== (header.isStopped ?? false);
 }
 
 function needsDisks(shelf: Shelf, { now }: Context): boolean {
   return headersOf(shelf).some((header) =>
-    deletionsIn(header).some((time) => isPastWindow(time, header.undoWindow, now)),
-  );
-}
-
-/** A claim that is being deleted counts as gone. */
-async function readWaitingDisks(cluster: Cluster): Promise<WaitingDisk[]> {
-  const claims = new Set(
-    await cluster.select('PersistentVolumeClaim', { metadataOnly: true }, ({ metadata }) =>
-      metadata.deletionTimestamp ? undefined : metadata.uid,
-    ),
-  );
-  return cluster.select('PersistentVolume', {}, (volume) =>
-    is('PersistentVolume', volume) ? waitingDiskOf(volume, claims) : undefined,
+    deletionsIn(header).some((time) => isPastWindow(time, header, now)),
   );
 }
 
@@ -64,7 +63,8 @@ export async function readFacts(cluster: Cluster, name: string, context: Context
   const shelf = shelfOf(await listParts(cluster, name));
   const now = await momentOf(cluster, name);
   const disks = needsDisks(shelf, context) ? await readWaitingDisks(cluster) : [];
-  return { name, now, shelf, disks: disksOf(name, disks) };
+  const isStopped = stopsWindows(now.namespace, context) || (await isClusterPaused(cluster));
+  return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }
 
 /** The same from the lists of a sweep. */
@@ -75,7 +75,8 @@ export async function recallFacts(sweep: Snapshot, name: string, context: Contex
   const shelf = shelfOf(parts.get(name) ?? []);
   const now = { revision: 0, namespace: await sweep.get('Namespace', '', name) };
   const disks = needsDisks(shelf, context) ? await sweep.shared('disks', readWaitingDisks) : [];
-  return { name, now, shelf, disks: disksOf(name, disks) };
+  const isStopped = stopsWindows(now.namespace, context) || (await isClusterPaused(sweep));
+  return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }
 
 async function isCurrent(
@@ -102,7 +103,7 @@ export async function isAtRest(sweep: Snapshot, facts: Facts, context: Context):
   for (const [uid, { current, unfinished, superseded }] of shelf.byUid) {
     if (!current || unfinished.length + superseded.length > 0) return false;
     const { header } = current;
-    if (hasAnyExpired(header, facts, context)) return false;
+    if (isClockStale(header, facts) || expiredIn(header, facts, context).length > 0) return false;
     const isSettled = isAlive(now, uid)
       ? await isCurrent(sweep, header, now.namespace, context)
       : header.deletedAt !== undefined;

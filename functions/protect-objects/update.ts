@@ -1,5 +1,5 @@
 import type { Context } from '../shared/chores/chore.ts';
-import { onlyDeleted, withContents, type Copy } from '../shared/copies/copy.ts';
+import { onlyDeleted, withContents, type Copy, type Summary } from '../shared/copies/copy.ts';
 import { isAlive, momentBeforeDelete, type Lifetime } from '../shared/copies/history.ts';
 import { discoverKinds } from '../shared/kubernetes/served.ts';
 import { readPast, readPresent, type ReadOptions } from '../shared/copies/read.ts';
@@ -14,8 +14,8 @@ import {
 } from '../shared/copies/store.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import type { Manifest } from '../shared/kubernetes/objects.ts';
-import { hasAnyExpired, headersOf, type Facts } from './read.ts';
-import { hasExpired, termsOf } from './terms.ts';
+import { expiredIn, headersOf, isClockStale, type Facts } from './read.ts';
+import { termsOf } from './terms.ts';
 
 // Brings the copy of one namespace up to date.
 
@@ -58,22 +58,28 @@ async function optionsFor(job: Job, looksBack: boolean): Promise<ReadOptions> {
   };
 }
 
+/** A window that has been stopped starts afresh. */
+function clockOf({ stored, facts, context }: Job): Pick<Summary, 'isStopped' | 'resumedAt'> {
+  const [header, begun] = [stored?.current?.header, stored?.unfinished[0]?.header];
+  if (facts.isStopped) return { isStopped: true, resumedAt: undefined };
+  if (!header?.isStopped) return { isStopped: undefined, resumedAt: header?.resumedAt };
+  const earlier = begun && isForThisRun(begun, context) ? begun.resumedAt : undefined;
+  return { isStopped: undefined, resumedAt: earlier ?? context.now.toISOString() };
+}
+
 /** By the stored window, for only that has had the disks read. */
-function expiredIn({ stored, facts, context }: Job): Set<string | undefined> {
+function expiredOf({ summary }: Copy, { stored, facts, context }: Job): (string | undefined)[] {
   const header = stored?.current?.header;
-  return new Set(
-    header?.deletions.filter((time) => hasExpired(time, header, facts.disks, context.now)),
-  );
+  return header && summary.undoWindow <= header.undoWindow ? expiredIn(header, facts, context) : [];
 }
 
 function updateTo(copy: Copy, job: Job): Update {
   const { stored, context } = job;
-  const { fingerprint, undoWindow } = copy.summary;
-  const isLonger = undoWindow > (stored?.current?.header.undoWindow ?? 0);
-  const expired = isLonger ? new Set() : expiredIn(job);
+  const summary = { ...copy.summary, ...clockOf(job) };
+  const expired = new Set(expiredOf(copy, job));
   const entries = copy.entries.filter(({ deletedAt }) => !expired.has(deletedAt));
-  if (entries.length === 0 && fingerprint === undefined) return { is: 'ended' };
-  const parts = partsToWrite({ ...copy, entries }, stored, context.askedAt?.toISOString());
+  if (entries.length === 0 && summary.fingerprint === undefined) return { is: 'ended' };
+  const parts = partsToWrite({ ...copy, summary, entries }, stored, context.askedAt?.toISOString());
   return parts.length > 0 ? { is: 'changed', parts, objects: entries.length } : { is: 'unchanged' };
 }
 
@@ -133,8 +139,11 @@ async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | un
 async function onceDeleted(job: Job): Promise<Update> {
   const { stored, facts, context } = job;
   const header = stored?.current?.header;
-  if (header?.deletedAt)
-    return { is: hasAnyExpired(header, facts, context) ? 'ended' : 'unchanged' };
+  if (header?.deletedAt) {
+    const stale = isClockStale(header, facts) ? await loadEarlier(job) : undefined;
+    if (stale) return updateTo(stale, job);
+    return { is: expiredIn(header, facts, context).length > 0 ? 'ended' : 'unchanged' };
+  }
   const copy = await lastCopy(job, header);
   if (!copy) return { is: 'unchanged' };
   const summary = { ...copy.summary, deletedAt: timeOf(job), endsAt: undefined };

@@ -229,10 +229,7 @@ test.concurrent(
       expect(reasonsOf((await collect(namespace)).actions)).toEqual(['VolumeProtected']);
 
       await optOut();
-      // The API server takes a second to load a changed policy.
-      await eventually(async () =>
-        expect(await policies()).toEqual(['Bound/Delete', 'Bound/Retain', 'Bound/Delete']),
-      );
+      expect(await policies()).toEqual(['Bound/Delete', 'Bound/Retain', 'Bound/Delete']);
     }
     await collect(namespace);
     expect(JSON.stringify((await world.get(PV, '', deleting)).metadata)).not.toContain(

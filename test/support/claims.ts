@@ -2,7 +2,9 @@ import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
-import { proveVolume } from '../../functions/shared/storage/hold/proof.ts';
+import { coverageOf } from '../../functions/shared/storage/hold/list.ts';
+import { proveNamespace, proveVolume } from '../../functions/shared/storage/hold/proof.ts';
+import { isInForce, listOf, readHold } from '../../functions/shared/storage/hold/read.ts';
 import { eventually } from './eventually.ts';
 import { claim, statefulSet } from './manifests.ts';
 
@@ -142,9 +144,19 @@ export function claimTools(world) {
     reconcile: (namespace, options = {}) =>
       world.run(reconcileClaims, namespaceRef(namespace), options),
 
-    /** Returns once what it has protected is held. */
+    /** The API server takes a second to load a changed policy. */
+    awaitList: (namespace) =>
+      eventually(async () => {
+        const hold = await readHold(world.admin);
+        const isListed = isInForce(hold) && coverageOf(listOf(hold), namespace) !== undefined;
+        expect(await proveNamespace(world.admin, namespace)).toBe(isListed);
+      }),
+
+    /** Returns once what it has protected is held, and what it has released is not. */
     async protect(namespace, options = {}) {
       const outcome = await world.run(protectClaims, namespaceRef(namespace), options);
+      if (outcome.actions.some(({ reason }) => reason === 'HoldUpdated'))
+        await tools.awaitList(namespace);
       for (const { object } of outcome.actions.filter((one) => one.reason === 'VolumeProtected'))
         await eventually(async () =>
           expect(await tools.disk(object.name)).not.toBe('Bound/Delete'),

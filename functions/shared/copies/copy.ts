@@ -25,6 +25,9 @@ export const summarySchema = z.object({
   fingerprint: z.string().optional(),
   /** Milliseconds. */
   undoWindow: z.number().min(0),
+  /** No window runs. Afterwards each counts from `resumedAt` at the earliest. */
+  isStopped: z.literal(true).optional(),
+  resumedAt: z.iso.datetime().optional(),
   /** When the namespace was found deleted. */
   deletedAt: z.iso.datetime().optional(),
   /** For each time at which objects were found deleted more than `promptly` after the read before: that read's. */

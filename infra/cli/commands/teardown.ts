@@ -28,6 +28,7 @@ import {
 import { connect, type Connected } from '../connect.ts';
 import { Failure, UsageError } from '../errors.ts';
 import { interruptible } from '../interrupt.ts';
+import { copyBeforeDelete } from '../operations/protect/copy.ts';
 import { quarantineWhatGoes } from '../operations/protect/quarantine.ts';
 import { forecast } from '../operations/teardown/forecast.ts';
 import { runUntilDone } from '../operations/until-done.ts';
@@ -181,6 +182,13 @@ async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> 
 const takesDisks = (view: Seen): boolean =>
   !('pods' in view) || protectsClaims(view.workload) || view.belongings.length > 0;
 
+async function prepare(view: Seen, target: Connected): Promise<void> {
+  const context = { config: target.config, now: target.cluster.now() };
+  for (const line of forecast(view, context)) progress(line);
+  if ('pods' in view || !view.namespace) return;
+  for (const line of await copyBeforeDelete(target, view.namespace)) progress(line);
+}
+
 async function tearDown(text: string, flags: Flags): Promise<void> {
   const [target, key] = await connectTo(text, flags);
   const { cluster, config } = target;
@@ -188,7 +196,7 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   const context = { config, now: cluster.now() };
   const view = await teardownTask({ uid: '', cancel }).read(key, cluster, context);
   checkSubject(view, target, cancel);
-  if (!cancel) for (const line of forecast(view, context)) progress(line);
+  if (!cancel) await prepare(view, target);
 
   const report: Report = { actions: [], findings: [] };
   try {

@@ -11,6 +11,7 @@ import type { VolumeRecord } from './record.ts';
 /** By setting: what is saved of it, if it makes a disk safer. */
 const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false | undefined } = {
   'protect-claims': ({ value }) => value === 'enabled' && value,
+  'protect-objects': ({ value }) => value === 'enabled' && value,
   keep: ({ value }) => value === 'enabled' && value,
   'undo-window': ({ text, invalid }) => !invalid && text,
   grace: ({ text, invalid }) => !invalid && text,
@@ -26,6 +27,7 @@ const saving: { [Key in SettingKey]?: (said: Effective<Key>) => string | false |
 /** Those that can neither be weaker than what is saved, nor be meant for a short while. */
 const lastingKeys = [
   'protect-claims',
+  'protect-objects',
   'keep',
   'collect-claims',
   'reconcile-claims',
@@ -33,6 +35,7 @@ const lastingKeys = [
 ] as const;
 const namespaceKeys = [
   ...termKeys,
+  'protect-objects',
   'collect-claims',
   'reconcile-claims',
   'teardown',

@@ -1,4 +1,5 @@
 import { formatDuration } from '../../../../events/duration.ts';
+import { asksForCopy } from '../../../../functions/protect-objects/index.ts';
 import type { Context } from '../../../../functions/shared/chores/chore.ts';
 import { groupBy } from '../../../../functions/shared/kubernetes/group-by.ts';
 import { describe } from '../../../../functions/shared/kubernetes/objects.ts';
@@ -24,8 +25,14 @@ const fates = {
 const namesOf = (claims: View['claims']): string =>
   claims.map(({ claim }) => claim.metadata.name).join(', ');
 
-function forecastNamespace({ key, contents }: NamespaceView, context: Context): string[] {
-  if (!contents) return [];
+function forecastNamespace(
+  { key, namespace, contents }: NamespaceView,
+  context: Context,
+): string[] {
+  if (!namespace || !contents) return [];
+  const undo = asksForCopy(namespace, context)
+    ? `"kubetender restore ns/${key.name}" brings it back from its copy.`
+    : 'It has no protect-objects, so only its claims can be brought back.';
   const turns = stopOrder(contents)
     .filter((tier) => tier.length > 0)
     .map((tier) => tier.map(({ key: { kind, name } }) => `${kind} ${name}`).join(', '));
@@ -34,7 +41,7 @@ function forecastNamespace({ key, contents }: NamespaceView, context: Context): 
     return keptBy ? 'good' : formatDuration(undoWindow);
   });
   return [
-    `${describe(key)} is to be deleted. Only its claims can be brought back.`,
+    `${describe(key)} is to be deleted. ${undo}`,
     ...(turns.length > 0 ? [`To be stopped first: ${turns.join('; then ')}`] : []),
     ...[...windows].map(
       ([time, some]) => `Claims whose disks are kept for ${time}: ${namesOf(some)}`,

@@ -21,7 +21,7 @@ import {
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import { sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
 import { askedBy } from '../../../../../functions/shared/storage/terms.ts';
-import { runUntilDone } from '../../until-done.ts';
+import { isTrueWithin, runUntilDone } from '../../until-done.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
@@ -99,9 +99,24 @@ export async function keepBothValues(
     throw new RestoreError([why, ...findings.map(({ message }) => message)].join('\n'));
 }
 
+/** What it owns stays, for that may be a claim. The garbage collector takes a moment over this. */
+async function deleteAlone(
+  { cluster }: SessionOptions,
+  writes: Writes,
+  secret: Saved,
+): Promise<void> {
+  await cluster.write({ verb: 'delete', object: secret, propagation: 'Orphan' });
+  const isGone = async (): Promise<boolean> =>
+    (await writes.get(secret))?.metadata.uid !== secret.metadata.uid;
+  if (!(await isTrueWithin(minute, isGone, 100)))
+    throw new RestoreError(
+      `${describe(secret)} is still being deleted. Run this again once it is gone.`,
+    );
+}
+
 /** In place if it can be, so that no operator sees it missing and makes a third value. */
 export async function swapValue(
-  { cluster }: SessionOptions,
+  options: SessionOptions,
   writes: Writes,
   { old, live: planned }: Swap,
 ): Promise<void> {
@@ -113,8 +128,8 @@ export async function swapValue(
   const { data = {}, type } = old.object;
   let swapped: Saved | undefined;
   if (live.immutable === true || live.type !== type) {
-    await cluster.write({ verb: 'delete', object: live });
-    const manifest = manifestOf(live, live.metadata.namespace, cluster.now());
+    await deleteAlone(options, writes, live);
+    const manifest = manifestOf(live, live.metadata.namespace, options.cluster.now());
     swapped = await writes.create({ ...manifest, data, type });
   } else {
     const patchFor = (current: Saved): MergePatch | undefined =>

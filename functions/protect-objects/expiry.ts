@@ -1,0 +1,95 @@
+import { quarantineLabel } from '../../events/names.ts';
+import type { Context } from '../shared/chores/chore.ts';
+import { promptly, type Summary } from '../shared/copies/copy.ts';
+import type { Cluster } from '../shared/kubernetes/cluster.ts';
+import { is, isTerminating, type KubeObject, type Volume } from '../shared/kubernetes/objects.ts';
+import { sourcesOf } from '../shared/settings/effective.ts';
+import { restoredUntil } from '../shared/storage/claim/records.ts';
+import { shortestNotice } from '../shared/storage/loosening.ts';
+import { askedBy, isForUnreadableWindow } from '../shared/storage/terms.ts';
+import { hasLabel, isReleased, recordOf } from '../shared/storage/volume/record.ts';
+
+// When what was deleted leaves a copy: once its window is over, and no disk may need its passwords.
+
+/** What stops a disk's window stops a copy's too. Nothing can be restored into a namespace that is Terminating. */
+export function stopsWindows(namespace: KubeObject | undefined, { config }: Context): boolean {
+  if (!namespace) return false;
+  const { terms } = askedBy(sourcesOf(undefined, namespace, config));
+  return isTerminating(namespace) || terms.paused === true || isForUnreadableWindow(terms);
+}
+
+export function isPastWindow(deletedAt: string, summary: Summary, now: Date): boolean {
+  const { isStopped, resumedAt = deletedAt, undoWindow } = summary;
+  const start = Math.max(Date.parse(deletedAt), Date.parse(resumedAt));
+  return !isStopped && start + undoWindow <= now.getTime();
+}
+
+/** A disk that could still be restored, or that has just been, perhaps without the rest. */
+export interface WaitingDisk {
+  namespace: string;
+  createdAt: number;
+  /** By when its claim had gone. One that is still held has gone just now. */
+  goneAt: number;
+  until: number;
+}
+
+interface LivingClaim {
+  createdAt: number;
+  restoredUntil?: number;
+}
+
+/** A claim that is younger than its volume may have been restored by hand. */
+function backUntil(claim: LivingClaim, createdAt: number): number | undefined {
+  const byHand = createdAt < claim.createdAt ? claim.createdAt + shortestNotice : undefined;
+  return claim.restoredUntil ?? byHand;
+}
+
+function waitingDiskOf(volume: Volume, claims: Map<string, LivingClaim>): WaitingDisk | undefined {
+  const { namespace, uid = '' } = volume.spec?.claimRef ?? {};
+  if (!namespace) return undefined;
+  const disk = { namespace, createdAt: Date.parse(volume.metadata.creationTimestamp ?? '') };
+  const record = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
+  if (record) return { ...disk, goneAt: Date.parse(record.at), until: Infinity };
+  if (!uid || isReleased(volume)) return undefined;
+  const claim = claims.get(uid);
+  const until = claim ? backUntil(claim, disk.createdAt) : Infinity;
+  return until === undefined ? undefined : { ...disk, goneAt: claim?.createdAt ?? Infinity, until };
+}
+
+/** A claim that is being deleted counts as gone. */
+export async function readWaitingDisks(cluster: Cluster): Promise<WaitingDisk[]> {
+  const claims = new Map(
+    await cluster.select('PersistentVolumeClaim', { metadataOnly: true }, (claim) => {
+      const { uid, creationTimestamp = '' } = claim.metadata;
+      const living = {
+        createdAt: Date.parse(creationTimestamp),
+        restoredUntil: restoredUntil(claim)?.getTime(),
+      };
+      return isTerminating(claim) ? undefined : ([uid, living] as const);
+    }),
+  );
+  return cluster.select('PersistentVolume', {}, (volume) =>
+    is('PersistentVolume', volume) ? waitingDiskOf(volume, claims) : undefined,
+  );
+}
+
+/** The earliest that a delete may have happened. A namespace goes as one, with all that was ever deleted in it. */
+function earliestOf(noticedAt: string, { deletedAt, createdAt, lastSeen }: Summary): number {
+  return (
+    Date.parse(noticedAt === deletedAt ? createdAt : (lastSeen?.[noticedAt] ?? noticedAt)) -
+    promptly
+  );
+}
+
+/** A disk that went with an object, or after it, may need that object's password. */
+export function hasExpired(
+  deletedAt: string,
+  summary: Summary,
+  disks: WaitingDisk[],
+  now: Date,
+): boolean {
+  const [earliest, latest] = [earliestOf(deletedAt, summary), Date.parse(deletedAt)];
+  const mayNeedIt = ({ createdAt, goneAt, until }: WaitingDisk): boolean =>
+    createdAt <= latest && goneAt >= earliest && until > now.getTime();
+  return isPastWindow(deletedAt, summary, now) && !disks.some(mayNeedIt);
+}
