@@ -67,28 +67,23 @@ describe('a copy that a disk has kept past its window', () => {
   });
 });
 
-test.concurrent.each(['sweep', 'restore'])(
-  'no window runs once a %s has found the namespace stuck in Terminating',
-  async (command) => {
-    const { namespace } = await protectedNamespace({ hasDisk: false });
-    const finalize = (finalizers) =>
-      world.patch('ConfigMap', namespace, 'stuck', { metadata: { finalizers } });
-    await world.create(configMap(namespace, 'stuck'));
-    await finalize(['example.com/cleanup']);
-    await world.remove('Namespace', '', namespace);
-    await gone('Secret', namespace, 'db');
-    if (command === 'sweep') for (const days of [0, 8]) await sweep(namespace, onDay(days));
-    else expect(await restore(namespace, 0, '--timeout', '1s')).toMatchObject({ code: 1 });
-    await finalize(null);
-    await gone('Namespace', '', namespace);
+test.concurrent('no window runs while the namespace is stuck in Terminating', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  const finalize = (finalizers) =>
+    world.patch('ConfigMap', namespace, 'stuck', { metadata: { finalizers } });
+  await world.create(configMap(namespace, 'stuck'));
+  await finalize(['example.com/cleanup']);
+  await world.remove('Namespace', '', namespace);
+  await gone('Secret', namespace, 'db');
+  for (const days of [0, 8]) await sweep(namespace, onDay(days));
+  await finalize(null);
+  await gone('Namespace', '', namespace);
 
-    const target = { name: 'test', config: parseConfig({}), cluster: world.admin };
-    for (const days of [9, 15])
-      await copyNamespace({ ...target, now: later(days * day) }, namespace);
-    await restore(namespace, 15);
-    expect(await password(namespace)).toBe('old');
-  },
-);
+  const target = { name: 'test', config: parseConfig({}), cluster: world.admin };
+  for (const days of [9, 15]) await copyNamespace({ ...target, now: later(days * day) }, namespace);
+  await restore(namespace, 15);
+  expect(await password(namespace)).toBe('old');
+});
 
 test.concurrent.each([{ paused: 'enabled' }, { 'undo-window': '30D' }])(
   'under %j a deleted Secret stays, and then has its whole window',

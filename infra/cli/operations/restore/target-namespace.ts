@@ -6,7 +6,6 @@ import { isTerminating, namespaceRef } from '../../../../functions/shared/kubern
 import { runChore } from '../../../../functions/shared/runtime/runner.ts';
 import { openSession, type SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { protection } from '../../../../functions/shared/storage/protection.ts';
-import { copyNamespace } from '../protect/copy.ts';
 import { isTrueWithin, runUntilDone } from '../until-done.ts';
 import { RestoreError, type Restorable } from './choose.ts';
 import { safeguardsOfNamespace } from './safeguards.ts';
@@ -18,12 +17,10 @@ export async function stillBeingDeleted(
   options: SessionOptions,
   namespace: string,
 ): Promise<RestoreError> {
-  if (!options.config.dryRun) {
+  if (!options.config.dryRun)
     await runChore(protection, namespaceRef(namespace), openSession(options)).catch(
       ignoreForbidden,
     );
-    await copyNamespace(options, namespace).catch(ignoreForbidden);
-  }
   return new RestoreError(
     `The namespace ${namespace} is still being deleted. Run the command again once it is gone.`,
   );
