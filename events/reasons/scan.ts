@@ -4,12 +4,12 @@ export const scanReasons = {
   ChoreNotInstalled: {
     severity: 'warning',
     meaning:
-      'A setting opts in to a chore that the configuration leaves out. Only `scan` raises it.',
+      'A setting opts in to a chore that the configuration leaves out. `scan` raises it and, for `protect-objects`, so does a sweep.',
   },
   ClaimSizeMismatch: {
     severity: 'warning',
     meaning:
-      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. Only `scan` raises it.",
+      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. `scan` raises it and, for `protect-objects`, so does a sweep.",
   },
   SettingWithoutEffect: {
     severity: 'warning',

@@ -17,7 +17,7 @@ import { reconcileDiscovered, unsubscribeAll } from './fleet.ts';
 import { lackOf, log, wordsFor } from './outcomes.ts';
 import { reconcile, type Result } from './reconcile.ts';
 import { settings } from './settings.ts';
-import { isRollingBack } from './stack-status.ts';
+import { isRollback } from './stack-status.ts';
 import type { Reading } from './steps.ts';
 
 /** What CloudFormation asks of a custom resource. */
@@ -87,7 +87,7 @@ async function carryOut(request: Request, reading: Reading): Promise<Map<string,
  * stack stuck for every cluster. So neither ever fails.
  */
 async function mayFail({ RequestType }: Request): Promise<boolean> {
-  return RequestType !== 'Update' && !(await isRollingBack().catch(() => false));
+  return RequestType !== 'Update' && !(await isRollback().catch(() => false));
 }
 
 /** A cluster that is skipped raises an alarm, is left to the schedule, and holds up no other. */

@@ -17,7 +17,7 @@ import { announceAction, announceProblem, lackOf, log, type Problem } from './ou
 import { endpointLack, type Lack } from './readiness.ts';
 import { readRecord, withRecord, type ClusterRecord } from './record.ts';
 import { settings } from './settings.ts';
-import { isRollingBack, isStackGoing } from './stack-status.ts';
+import { isRollback, isStackGoing } from './stack-status.ts';
 import { disconnect, planEnrolment, removeManifests, type Reading } from './steps.ts';
 
 export interface Occasion extends Reading {
@@ -104,14 +104,14 @@ async function announceEnrolment(
   await enqueue('sweep', [{ body, group: name, delaySeconds: 60 }]);
   const parts = made.size > 0 ? `: made or mended its ${[...made].join(', ')}` : '';
   await announceAction(name, 'ClusterEnrolled', `Enrolled the cluster ${name}${parts}.`);
-  await record.update({ enrolledAt: new Date().toISOString() });
+  await record.update({ enrolledAt: new Date().toISOString(), keepsHold: undefined });
 }
 
 /** Only a withdrawal that someone meant ends a hold, and only if the stack was tending it. */
-async function mustKeepHold(name: string, { isDryRun }: Enrolment): Promise<boolean> {
+async function mustKeepHold(name: string, { isDryRun, keepsHold }: Enrolment): Promise<boolean> {
   const config = installedConfig();
-  if (!tendsHold({ ...config, dryRun: isDryRun ?? false })) return true;
-  return listedAs(config, name)?.external === true || isRollingBack();
+  if (keepsHold ?? !tendsHold({ ...config, dryRun: isDryRun ?? false })) return true;
+  return listedAs(config, name)?.external === true || isRollback();
 }
 
 async function unenrol(
@@ -125,7 +125,7 @@ async function unenrol(
   if (enrolment?.access) {
     const access = described?.endpoint ? accessTo(described) : enrolment.access;
     const keepsHold = await mustKeepHold(name, enrolment);
-    await record.update({ enrolledAt: undefined });
+    await record.update({ enrolledAt: undefined, keepsHold: keepsHold || undefined });
     await disconnect(name, enrolment.roles ?? []);
     await record.update({ roles: undefined });
     let rest = '';

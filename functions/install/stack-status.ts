@@ -12,4 +12,5 @@ async function statusMatches(pattern: RegExp): Promise<boolean> {
 /** A Create or a scheduled run may get its turn only after the stack's Delete has had its own. */
 export const isStackGoing = (): Promise<boolean> => statusMatches(/^(?:DELETE|ROLLBACK)_/);
 
-export const isRollingBack = (): Promise<boolean> => statusMatches(/ROLLBACK_.*IN_PROGRESS$/);
+/** Also once it is complete, for a scheduled run finishes what the rollback had to skip. */
+export const isRollback = (): Promise<boolean> => statusMatches(/ROLLBACK_/);

@@ -1,11 +1,13 @@
 import type { Config } from '../../events/config/config.ts';
 import { workloadKinds } from '../../events/kinds.ts';
-import { settingsWithoutEffect } from '../shared/chores/check-settings.ts';
+import { settingPrefix } from '../../events/names.ts';
+import { checkSettings, settingsWithoutEffect } from '../shared/chores/check-settings.ts';
 import {
   withoutRevisions,
   type Chore,
   type Context,
   type Decision,
+  type Finding,
   type Key,
 } from '../shared/chores/chore.ts';
 import { distinct } from '../shared/chores/findings.ts';
@@ -62,6 +64,13 @@ async function read(key: Key, reader: Reader, context: Context): Promise<View> {
   return { about: 'disks', ...(await readProtection(key, reader, context)) };
 }
 
+/** A chore that is not installed cannot say so itself. A survey has its own check. */
+function lackOfCopy({ namespace }: ProtectionView, { config, survey }: Context): Finding[] {
+  const chore = 'protect-objects';
+  if (!namespace || survey || config.chores.includes(chore)) return [];
+  return checkSettings(namespace, { [chore]: chore }, (key) => key === settingPrefix + chore);
+}
+
 function decide(view: View, context: Context): Decision {
   if (view.about === 'cluster') return decideCluster(view, context);
   if (view.about === 'settings')
@@ -80,6 +89,7 @@ function decide(view: View, context: Context): Decision {
   const findings = [
     ...withDeleters(decision.findings, view, deletes),
     ...objects.flatMap((object) => settingsWithoutEffect(object)),
+    ...lackOfCopy(view, context),
     ...(context.survey ? notices : []),
   ];
   return { ...decision, findings: distinct(findings), notices: [...news, ...notices], remember };

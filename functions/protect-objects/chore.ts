@@ -18,7 +18,12 @@ function viewOf(facts: Facts): View {
   return { ...facts, updates: new Map(), problem };
 }
 
-async function readLive(cluster: Cluster, name: string, context: Context): Promise<View> {
+async function readLive(
+  cluster: Cluster,
+  name: string,
+  context: Context,
+  expires: boolean,
+): Promise<View> {
   const facts = await readFacts(cluster, name, context);
   const view = viewOf(facts);
   const { namespace } = facts.now;
@@ -26,7 +31,7 @@ async function readLive(cluster: Cluster, name: string, context: Context): Promi
   for (const uid of view.problem ? [] : new Set([...asking, ...facts.shelf.byUid.keys()])) {
     const stored = facts.shelf.byUid.get(uid);
     try {
-      view.updates.set(uid, await updateCopy({ cluster, facts, uid, stored, context }));
+      view.updates.set(uid, await updateCopy({ cluster, facts, uid, stored, expires, context }));
     } catch (error) {
       if (!(error instanceof DamagedCopy)) throw error;
       view.problem = error.message;
@@ -40,8 +45,9 @@ async function read(
   { name }: Key,
   reader: Reader,
   context: Context,
+  expires = true,
 ): Promise<View | 'changed' | 'not-read'> {
-  if (isLive(reader)) return readLive(reader, name, context);
+  if (isLive(reader)) return readLive(reader, name, context, expires);
   if (!isSnapshot(reader)) return 'not-read';
   const facts = await recallFacts(reader, name, context);
   return (await isAtRest(reader, facts, context)) ? viewOf(facts) : 'changed';
@@ -76,4 +82,10 @@ export const protectObjects: Chore<Awaited<ReturnType<typeof read>>> = {
     if (view === 'not-read') return nothingDue;
     return view === 'changed' ? { ...nothingDue, needsLiveLook: true } : decide(view, context);
   },
+};
+
+/** For a command: brings the copy up to date, and removes nothing that has expired. */
+export const copying: typeof protectObjects = {
+  ...protectObjects,
+  read: (key, reader, context) => read(key, reader, context, false),
 };

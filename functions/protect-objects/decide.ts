@@ -49,7 +49,12 @@ function tidying(name: string, { superseded, unfinished }: Stored, { now }: Cont
   ];
 }
 
-function stepFor({ name, shelf }: View, uid: string, update: Update, context: Context): Decision {
+function stepFor(
+  { name, shelf, isStopped }: View,
+  uid: string,
+  update: Update,
+  context: Context,
+): Decision {
   const stored = shelf.byUid.get(uid) ?? { unfinished: [], superseded: [] };
   const step = (actions: Action[]): Decision => ({ actions, findings: [] });
   if (update.is === 'overtaken')
@@ -65,8 +70,8 @@ function stepFor({ name, shelf }: View, uid: string, update: Update, context: Co
       message: `Copied ${counted(update.objects, 'object')} of ${name}.`,
       write: { verb: 'create', object },
       quiet: true,
-      // The first waits for the ledger, which is how a sweep finds the copy of a deleted namespace.
-      protects: context.memory !== undefined,
+      // The first waits for the ledger, by which a sweep finds the copy of a deleted namespace. In a pause it would wait for ever.
+      protects: context.memory !== undefined || isStopped,
     })),
   );
 }
@@ -106,5 +111,5 @@ export function decide(view: View, context: Context): Decision {
   const steps = [...updates].map(([uid, update]) => stepFor(view, uid, update, context));
   const decision = combine([...steps, { findings }]);
   const hasCopy = shelf.byUid.size + shelf.unreadable.length + decision.actions.length > 0;
-  return { ...decision, memory: hasCopy ? { version: 1 } : null };
+  return { ...decision, memory: hasCopy ? { version: 1 } : null, remembersInPause: true };
 }

@@ -1,3 +1,3 @@
 // What infra/ may use of this function.
-export { protectObjects } from './chore.ts';
+export { copying, protectObjects } from './chore.ts';
 export { asksForCopy } from './terms.ts';

@@ -85,7 +85,7 @@ async function isCurrent(
   namespace: KubeObject,
   context: Context,
 ): Promise<boolean> {
-  const { copies, undoWindow, endsAt } = termsOf(namespace, header, context);
+  const { copies, undoWindow, endsAt } = termsOf(namespace, header, !!header.isStopped, context);
   if (undoWindow !== header.undoWindow) return false;
   if (!copies) return header.fingerprint === undefined;
   return (

@@ -22,6 +22,7 @@ export function asksForCopy(namespace: KubeObject, { config }: Pick<Context, 'co
 export function termsOf(
   namespace: KubeObject,
   recorded: Summary | undefined,
+  isStopped: boolean,
   context: Context,
 ): Terms {
   const sources = sourcesOf(undefined, namespace, context.config);
@@ -35,5 +36,5 @@ export function termsOf(
   if (source?.object) return { undoWindow, copies: invalid };
   const notice = Math.max(shortestNotice, undoWindow);
   const endsAt = recorded.endsAt ?? new Date(context.now.getTime() + notice).toISOString();
-  return { undoWindow, endsAt, copies: context.now < new Date(endsAt) };
+  return { undoWindow, endsAt, copies: isStopped || context.now < new Date(endsAt) };
 }

@@ -1,5 +1,11 @@
 import type { Context } from '../shared/chores/chore.ts';
-import { onlyDeleted, withContents, type Copy, type Summary } from '../shared/copies/copy.ts';
+import {
+  hasLost,
+  onlyDeleted,
+  withContents,
+  type Copy,
+  type Summary,
+} from '../shared/copies/copy.ts';
 import { isAlive, momentBeforeDelete, type Lifetime } from '../shared/copies/history.ts';
 import { discoverKinds } from '../shared/kubernetes/served.ts';
 import { readPast, readPresent, type ReadOptions } from '../shared/copies/read.ts';
@@ -30,6 +36,8 @@ interface Job {
   facts: Facts;
   uid: string;
   stored?: Stored;
+  /** Only the chore removes what has expired. A command may be about to restore it. */
+  expires: boolean;
   context: Context;
 }
 
@@ -68,16 +76,20 @@ function clockOf({ stored, facts, context }: Job): Pick<Summary, 'isStopped' | '
 }
 
 /** By the stored window, for only that has had the disks read. */
-function expiredOf({ summary }: Copy, { stored, facts, context }: Job): (string | undefined)[] {
+function expiredOf({ stored, facts, expires, context }: Job): (string | undefined)[] {
   const header = stored?.current?.header;
-  return header && summary.undoWindow <= header.undoWindow ? expiredIn(header, facts, context) : [];
+  return header && expires ? expiredIn(header, facts, context) : [];
 }
 
-function updateTo(copy: Copy, job: Job): Update {
+/** What is still `terminating` stays, for it cannot be restored yet. */
+function updateTo(copy: Copy, job: Job, terminating?: Set<string>): Update {
   const { stored, context } = job;
   const summary = { ...copy.summary, ...clockOf(job) };
-  const expired = new Set(expiredOf(copy, job));
-  const entries = copy.entries.filter(({ deletedAt }) => !expired.has(deletedAt));
+  const isLonger = summary.undoWindow > (stored?.current?.header.undoWindow ?? 0);
+  const expired = new Set(isLonger ? [] : expiredOf(job));
+  const entries = copy.entries.filter(
+    ({ object, deletedAt }) => !expired.has(deletedAt) || terminating?.has(object.metadata.uid),
+  );
   if (entries.length === 0 && summary.fingerprint === undefined) return { is: 'ended' };
   const parts = partsToWrite({ ...copy, summary, entries }, stored, context.askedAt?.toISOString());
   return parts.length > 0 ? { is: 'changed', parts, objects: entries.length } : { is: 'unchanged' };
@@ -96,26 +108,41 @@ async function loadEarlier(
   return copy;
 }
 
+/** The history is searched when a delete is heard of, or shows. */
+async function readAlive(
+  job: Job,
+  moment: Lifetime,
+  undoWindow: number,
+  looksBack = !job.context.overview && !job.context.isNamespaceEdit,
+): Promise<{ copy: Copy; terminating: Set<string> }> {
+  const options = await optionsFor(job, looksBack);
+  const contents = await readPresent(job.cluster, moment, options);
+  if (!contents) throw new Overtaken();
+  const earlier = await loadEarlier(job, contents.present);
+  if (!looksBack && hasLost(earlier, contents)) return readAlive(job, moment, undoWindow, true);
+  const copy = withContents(earlier, contents, { ...options, undoWindow });
+  return { copy, terminating: contents.terminating };
+}
+
 async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
-  const { cluster, stored, context } = job;
+  const { stored, facts, context } = job;
   const header = stored?.current?.header;
   if (header && isForThisRun(header, context)) return { is: 'unchanged' };
-  const { copies, undoWindow, endsAt } = termsOf(moment.namespace, header, context);
-  if (!copies) {
+  const { copies, undoWindow, endsAt } = termsOf(
+    moment.namespace,
+    header,
+    facts.isStopped,
+    context,
+  );
+  if (!copies && header?.fingerprint === undefined) {
     const earlier = await loadEarlier(job);
     if (!earlier) return { is: 'unchanged' };
-    return updateTo(onlyDeleted({ ...earlier, summary: { ...earlier.summary, undoWindow } }), job);
+    return updateTo({ ...earlier, summary: { ...earlier.summary, undoWindow } }, job);
   }
-
-  // What was made and deleted between two sweeps is looked for when a delete is heard of.
-  const options = await optionsFor(job, !context.overview && !context.isNamespaceEdit);
-  const contents = await readPresent(cluster, moment, options);
-  if (!contents) throw new Overtaken();
-  const copy = withContents(await loadEarlier(job, contents.present), contents, {
-    ...options,
-    undoWindow,
-  });
-  return updateTo({ ...copy, summary: { ...copy.summary, endsAt } }, job);
+  // Copying ends with a last read, which tells what has been deleted from what lives.
+  const { copy, terminating } = await readAlive(job, moment, undoWindow);
+  const next = copies ? { ...copy, summary: { ...copy.summary, endsAt } } : onlyDeleted(copy);
+  return updateTo(next, job, terminating);
 }
 
 /** The copy as of the moment before the delete or, if that cannot be read, as it is. */
@@ -124,7 +151,7 @@ async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | un
   const search = { isWanted: (one: string) => one === uid, since: header?.revision };
   const moment = await momentBeforeDelete(cluster, facts.name, facts.now, search);
   if (!moment) return loadEarlier(job);
-  const { copies, undoWindow } = termsOf(moment.namespace, header, context);
+  const { copies, undoWindow } = termsOf(moment.namespace, header, facts.isStopped, context);
   if (!copies) return loadEarlier(job).then((earlier) => earlier && onlyDeleted(earlier));
   const options = await optionsFor(job, true);
   const contents = await readPast(cluster, moment, options);
@@ -137,12 +164,12 @@ async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | un
 }
 
 async function onceDeleted(job: Job): Promise<Update> {
-  const { stored, facts, context } = job;
+  const { stored, facts } = job;
   const header = stored?.current?.header;
   if (header?.deletedAt) {
     const stale = isClockStale(header, facts) ? await loadEarlier(job) : undefined;
     if (stale) return updateTo(stale, job);
-    return { is: expiredIn(header, facts, context).length > 0 ? 'ended' : 'unchanged' };
+    return { is: expiredOf(job).length > 0 ? 'ended' : 'unchanged' };
   }
   const copy = await lastCopy(job, header);
   if (!copy) return { is: 'unchanged' };

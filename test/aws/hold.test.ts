@@ -307,7 +307,25 @@ describe('the hold stays', () => {
     },
   );
 
+  test.each([
+    ['never tried', false, 'UPDATE_ROLLBACK_COMPLETE'],
+    ['could not finish', true, 'UPDATE_COMPLETE'],
+  ])('when a later run takes out what a rollback %s', async (_, isTried, status) => {
+    await update('lean');
+    await request('Create', 'prod');
+    const failed = await update('unlisted');
+    prod.described.tags = {};
+    gateway.world.stackStatus = 'UPDATE_ROLLBACK_COMPLETE_CLEANUP_IN_PROGRESS';
+    prod.isDark = true;
+    if (isTried) await request('Delete', 'prod', { of: failed });
+    prod.isDark = false;
+    gateway.world.stackStatus = status;
+    await stack.tick('install');
+    expect([prod.entries.size, await installedObjects(sandbox.admin)]).toEqual([0, []]);
+  });
+
   test('when a cluster becomes external', async () => {
+    await update('lean');
     await request('Create', 'prod');
     await request('Delete', 'prod', { of: await update('external') });
     expect(prod.entries.size).toBe(0);

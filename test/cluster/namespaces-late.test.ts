@@ -1,22 +1,40 @@
 import { parseConfig } from '../../events/config/config.ts';
 import { day, hour } from '../../events/duration.ts';
-import { copyNamespace } from '../../infra/cli/operations/protect/copy.ts';
-import { later, PV, PVC } from '../support/claims.ts';
-import { keep, useBareCluster, withoutHistory } from '../support/hold.ts';
-import { claim } from '../support/manifests.ts';
+import { protectObjects } from '../../functions/protect-objects/chore.ts';
+import { listParts } from '../../functions/shared/copies/store.ts';
+import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { runChore } from '../../functions/shared/runtime/runner.ts';
+import { openSession } from '../../functions/shared/runtime/session.ts';
+import { claimTools, later, PV, PVC } from '../support/claims.ts';
+import {
+  keep,
+  leavingSetAway,
+  reasonsIn,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
+import { claim, workload } from '../support/manifests.ts';
 import { configMap, namespaceTools, ownedBy, secret } from '../support/namespaces.ts';
 
 // Nothing is installed, and the restore comes days later, when only the copy has a namespace's objects.
 
 const cluster = useBareCluster();
 const { world, cli, succeed, sweep, gone, createClaim } = cluster;
-const { password, deleteNamespace } = namespaceTools(world);
+const { password, names, deleteNamespace } = namespaceTools(world);
+const copies = (namespace) => listParts(world.admin, namespace);
 
 const onDay = (days) => ({
   faultFor: (request) => withoutHistory.faultFor(request) ?? { ahead: days * day },
 });
 const restore = (namespace, days, ...flags) =>
   cli(['restore', `ns/${namespace}`, '--yes', ...flags], onDay(days));
+
+/** One run of the chore itself. */
+function lookAt(namespace, days, options = {}) {
+  const target = { name: 'test', config: parseConfig({}), cluster: world.admin };
+  const session = openSession({ ...target, now: later(days * day) });
+  return runChore(protectObjects, namespaceRef(namespace), session, options);
+}
 
 async function protectedNamespace({ values = {}, hasDisk = true } = {}) {
   const namespace = await world.namespace(values);
@@ -79,8 +97,7 @@ test.concurrent('no window runs while the namespace is stuck in Terminating', as
   await finalize(null);
   await gone('Namespace', '', namespace);
 
-  const target = { name: 'test', config: parseConfig({}), cluster: world.admin };
-  for (const days of [9, 15]) await copyNamespace({ ...target, now: later(days * day) }, namespace);
+  for (const days of [9, 15]) await lookAt(namespace, days);
   await restore(namespace, 15);
   expect(await password(namespace)).toBe('old');
 });
@@ -115,6 +132,107 @@ test.concurrent('teardown brings the copy up to date first', async () => {
   expect(await password(namespace)).toBe('rotated');
 });
 
+test.concurrent('teardown copies a workload that is newer than the copy', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.create(workload('Deployment', namespace, 'web'));
+  await succeed(['teardown', 'deploy/web', '-n', namespace]);
+  await restore(namespace, 1);
+  await world.ready('Deployment', namespace, 'web');
+});
+
+describe('a Secret that is changed and deleted between two copies', () => {
+  async function rotatedAndDeleted() {
+    const { namespace } = await protectedNamespace({ hasDisk: false });
+    await world.patch('Secret', namespace, 'db', { stringData: { password: 'rotated' } });
+    await world.remove('Secret', namespace, 'db');
+    return namespace;
+  }
+
+  test.concurrent("is searched for when the namespace's edit shows it gone", async () => {
+    const namespace = await rotatedAndDeleted();
+    await lookAt(namespace, 0, { isNamespaceEdit: true });
+    await restore(namespace, 1);
+    expect(await password(namespace)).toBe('rotated');
+  });
+
+  test.concurrent('is stored by a restore that is refused, for its second run', async () => {
+    const namespace = await rotatedAndDeleted();
+    const faultFor = ({ method, url }) =>
+      method === 'POST' && url.includes(`/${namespace}/secrets`)
+        ? { status: 403, reason: 'Forbidden' }
+        : undefined;
+    expect((await cli(['restore', `ns/${namespace}`, '--yes'], { faultFor })).code).toBe(1);
+    await restore(namespace, 1);
+    expect(await password(namespace)).toBe('rotated');
+  });
+});
+
+test.concurrent('a protect that comes after the delete hides no history', async () => {
+  const namespace = await world.namespace();
+  await world.create(secret(namespace, 'db', 'old'));
+  await createClaim(namespace, 'data');
+  await world.remove('Secret', namespace, 'db');
+  await succeed(['protect', namespace]);
+  await succeed(['restore', `ns/${namespace}`, '--yes']);
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent('what is deleted just before copying ends stays for its window', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.remove('Secret', namespace, 'db');
+  await world.annotate('Namespace', '', namespace, { 'protect-objects': 'disabled' });
+  await sweep(namespace, onDay(1));
+  await restore(namespace, 1);
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent('the notice of protect-objects does not run out in a pause', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.annotate('Namespace', '', namespace, { 'protect-objects': null, paused: 'enabled' });
+  for (const days of [0, 8]) await sweep(namespace, onDay(days));
+  await deleteNamespace(namespace);
+  await restore(namespace, 8);
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent('an object stays in the copy while it is stuck in Terminating', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  const finalize = (finalizers) =>
+    world.patch('Secret', namespace, 'db', { metadata: { finalizers } });
+  await finalize(['example.com/cleanup']);
+  await world.remove('Secret', namespace, 'db');
+  for (const days of [0, 8]) await sweep(namespace, onDay(days));
+  await finalize(null);
+  await restore(namespace, 8);
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent(
+  'sweep refreshes the copy where its chore is missing, and says that it is',
+  async () => {
+    const { namespace } = await protectedNamespace({ hasDisk: false });
+    await world.patch('Secret', namespace, 'db', { stringData: { password: 'rotated' } });
+    const report = await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    expect(reasonsIn(report)).toEqual(['ChoreNotInstalled']);
+    await deleteNamespace(namespace);
+    await restore(namespace, 1);
+    expect(await password(namespace)).toBe('rotated');
+  },
+);
+
+test.concurrent("a copy that is made during a relabel has none of the set's pods", async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await cluster.createSet(namespace, { replicas: 2 });
+  const relabel = ['relabel', 'sts/db', 'app=pg', '-n', namespace];
+  await cli(relabel, leavingSetAway);
+  await lookAt(namespace, 0);
+  await succeed(relabel, onDay(1 / 24));
+  await claimTools(world).scale(namespace, 1);
+  const { output } = await restore(namespace, 1);
+  expect(output).toContain('nothing to restore');
+  expect(await names('Pod', namespace)).toEqual(['db-0']);
+});
+
 test.concurrent('--replace leaves what an immutable Secret owns', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
   await world.remove('Secret', namespace, 'db');
@@ -124,4 +242,19 @@ test.concurrent('--replace leaves what an immutable Secret owns', async () => {
   await restore(namespace, 1, '--replace');
   const { metadata } = await world.get(PVC, namespace, 'owned');
   expect([await password(namespace), metadata.ownerReferences]).toEqual(['old', undefined]);
+});
+
+// Last, for the pause is the whole cluster's.
+test('a namespace gets its first copy in a pause', async () => {
+  await protectedNamespace({ hasDisk: false });
+  await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
+  const namespace = await world.namespace({ 'protect-objects': 'enabled' });
+  await world.create(secret(namespace, 'db', 'old'));
+  await lookAt(namespace, 0);
+  await world.annotate('Namespace', '', 'kubetender', { paused: null });
+  expect(await copies(namespace)).toHaveLength(1);
+  // Only its ledger leads a sweep to the copy of a namespace that is gone.
+  await deleteNamespace(namespace);
+  for (const days of [1, 9]) await cli(['sweep'], onDay(days));
+  expect(await copies(namespace)).toEqual([]);
 });

@@ -65,6 +65,14 @@ function mergedEntries(earlier: Entry[], contents: Contents, at: string): Entry[
   return [...entries.values()];
 }
 
+/** Whether an object that lived at the last read has gone. */
+export function hasLost(earlier: Copy | undefined, { present, unread }: Contents): boolean {
+  return (earlier?.entries ?? []).some(
+    ({ object, deletedAt }) =>
+      !deletedAt && !present.has(object.metadata.uid) && !isAmong(unread, object),
+  );
+}
+
 /** The living first, then the deleted from the latest on: what does not fit is taken from the end. */
 function inOrder(entries: Entry[]): Entry[] {
   const ageOf = ({ deletedAt }: Entry): number => (deletedAt ? 1 / Date.parse(deletedAt) : 0);

@@ -40,6 +40,18 @@ const madeByControllers = new Set([
   'EndpointSlice.discovery.k8s.io',
 ]);
 
+/** What a Deployment, a StatefulSet or a DaemonSet puts on its pods. */
+const revisionLabels = ['pod-template-hash', 'controller-revision-hash'];
+
+/** An orphan delete leaves what a controller made without one. A relabel has the Namespace guard it meanwhile. */
+function isControllers(object: KubeObject): boolean {
+  const { labels = {}, ownerReferences = [] } = object.metadata;
+  if (controllerOf(object)) return true;
+  const isGuarded = ownerReferences.some(({ kind }) => kind === 'Namespace');
+  if (object.kind === 'Pod') return isGuarded || revisionLabels.some((label) => label in labels);
+  return object.kind === 'ReplicaSet' && isGuarded;
+}
+
 /** Those of a Service without a selector are written by hand. */
 function areGeneratedEndpoints({ metadata }: KubeObject): boolean {
   return (
@@ -52,7 +64,7 @@ function areGeneratedEndpoints({ metadata }: KubeObject): boolean {
 export function isCopied(object: KubeObject): boolean {
   const id = kindIdOf(object);
   const { name, ownerReferences = [] } = object.metadata;
-  if (madeByControllers.has(id) && controllerOf(object)) return false;
+  if (madeByControllers.has(id) && isControllers(object)) return false;
   if (id === 'Endpoints') return !areGeneratedEndpoints(object);
   if (id === 'ConfigMap') return name !== 'kube-root-ca.crt';
   return id === 'Secret' || !ownerReferences.some(({ kind }) => kind === 'Pod');

@@ -13,8 +13,10 @@ import { openRoom } from './room.ts';
 export interface Contents extends Lifetime {
   /** Those that fitted. One that is being deleted, or was a moment before, has `deletedAt`. */
   entries: Entry[];
-  /** The UIDs of all that are there, whether they fitted or not. */
+  /** The UIDs of all that are there, also those that did not fit or are not copied. */
   present: Set<string>;
+  /** The UIDs of the entries that are still being deleted. */
+  terminating: Set<string>;
   fingerprint: string;
   /** The kinds that could not be listed, and those of which not all fitted. */
   unread: string[];
@@ -107,7 +109,7 @@ async function readContents(
 ): Promise<Contents> {
   const namespace = moment.namespace.metadata.name;
   const room = openRoom(limit);
-  const [present, known] = [new Set<string>(), new Set<string>()];
+  const [present, terminating, known] = [new Set<string>(), new Set<string>(), new Set<string>()];
   const unread = new Set(served.unread);
   const claimRevisions: number[] = [];
   let fingerprint = stampOf(moment.namespace);
@@ -117,13 +119,15 @@ async function readContents(
   function take(object: KubeObject): void {
     const { uid } = object.metadata;
     // A list whose token expires starts over.
-    const isNew = !known.has(uid) && isCopied(object);
+    if (known.has(uid)) return;
     known.add(uid);
-    if (!isNew) return;
-    if (object.kind === 'PersistentVolumeClaim')
+    if (object.kind === 'PersistentVolumeClaim' && isCopied(object))
       claimRevisions.push(Number(object.metadata.resourceVersion));
-    if (isTerminating(object)) takeDeleted(object);
-    else {
+    if (!isCopied(object)) present.add(uid);
+    else if (isTerminating(object)) {
+      terminating.add(uid);
+      takeDeleted(object);
+    } else {
       present.add(uid);
       fingerprint ^= stampOf(object);
       room.add(entryOf(object));
@@ -159,6 +163,7 @@ async function readContents(
     ...moment,
     entries: room.entries(),
     present,
+    terminating,
     fingerprint: fingerprint.toString(16),
     unread: [...unread].sort(),
     omitted: [...room.omitted].sort(),

@@ -41,7 +41,8 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
   const { actions, failures, waiting, ...report } = await sweepHere({
     ...target,
     namespace: flags.namespace,
-    chores: choresOf(target.config),
+    // Where that chore is not installed, nothing else refreshes a namespace's copy.
+    chores: choresOf({ ...target.config, chores: [...target.config.chores, 'protect-objects'] }),
     images: resolverFor(target.config),
     mustStop: () => signal.aborted,
     publish: notifier.publish,

@@ -185,7 +185,7 @@ const takesDisks = (view: Seen): boolean =>
 async function prepare(view: Seen, target: Connected): Promise<void> {
   const context = { config: target.config, now: target.cluster.now() };
   for (const line of forecast(view, context)) progress(line);
-  if ('pods' in view || !view.namespace) return;
+  if (!view.namespace) return;
   for (const line of await copyBeforeDelete(target, view.namespace)) progress(line);
 }
 

@@ -52,7 +52,7 @@ function planFor(remnant: Remnant, flags: Flags): string {
     purging: 'its provisioner deletes it',
     foreign: 'stays: the record is a copy, marks a stale request, or cannot be read',
     copy: goes
-      ? 'delete, with its passwords; restore the namespace first if it is gone'
+      ? 'delete, with its passwords; first restore what you need of it'
       : 'stays: a volume in quarantine may need its passwords',
     home: 'delete last, if no volume is left in quarantine',
     setting: 'stays: it is yours',

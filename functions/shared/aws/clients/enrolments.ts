@@ -23,6 +23,8 @@ const enrolmentSchema = z.object({
   roles: z.array(z.string()).optional(),
   /** The configuration no longer says so once the cluster has been taken out of it. */
   isDryRun: z.literal(true).optional(),
+  /** It is being taken out for a cause that ends no hold, and the run that finishes may not see that cause. */
+  keepsHold: z.literal(true).optional(),
   /** When the cluster was last made whole. Absent until it has been. */
   enrolledAt: z.iso.datetime().optional(),
   /** A hash of the finding that was last announced. */

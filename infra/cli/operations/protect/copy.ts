@@ -1,5 +1,5 @@
 import { minute } from '../../../../events/duration.ts';
-import { asksForCopy, protectObjects } from '../../../../functions/protect-objects/index.ts';
+import { asksForCopy, copying } from '../../../../functions/protect-objects/index.ts';
 import { listParts, shelfOf, type Header } from '../../../../functions/shared/copies/store.ts';
 import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
 import { namespaceRef, type KubeObject } from '../../../../functions/shared/kubernetes/objects.ts';
@@ -13,7 +13,7 @@ export async function copyNamespace(
   name: string,
 ): Promise<Pick<Report, 'findings'> & { header?: Header }> {
   const { cluster } = options;
-  const { findings } = await runUntilDone(protectObjects, namespaceRef(name), options, {
+  const { findings } = await runUntilDone(copying, namespaceRef(name), options, {
     timeout: minute,
   });
   const uid = (await cluster.get('Namespace', '', name))?.metadata.uid ?? '';
@@ -21,15 +21,19 @@ export async function copyNamespace(
   return { findings, header: header?.fingerprint === undefined ? undefined : header };
 }
 
-/** Before a namespace is deleted: nothing may be running that would hear of it. Returns what its copy may lack. */
+/** Before a teardown, of which nothing that is running may hear. Returns what is wrong with the copy. */
 export async function copyBeforeDelete(
   options: SessionOptions,
   namespace: KubeObject,
 ): Promise<string[]> {
-  if (options.config.dryRun || !asksForCopy(namespace, options)) return [];
+  if (options.config.dryRun) return [];
   const { name } = namespace.metadata;
-  const copied = await copyNamespace(options, name).catch(ignoreForbidden);
-  if (!copied)
-    return [`You may not bring the copy of ${name} up to date. It may lack later changes.`];
-  return copied.findings.map(({ message }) => message);
+  const { header, findings = [] } =
+    (await copyNamespace(options, name).catch(ignoreForbidden)) ?? {};
+  const messages = findings.map(({ message }) => message);
+  if (header ?? !asksForCopy(namespace, options)) return messages;
+  return [
+    ...messages,
+    `The copy of ${name} could not be brought up to date, and there may be none.`,
+  ];
 }

@@ -31,8 +31,8 @@ function forecastNamespace(
 ): string[] {
   if (!namespace || !contents) return [];
   const undo = asksForCopy(namespace, context)
-    ? `"kubetender restore ns/${key.name}" brings it back from its copy.`
-    : 'It has no protect-objects, so only its claims can be brought back.';
+    ? `"kubetender restore ns/${key.name}" brings back its claims, and what its copy has.`
+    : 'Without a copy, only its claims can be brought back.';
   const turns = stopOrder(contents)
     .filter((tier) => tier.length > 0)
     .map((tier) => tier.map(({ key: { kind, name } }) => `${kind} ${name}`).join(', '));

@@ -1,5 +1,5 @@
 import { groupOf } from '../../../../../events/kinds.ts';
-import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
+import { isCopied, type Entry, type Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import {
@@ -69,7 +69,7 @@ export function isToken(object: Saved): boolean {
 
 /** Its owner makes it again. What else an operator has generated may be data, and comes back. */
 export function isMadeAgain(object: KubeObject): boolean {
-  return mayStartPods(object) && controllerOf(object) !== undefined;
+  return mayStartPods(object) && (controllerOf(object) !== undefined || !isCopied(object));
 }
 
 /** Custom resources do not declare that they are orders, but by convention their kinds say so. */

@@ -48,7 +48,7 @@ export interface NamespaceRequest {
   onWait?: (waitsFor: string) => void;
 }
 
-/** Reads all that a restore needs, and changes no object of the namespace. */
+/** Reads all that a restore needs, and changes no object of the namespace. A second run may come too late for the history. */
 export async function prepareRestore(
   options: SessionOptions,
   request: NamespaceRequest,
@@ -56,6 +56,7 @@ export async function prepareRestore(
   const { name, uids = [], only = [] } = request;
   const source = await readSource(options.cluster, name, uids);
   const selections = only.map((text) => parseSelection(text, source.served));
+  if (!options.config.dryRun) await copyNamespace(options, name).catch(ignoreForbidden);
   const isGone = !source.own && source.former;
   if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);

@@ -83,14 +83,16 @@ function termsFor(
   return { served, at: cluster.now().toISOString(), undoWindow };
 }
 
+/** All of the history. A copy's revision may be past a delete that nobody has searched for. */
+const deletedSince = 1;
+
 async function readOwn(
   reading: Reading,
   moment: Lifetime,
 ): Promise<Pick<Source, 'own' | 'living'>> {
   const earlier = await storedCopy(reading, moment.namespace.metadata.uid);
   const terms = termsFor(reading, earlier);
-  const isCopying = earlier?.summary.fingerprint !== undefined;
-  const deletedSince = isCopying ? earlier.summary.revision : 1;
+
   const contents = await readPresent(reading.cluster, moment, { ...terms, deletedSince });
   if (!contents) throw new CopyChanged(reading);
   const living = contents.entries.flatMap(({ object, deletedAt }) => (deletedAt ? [] : object));
@@ -110,7 +112,7 @@ async function fromHistory(reading: Reading, moment: Lifetime): Promise<Copy | u
   const earlier = await storedCopy(reading, moment.namespace.metadata.uid);
   if (earlier?.summary.isExact) return earlier;
   const terms = termsFor(reading, earlier);
-  const deletedSince = earlier?.summary.revision ?? 1;
+
   const contents = await readPast(reading.cluster, moment, { ...terms, deletedSince });
   const copy = contents && withContents(earlier, contents, terms);
   return copy ? { ...copy, summary: { ...copy.summary, isExact: true } } : earlier;
