@@ -4,12 +4,12 @@ export const scanReasons = {
   ChoreNotInstalled: {
     severity: 'warning',
     meaning:
-      'A setting opts in to a chore that the configuration leaves out. `scan` raises it and, for `protect-objects`, so does a sweep.',
+      'A setting opts in to a chore that the configuration leaves out. `scan` checks all, a sweep only protection.',
   },
   ClaimSizeMismatch: {
     severity: 'warning',
     meaning:
-      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. `scan` raises it and, for `protect-objects`, so does a sweep.",
+      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. `scan` checks all, a sweep only protection.",
   },
   SettingWithoutEffect: {
     severity: 'warning',
