@@ -90,6 +90,16 @@ test("a claim's settings do not pass to its neighbours", async () => {
   ]);
 });
 
+test.each([
+  ['Delete', true],
+  ['Retain', false],
+])('without the policy, a volume that is %s is said to wait for it: %s', async (policy, waits) => {
+  const claim = claimWith('data', { settings: { 'protect-claims': 'enabled' } });
+  const { actions } = await protecting([namespaceWith(), claim, volumeWith({ policy })]);
+  const { message } = actions.find(({ reason }) => reason === 'VolumeProtected');
+  expect(message.includes('once the policy')).toBe(waits);
+});
+
 describe('the owner plan', () => {
   /** The kinds of a claim's owners after one step. */
   async function ownersAfter(claim, ...others) {

@@ -1,4 +1,6 @@
 import fc from 'fast-check';
+import { day } from '../../events/duration.ts';
+import { hasExpired } from '../../functions/protect-objects/expiry.ts';
 import { withContents } from '../../functions/shared/copies/copy.ts';
 import { entryOf, isCopied, stampOf } from '../../functions/shared/copies/entry.ts';
 import { momentBeforeDelete } from '../../functions/shared/copies/history.ts';
@@ -186,6 +188,28 @@ const stopped = saved(statefulSet('shop', 'db', { replicas: 0 }), {
       stop: { phase: 'stopping', by: 'namespace', since: now.toISOString(), replicas: 3 },
     }),
   },
+});
+
+describe('what was deleted on day 0, under a window of seven days,', () => {
+  const at = (days) => now.getTime() + days * day;
+  const time = (days) => new Date(at(days)).toISOString();
+  const disk = { createdAt: at(-100), goneAt: at(0), until: Infinity };
+
+  test.each([
+    ['alone', {}, undefined, 7],
+    ['after a stop until day 10', { resumedAt: time(10) }, undefined, 17],
+    ['after a stop that ended before', { resumedAt: time(-3) }, undefined, 7],
+    ['during a stop', { isStopped: true }, undefined, undefined],
+    ['with a disk in quarantine', {}, disk, undefined],
+    ['with a disk that is back since day 20', {}, { ...disk, goneAt: at(20), until: at(27) }, 27],
+    ['beside a disk that went earlier', {}, { ...disk, goneAt: at(-2) }, 7],
+    ['beside a disk that was made later', {}, { ...disk, createdAt: at(1), goneAt: at(2) }, 7],
+  ])('expires %s', (_, more, waiting, expected) => {
+    const summary = { undoWindow: 7 * day, createdAt: time(-100), ...more };
+    const isOver = (days) =>
+      hasExpired(time(0), summary, waiting ? [waiting] : [], new Date(at(days)));
+    expect([...Array(100).keys()].find(isOver)).toBe(expected);
+  });
 });
 
 describe('what is created', () => {
