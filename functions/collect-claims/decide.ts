@@ -61,7 +61,11 @@ function unmark(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Part
   return {
     actions:
       markOf(claim) &&
-      actionsFor(settleClaim(facts, { mark: null }), { reason: 'ClaimUnmarked', message }),
+      actionsFor(settleClaim(facts, { mark: null }), {
+        reason: 'ClaimUnmarked',
+        message,
+        workload: refOf(claim),
+      }),
     againAt: isSoon ? new Date(now.getTime() + second) : undefined,
   };
 }

@@ -19,10 +19,11 @@ export function asksForCopy(namespace: KubeObject, { config }: Pick<Context, 'co
   return value === 'enabled' && namespace.metadata.name !== installNamespace;
 }
 
+/** While `isFrozen`, no notice runs out. */
 export function termsOf(
   namespace: KubeObject,
   recorded: Summary | undefined,
-  isStopped: boolean,
+  isFrozen: boolean,
   context: Context,
 ): Terms {
   const sources = sourcesOf(undefined, namespace, context.config);
@@ -36,5 +37,5 @@ export function termsOf(
   if (source?.object) return { undoWindow, copies: invalid };
   const notice = Math.max(shortestNotice, undoWindow);
   const endsAt = recorded.endsAt ?? new Date(context.now.getTime() + notice).toISOString();
-  return { undoWindow, endsAt, copies: isStopped || context.now < new Date(endsAt) };
+  return { undoWindow, endsAt, copies: isFrozen || context.now < new Date(endsAt) };
 }

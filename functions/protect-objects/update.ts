@@ -36,7 +36,7 @@ interface Job {
   facts: Facts;
   uid: string;
   stored?: Stored;
-  /** Only the chore removes what has expired. A command may be about to restore it. */
+  /** Only the chore removes what has expired, or begins or ends a notice. A command may be about to restore. */
   expires: boolean;
   context: Context;
 }
@@ -125,15 +125,11 @@ async function readAlive(
 }
 
 async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
-  const { stored, facts, context } = job;
+  const { stored, facts, expires, context } = job;
   const header = stored?.current?.header;
   if (header && isForThisRun(header, context)) return { is: 'unchanged' };
-  const { copies, undoWindow, endsAt } = termsOf(
-    moment.namespace,
-    header,
-    facts.isStopped,
-    context,
-  );
+  const terms = termsOf(moment.namespace, header, facts.isStopped || !expires, context);
+  const { copies, undoWindow } = terms;
   if (!copies && header?.fingerprint === undefined) {
     const earlier = await loadEarlier(job);
     if (!earlier) return { is: 'unchanged' };
@@ -141,6 +137,7 @@ async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
   }
   // Copying ends with a last read, which tells what has been deleted from what lives.
   const { copy, terminating } = await readAlive(job, moment, undoWindow);
+  const endsAt = expires ? terms.endsAt : header?.endsAt && terms.endsAt;
   const next = copies ? { ...copy, summary: { ...copy.summary, endsAt } } : onlyDeleted(copy);
   return updateTo(next, job, terminating);
 }
@@ -151,7 +148,7 @@ async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | un
   const search = { isWanted: (one: string) => one === uid, since: header?.revision };
   const moment = await momentBeforeDelete(cluster, facts.name, facts.now, search);
   if (!moment) return loadEarlier(job);
-  const { copies, undoWindow } = termsOf(moment.namespace, header, facts.isStopped, context);
+  const { copies, undoWindow } = termsOf(moment.namespace, header, true, context);
   if (!copies) return loadEarlier(job).then((earlier) => earlier && onlyDeleted(earlier));
   const options = await optionsFor(job, true);
   const contents = await readPast(cluster, moment, options);

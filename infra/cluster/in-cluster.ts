@@ -129,7 +129,9 @@ function deployment(options: PodOptions, config: Config): Manifest {
     },
   });
   const template = { metadata: { labels, annotations }, spec: pod };
-  const spec = { replicas: 1, selector: { matchLabels: labels }, template };
+  // The old pod must not go on purging by the old configuration while the new one cannot start.
+  const strategy = { type: 'RollingUpdate', rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } };
+  const spec = { replicas: 1, strategy, selector: { matchLabels: labels }, template };
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec };
 }
 

@@ -140,11 +140,17 @@ function expiry({ teardown }: Config): Policy {
   };
 }
 
+/** Conditions merge by name, so another name would stay beside this one in a policy that Helm takes over. */
+const byAFunction = {
+  name: 'by-a-function',
+  expression: `request.userInfo.username.startsWith('${userOf('')}')`,
+};
+
 function manifestsOf({
   name,
   resources,
   namespaceSelector,
-  only = `request.userInfo.username.startsWith('${userOf('')}')`,
+  only,
   operations = ['CREATE', 'UPDATE', 'DELETE'],
   variables,
   demands,
@@ -158,7 +164,7 @@ function manifestsOf({
   const spec = {
     failurePolicy: 'Fail',
     matchConstraints: { namespaceSelector, resourceRules },
-    matchConditions: [{ name: 'applies', expression: only }],
+    matchConditions: [only ? { name: 'applies', expression: only } : byAFunction],
     variables:
       variables &&
       Object.entries(variables).map(([key, expression]) => ({ name: key, expression })),

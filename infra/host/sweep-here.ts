@@ -16,7 +16,7 @@ export interface SweepReport {
   findings: FindingRaised[];
   failures: { chore: string; key: Key; error: unknown }[];
   /** Keys that have a step ahead of them, and when. */
-  waiting: { chore: string; key: Key; againAt: Date }[];
+  waiting: { chore: string; key: Key; againAt: Date; waitsFor?: string }[];
 }
 
 export interface SweepOptions extends SessionOptions {
@@ -111,13 +111,13 @@ function reportOf({ actions, raised, latest }: Tally): SweepReport {
     const { key } = result.job;
     if ('error' in result) report.failures.push({ chore, key, error: result.error });
     if ('error' in result) continue;
-    const { againAt } = result.outcome;
+    const { againAt, waitsFor } = result.outcome;
     for (const finding of result.outcome.findings) {
       const known = findings.get(idOf(finding));
       if (!(Number(known?.details?.waiting) > Number(finding.details?.waiting)))
         findings.set(idOf(finding), finding);
     }
-    if (againAt) report.waiting.push({ chore, key, againAt });
+    if (againAt) report.waiting.push({ chore, key, againAt, waitsFor });
   }
   return { ...report, findings: [...findings.values()] };
 }

@@ -77,6 +77,11 @@ test.concurrent.each([
   expect(comparable(rendered)).toEqual(comparable(printed));
 });
 
+test.concurrent('it stores the default chores, which the command of 0.2 refuses', async () => {
+  const { data } = (await renderChart({})).find(({ metadata }) => metadata.name === 'installation');
+  expect(JSON.parse(data['installation.json']).config.chores).toContain('protect-claims');
+});
+
 test.concurrent('its values reach the pods', async () => {
   const digest = `sha256:${'a'.repeat(64)}`;
   const placement = { tolerations: [{ operator: 'Exists' }], nodeSelector: { pool: 'system' } };

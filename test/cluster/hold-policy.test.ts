@@ -114,6 +114,11 @@ describe('what release 0.2 left', () => {
     await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
     await sweep(namespace);
     expect(await stateOf(volume)).toBe('Bound/Retain');
+    const single = await world.namespace();
+    await createClaim(single, 'data', { settings: { keep: 'enabled' } });
+    await sweep(single);
+    const { code, output } = await cli(['protect', '--check', single]);
+    expect([code, output]).toEqual([1, expect.stringContaining('0.2 is still installed')]);
 
     await world.remove('ConfigMap', 'kubetender', 'installation');
     await world.remove(Binding, '', 'kubetender-hold');

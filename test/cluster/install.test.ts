@@ -1,6 +1,7 @@
 // One cluster through an installation's life, with the real Helm and the built command as its pods.
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { startSandbox } from '../../infra/sandbox/sandbox.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { kubetender, run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
@@ -197,6 +198,17 @@ describe('with Helm', () => {
     await helm(['rollback', 'kubetender', '--wait']);
     await expectAllQuarantined();
     expect(await rights()).toBeDefined();
+  });
+
+  test('an upgrade whose pod does not get ready leaves no old pod at work', async () => {
+    const podAnnotations = { [podKnobs.neverReady]: 'true' };
+    await helm(['upgrade', ...chart.slice(0, -1)], { config: { dryRun: true }, podAnnotations });
+    await eventually(async () => {
+      const all = await world.list('Pod', 'kubetender');
+      expect(all).toMatchObject([{ metadata: { annotations: podAnnotations } }]);
+    });
+    await helm(['upgrade', ...chart]);
+    await expectHealthy();
   });
 
   test('uninstall quarantines what is held, and leaves no hold', async () => {

@@ -1,11 +1,8 @@
-import { parseConfig } from '../../events/config/config.ts';
 import { day, hour } from '../../events/duration.ts';
 import { protectObjects } from '../../functions/protect-objects/chore.ts';
 import { listParts } from '../../functions/shared/copies/store.ts';
-import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
-import { runChore } from '../../functions/shared/runtime/runner.ts';
-import { openSession } from '../../functions/shared/runtime/session.ts';
-import { claimTools, later, PV, PVC } from '../support/claims.ts';
+
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import {
   keep,
   leavingSetAway,
@@ -13,6 +10,7 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
+import { eventually } from '../support/eventually.ts';
 import { claim, workload } from '../support/manifests.ts';
 import { configMap, namespaceTools, ownedBy, secret } from '../support/namespaces.ts';
 
@@ -29,12 +27,7 @@ const onDay = (days) => ({
 const restore = (namespace, days, ...flags) =>
   cli(['restore', `ns/${namespace}`, '--yes', ...flags], onDay(days));
 
-/** One run of the chore itself. */
-function lookAt(namespace, days, options = {}) {
-  const target = { name: 'test', config: parseConfig({}), cluster: world.admin };
-  const session = openSession({ ...target, now: later(days * day) });
-  return runChore(protectObjects, namespaceRef(namespace), session, options);
-}
+const lookAt = (namespace, days, options?) => cluster.run(protectObjects, namespace, days, options);
 
 async function protectedNamespace({ values = {}, hasDisk = true } = {}) {
   const namespace = await world.namespace(values);
@@ -167,6 +160,30 @@ describe('a Secret that is changed and deleted between two copies', () => {
   });
 });
 
+test.concurrent('of namesakes that were deleted in turn, the last comes back', async () => {
+  const namespace = await world.namespace();
+  const first = await world.create(secret(namespace, 'db', 'typo'));
+  await createClaim(namespace, 'data');
+  await succeed(['protect', namespace, '--claims-only']);
+  await world.remove('Secret', namespace, 'db');
+  await eventually(() =>
+    expect(Date.now()).toBeGreaterThan(Date.parse(first.metadata.creationTimestamp) + 1000),
+  );
+  await world.create(secret(namespace, 'db', 'right'));
+  await succeed(['protect', namespace]);
+  await world.remove('Secret', namespace, 'db');
+  await sweep(namespace);
+  await succeed(['restore', `ns/${namespace}`, '--yes']);
+  expect(await password(namespace)).toBe('right');
+});
+
+test.concurrent('a restore starts no notice, for it announces none', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.annotate('Namespace', '', namespace, { 'protect-objects': null });
+  await restore(namespace, 0);
+  expect(reasonsIn(await sweep(namespace, onDay(8)))).toEqual(['ProtectionEnding']);
+});
+
 test.concurrent('a protect that comes after the delete hides no history', async () => {
   const namespace = await world.namespace();
   await world.create(secret(namespace, 'db', 'old'));
@@ -191,6 +208,7 @@ test.concurrent('the notice of protect-objects does not run out in a pause', asy
   await world.annotate('Namespace', '', namespace, { 'protect-objects': null, paused: 'enabled' });
   for (const days of [0, 8]) await sweep(namespace, onDay(days));
   await deleteNamespace(namespace);
+  await lookAt(namespace, 8);
   await restore(namespace, 8);
   expect(await password(namespace)).toBe('old');
 });
@@ -203,7 +221,8 @@ test.concurrent('an object stays in the copy while it is stuck in Terminating', 
   await world.remove('Secret', namespace, 'db');
   for (const days of [0, 8]) await sweep(namespace, onDay(days));
   await finalize(null);
-  await restore(namespace, 8);
+  for (const days of [9, 15]) await sweep(namespace, onDay(days));
+  await restore(namespace, 15);
   expect(await password(namespace)).toBe('old');
 });
 

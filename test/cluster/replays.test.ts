@@ -1,4 +1,5 @@
 import { day, minute } from '../../events/duration.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
@@ -27,7 +28,7 @@ describe('a copy', () => {
     await world.annotate('StatefulSet', namespace, 'db', protect);
     await tools.scale(namespace, 2);
     const added = await tools.bound(namespace, 'data-db-1');
-    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await cluster.run(protectClaims, namespace);
     await tools.deleteSet(namespace);
     const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
     await sweep(namespace, after(8 * day));
@@ -71,7 +72,7 @@ describe('a copy', () => {
     const [volume] = await createSet(namespace);
     await succeed(['protect', namespace]);
     await world.annotate('Namespace', '', namespace, { 'undo-window': '30d' });
-    await sweep(namespace, { config: { chores: ['protect-claims'] } });
+    await cluster.run(protectClaims, namespace);
     await world.remove('Namespace', '', namespace);
     await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
     await world.ready('StatefulSet', namespace, 'db');
@@ -80,17 +81,20 @@ describe('a copy', () => {
     expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
   });
 
-  test.concurrent('of an autoscaler shrinks no set that would delete its PVCs', async () => {
-    const namespace = await world.namespace();
-    await createSet(namespace, { whenScaled: 'Delete' });
-    await succeed(['protect', namespace]);
-    await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
-    await sweep(namespace, { config: { chores: ['protect-objects'] } });
-    await world.remove('HorizontalPodAutoscaler', namespace, 'db');
-    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes']);
-    expect(output).toContain('could shrink a set');
-    expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
-  });
+  test.concurrent.each(['Delete', 'Retain'])(
+    'of an autoscaler shrinks no set under %s',
+    async (whenScaled) => {
+      const namespace = await world.namespace();
+      await createSet(namespace, { whenScaled });
+      await succeed(['protect', namespace]);
+      await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
+      await sweep(namespace, { config: { chores: ['protect-objects'] } });
+      await world.remove('HorizontalPodAutoscaler', namespace, 'db');
+      const { output } = await succeed(['restore', `ns/${namespace}`, '--yes']);
+      expect(output).toContain('could shrink its target');
+      expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+    },
+  );
 
   test.concurrent('ends no protection in silence, and gives no PVC an owner back', async () => {
     const namespace = await world.namespace({ 'protect-objects': 'enabled' });
@@ -293,6 +297,57 @@ test.concurrent('a relabel that goes on puts back no owner that was taken off a 
   await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: others } });
   expect((await cli(relabel)).output).toContain('no longer owns');
   expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
+});
+
+describe("another workload's journal", () => {
+  async function withJournal(values) {
+    const namespace = await world.namespace(values);
+    await createSet(namespace, {}, 'other');
+    await cli(['relabel', 'sts/other', 'app=pg', '-n', namespace], leavingSetAway);
+    return namespace;
+  }
+
+  test.concurrent('keeps no copied guard on', async () => {
+    const first = await world.namespace({ 'reconcile-claims': 'guarded' });
+    await createSet(first);
+    await sweep(first);
+    const { annotations, ownerReferences } = (await world.get(PVC, first, 'data-db-0')).metadata;
+    const guard = Object.entries(annotations).filter(([key]) => key.endsWith('/guard'));
+    const namespace = await withJournal({});
+    await createClaim(namespace, 'copy', {
+      annotations: Object.fromEntries(guard),
+      ownerReferences,
+    });
+    await sweep(namespace);
+    expect((await world.get(PVC, namespace, 'copy')).metadata.ownerReferences).toBeUndefined();
+  });
+
+  test.concurrent(
+    'keeps no mark on a PVC that is used again, and is named where it holds work up',
+    async () => {
+      const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+      await Promise.all([createSet(namespace, { replicas: 2 }), createSet(namespace, {}, 'other')]);
+      await tools.scale(namespace, 1);
+      await sweep(namespace);
+      await tools.hasRecord(namespace, 'data-db-1', 'orphaned');
+      await cli(['relabel', 'sts/other', 'app=pg', '-n', namespace], leavingSetAway);
+      const { output } = await succeed(['sweep', '-n', namespace], after(2 * day));
+      expect(output).toContain('waits for a relabel');
+      await tools.scale(namespace, 2);
+      await sweep(namespace);
+      expect(await tools.state(namespace, 'data-db-1', 'orphaned')).toBeUndefined();
+    },
+  );
+
+  test.concurrent('does not count in a later namespace of its name', async () => {
+    const name = await withJournal({});
+    await world.remove('Namespace', '', name);
+    await gone('Namespace', '', name);
+    await world.namespace({ 'reconcile-claims': 'guarded' }, { name });
+    await createSet(name, {}, 'other');
+    await sweep(name, { config: { chores: ['reconcile-claims'] } });
+    await tools.expectOwners(name, { 'data-other-0': ['Namespace'] });
+  });
 });
 
 test.concurrent('a journal that has outlived its namespace holds up no purge', async () => {

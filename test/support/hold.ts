@@ -1,9 +1,13 @@
 import { randomUUID } from 'node:crypto';
+import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
+import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { runChore } from '../../functions/shared/runtime/runner.ts';
+import { openSession } from '../../functions/shared/runtime/session.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
 import { writeKubeconfig } from '../../infra/sandbox/kubeconfig.ts';
 import { startSandbox, type SandboxOptions } from '../../infra/sandbox/sandbox.ts';
-import { claimTools, PV, PVC } from './claims.ts';
+import { claimTools, later, PV, PVC } from './claims.ts';
 import { kubetender } from './command.ts';
 import { eventually } from './eventually.ts';
 import { frugal } from './frugal.ts';
@@ -111,6 +115,13 @@ export function useBareCluster(options: SandboxOptions = {}) {
     async sweep(namespace: string, call?: Call) {
       const scope = namespace === '-A' ? [] : ['-n', namespace];
       return JSON.parse((await succeed(['sweep', ...scope, '-o', 'json'], call)).stdout);
+    },
+
+    /** One run of one chore, some days from now. A sweep would also refresh the namespace's copy. */
+    run(chore, namespace: string, days = 0, options = {}) {
+      const target = { name: 'test', config: parseConfig({}), cluster: sandbox.admin };
+      const session = openSession({ ...target, now: later(days * day) });
+      return runChore(chore, namespaceRef(namespace), session, options);
     },
 
     async deleteClaim(namespace, name = 'data') {

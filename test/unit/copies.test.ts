@@ -26,6 +26,7 @@ function copyAfter(earlier, objects, more = {}) {
     namespace: saved({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } }),
     entries: objects.map(entryOf),
     present: new Set(objects.map(({ metadata }) => metadata.uid)),
+    ...{ terminating: new Set(), lastFound: new Map() },
     ...{ revision: 1, fingerprint: '', unread: [], omitted: [], ...more },
   };
   return withContents(earlier, contents, { at: now.toISOString(), undoWindow: 0 });
@@ -47,6 +48,19 @@ test('whatever comes and goes, and whatever cannot be read, no password leaves a
     expect(passwords(copy.entries.filter(({ deletedAt }) => !deletedAt))).toEqual(living);
   });
   fc.assert(property, { seed });
+});
+
+test.each([
+  [5, 'copied'],
+  [15, 'found'],
+  [undefined, 'found'],
+])('of a copy at revision 10 and a find at %s, the later one stays', (revision, expected) => {
+  const [copied, found] = ['copied', 'found'].map((text) => saved(secret('shop', 'db', text)));
+  const { entries } = copyAfter(copyAfter(undefined, [copied], { revision: 10 }), [], {
+    entries: [{ ...entryOf(found), deletedAt: now.toISOString() }],
+    lastFound: new Map(revision ? [[found.metadata.uid, revision]] : []),
+  });
+  expect(entries.map(({ object }) => object.stringData.password)).toEqual([expected]);
 });
 
 test('a release keeps its last three revisions and the deployed one, also once it is reinstalled', () => {

@@ -1,5 +1,6 @@
 import type { ObjectRef } from '../../../events/bus.ts';
 import { installNamespace, statePrefix } from '../../../events/names.ts';
+import type { KubeObject } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 
 /** A journal's label: the namespace of the workload that is being relabelled. */
@@ -15,8 +16,10 @@ export const journalWorkloadAnnotation = `${statePrefix}relabel-workload`;
 export async function beingRelabelled(reader: Reader, namespace: string): Promise<ObjectRef[]> {
   const labels = { matchLabels: { [journalNamespaceLabel]: namespace } };
   const journals = await reader.listMetadata('ConfigMap', { namespace: installNamespace, labels });
-  if (journals.length > 0 && !(await reader.get('Namespace', '', namespace))) return [];
-  return journals.map(({ metadata }) => {
+  const home = journals.length > 0 ? await reader.get('Namespace', '', namespace) : undefined;
+  const isOfHome = ({ metadata }: KubeObject): boolean =>
+    !!home && (metadata.creationTimestamp ?? '') >= (home.metadata.creationTimestamp ?? '');
+  return journals.filter(isOfHome).map(({ metadata }) => {
     const [kind = '', name = ''] =
       metadata.annotations?.[journalWorkloadAnnotation]?.split('/') ?? [];
     return { kind, namespace, name };

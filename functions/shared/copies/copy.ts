@@ -51,16 +51,25 @@ export const headSchema = z.object({
 export type Summary = z.infer<typeof summarySchema>;
 export type Copy = z.infer<typeof headSchema> & { summary: Summary; entries: Entry[] };
 
-/** An object that has gone stays, as it was last seen. Of a kind that was not read, nothing has gone. */
-function mergedEntries(earlier: Entry[], contents: Contents, at: string): Entry[] {
+/** An object that is not among the living. Of a kind that was not read, nothing has gone. */
+function goneSince(entry: Entry, found: Entry | undefined, contents: Contents, at: string): Entry {
+  const { isStuck, ...last } = found ?? entry;
+  const { deletedAt = at } = entry;
+  if (!found && isAmong(contents.unread, entry.object)) return entry;
+  if (!contents.terminating.has(entry.object.metadata.uid))
+    return { ...last, deletedAt: entry.isStuck ? at : deletedAt };
+  const isLong = Date.parse(at) - Date.parse(deletedAt) > promptly;
+  return { ...last, deletedAt, ...(isLong && { isStuck: true }) };
+}
+
+/** An object that has gone stays, as it was last seen: by the copy or in the history. */
+function mergedEntries(earlier: Copy | undefined, contents: Contents, at: string): Entry[] {
   const entries = new Map(contents.entries.map((entry) => [entry.object.metadata.uid, entry]));
-  for (const entry of earlier) {
+  for (const entry of earlier?.entries ?? []) {
     const { uid } = entry.object.metadata;
     if (contents.present.has(uid)) continue;
-    const last = entries.get(uid);
-    const isUnknown = !last && isAmong(contents.unread, entry.object);
-    const deletedAt = entry.deletedAt ?? (isUnknown ? undefined : at);
-    entries.set(uid, { ...(last ?? entry), deletedAt });
+    const isOlder = (contents.lastFound.get(uid) ?? Infinity) < (earlier?.summary.revision ?? 0);
+    entries.set(uid, goneSince(entry, isOlder ? undefined : entries.get(uid), contents, at));
   }
   return [...entries.values()];
 }
@@ -95,7 +104,7 @@ export function withContents(
 ): Copy {
   const { name, uid, creationTimestamp = '' } = contents.namespace.metadata;
   const room = openRoom(limit);
-  const merged = mergedEntries(earlier?.entries ?? [], contents, at);
+  const merged = mergedEntries(earlier, contents, at);
   for (const entry of inOrder(withoutOldRevisions(merged))) room.add(entry);
   return {
     summary: {

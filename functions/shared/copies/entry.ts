@@ -27,6 +27,8 @@ export const entrySchema = z.object({
   deletedAt: z.iso.datetime().optional(),
   /** With `deletedAt`: it is as it was when it went, and not only as it was last seen. */
   isExact: z.literal(true).optional(),
+  /** It was still Terminating long after that, and could not be restored. So it counts as deleted once it has gone. */
+  isStuck: z.literal(true).optional(),
   /** Its status, which is not kept, said that it had run to its end. */
   hasEnded: z.literal(true).optional(),
 });

@@ -17,6 +17,8 @@ export interface Contents extends Lifetime {
   present: Set<string>;
   /** The UIDs of the entries that are still being deleted. */
   terminating: Set<string>;
+  /** By UID: the revision of each entry that the history gave as it was some time before its delete. */
+  lastFound: Map<string, number>;
   fingerprint: string;
   /** The kinds that could not be listed, and those of which not all fitted. */
   unread: string[];
@@ -46,13 +48,13 @@ type ListAt = <Item>(
 /** Each search costs about ten lists. What one rung has lost beyond these is taken as it was at the last. */
 const searchesPerRung = 4;
 
-/** Gives `take` each object of one kind that a rung has and `known` lacks, and says if that is how it went. */
+/** Gives `take` each object of one kind that a rung has and `known` lacks, with the revision if it outlived that. */
 async function findDeleted(
   listAt: ListAt,
   rungs: number[],
   until: number,
   known: Set<string>,
-  take: (object: KubeObject, isExact: boolean) => void,
+  take: (object: KubeObject, outlived?: number) => void,
 ): Promise<void> {
   const isNew = (object: KubeObject): boolean =>
     isCopied(object) && !isTerminating(object) && !known.has(object.metadata.uid);
@@ -74,7 +76,7 @@ async function findDeleted(
       await listAt(last, (object) => {
         const { uid } = object.metadata;
         if (later.has(uid) && gone.length > 0) return;
-        if (isNew(object)) take(object, !later.has(uid));
+        if (isNew(object)) take(object, later.has(uid) ? last : undefined);
         known.add(uid);
       });
     }
@@ -114,8 +116,11 @@ async function readContents(
   const claimRevisions: number[] = [];
   let fingerprint = stampOf(moment.namespace);
 
-  const takeDeleted = (object: KubeObject, isExact = true): void =>
-    room.add({ ...entryOf(object), deletedAt: at, ...(isExact && { isExact }) });
+  const lastFound = new Map<string, number>();
+  function takeDeleted(object: KubeObject, outlived?: number): void {
+    if (outlived) lastFound.set(object.metadata.uid, outlived);
+    room.add({ ...entryOf(object), deletedAt: at, ...(!outlived && { isExact: true }) });
+  }
   function take(object: KubeObject): void {
     const { uid } = object.metadata;
     // A list whose token expires starts over.
@@ -164,6 +169,7 @@ async function readContents(
     entries: room.entries(),
     present,
     terminating,
+    lastFound,
     fingerprint: fingerprint.toString(16),
     unread: [...unread].sort(),
     omitted: [...room.omitted].sort(),

@@ -57,7 +57,7 @@ export async function conclude(
     ...blocks.flatMap(({ finding }) => finding ?? []),
   ]);
   outcome.findings = outcome.findings.concat(entriesOf(run, findings));
-  outcome.waitsFor = waitsForRelabel ? 'its relabel to end' : decision.waitsFor;
+  outcome.waitsFor = waitsForRelabel ? 'a relabel or a resize there to end' : decision.waitsFor;
   outcome.againAt = earliest([
     decision.againAt,
     ...blocks.map(({ againAt }) => againAt),

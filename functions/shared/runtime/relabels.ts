@@ -3,7 +3,7 @@ import { beingRelabelled } from '../chores/journals.ts';
 import { namespaceOf } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 
-/** The actions that no relabel under way stands against. */
+/** The actions that no relabel under way stands against. In a namespace's run, each holds back those that name no `workload`. */
 export async function clearOfRelabels(
   reader: Reader,
   chore: Task,

@@ -37,6 +37,10 @@ metadata:
   labels: {{ include "kubetender.labels" . }}
 spec:
   replicas: 1
+  {{- /* The old pod must not go on purging by the old configuration while the new one cannot start. */}}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels: { app.kubernetes.io/name: kubetender }
   template:

@@ -60,8 +60,9 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
     .catch(() => undefined);
   const findings = [...report.findings, ...more];
   printReport({ actions, findings }, flags);
-  for (const { chore, key, againAt } of waiting) {
-    progress(`${chore} has more to do on ${describe(key)} from ${againAt.toISOString()}`);
+  for (const { chore, key, againAt, waitsFor } of waiting) {
+    const when = waitsFor ? `, and waits for ${waitsFor}` : ` from ${againAt.toISOString()}`;
+    progress(`${chore} has more to do on ${describe(key)}${when}`);
   }
   if (actions.length === 0 && failures.length === 0) progress('Nothing is due.');
   const isNotified = await notifier.finish();

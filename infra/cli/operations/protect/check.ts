@@ -22,6 +22,7 @@ import { findingEntry } from '../../../../functions/shared/runtime/outcomes.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { outrankedWindow } from '../../../../functions/shared/storage/claim/findings.ts';
 import { recordedOf, termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
+import { hasOldRelease } from '../../../../functions/shared/storage/earlier-releases.ts';
 import type { ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { coverageOf, type HoldList } from '../../../../functions/shared/storage/hold/list.ts';
 import { termsOfNamespace } from '../../../../functions/shared/storage/hold/plan.ts';
@@ -45,6 +46,11 @@ const notInForce = 'the policy kubetender-hold or its binding is missing, or has
 
 const notBound =
   'it has no volume yet, which is held only once kubetender has seen it, unless its namespace is protected';
+
+function underOldRelease(object: ObjectRef): Finding {
+  const message = `Release 0.2 is still installed, and may take the protection off single PVCs of ${describe(object)}. Upgrade the installation, or protect the namespace.`;
+  return { reason: 'ProtectionMissing', object, message };
+}
 
 type Proof = () => Promise<boolean>;
 
@@ -133,7 +139,8 @@ export async function checkNamespace(
   async function lackOfPolicy(): Promise<Finding[]> {
     const ref = namespaceRef(name);
     if (!isInForce(hold)) return [protectionMissing(ref, isKnown(hold) ? notInForce : hold.why)];
-    return isListed ? lackOfProof(ref, () => proveNamespace(cluster, name), timeout) : [];
+    if (isListed) return lackOfProof(ref, () => proveNamespace(cluster, name), timeout);
+    return (await unlessForbidden(hasOldRelease(cluster))) === true ? [underOldRelease(ref)] : [];
   }
   const own = await lackOfPolicy();
   const wait = own.length > 0 ? 0 : timeout;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { hour } from '../../../../../events/duration.ts';
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
@@ -31,7 +32,7 @@ export const reasonsToLeave = {
   once: 'it runs once; --only runs it again',
   token: 'its token is void; --only has a new one issued',
   rbac: 'it may have been revoked; --only brings it back',
-  scaler: 'it could shrink a set that then deletes its PVCs; --only brings it back',
+  scaler: 'it could shrink its target, whose PVCs may then go; --only brings it back',
   earlier: 'it was deleted before the namespace was; --only brings it back',
   reinstalled: 'its release has been installed again',
   clusterScoped: 'a restore makes only namespaced objects',
@@ -67,14 +68,20 @@ function goneWith({ summary }: Copy, entry: Entry): Gone {
   return { ...entry, isFormer: true, isExact: wasReadAtEnd ? summary.isExact : entry.isExact };
 }
 
-/** The likeliest to be meant comes first. A copy has its entries from the latest on. */
+/** A copy knows only when a delete was noticed. But of two namesakes, the one that was made later went later. */
+function newestFirst(copy: Copy | undefined): Entry[] {
+  const madeAt = ({ object }: Entry): string => object.metadata.creationTimestamp ?? '';
+  return (copy?.entries ?? []).toSorted((one, other) => madeAt(other).localeCompare(madeAt(one)));
+}
+
+/** The likeliest to be meant comes first. */
 function goneIn(source: Source, choices: Choices): Gone[] {
   const { own, descent } = source;
-  const inOwn = (own?.entries ?? []).flatMap((entry) =>
+  const inOwn = newestFirst(own).flatMap((entry) =>
     entry.deletedAt ? { ...entry, isFormer: false } : [],
   );
   const former = formerIn(source, choices);
-  const inFormer = former ? former.entries.map((entry) => goneWith(former, entry)) : [];
+  const inFormer = former ? newestFirst(former).map((entry) => goneWith(former, entry)) : [];
   return descent === 'finished' ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
 }
 
@@ -117,18 +124,16 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
   return isRbac(object) && !(isFormer && isFresh(source));
 }
 
-/** Whether it is an autoscaler of a set that has `whenScaled: Delete`, and may have outgrown it since. */
-function couldScaleAway({ object, deletedAt }: Gone, { living, own, former }: Source): boolean {
-  const target = valueAt(object, 'spec', 'scaleTargetRef');
-  if (!target) return false;
-  const copied = deletedAt ? [own, former].flatMap((copy) => copy?.entries ?? []) : [];
-  return [...living, ...copied.map((entry) => entry.object)].some(
-    (one) =>
-      is('StatefulSet', one) &&
-      one.metadata.name === valueAt(target, 'name') &&
-      valueAt(target, 'kind') === one.kind &&
-      retentionOf(one).whenScaled === 'Delete',
-  );
+/** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
+function couldScaleAway({ object, deletedAt }: Gone, { living, own }: Source): boolean {
+  const field = (name: string): unknown => valueAt(object, 'spec', 'scaleTargetRef', name);
+  const isTarget = (one: Saved): boolean =>
+    one.kind === field('kind') && one.metadata.name === field('name') && !is('Deployment', one);
+  const isAtRisk = ({ object: one, deletedAt: itsDelete = '' }: Entry): boolean =>
+    Date.parse(itsDelete) > Date.parse(deletedAt ?? '') + hour ||
+    (is('StatefulSet', one) && retentionOf(one).whenScaled === 'Delete');
+  const copied = deletedAt ? (own?.entries ?? []) : [];
+  return living.some(isTarget) || copied.some((one) => isTarget(one.object) && isAtRisk(one));
 }
 
 function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {

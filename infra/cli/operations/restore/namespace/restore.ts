@@ -1,5 +1,5 @@
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
-import { ignoreForbidden } from '../../../../../functions/shared/kubernetes/errors.ts';
+import { ignoreForbidden, messageOf } from '../../../../../functions/shared/kubernetes/errors.ts';
 import {
   describe,
   is,
@@ -56,7 +56,10 @@ export async function prepareRestore(
   const { name, uids = [], only = [] } = request;
   const source = await readSource(options.cluster, name, uids);
   const selections = only.map((text) => parseSelection(text, source.served));
-  if (!options.config.dryRun) await copyNamespace(options, name).catch(ignoreForbidden);
+  const notRefreshed = (error: unknown): number =>
+    source.notes.push(`The stored copy could not be brought up to date: ${messageOf(error)}`);
+  if (!options.config.dryRun)
+    await copyNamespace(options, name).catch(ignoreForbidden).catch(notRefreshed);
   const isGone = !source.own && source.former;
   if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
