@@ -4,7 +4,7 @@ import { discoverKinds, kindIdOf, listKind, type ServedKind } from '../shared/ku
 import type { Header } from '../shared/copies/store.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { ApiError } from '../shared/kubernetes/errors.ts';
-import { isTerminating, type KubeObject } from '../shared/kubernetes/objects.ts';
+import type { KubeObject } from '../shared/kubernetes/objects.ts';
 
 // Whether any copy is out of date, from one list for each kind, however many namespaces there are.
 
@@ -20,7 +20,7 @@ export async function surveyCluster(cluster: Cluster): Promise<Survey> {
 
   function pick(object: KubeObject): undefined {
     const { namespace = '' } = object.metadata;
-    if (isCopied(object) && !isTerminating(object))
+    if (isCopied(object))
       survey.stamps.set(namespace, (survey.stamps.get(namespace) ?? 0n) ^ stampOf(object));
   }
 

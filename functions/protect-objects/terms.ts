@@ -19,7 +19,7 @@ export function asksForCopy(namespace: KubeObject, { config }: Pick<Context, 'co
   return value === 'enabled' && namespace.metadata.name !== installNamespace;
 }
 
-/** While `isFrozen`, no notice runs out. */
+/** While `isFrozen`, no notice begins or runs out. */
 export function termsOf(
   namespace: KubeObject,
   recorded: Summary | undefined,
@@ -35,7 +35,8 @@ export function termsOf(
 
   const { source, invalid } = effective('protect-objects', sources);
   if (source?.object) return { undoWindow, copies: invalid };
+  if (isFrozen) return { undoWindow, endsAt: recorded.endsAt, copies: true };
   const notice = Math.max(shortestNotice, undoWindow);
   const endsAt = recorded.endsAt ?? new Date(context.now.getTime() + notice).toISOString();
-  return { undoWindow, endsAt, copies: isFrozen || context.now < new Date(endsAt) };
+  return { undoWindow, endsAt, copies: context.now < new Date(endsAt) };
 }

@@ -81,14 +81,13 @@ function expiredOf({ stored, facts, expires, context }: Job): (string | undefine
   return header && expires ? expiredIn(header, facts, context) : [];
 }
 
-/** What is still `terminating` stays, for it cannot be restored yet. */
-function updateTo(copy: Copy, job: Job, terminating?: Set<string>): Update {
+function updateTo(copy: Copy, job: Job): Update {
   const { stored, context } = job;
   const summary = { ...copy.summary, ...clockOf(job) };
   const isLonger = summary.undoWindow > (stored?.current?.header.undoWindow ?? 0);
   const expired = new Set(isLonger ? [] : expiredOf(job));
   const entries = copy.entries.filter(
-    ({ object, deletedAt }) => !expired.has(deletedAt) || terminating?.has(object.metadata.uid),
+    ({ deletedAt, isTerminating }) => isTerminating ?? !expired.has(deletedAt),
   );
   if (entries.length === 0 && summary.fingerprint === undefined) return { is: 'ended' };
   const parts = partsToWrite({ ...copy, summary, entries }, stored, context.askedAt?.toISOString());
@@ -114,32 +113,30 @@ async function readAlive(
   moment: Lifetime,
   undoWindow: number,
   looksBack = !job.context.overview && !job.context.isNamespaceEdit,
-): Promise<{ copy: Copy; terminating: Set<string> }> {
+): Promise<Copy> {
   const options = await optionsFor(job, looksBack);
   const contents = await readPresent(job.cluster, moment, options);
   if (!contents) throw new Overtaken();
   const earlier = await loadEarlier(job, contents.present);
   if (!looksBack && hasLost(earlier, contents)) return readAlive(job, moment, undoWindow, true);
-  const copy = withContents(earlier, contents, { ...options, undoWindow });
-  return { copy, terminating: contents.terminating };
+  return withContents(earlier, contents, { ...options, undoWindow });
 }
 
 async function whileAlive(job: Job, moment: Lifetime): Promise<Update> {
   const { stored, facts, expires, context } = job;
   const header = stored?.current?.header;
   if (header && isForThisRun(header, context)) return { is: 'unchanged' };
-  const terms = termsOf(moment.namespace, header, facts.isStopped || !expires, context);
-  const { copies, undoWindow } = terms;
+  const isFrozen = facts.isStopped || !expires;
+  const { copies, undoWindow, endsAt } = termsOf(moment.namespace, header, isFrozen, context);
   if (!copies && header?.fingerprint === undefined) {
     const earlier = await loadEarlier(job);
     if (!earlier) return { is: 'unchanged' };
     return updateTo({ ...earlier, summary: { ...earlier.summary, undoWindow } }, job);
   }
   // Copying ends with a last read, which tells what has been deleted from what lives.
-  const { copy, terminating } = await readAlive(job, moment, undoWindow);
-  const endsAt = expires ? terms.endsAt : header?.endsAt && terms.endsAt;
+  const copy = await readAlive(job, moment, undoWindow);
   const next = copies ? { ...copy, summary: { ...copy.summary, endsAt } } : onlyDeleted(copy);
-  return updateTo(next, job, terminating);
+  return updateTo(next, job);
 }
 
 /** The copy as of the moment before the delete or, if that cannot be read, as it is. */

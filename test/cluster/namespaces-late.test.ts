@@ -29,6 +29,12 @@ const restore = (namespace, days, ...flags) =>
 
 const lookAt = (namespace, days, options?) => cluster.run(protectObjects, namespace, days, options);
 
+/** Kubernetes dates an object in whole seconds. */
+const pastSecondOf = ({ metadata }) =>
+  eventually(() =>
+    expect(Date.now()).toBeGreaterThan(Date.parse(metadata.creationTimestamp) + 1000),
+  );
+
 async function protectedNamespace({ values = {}, hasDisk = true } = {}) {
   const namespace = await world.namespace(values);
   await world.create(secret(namespace, 'db', 'old'));
@@ -166,9 +172,7 @@ test.concurrent('of namesakes that were deleted in turn, the last comes back', a
   await createClaim(namespace, 'data');
   await succeed(['protect', namespace, '--claims-only']);
   await world.remove('Secret', namespace, 'db');
-  await eventually(() =>
-    expect(Date.now()).toBeGreaterThan(Date.parse(first.metadata.creationTimestamp) + 1000),
-  );
+  await pastSecondOf(first);
   await world.create(secret(namespace, 'db', 'right'));
   await succeed(['protect', namespace]);
   await world.remove('Secret', namespace, 'db');
@@ -177,10 +181,13 @@ test.concurrent('of namesakes that were deleted in turn, the last comes back', a
   expect(await password(namespace)).toBe('right');
 });
 
-test.concurrent('a restore starts no notice, for it announces none', async () => {
+test.concurrent('neither a restore nor a look in a pause starts a notice', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
   await world.annotate('Namespace', '', namespace, { 'protect-objects': null });
   await restore(namespace, 0);
+  await world.annotate('Namespace', '', namespace, { paused: 'enabled' });
+  await lookAt(namespace, 0);
+  await world.annotate('Namespace', '', namespace, { paused: null });
   expect(reasonsIn(await sweep(namespace, onDay(8)))).toEqual(['ProtectionEnding']);
 });
 
@@ -205,24 +212,34 @@ test.concurrent('what is deleted just before copying ends stays for its window',
 
 test.concurrent('the notice of protect-objects does not run out in a pause', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
-  await world.annotate('Namespace', '', namespace, { 'protect-objects': null, paused: 'enabled' });
-  for (const days of [0, 8]) await sweep(namespace, onDay(days));
+  await world.annotate('Namespace', '', namespace, { 'protect-objects': null });
+  await sweep(namespace);
+  await world.annotate('Namespace', '', namespace, { paused: 'enabled' });
+  await sweep(namespace, onDay(8));
   await deleteNamespace(namespace);
   await lookAt(namespace, 8);
   await restore(namespace, 8);
   expect(await password(namespace)).toBe('old');
 });
 
-test.concurrent('an object stays in the copy while it is stuck in Terminating', async () => {
-  const { namespace } = await protectedNamespace({ hasDisk: false });
+test.concurrent.each([
+  ['past its window', false, [0, 8], [9, 15]],
+  ['and unseen meanwhile', false, [0], [7.5]],
+  ['beside a disk that is kept', true, [0, 2], [3, 20]],
+])('an object that was Terminating %s can still be restored', async (_, hasDisk, before, since) => {
+  const { namespace, volume } = await protectedNamespace({ hasDisk });
   const finalize = (finalizers) =>
     world.patch('Secret', namespace, 'db', { metadata: { finalizers } });
   await finalize(['example.com/cleanup']);
   await world.remove('Secret', namespace, 'db');
-  for (const days of [0, 8]) await sweep(namespace, onDay(days));
+  if (hasDisk) {
+    await world.annotate(PV, '', volume, keep);
+    await cluster.deleteClaim(namespace);
+  }
+  for (const days of before) await sweep(namespace, onDay(days));
   await finalize(null);
-  for (const days of [9, 15]) await sweep(namespace, onDay(days));
-  await restore(namespace, 15);
+  for (const days of since) await sweep(namespace, onDay(days));
+  await restore(namespace, since.at(-1));
   expect(await password(namespace)).toBe('old');
 });
 
@@ -252,13 +269,15 @@ test.concurrent("a copy that is made during a relabel has none of the set's pods
   expect(await names('Pod', namespace)).toEqual(['db-0']);
 });
 
-test.concurrent('--replace leaves what an immutable Secret owns', async () => {
+test.concurrent('--replace swaps an immutable Secret once, and leaves what it owns', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
+  const old = await world.get('Secret', namespace, 'db');
   await world.remove('Secret', namespace, 'db');
   await sweep(namespace);
+  await pastSecondOf(old);
   const newer = await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
   await createClaim(namespace, 'owned', ownedBy(newer));
-  await restore(namespace, 1, '--replace');
+  for (const days of [1, 2]) await restore(namespace, days, '--replace');
   const { metadata } = await world.get(PVC, namespace, 'owned');
   expect([await password(namespace), metadata.ownerReferences]).toEqual(['old', undefined]);
 });

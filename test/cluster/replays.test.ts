@@ -81,18 +81,23 @@ describe('a copy', () => {
     expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
   });
 
-  test.concurrent.each(['Delete', 'Retain'])(
-    'of an autoscaler shrinks no set under %s',
-    async (whenScaled) => {
+  test.concurrent.each([
+    ['Delete', 1, []],
+    ['Retain', 2, []],
+    ['Retain', 1, ['db']],
+  ])(
+    'of an autoscaler, for a set under %s with %d replicas, comes back only if it costs no PVC',
+    async (whenScaled, replicas, expected) => {
       const namespace = await world.namespace();
       await createSet(namespace, { whenScaled });
-      await succeed(['protect', namespace]);
       await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
-      await sweep(namespace, { config: { chores: ['protect-objects'] } });
+      await succeed(['protect', namespace]);
       await world.remove('HorizontalPodAutoscaler', namespace, 'db');
+      await tools.scale(namespace, replicas);
       const { output } = await succeed(['restore', `ns/${namespace}`, '--yes']);
-      expect(output).toContain('could shrink its target');
-      expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+      const scalers = await world.list('HorizontalPodAutoscaler', namespace);
+      expect(scalers.map(({ metadata }) => metadata.name)).toEqual(expected);
+      expect(output.includes('could shrink its target')).toBe(expected.length === 0);
     },
   );
 

@@ -26,7 +26,7 @@ function copyAfter(earlier, objects, more = {}) {
     namespace: saved({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } }),
     entries: objects.map(entryOf),
     present: new Set(objects.map(({ metadata }) => metadata.uid)),
-    ...{ terminating: new Set(), lastFound: new Map() },
+    lastFound: new Map(),
     ...{ revision: 1, fingerprint: '', unread: [], omitted: [], ...more },
   };
   return withContents(earlier, contents, { at: now.toISOString(), undoWindow: 0 });

@@ -30,7 +30,7 @@ export const summarySchema = z.object({
   resumedAt: z.iso.datetime().optional(),
   /** When the namespace was found deleted. */
   deletedAt: z.iso.datetime().optional(),
-  /** For each time at which objects were found deleted more than `promptly` after the read before: that read's. */
+  /** For each time at which objects were found deleted that may have gone more than `promptly` before: when they were last seen alive. */
   lastSeen: z.record(z.string(), z.iso.datetime()).optional(),
   /** It was brought up to the moment before that delete. */
   isExact: z.literal(true).optional(),
@@ -53,13 +53,11 @@ export type Copy = z.infer<typeof headSchema> & { summary: Summary; entries: Ent
 
 /** An object that is not among the living. Of a kind that was not read, nothing has gone. */
 function goneSince(entry: Entry, found: Entry | undefined, contents: Contents, at: string): Entry {
-  const { isStuck, ...last } = found ?? entry;
-  const { deletedAt = at } = entry;
   if (!found && isAmong(contents.unread, entry.object)) return entry;
-  if (!contents.terminating.has(entry.object.metadata.uid))
-    return { ...last, deletedAt: entry.isStuck ? at : deletedAt };
-  const isLong = Date.parse(at) - Date.parse(deletedAt) > promptly;
-  return { ...last, deletedAt, ...(isLong && { isStuck: true }) };
+  const { deletedAt = at } = entry;
+  if (found?.isTerminating) return { ...found, deletedAt };
+  const { isTerminating, ...last } = found ?? entry;
+  return { ...last, deletedAt: entry.isTerminating ? at : deletedAt };
 }
 
 /** An object that has gone stays, as it was last seen: by the copy or in the history. */
@@ -91,9 +89,15 @@ function inOrder(entries: Entry[]): Entry[] {
   );
 }
 
-function lastSeenAfter(earlier: Summary | undefined, at: string): Summary['lastSeen'] {
-  const isLate = earlier && Date.parse(at) - Date.parse(earlier.readAt) > promptly;
-  return isLate ? { ...earlier.lastSeen, [at]: earlier.readAt } : earlier?.lastSeen;
+/** What is found deleted now may have gone at any time since the last read, or since it began to go. */
+function lastSeenAfter({ summary, entries }: Copy, at: string): Summary['lastSeen'] {
+  const { readAt, lastSeen } = summary;
+  const begun = entries.flatMap(({ isTerminating, deletedAt = readAt }) =>
+    isTerminating ? (lastSeen?.[deletedAt] ?? deletedAt) : [],
+  );
+  const [since = readAt] = [...begun, readAt].sort();
+  const isLate = begun.length > 0 || Date.parse(at) - Date.parse(since) > promptly;
+  return isLate ? { [at]: since, ...lastSeen } : lastSeen;
 }
 
 /** The copy after a read of its namespace. */
@@ -116,7 +120,7 @@ export function withContents(
       revision: contents.revision,
       fingerprint: contents.fingerprint,
       undoWindow,
-      lastSeen: lastSeenAfter(earlier?.summary, at),
+      lastSeen: earlier && lastSeenAfter(earlier, at),
       unread: contents.unread,
       omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),
     },
@@ -137,6 +141,7 @@ export function onlyDeleted(copy: Copy): Copy {
       unread: [],
       omitted: [],
     },
-    entries: copy.entries.filter(({ deletedAt }) => deletedAt),
+    // No later read would find one gone.
+    entries: copy.entries.flatMap(({ isTerminating, ...entry }) => (entry.deletedAt ? entry : [])),
   };
 }

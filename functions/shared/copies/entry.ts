@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { statePrefix } from '../../../events/names.ts';
 import { valueAt } from '../kubernetes/json.ts';
-import { controllerOf, type KubeObject } from '../kubernetes/objects.ts';
+import { controllerOf, isTerminating, type KubeObject } from '../kubernetes/objects.ts';
 import { kindIdOf } from '../kubernetes/served.ts';
 
 // Which objects a copy keeps, what it keeps of each, and when that has changed.
@@ -27,8 +27,8 @@ export const entrySchema = z.object({
   deletedAt: z.iso.datetime().optional(),
   /** With `deletedAt`: it is as it was when it went, and not only as it was last seen. */
   isExact: z.literal(true).optional(),
-  /** It was still Terminating long after that, and could not be restored. So it counts as deleted once it has gone. */
-  isStuck: z.literal(true).optional(),
+  /** With `deletedAt`: it is still there, and cannot be restored yet. That time moves to when it is found gone. */
+  isTerminating: z.literal(true).optional(),
   /** Its status, which is not kept, said that it had run to its end. */
   hasEnded: z.literal(true).optional(),
 });
@@ -108,6 +108,13 @@ export function stampOf(object: KubeObject): bigint {
   const content = stampedBySpec.has(kindIdOf(object))
     ? valueAt(object, 'spec')
     : (generation ?? resourceVersion);
-  const text = JSON.stringify([uid, content, labels, annotations, ownerReferences]);
+  const text = JSON.stringify([
+    uid,
+    content,
+    labels,
+    annotations,
+    ownerReferences,
+    isTerminating(object),
+  ]);
   return createHash('sha256').update(text).digest().readBigUInt64BE();
 }

@@ -15,8 +15,7 @@ export interface Contents extends Lifetime {
   entries: Entry[];
   /** The UIDs of all that are there, also those that did not fit or are not copied. */
   present: Set<string>;
-  /** The UIDs of the entries that are still being deleted. */
-  terminating: Set<string>;
+
   /** By UID: the revision of each entry that the history gave as it was some time before its delete. */
   lastFound: Map<string, number>;
   fingerprint: string;
@@ -111,7 +110,7 @@ async function readContents(
 ): Promise<Contents> {
   const namespace = moment.namespace.metadata.name;
   const room = openRoom(limit);
-  const [present, terminating, known] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const [present, known] = [new Set<string>(), new Set<string>()];
   const unread = new Set(served.unread);
   const claimRevisions: number[] = [];
   let fingerprint = stampOf(moment.namespace);
@@ -126,17 +125,13 @@ async function readContents(
     // A list whose token expires starts over.
     if (known.has(uid)) return;
     known.add(uid);
-    if (object.kind === 'PersistentVolumeClaim' && isCopied(object))
+    if (!isCopied(object) || !isTerminating(object)) present.add(uid);
+    if (!isCopied(object)) return;
+    if (object.kind === 'PersistentVolumeClaim')
       claimRevisions.push(Number(object.metadata.resourceVersion));
-    if (!isCopied(object)) present.add(uid);
-    else if (isTerminating(object)) {
-      terminating.add(uid);
-      takeDeleted(object);
-    } else {
-      present.add(uid);
-      fingerprint ^= stampOf(object);
-      room.add(entryOf(object));
-    }
+    fingerprint ^= stampOf(object);
+    const going = { deletedAt: at, isExact: true, isTerminating: true } as const;
+    room.add({ ...entryOf(object), ...(isTerminating(object) && going) });
   }
 
   async function readKind(kind: ServedKind): Promise<void> {
@@ -168,7 +163,7 @@ async function readContents(
     ...moment,
     entries: room.entries(),
     present,
-    terminating,
+
     lastFound,
     fingerprint: fingerprint.toString(16),
     unread: [...unread].sort(),

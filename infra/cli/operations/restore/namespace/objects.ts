@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { hour } from '../../../../../events/duration.ts';
+
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
@@ -8,6 +8,7 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
 import { isSelected, type Selection } from './only.ts';
@@ -126,14 +127,17 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
 
 /** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
 function couldScaleAway({ object, deletedAt }: Gone, { living, own }: Source): boolean {
-  const field = (name: string): unknown => valueAt(object, 'spec', 'scaleTargetRef', name);
-  const isTarget = (one: Saved): boolean =>
-    one.kind === field('kind') && one.metadata.name === field('name') && !is('Deployment', one);
-  const isAtRisk = ({ object: one, deletedAt: itsDelete = '' }: Entry): boolean =>
-    Date.parse(itsDelete) > Date.parse(deletedAt ?? '') + hour ||
-    (is('StatefulSet', one) && retentionOf(one).whenScaled === 'Delete');
-  const copied = deletedAt ? (own?.entries ?? []) : [];
-  return living.some(isTarget) || copied.some((one) => isTarget(one.object) && isAtRisk(one));
+  const field = (...path: string[]): unknown => valueAt(object, 'spec', ...path);
+  const isTarget = ({ kind, metadata }: Saved): boolean =>
+    kind === field('scaleTargetRef', 'kind') && metadata.name === field('scaleTargetRef', 'name');
+  // Within its range, an autoscaler keeps a set's PVCs from collection.
+  const isAtRisk = (target: Saved): boolean =>
+    is('StatefulSet', target)
+      ? retentionOf(target).whenScaled === 'Delete' ||
+        replicasOf(target) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
+      : !is('Deployment', target);
+  const copied = deletedAt ? (own?.entries ?? []).map((entry) => entry.object) : [];
+  return [...living, ...copied].filter(isTarget).some(isAtRisk);
 }
 
 function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {

@@ -33,7 +33,10 @@ import { finishingPatch, type Writes } from './write.ts';
 
 type Swap = Chosen['changed'][number];
 
-/** The Secret keeps its UID, so the value that it loses is stored under one of its own. */
+const isMadeAgain = (live: Saved, old: Saved): boolean =>
+  live.immutable === true || live.type !== old.type;
+
+/** The Secret may keep its UID, so the value that it loses is stored under one of its own. */
 function asNewer({ live }: Swap, at: string): Saved {
   const uid = `${live.metadata.uid}-${Date.parse(at)}`;
   return { ...live, metadata: { ...live.metadata, uid } };
@@ -47,7 +50,11 @@ function withBothValues(copy: Copy, { changed, all }: Plan, deletedAt: string): 
     .map((object) => ({ object, deletedAt }));
   // Or a second run would swap the newer value back in.
   const outdone = changed.flatMap((swap) =>
-    [asNewer(swap, deletedAt), ...all.map(({ object }) => object)].filter(
+    [
+      asNewer(swap, deletedAt),
+      ...(isMadeAgain(swap.live, swap.old.object) ? [swap.live] : []),
+      ...all.map(({ object }) => object),
+    ].filter(
       (one) => keyOfObject(one) === keyOfObject(swap.live) && !haveSameValue(one, swap.old.object),
     ),
   );
@@ -127,7 +134,7 @@ export async function swapValue(
   if (!live || !haveSameValue(live, planned)) throw changed;
   const { data = {}, type } = old.object;
   let swapped: Saved | undefined;
-  if (live.immutable === true || live.type !== type) {
+  if (isMadeAgain(live, old.object)) {
     await deleteAlone(options, writes, live);
     const manifest = manifestOf(live, live.metadata.namespace, options.cluster.now());
     swapped = await writes.create({ ...manifest, data, type });
