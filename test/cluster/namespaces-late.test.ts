@@ -282,6 +282,22 @@ test.concurrent('--replace swaps an immutable Secret once, and leaves what it ow
   expect([await password(namespace), metadata.ownerReferences]).toEqual(['old', undefined]);
 });
 
+test.concurrent('a Secret whose swap was refused comes back with its namespace', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.remove('Secret', namespace, 'db');
+  await sweep(namespace);
+  await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
+  const faultFor = ({ method, url }) =>
+    method === 'DELETE' && url.includes(`/${namespace}/secrets`)
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  const { code } = await cli(['restore', `ns/${namespace}`, '--yes', '--replace'], { faultFor });
+  expect(code).toBe(1);
+  await deleteNamespace(namespace);
+  await restore(namespace, 1);
+  expect(await password(namespace)).toBe('newer');
+});
+
 // Last, for the pause is the whole cluster's.
 test('a namespace gets its first copy in a pause', async () => {
   await protectedNamespace({ hasDisk: false });

@@ -101,6 +101,19 @@ describe('a copy', () => {
     },
   );
 
+  test.concurrent('of an autoscaler stays away from a larger set that was torn down', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace);
+    await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
+    await succeed(['protect', namespace]);
+    await world.remove('HorizontalPodAutoscaler', namespace, 'db');
+    await tools.scale(namespace, 2);
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(2);
+    expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+  });
+
   test.concurrent('ends no protection in silence, and gives no PVC an owner back', async () => {
     const namespace = await world.namespace({ 'protect-objects': 'enabled' });
     const web = await world.create(workload('Deployment', namespace, 'web', { replicas: 0 }));

@@ -21,7 +21,7 @@ const saved = (object, more = {}) => ({
   metadata: { uid: `${object.kind}-${object.metadata.name}`, ...object.metadata, ...more },
 });
 
-function copyAfter(earlier, objects, more = {}) {
+function copyAfter(earlier, objects, more = {}, at = now.toISOString()) {
   const contents = {
     namespace: saved({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } }),
     entries: objects.map(entryOf),
@@ -29,7 +29,7 @@ function copyAfter(earlier, objects, more = {}) {
     lastFound: new Map(),
     ...{ revision: 1, fingerprint: '', unread: [], omitted: [], ...more },
   };
-  return withContents(earlier, contents, { at: now.toISOString(), undoWindow: 0 });
+  return withContents(earlier, contents, { at, undoWindow: 0 });
 }
 
 test('whatever comes and goes, and whatever cannot be read, no password leaves a copy', () => {
@@ -61,6 +61,18 @@ test.each([
     lastFound: new Map(revision ? [[found.metadata.uid, revision]] : []),
   });
   expect(entries.map(({ object }) => object.stringData.password)).toEqual([expected]);
+});
+
+test('an object that is stuck dates back no other deletion', () => {
+  const [stuck, other] = ['stuck', 'other'].map((name) => saved(secret('shop', name, name)));
+  const times = [0, 1, 2, 3].map((days) => new Date(now.getTime() + days * day).toISOString());
+  const read = (earlier, at, living, isStuck = true) => {
+    const going = isStuck ? [{ ...entryOf(stuck), deletedAt: at, isTerminating: true }] : [];
+    return copyAfter(earlier, living, { entries: [...living.map(entryOf), ...going] }, at);
+  };
+  const third = read(read(read(undefined, times[0], [other]), times[1], [other]), times[2], []);
+  expect(third.summary.lastSeen).toBeUndefined();
+  expect(read(third, times[3], [], false).summary.lastSeen).toEqual({ [times[3]]: times[0] });
 });
 
 test('a release keeps its last three revisions and the deployed one, also once it is reinstalled', () => {

@@ -90,10 +90,17 @@ function inOrder(entries: Entry[]): Entry[] {
 }
 
 /** What is found deleted now may have gone at any time since the last read, or since it began to go. */
-function lastSeenAfter({ summary, entries }: Copy, at: string): Summary['lastSeen'] {
+function lastSeenAfter(
+  { summary, entries }: Copy,
+  merged: Entry[],
+  at: string,
+): Summary['lastSeen'] {
   const { readAt, lastSeen } = summary;
-  const begun = entries.flatMap(({ isTerminating, deletedAt = readAt }) =>
-    isTerminating ? (lastSeen?.[deletedAt] ?? deletedAt) : [],
+  const goneNow = new Set(
+    merged.flatMap((one) => (one.deletedAt === at ? one.object.metadata.uid : [])),
+  );
+  const begun = entries.flatMap(({ object, deletedAt }) =>
+    deletedAt && goneNow.has(object.metadata.uid) ? (lastSeen?.[deletedAt] ?? deletedAt) : [],
   );
   const [since = readAt] = [...begun, readAt].sort();
   const isLate = begun.length > 0 || Date.parse(at) - Date.parse(since) > promptly;
@@ -120,13 +127,14 @@ export function withContents(
       revision: contents.revision,
       fingerprint: contents.fingerprint,
       undoWindow,
-      lastSeen: earlier && lastSeenAfter(earlier, at),
+      lastSeen: earlier && lastSeenAfter(earlier, merged, at),
       unread: contents.unread,
       omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),
     },
     namespace: entryOf(contents.namespace).object,
     entries: inOrder(room.entries()),
-    setAside: earlier?.setAside ?? [],
+    // The swap of one that is still there was cut short.
+    setAside: (earlier?.setAside ?? []).filter((one) => !contents.present.has(one)),
   };
 }
 

@@ -11,10 +11,10 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
-import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
-import { ownRecord } from '../../../../../functions/teardown/index.ts';
+
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
+import { sizeOf } from './manifest.ts';
 import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
 import { isSelected } from './only.ts';
 import type { Source } from './source.ts';
@@ -39,10 +39,8 @@ function namesIn(value: unknown): string[] {
   ];
 }
 
-/** A set that a teardown has stopped gets its replicas back. */
 function isClaimOf(set: StatefulSet, claim: string): boolean {
-  const replicas = replicasOf(set) || ownRecord(set)?.stop?.replicas;
-  return membershipsAmong([set])(claim).some((one) => isInRange(one, replicas));
+  return membershipsAmong([set])(claim).some((one) => isInRange(one, sizeOf(set)));
 }
 
 /** Tells whether an object's pods would mount a claim: by its own spec, or by what it owned. */

@@ -7,12 +7,13 @@ import {
   type KubeObject,
   type Manifest,
   type Objects,
+  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { writersOf } from '../../../../../functions/shared/kubernetes/writers.ts';
 import { copyOf, setMetadata } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { copyOfClaim } from '../../../../../functions/shared/storage/volume/record.ts';
-import { isWorkload } from '../../../../../functions/shared/workloads/workload.ts';
+import { isWorkload, replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
 import {
   activeStop,
   ownRecord,
@@ -23,6 +24,11 @@ import { markDeployed } from '../../helm.ts';
 import { isToken } from './kinds.ts';
 
 // What is created for a saved object: what its author asked for, without what the cluster gave it.
+
+/** A set that a teardown has stopped gets its replicas back. */
+export function sizeOf(set: StatefulSet): number {
+  return replicasOf(set) || (ownRecord(set)?.stop?.replicas ?? 0);
+}
 
 /** An address or a port may be another Service's by now. `managedFields` show those that were asked for. */
 function releaseAddresses(draft: Objects['Service']): void {

@@ -8,9 +8,10 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
-import { replicasOf } from '../../../../../functions/shared/workloads/workload.ts';
+
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
+import { sizeOf } from './manifest.ts';
 import { isSelected, type Selection } from './only.ts';
 import type { Source } from './source.ts';
 
@@ -127,6 +128,7 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
 
 /** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
 function couldScaleAway({ object, deletedAt }: Gone, { living, own }: Source): boolean {
+  if (!valueAt(object, 'spec', 'scaleTargetRef')) return false;
   const field = (...path: string[]): unknown => valueAt(object, 'spec', ...path);
   const isTarget = ({ kind, metadata }: Saved): boolean =>
     kind === field('scaleTargetRef', 'kind') && metadata.name === field('scaleTargetRef', 'name');
@@ -134,10 +136,11 @@ function couldScaleAway({ object, deletedAt }: Gone, { living, own }: Source): b
   const isAtRisk = (target: Saved): boolean =>
     is('StatefulSet', target)
       ? retentionOf(target).whenScaled === 'Delete' ||
-        replicasOf(target) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
+        sizeOf(target) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
       : !is('Deployment', target);
-  const copied = deletedAt ? (own?.entries ?? []).map((entry) => entry.object) : [];
-  return [...living, ...copied].filter(isTarget).some(isAtRisk);
+  const copied = deletedAt ? newestFirst(own).map((entry) => entry.object) : [];
+  const target = [...living, ...copied].find(isTarget);
+  return target !== undefined && isAtRisk(target);
 }
 
 function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {

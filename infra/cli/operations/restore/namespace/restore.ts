@@ -116,8 +116,12 @@ async function swapSecrets(work: Work): Promise<void> {
       await announce(work, 'SecretReplaced', swap.live, message);
     });
   }
+  const now = await Promise.all(plan.changed.map(({ live }) => writes.get(live)));
+  const standing = plan.changed.filter(
+    ({ live }, index) => now[index]?.metadata.uid === live.metadata.uid,
+  );
   // The chore may have been writing a generation that it had read before.
-  await keepBothValues(options, plan, own, at);
+  await keepBothValues(options, plan, own, at, standing);
 }
 
 /** Returns the names of the claims that are not back. */

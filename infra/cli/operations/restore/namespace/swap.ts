@@ -42,7 +42,12 @@ function asNewer({ live }: Swap, at: string): Saved {
   return { ...live, metadata: { ...live.metadata, uid } };
 }
 
-function withBothValues(copy: Copy, { changed, all }: Plan, deletedAt: string): Copy {
+function withBothValues(
+  copy: Copy,
+  { changed, all }: Plan,
+  deletedAt: string,
+  standing: Swap[],
+): Copy {
   const stored = new Set(copy.entries.map(({ object }) => object.metadata.uid));
   const added = changed
     .flatMap((swap) => [asNewer(swap, deletedAt), swap.old.object])
@@ -58,7 +63,8 @@ function withBothValues(copy: Copy, { changed, all }: Plan, deletedAt: string): 
       (one) => keyOfObject(one) === keyOfObject(swap.live) && !haveSameValue(one, swap.old.object),
     ),
   );
-  const taken = new Set(changed.map(({ old }) => old.object.metadata.uid));
+  const inUse = [...changed.map(({ old }) => old.object), ...standing.map(({ live }) => live)];
+  const taken = new Set(inUse.map(({ metadata }) => metadata.uid));
   const setAside = new Set([...copy.setAside, ...outdone.map(({ metadata }) => metadata.uid)]);
   return {
     ...copy,
@@ -67,12 +73,13 @@ function withBothValues(copy: Copy, { changed, all }: Plan, deletedAt: string): 
   };
 }
 
-/** A namespace without a copy gets one that holds only these Secrets, for its undo window. */
+/** A namespace without a copy gets one that holds only these Secrets, for its undo window. The Secrets of `standing` have not been deleted. */
 export async function keepBothValues(
   options: SessionOptions,
   plan: Plan,
   own: Copy,
   at: string,
+  standing: Swap[] = [],
 ): Promise<void> {
   const { cluster, config } = options;
   const { namespace: name, uid } = own.summary;
@@ -85,7 +92,7 @@ export async function keepBothValues(
     async read() {
       const stored = shelfOf(await listParts(cluster, name)).byUid.get(uid);
       const copy = stored?.current ? await load(cluster, stored.current) : blank;
-      return copy && partsToWrite(withBothValues(copy, plan, at), stored);
+      return copy && partsToWrite(withBothValues(copy, plan, at, standing), stored);
     },
     decide(parts, { now, memory }) {
       isKept = parts?.length === 0;
