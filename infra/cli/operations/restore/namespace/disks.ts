@@ -11,7 +11,6 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
-
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { sizeOf } from './manifest.ts';
