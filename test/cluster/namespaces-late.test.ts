@@ -298,6 +298,73 @@ test.concurrent('a Secret whose swap was refused comes back with its namespace',
   expect(await password(namespace)).toBe('newer');
 });
 
+describe('--replace after a reinstall', () => {
+  async function reinstalled(more = {}) {
+    const { namespace } = await protectedNamespace();
+    const old = await world.get('Secret', namespace, 'db');
+    await world.remove('Secret', namespace, 'db');
+    await cluster.deleteClaim(namespace);
+    await sweep(namespace);
+    await pastSecondOf(old);
+    await world.create({ ...secret(namespace, 'db', 'newer'), ...more });
+    await createClaim(namespace, 'data');
+    return namespace;
+  }
+
+  test.concurrent.each([
+    ['has had its disk for days', 3, null],
+    ['is paused', 0, 'enabled'],
+  ])('leaves the password of a PVC that %s', async (_, days, paused) => {
+    const namespace = await reinstalled();
+    await world.annotate('Namespace', '', namespace, { paused });
+    const { code, output } = await restore(namespace, days, '--replace');
+    expect([code, output]).toEqual([1, expect.stringContaining('keeps its value')]);
+    expect(await password(namespace)).toBe('newer');
+  });
+
+  test.concurrent('leaves a copy that has the old password again', async () => {
+    const namespace = await reinstalled();
+    expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });
+    await deleteNamespace(namespace);
+    await restore(namespace, 1);
+    expect(await password(namespace)).toBe('old');
+  });
+
+  test.concurrent('is finished by a second run, once the newer Secret has gone', async () => {
+    const namespace = await reinstalled({ immutable: true });
+    const finalize = (finalizers) =>
+      world.patch('Secret', namespace, 'db', { metadata: { finalizers } });
+    await finalize(['example.com/cleanup']);
+    const first = await restore(
+      namespace,
+      0,
+      '--replace',
+      '--only',
+      'secret/db',
+      '--timeout',
+      '2s',
+    );
+    expect(first.output).toContain('still being deleted');
+    await finalize(null);
+    await restore(namespace, 0, '--replace', '--only', 'secret/db');
+    expect(await password(namespace)).toBe('old');
+  });
+});
+
+test.concurrent('a PVC that was restored by itself gets no owner afterwards', async () => {
+  const namespace = await world.namespace();
+  const web = () => world.create(workload('Deployment', namespace, 'web', { replicas: 0 }));
+  await createClaim(namespace, 'data', ownedBy(await web()));
+  await succeed(['protect', namespace]);
+  await succeed(['teardown', 'deploy/web', '-n', namespace]);
+  await gone(PVC, namespace, 'data');
+  await sweep(namespace);
+  await succeed(['restore', 'data', '-n', namespace]);
+  await web();
+  await succeed(['restore', `ns/${namespace}`, '--yes']);
+  expect((await world.get(PVC, namespace, 'data')).metadata.ownerReferences).toBeUndefined();
+});
+
 // Last, for the pause is the whole cluster's.
 test('a namespace gets its first copy in a pause', async () => {
   await protectedNamespace({ hasDisk: false });

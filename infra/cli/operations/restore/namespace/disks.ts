@@ -24,6 +24,8 @@ export interface DiskPlan {
   volumes: [name: string, Candidate][];
   /** By the claim's name: why its data will not be there. */
   missing: Map<string, string>;
+  /** The names of the claims that stay on a newer disk, which may have data of its own. */
+  staying: string[];
   problems: string[];
   notes: string[];
 }
@@ -199,6 +201,7 @@ export function planDisks(
   const plan: DiskPlan = {
     volumes: [],
     missing: choice.ambiguous,
+    staying: [...choice.inUse.keys()],
     problems: [
       ...(restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
       ...choice.inUse.values(),

@@ -99,11 +99,24 @@ function claimsToFinish({ wanted, live }: Chosen, { volumes }: DiskPlan): Saved[
   });
 }
 
+/** A password goes with its disk. So `--replace` swaps none while a disk stays, unless that Secret is asked for. */
+function withoutUnmatchedSwaps(plan: Plan, isPaused: boolean): Plan {
+  const { choices, disks, changed } = plan;
+  const [staying] = choices.only.length > 0 ? [] : disks.staying;
+  if (!choices.replace || !(isPaused || staying)) return plan;
+  const problems = changed.map(({ live }) =>
+    isPaused
+      ? `${describe(live)} keeps its value, for a pause stops --replace.`
+      : `${describe(live)} keeps its value while ${staying ?? ''} stays on its newer disk. Swap that and run this again, or pass --only secret/${live.metadata.name}.`,
+  );
+  return { ...plan, changed: [], problems: [...plan.problems, ...problems] };
+}
+
 export function planRestore(
   source: Source,
   restorable: Restorable,
   choices: Choices,
-  { config, now }: Situation,
+  { config, now, isPaused }: Situation & { isPaused: boolean },
 ): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
@@ -165,5 +178,5 @@ export function planRestore(
     plan.notes.push(otherTenantWords(source));
   }
   checkChoices(plan);
-  return plan;
+  return withoutUnmatchedSwaps(plan, isPaused);
 }

@@ -16,7 +16,7 @@ import {
 import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
-import type { Gone } from './objects.ts';
+import { isFresh, type Gone } from './objects.ts';
 import type { Source } from './source.ts';
 
 // Which objects of a copy are doubted, and what `disarm.ts` then does to them. It is pure.
@@ -37,12 +37,15 @@ interface Evidence {
 }
 
 /** Whether it is as it was when it went, and nothing is known to have had its name since. */
-function isLastWord(object: Saved, { source, namesakes }: Evidence): boolean {
+function isLastWord(object: Saved, { source, namesakes, restorable }: Evidence): boolean {
   const { own, former, others } = source;
   const isFormerLast =
     !own && others.every((one) => one.createdAt < (former?.summary.createdAt ?? ''));
   if (is('Namespace', object)) return isFormerLast && !!former?.summary.isExact;
-  const { uid, creationTimestamp = '' } = object.metadata;
+  const { uid, name, creationTimestamp = '' } = object.metadata;
+  // A claim that has been restored apart from its owner has had a life of its own.
+  if (is('PersistentVolumeClaim', object) && restorable.claims.has(name) && !isFresh(source))
+    return false;
   return namesakes.every(({ object: { metadata }, isExact, isFormer }) =>
     metadata.uid === uid
       ? isExact && (isFormerLast || !isFormer)

@@ -1,14 +1,18 @@
 import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { ignoreForbidden, messageOf } from '../../../../../functions/shared/kubernetes/errors.ts';
+import { unlessForbidden } from '../../../../../functions/shared/kubernetes/known.ts';
 import {
   describe,
   is,
   isOwnedBy,
+  isTerminating,
   namespaceRef,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import { edit } from '../../../../../functions/shared/kubernetes/writes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import { isPaused, sourcesOf } from '../../../../../functions/shared/settings/effective.ts';
+import { isClusterPaused } from '../../../../../functions/shared/storage/pause.ts';
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
@@ -65,7 +69,12 @@ export async function prepareRestore(
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
   const restorable = await readRestorable(options, name);
   await noteClaimsMet(options, restorable);
-  const situation = { config: options.config, now: options.cluster.now() };
+  const { config, cluster } = options;
+  const isHalted = (await unlessForbidden(isClusterPaused(cluster))) === true;
+  const situation = {
+    ...{ config, now: cluster.now() },
+    isPaused: isHalted || isPaused(sourcesOf(undefined, restorable.live, config)),
+  };
   return planRestore(source, restorable, { ...request, uids, only: selections }, situation);
 }
 
@@ -99,7 +108,6 @@ async function finishNamespace(work: Work, saved: Saved): Promise<void> {
   // Its settings have come back, and nothing may be running to act on them.
   const { name } = plan.source;
   await runUntilDone(protection, namespaceRef(name), options, { timeout }).catch(ignoreForbidden);
-  await copyNamespace(options, name).catch(ignoreForbidden);
 }
 
 async function swapSecrets(work: Work): Promise<void> {
@@ -110,16 +118,15 @@ async function swapSecrets(work: Work): Promise<void> {
   await keepBothValues(options, plan, own, at);
   for (const swap of plan.changed) {
     await forEach(work, [swap.old.object], async () => {
-      await swapValue(options, writes, swap);
+      await swapValue(options, writes, swap, work.timeout);
       work.result.objects++;
       const message = `${describe(swap.live)} has its old value again, and the newer one is kept in the copy. Restart the pods that have read it.`;
       await announce(work, 'SecretReplaced', swap.live, message);
     });
   }
-  const now = await Promise.all(plan.changed.map(({ live }) => writes.get(live)));
-  const standing = plan.changed.filter(
-    ({ live }, index) => now[index]?.metadata.uid === live.metadata.uid,
-  );
+  const found = await Promise.all(plan.changed.map(({ live }) => writes.get(live)));
+  const uids = found.flatMap((one) => (one && !isTerminating(one) ? one.metadata.uid : []));
+  const standing = plan.changed.filter(({ live }) => uids.includes(live.metadata.uid));
   // The chore may have been writing a generation that it had read before.
   await keepBothValues(options, plan, own, at, standing);
 }
@@ -179,6 +186,11 @@ async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   await forEach(work, there, (object) => finish(work, object));
 }
 
+/** The copy must not go on saying what the restore has just changed. */
+async function refreshCopy(options: SessionOptions, name: string): Promise<void> {
+  if (!options.mustStop?.()) await copyNamespace(options, name).catch(ignoreForbidden);
+}
+
 export async function carryOutRestore(
   options: SessionOptions,
   plan: Plan,
@@ -193,5 +205,6 @@ export async function carryOutRestore(
   if (saved && !own) await createNamespace(work, saved);
   for (const stage of stages) if (!options.mustStop?.()) await carryOutStage(work, stage);
   if (saved && isFresh(plan.source)) await finishNamespace(work, saved);
+  await refreshCopy(options, name);
   return result;
 }

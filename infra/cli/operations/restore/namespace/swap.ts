@@ -118,11 +118,12 @@ async function deleteAlone(
   { cluster }: SessionOptions,
   writes: Writes,
   secret: Saved,
+  timeout: number,
 ): Promise<void> {
   await cluster.write({ verb: 'delete', object: secret, propagation: 'Orphan' });
   const isGone = async (): Promise<boolean> =>
     (await writes.get(secret))?.metadata.uid !== secret.metadata.uid;
-  if (!(await isTrueWithin(minute, isGone, 100)))
+  if (!(await isTrueWithin(Math.min(minute, timeout), isGone, 100)))
     throw new RestoreError(
       `${describe(secret)} is still being deleted. Run this again once it is gone.`,
     );
@@ -133,6 +134,7 @@ export async function swapValue(
   options: SessionOptions,
   writes: Writes,
   { old, live: planned }: Swap,
+  timeout: number,
 ): Promise<void> {
   const changed = new RestoreError(
     `${describe(planned)} has changed since the plan. Run this again.`,
@@ -142,7 +144,7 @@ export async function swapValue(
   const { data = {}, type } = old.object;
   let swapped: Saved | undefined;
   if (isMadeAgain(live, old.object)) {
-    await deleteAlone(options, writes, live);
+    await deleteAlone(options, writes, live, timeout);
     const manifest = manifestOf(live, live.metadata.namespace, options.cluster.now());
     swapped = await writes.create({ ...manifest, data, type });
   } else {
