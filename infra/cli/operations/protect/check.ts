@@ -178,7 +178,7 @@ export async function checkCluster(target: Target): Promise<Check[]> {
 
 /**
  * After a sweep: waits until the API server enforces the list as it is now, and says so if it does not.
- * The policy changes as a whole, so one of the namespaces that `before` lacked proves them all.
+ * The policy changes as a whole, so one name that `before` did not cover proves them all.
  */
 export async function proveSweep(
   target: Target,
@@ -189,9 +189,10 @@ export async function proveSweep(
   const { cluster } = target;
   const hold = await readHold(cluster);
   if (!isInForce(hold)) return [];
-  const listed = only
-    ? [only].filter((name) => coverageOf(listOf(hold), name))
-    : [...listOf(hold).namespaces.keys()];
+  const list = listOf(hold);
+  const matching = list.globs.map(({ glob }) => glob.replace(/[*?]/g, 'x'));
+  const names = only ? [only] : [...list.namespaces.keys(), ...matching];
+  const listed = names.filter((name) => coverageOf(list, name));
   const namespace = listed.find((name) => !coverageOf(before, name)) ?? listed[0];
   const volume = actions.find(({ reason }) => reason === 'VolumeProtected')?.object;
   const proofs: [ObjectRef, Proof][] = [];
