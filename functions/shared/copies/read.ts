@@ -31,6 +31,8 @@ export interface ReadOptions {
   room?: number;
   /** Also look for what was deleted after this revision, as far as the API server still knows. */
   deletedSince?: number;
+  /** The revision of a stored copy. The search looks there too, so that it misses nothing that the copy has. */
+  copiedAt?: number;
 }
 
 const kindsAtOnce = 6;
@@ -89,7 +91,7 @@ async function findDeleted(
 async function rungsFor(
   cluster: Cluster,
   moment: Lifetime,
-  since: number | undefined,
+  { deletedSince: since, copiedAt = 0 }: ReadOptions,
   claimRevisions: number[],
 ): Promise<number[]> {
   const { name, uid } = moment.namespace.metadata;
@@ -97,8 +99,10 @@ async function rungsFor(
   if (since === undefined || until === 0) return [];
   const from = await earliestRevision(cluster, name, { since, until, uid });
   const latestFirst = (one: number, other: number): number => other - one;
-  const recent = claimRevisions.filter((one) => one > from && one < until).sort(latestFirst);
-  const rungs = [...ladderOf(from, until, ladderRatio), ...recent.slice(0, 1), ...recent.slice(-1)];
+  const isWithin = (one: number): boolean => one > from && one < until;
+  const recent = claimRevisions.filter(isWithin).sort(latestFirst);
+  const known = [...recent.slice(0, 1), ...recent.slice(-1), ...[copiedAt].filter(isWithin)];
+  const rungs = [...ladderOf(from, until, ladderRatio), ...known];
   return [...new Set(rungs)].sort(latestFirst);
 }
 
@@ -106,8 +110,9 @@ async function readContents(
   cluster: Cluster,
   moment: Lifetime,
   exactly: number | undefined,
-  { served, at, room: limit = Infinity, deletedSince }: ReadOptions,
+  options: ReadOptions,
 ): Promise<Contents> {
+  const { served, at, room: limit = Infinity } = options;
   const namespace = moment.namespace.metadata.name;
   const room = openRoom(limit);
   const [present, known] = [new Set<string>(), new Set<string>()];
@@ -145,7 +150,7 @@ async function readContents(
   }
   await pMap(served.copied, readKind, { concurrency: kindsAtOnce });
 
-  const rungs = await rungsFor(cluster, moment, deletedSince, claimRevisions);
+  const rungs = await rungsFor(cluster, moment, options, claimRevisions);
   async function readPast(kind: ServedKind): Promise<void> {
     const listAt: ListAt = (revision, pick, metadataOnly) =>
       listKind(cluster, kind, { namespace, revision, pick, metadataOnly });

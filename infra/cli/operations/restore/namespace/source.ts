@@ -78,9 +78,14 @@ async function storedCopy(reading: Reading, uid: string): Promise<Copy | undefin
 function termsFor(
   { cluster, served }: Reading,
   earlier: Copy | undefined,
-): { served: Served; at: string; undoWindow: number } {
+): { served: Served; at: string; undoWindow: number; copiedAt?: number } {
   const undoWindow = earlier?.summary.undoWindow ?? settings['undo-window'].default;
-  return { served, at: cluster.now().toISOString(), undoWindow };
+  return {
+    served,
+    at: cluster.now().toISOString(),
+    undoWindow,
+    copiedAt: earlier?.summary.revision,
+  };
 }
 
 /** All of the history. A copy's revision may be past a delete that nobody has searched for. */
