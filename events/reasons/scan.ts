@@ -9,7 +9,7 @@ export const scanReasons = {
   ClaimSizeMismatch: {
     severity: 'warning',
     meaning:
-      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. `scan` checks all, a sweep only protection.",
+      "A StatefulSet's claims and its volumeClaimTemplates disagree in size. Only `scan` raises it.",
   },
   SettingWithoutEffect: {
     severity: 'warning',
