@@ -3,19 +3,27 @@ import type { Context } from '../shared/chores/chore.ts';
 import { promptly, type Summary } from '../shared/copies/copy.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { is, isTerminating, type KubeObject, type Volume } from '../shared/kubernetes/objects.ts';
+import type { Reader } from '../shared/kubernetes/reader.ts';
 import { sourcesOf } from '../shared/settings/effective.ts';
 import { restoredUntil } from '../shared/storage/claim/records.ts';
 import { shortestNotice } from '../shared/storage/loosening.ts';
+import { isClusterPaused } from '../shared/storage/pause.ts';
 import { askedBy, isForUnreadableWindow } from '../shared/storage/terms.ts';
 import { hasLabel, isReleased, recordOf } from '../shared/storage/volume/record.ts';
 
 // When what was deleted leaves a copy: once its window is over, and no disk may need its passwords.
 
 /** What stops a disk's window stops a copy's too. Nothing can be restored into a namespace that is Terminating. */
-export function stopsWindows(namespace: KubeObject | undefined, { config }: Context): boolean {
-  if (!namespace) return false;
-  const { terms } = askedBy(sourcesOf(undefined, namespace, config));
-  return isTerminating(namespace) || terms.paused === true || isForUnreadableWindow(terms);
+export async function areWindowsStopped(
+  reader: Reader,
+  namespace: KubeObject | undefined,
+  { config }: Context,
+): Promise<boolean> {
+  if (namespace) {
+    const { terms } = askedBy(sourcesOf(undefined, namespace, config));
+    if (isTerminating(namespace) || terms.paused || isForUnreadableWindow(terms)) return true;
+  }
+  return isClusterPaused(reader);
 }
 
 export function isPastWindow(deletedAt: string, summary: Summary, now: Date): boolean {

@@ -6,12 +6,11 @@ import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { groupBy } from '../shared/kubernetes/group-by.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import type { Snapshot } from '../shared/kubernetes/snapshot.ts';
-import { isClusterPaused } from '../shared/storage/pause.ts';
 import {
+  areWindowsStopped,
   hasExpired,
   isPastWindow,
   readWaitingDisks,
-  stopsWindows,
   type WaitingDisk,
 } from './expiry.ts';
 import { isUpToDate, surveyCluster } from './survey.ts';
@@ -63,7 +62,7 @@ export async function readFacts(cluster: Cluster, name: string, context: Context
   const shelf = shelfOf(await listParts(cluster, name));
   const now = await momentOf(cluster, name);
   const disks = needsDisks(shelf, context) ? await readWaitingDisks(cluster) : [];
-  const isStopped = stopsWindows(now.namespace, context) || (await isClusterPaused(cluster));
+  const isStopped = await areWindowsStopped(cluster, now.namespace, context);
   return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }
 
@@ -75,7 +74,7 @@ export async function recallFacts(sweep: Snapshot, name: string, context: Contex
   const shelf = shelfOf(parts.get(name) ?? []);
   const now = { revision: 0, namespace: await sweep.get('Namespace', '', name) };
   const disks = needsDisks(shelf, context) ? await sweep.shared('disks', readWaitingDisks) : [];
-  const isStopped = stopsWindows(now.namespace, context) || (await isClusterPaused(sweep));
+  const isStopped = await areWindowsStopped(sweep, now.namespace, context);
   return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }
 

@@ -3,7 +3,7 @@ import type { Context } from '../shared/chores/chore.ts';
 import type { Summary } from '../shared/copies/copy.ts';
 import type { KubeObject } from '../shared/kubernetes/objects.ts';
 import { effective, sourcesOf } from '../shared/settings/effective.ts';
-import { shortestNotice } from '../shared/storage/loosening.ts';
+import { noticeEnd } from '../shared/storage/loosening.ts';
 import { askedBy } from '../shared/storage/terms.ts';
 
 // What is copied, and for how long it stays. As for disks, less protection takes a word or notice.
@@ -36,7 +36,6 @@ export function termsOf(
   const { source, invalid } = effective('protect-objects', sources);
   if (source?.object) return { undoWindow, copies: invalid };
   if (isFrozen) return { undoWindow, endsAt: recorded.endsAt, copies: true };
-  const notice = Math.max(shortestNotice, undoWindow);
-  const endsAt = recorded.endsAt ?? new Date(context.now.getTime() + notice).toISOString();
+  const endsAt = recorded.endsAt ?? noticeEnd({ undoWindow }, context.now);
   return { undoWindow, endsAt, copies: context.now < new Date(endsAt) };
 }

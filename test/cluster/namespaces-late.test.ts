@@ -1,7 +1,6 @@
 import { day, hour } from '../../events/duration.ts';
 import { protectObjects } from '../../functions/protect-objects/chore.ts';
 import { listParts } from '../../functions/shared/copies/store.ts';
-
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import {
   keep,

@@ -2,7 +2,12 @@ import type { Command } from 'commander';
 import { formatDuration, minute } from '../../../events/duration.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
 import { isSystemNamespace } from '../../../events/names.ts';
-import { nothingDue, type Key, type Task } from '../../../functions/shared/chores/chore.ts';
+import {
+  nothingDue,
+  type Context,
+  type Key,
+  type Task,
+} from '../../../functions/shared/chores/chore.ts';
 import {
   describe,
   isTerminating,
@@ -182,8 +187,7 @@ async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> 
 const takesDisks = (view: Seen): boolean =>
   !('pods' in view) || protectsClaims(view.workload) || view.belongings.length > 0;
 
-async function prepare(view: Seen, target: Connected): Promise<void> {
-  const context = { config: target.config, now: target.cluster.now() };
+async function prepare(view: Seen, target: Connected, context: Context): Promise<void> {
   for (const line of forecast(view, context)) progress(line);
   if (!view.namespace) return;
   for (const line of await copyBeforeDelete(target, view.namespace)) progress(line);
@@ -196,7 +200,7 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   const context = { config, now: cluster.now() };
   const view = await teardownTask({ uid: '', cancel }).read(key, cluster, context);
   checkSubject(view, target, cancel);
-  if (!cancel) await prepare(view, target);
+  if (!cancel) await prepare(view, target, context);
 
   const report: Report = { actions: [], findings: [] };
   try {

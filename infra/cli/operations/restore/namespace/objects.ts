@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
@@ -8,7 +7,6 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
-
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
 import { sizeOf } from './manifest.ts';

@@ -13,7 +13,11 @@ import {
   type Moment,
 } from '../../../../../functions/shared/copies/history.ts';
 import { discoverKinds, type Served } from '../../../../../functions/shared/kubernetes/served.ts';
-import { readPast, readPresent } from '../../../../../functions/shared/copies/read.ts';
+import {
+  readPast,
+  readPresent,
+  type ReadOptions,
+} from '../../../../../functions/shared/copies/read.ts';
 import {
   listParts,
   load,
@@ -78,18 +82,17 @@ async function storedCopy(reading: Reading, uid: string): Promise<Copy | undefin
 function termsFor(
   { cluster, served }: Reading,
   earlier: Copy | undefined,
-): { served: Served; at: string; undoWindow: number; copiedAt?: number } {
+): ReadOptions & { undoWindow: number } {
   const undoWindow = earlier?.summary.undoWindow ?? settings['undo-window'].default;
   return {
     served,
     at: cluster.now().toISOString(),
     undoWindow,
+    // All of the history: a copy's revision may be past a delete that nobody has searched for.
+    deletedSince: 1,
     copiedAt: earlier?.summary.revision,
   };
 }
-
-/** All of the history. A copy's revision may be past a delete that nobody has searched for. */
-const deletedSince = 1;
 
 async function readOwn(
   reading: Reading,
@@ -97,8 +100,7 @@ async function readOwn(
 ): Promise<Pick<Source, 'own' | 'living'>> {
   const earlier = await storedCopy(reading, moment.namespace.metadata.uid);
   const terms = termsFor(reading, earlier);
-
-  const contents = await readPresent(reading.cluster, moment, { ...terms, deletedSince });
+  const contents = await readPresent(reading.cluster, moment, terms);
   if (!contents) throw new CopyChanged(reading);
   const living = contents.entries.flatMap(({ object, deletedAt }) => (deletedAt ? [] : object));
   return { own: withContents(earlier, contents, terms), living };
@@ -117,8 +119,7 @@ async function fromHistory(reading: Reading, moment: Lifetime): Promise<Copy | u
   const earlier = await storedCopy(reading, moment.namespace.metadata.uid);
   if (earlier?.summary.isExact) return earlier;
   const terms = termsFor(reading, earlier);
-
-  const contents = await readPast(reading.cluster, moment, { ...terms, deletedSince });
+  const contents = await readPast(reading.cluster, moment, terms);
   const copy = contents && withContents(earlier, contents, terms);
   return copy ? { ...copy, summary: { ...copy.summary, isExact: true } } : earlier;
 }

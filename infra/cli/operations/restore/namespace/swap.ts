@@ -33,7 +33,7 @@ import { finishingPatch, type Writes } from './write.ts';
 
 type Swap = Chosen['changed'][number];
 
-const isMadeAgain = (live: Saved, old: Saved): boolean =>
+const cannotBePatched = (live: Saved, old: Saved): boolean =>
   live.immutable === true || live.type !== old.type;
 
 /** The Secret may keep its UID, so the value that it loses is stored under one of its own. */
@@ -57,7 +57,7 @@ function withBothValues(
   const outdone = changed.flatMap((swap) =>
     [
       asNewer(swap, deletedAt),
-      ...(isMadeAgain(swap.live, swap.old.object) ? [swap.live] : []),
+      ...(cannotBePatched(swap.live, swap.old.object) ? [swap.live] : []),
       ...all.map(({ object }) => object),
     ].filter(
       (one) => keyOfObject(one) === keyOfObject(swap.live) && !haveSameValue(one, swap.old.object),
@@ -143,7 +143,7 @@ export async function swapValue(
   if (!live || !haveSameValue(live, planned)) throw changed;
   const { data = {}, type } = old.object;
   let swapped: Saved | undefined;
-  if (isMadeAgain(live, old.object)) {
+  if (cannotBePatched(live, old.object)) {
     await deleteAlone(options, writes, live, timeout);
     const manifest = manifestOf(live, live.metadata.namespace, options.cluster.now());
     swapped = await writes.create({ ...manifest, data, type });
