@@ -64,7 +64,7 @@ function unmark(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Part
       actionsFor(settleClaim(facts, { mark: null }), {
         reason: 'ClaimUnmarked',
         message,
-        workload: refOf(claim),
+        workload: 'none',
       }),
     againAt: isSoon ? new Date(now.getTime() + second) : undefined,
   };

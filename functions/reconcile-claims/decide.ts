@@ -131,7 +131,7 @@ function dropCopiedGuard(
     actions: actionsFor(settleClaim(facts, { disown: copies }), {
       reason: 'GuardRemoved',
       message: `${describe(claim)} no longer has the guard that was copied from the namespace ${from}, and would have deleted it with that.`,
-      workload: refOf(claim),
+      workload: 'none',
       focus: claimKey(namespace, name),
     }),
   };

@@ -103,9 +103,9 @@ export interface Action {
   quiet?: boolean;
   /**
    * The workload whose relabel this write must wait for. By default that is the key or, for a
-   * Namespace key, any workload in the namespace.
+   * Namespace key, any workload in the namespace. With `none`, it is safe during every relabel.
    */
-  workload?: ObjectRef;
+  workload?: ObjectRef | 'none';
 }
 
 export interface Decision {

@@ -1,3 +1,4 @@
+import type { ObjectRef } from '../../../events/bus.ts';
 import type { Action, Key, Task } from '../chores/chore.ts';
 import { beingRelabelled } from '../chores/journals.ts';
 import { namespaceOf } from '../kubernetes/objects.ts';
@@ -13,10 +14,10 @@ export async function clearOfRelabels(
   if (chore.followsJournal) return actions;
   if (actions.length === 0) return [];
   const relabelled = await beingRelabelled(reader, namespaceOf(key));
-  return actions.filter(({ workload = key }) =>
-    relabelled.every(
+  const waitsFor = (workload: ObjectRef): boolean =>
+    relabelled.some(
       ({ kind, name }) =>
-        workload.kind !== 'Namespace' && (workload.kind !== kind || workload.name !== name),
-    ),
-  );
+        workload.kind === 'Namespace' || (workload.kind === kind && workload.name === name),
+    );
+  return actions.filter(({ workload = key }) => workload === 'none' || !waitsFor(workload));
 }

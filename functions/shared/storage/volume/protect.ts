@@ -33,8 +33,8 @@ import { recordFor, transition } from './transition.ts';
 
 // What the volume of a claim that exists is to be: protected, exempt, or left to itself.
 
-function aboutClaim({ claim }: ClaimFacts, volume: Volume): Pick<Action, 'details' | 'workload'> {
-  return { details: { gib: gibOf(volume) }, workload: refOf(claim) };
+function about(volume: Volume): Pick<Action, 'details' | 'workload'> {
+  return { details: { gib: gibOf(volume) }, workload: 'none' };
 }
 
 /** Saves the claim and its terms on the volume. The policy that the volume shows stays as it is. */
@@ -47,7 +47,7 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
     message: `${describe(volume)} is protected${when}: it outlives any deletion of ${describe(facts.claim)}.`,
     protects: true,
     quiet: hasLabel(volume, protectedLabel),
-    ...aboutClaim(facts, volume),
+    ...about(volume),
   });
 }
 
@@ -73,7 +73,7 @@ function givingBack(facts: ClaimFacts, volume: Volume): Action[] {
     message: `${describe(volume)} shows its own reclaim policy ${record.reclaimPolicy} again, and is held if ${describe(facts.claim)} is deleted.`,
     focus: volumeKey(record.claim.namespace, volume.metadata.name),
     quiet: true,
-    ...aboutClaim(facts, volume),
+    ...about(volume),
   });
 }
 
@@ -95,7 +95,7 @@ export function unprotecting(
     message: `${describe(volume)} is ${reclaimPolicy}, and not protected: ${describe(claim)} ${wasMarked ? 'stays' : why}.`,
     focus: volumeKey(refOf(claim).namespace, volume.metadata.name),
     quiet: !record,
-    ...aboutClaim(facts, volume),
+    ...about(volume),
   });
 }
 
@@ -146,7 +146,7 @@ export function finishingRestore(
     reason: 'ClaimRestored',
     message,
     protects: true,
-    ...aboutClaim(facts, volume),
+    ...about(volume),
   });
 }
 
