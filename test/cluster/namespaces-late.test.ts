@@ -2,45 +2,26 @@ import { day, hour } from '../../events/duration.ts';
 import { protectObjects } from '../../functions/protect-objects/chore.ts';
 import { listParts } from '../../functions/shared/copies/store.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
-import {
-  keep,
-  leavingSetAway,
-  reasonsIn,
-  useBareCluster,
-  withoutHistory,
-} from '../support/hold.ts';
-import { eventually } from '../support/eventually.ts';
+import { keep, leavingSetAway, reasonsIn, useBareCluster } from '../support/hold.ts';
 import { claim, workload } from '../support/manifests.ts';
-import { configMap, namespaceTools, ownedBy, secret } from '../support/namespaces.ts';
+import {
+  configMap,
+  lateTools,
+  namespaceTools,
+  onDay,
+  ownedBy,
+  pastSecondOf,
+  secret,
+} from '../support/namespaces.ts';
 
 // Nothing is installed, and the restore comes days later, when only the copy has a namespace's objects.
 
 const cluster = useBareCluster();
 const { world, cli, succeed, sweep, gone, createClaim } = cluster;
 const { password, names, deleteNamespace } = namespaceTools(world);
-const copies = (namespace) => listParts(world.admin, namespace);
-
-const onDay = (days) => ({
-  faultFor: (request) => withoutHistory.faultFor(request) ?? { ahead: days * day },
-});
-const restore = (namespace, days, ...flags) =>
-  cli(['restore', `ns/${namespace}`, '--yes', ...flags], onDay(days));
-
+const { restore, protectedNamespace } = lateTools(cluster);
 const lookAt = (namespace, days, options?) => cluster.run(protectObjects, namespace, days, options);
-
-/** Kubernetes dates an object in whole seconds. */
-const pastSecondOf = ({ metadata }) =>
-  eventually(() =>
-    expect(Date.now()).toBeGreaterThan(Date.parse(metadata.creationTimestamp) + 1000),
-  );
-
-async function protectedNamespace({ values = {}, hasDisk = true } = {}) {
-  const namespace = await world.namespace(values);
-  await world.create(secret(namespace, 'db', 'old'));
-  const volume = hasDisk && (await createClaim(namespace, 'data'));
-  await succeed(['protect', namespace]);
-  return { namespace, volume };
-}
+const copies = (namespace) => listParts(world.admin, namespace);
 
 /** A deleted namespace whose disk outlasts the window. */
 async function deletedAndKept(values?) {
@@ -266,88 +247,6 @@ test.concurrent("a copy that is made during a relabel has none of the set's pods
   const { output } = await restore(namespace, 1);
   expect(output).toContain('nothing to restore');
   expect(await names('Pod', namespace)).toEqual(['db-0']);
-});
-
-test.concurrent('--replace swaps an immutable Secret once, and leaves what it owns', async () => {
-  const { namespace } = await protectedNamespace({ hasDisk: false });
-  const old = await world.get('Secret', namespace, 'db');
-  await world.remove('Secret', namespace, 'db');
-  await sweep(namespace);
-  await pastSecondOf(old);
-  const newer = await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
-  await createClaim(namespace, 'owned', ownedBy(newer));
-  for (const days of [1, 2]) await restore(namespace, days, '--replace');
-  const { metadata } = await world.get(PVC, namespace, 'owned');
-  expect([await password(namespace), metadata.ownerReferences]).toEqual(['old', undefined]);
-});
-
-test.concurrent('a Secret whose swap was refused comes back with its namespace', async () => {
-  const { namespace } = await protectedNamespace({ hasDisk: false });
-  await world.remove('Secret', namespace, 'db');
-  await sweep(namespace);
-  await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
-  const faultFor = ({ method, url }) =>
-    method === 'DELETE' && url.includes(`/${namespace}/secrets`)
-      ? { status: 403, reason: 'Forbidden' }
-      : undefined;
-  const { code } = await cli(['restore', `ns/${namespace}`, '--yes', '--replace'], { faultFor });
-  expect(code).toBe(1);
-  await deleteNamespace(namespace);
-  await restore(namespace, 1);
-  expect(await password(namespace)).toBe('newer');
-});
-
-describe('--replace after a reinstall', () => {
-  async function reinstalled(more = {}) {
-    const { namespace } = await protectedNamespace();
-    const old = await world.get('Secret', namespace, 'db');
-    await world.remove('Secret', namespace, 'db');
-    await cluster.deleteClaim(namespace);
-    await sweep(namespace);
-    await pastSecondOf(old);
-    await world.create({ ...secret(namespace, 'db', 'newer'), ...more });
-    await createClaim(namespace, 'data');
-    return namespace;
-  }
-
-  test.concurrent.each([
-    ['has had its disk for days', 3, null],
-    ['is paused', 0, 'enabled'],
-  ])('leaves the password of a PVC that %s', async (_, days, paused) => {
-    const namespace = await reinstalled();
-    await world.annotate('Namespace', '', namespace, { paused });
-    const { code, output } = await restore(namespace, days, '--replace');
-    expect([code, output]).toEqual([1, expect.stringContaining('keeps its value')]);
-    expect(await password(namespace)).toBe('newer');
-  });
-
-  test.concurrent('leaves a copy that has the old password again', async () => {
-    const namespace = await reinstalled();
-    expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });
-    await deleteNamespace(namespace);
-    await restore(namespace, 1);
-    expect(await password(namespace)).toBe('old');
-  });
-
-  test.concurrent('is finished by a second run, once the newer Secret has gone', async () => {
-    const namespace = await reinstalled({ immutable: true });
-    const finalize = (finalizers) =>
-      world.patch('Secret', namespace, 'db', { metadata: { finalizers } });
-    await finalize(['example.com/cleanup']);
-    const first = await restore(
-      namespace,
-      0,
-      '--replace',
-      '--only',
-      'secret/db',
-      '--timeout',
-      '2s',
-    );
-    expect(first.output).toContain('still being deleted');
-    await finalize(null);
-    await restore(namespace, 0, '--replace', '--only', 'secret/db');
-    expect(await password(namespace)).toBe('old');
-  });
 });
 
 test.concurrent('a PVC that was restored by itself gets no owner afterwards', async () => {

@@ -11,7 +11,7 @@ import {
   withoutHistory,
 } from '../support/hold.ts';
 import { workload } from '../support/manifests.ts';
-import { ownedBy } from '../support/namespaces.ts';
+import { ownedBy, pastSecondOf } from '../support/namespaces.ts';
 
 // A namespace's copy and a relabel's journal may say what has been changed since, and so cost no disk.
 
@@ -84,6 +84,7 @@ describe('a copy', () => {
   test.concurrent.each([
     ['Delete', 1, []],
     ['Retain', 2, []],
+    ['Retain', 0, []],
     ['Retain', 1, ['db']],
   ])(
     'of an autoscaler, for a set under %s with %d replicas, comes back only if it costs no PVC',
@@ -110,6 +111,23 @@ describe('a copy', () => {
     await tools.scale(namespace, 2);
     await succeed(['teardown', 'sts/db', '-n', namespace]);
     await succeed(['restore', `ns/${namespace}`, '--yes']);
+    expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(2);
+    expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+  });
+
+  test.concurrent('of an autoscaler stays away from a larger set that --uid names', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { replicas: 2 });
+    const larger = await world.get('StatefulSet', namespace, 'db');
+    await succeed(['protect', namespace]);
+    await tools.deleteSet(namespace);
+    await pastSecondOf(larger);
+    await createSet(namespace);
+    await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
+    await sweep(namespace);
+    await world.remove('HorizontalPodAutoscaler', namespace, 'db');
+    await tools.deleteSet(namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes', '--uid', larger.metadata.uid]);
     expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(2);
     expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
   });

@@ -1,7 +1,9 @@
+import { day } from '../../events/duration.ts';
 import { listParts, load, shelfOf } from '../../functions/shared/copies/store.ts';
 import { findTools } from '../../infra/sandbox/tools/find-tools.ts';
 import { kubetender, run } from './command.ts';
 import { eventually } from './eventually.ts';
+import { withoutHistory } from './hold.ts';
 
 export const secret = (namespace, name, password, metadata = {}) => ({
   apiVersion: 'v1',
@@ -88,7 +90,7 @@ export function namespaceTools(world) {
 
     /** The whole copies that are stored for a name. */
     async copies(name) {
-      const { admin } = world.sandbox;
+      const { admin } = world;
       const stored = [...shelfOf(await listParts(admin, name)).byUid.values()];
       return Promise.all(stored.flatMap(({ current }) => (current ? load(admin, current) : [])));
     },
@@ -103,4 +105,31 @@ export function namespaceTools(world) {
     },
   };
   return tools;
+}
+
+/** For a command that comes days later, when only the copy has a namespace's objects. */
+export const onDay = (days) => ({
+  faultFor: (request) => withoutHistory.faultFor(request) ?? { ahead: days * day },
+});
+
+/** Kubernetes dates an object in whole seconds. */
+export const pastSecondOf = ({ metadata }) =>
+  eventually(() =>
+    expect(Date.now()).toBeGreaterThan(Date.parse(metadata.creationTimestamp) + 1000),
+  );
+
+/** For such restores on a bare cluster. */
+export function lateTools({ world, cli, succeed, createClaim }) {
+  return {
+    restore: (namespace, days, ...flags) =>
+      cli(['restore', `ns/${namespace}`, '--yes', ...flags], onDay(days)),
+
+    async protectedNamespace({ values = {}, hasDisk = true } = {}) {
+      const namespace = await world.namespace(values);
+      await world.create(secret(namespace, 'db', 'old'));
+      const volume = hasDisk && (await createClaim(namespace, 'data'));
+      await succeed(['protect', namespace]);
+      return { namespace, volume };
+    },
+  };
 }

@@ -16,6 +16,7 @@ import {
   hintFor,
   readRestorable,
   RestoreError,
+  rivalOf,
   type Candidate,
   type Restorable,
 } from './choose.ts';
@@ -24,7 +25,7 @@ import { noteClaimsMade, noteClaimsMet } from './namesakes.ts';
 import { refusalsOf } from './preflight.ts';
 import { remarkOnSafeguards } from './safeguards.ts';
 import { awaitDeletion, recreateNamespace, stillBeingDeleted } from './target-namespace.ts';
-import { carryOut } from './task.ts';
+import { carryOut, type Outcomes, type RestoreOrder } from './task.ts';
 
 // Brings claims back onto their volumes, with the caller's rights. All progress is on the volumes,
 // so running a restore again finishes one that was cut short.
@@ -61,16 +62,17 @@ export interface Restoration {
 /** A new policy is in force after about a second, and a restored volume then gets its own policy back. */
 const holdTimeout = 10 * second;
 
-/** Restores these volumes under these names. */
-export async function restoreChosen(
+type Chosen = [name: string, Candidate][];
+
+/** `back` has the orders that did not fail. */
+async function attempt(
   options: SessionOptions,
   restorable: Restorable,
-  chosen: [name: string, Candidate][],
+  chosen: Chosen,
   request: Request,
-  isNew = false,
-): Promise<Restoration> {
+  isNew: boolean,
+): Promise<Outcomes & { back: RestoreOrder[] }> {
   const { cluster, config } = options;
-  const { namespace } = restorable;
   const isAtStake = (request.replace ?? config.dryRun) && !isNew;
   const refusals = isAtStake
     ? await refusalsOf(cluster, restorable, chosen)
@@ -84,9 +86,35 @@ export async function restoreChosen(
     volume: volume.metadata.name,
     onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
-  const { actions, failures } = await carryOut(options, namespace, orders, request);
-
+  const { actions, failures } = await carryOut(options, restorable.namespace, orders, request);
   const back = orders.filter(({ name }) => !failures.has(name));
+  return { actions, back, failures: new Map([...refusals, ...failures]) };
+}
+
+/** By name: why `--replace` would not swap in the old disk. It writes nothing. */
+export async function rehearseSwaps(
+  { name, cluster, config }: SessionOptions,
+  restorable: Restorable,
+  chosen: Chosen,
+): Promise<Map<string, string>> {
+  const swaps = chosen.filter(([, candidate]) => rivalOf(restorable, candidate));
+  if (swaps.length === 0) return new Map();
+  const rehearsal = { name, cluster, config: { ...config, dryRun: true } };
+  const request = { namespace: restorable.namespace, replace: true, timeout: 0 };
+  return (await attempt(rehearsal, restorable, swaps, request, false)).failures;
+}
+
+/** Restores these volumes under these names. */
+export async function restoreChosen(
+  options: SessionOptions,
+  restorable: Restorable,
+  chosen: Chosen,
+  request: Request,
+  isNew = false,
+): Promise<Restoration> {
+  const { config } = options;
+  const { namespace } = restorable;
+  const { actions, back, failures } = await attempt(options, restorable, chosen, request, isNew);
   const parts = back.map(({ volume }) => volumeKey(namespace, volume));
   if (back.length > 0 && !config.dryRun) {
     const key = keyOfParts(namespace, parts);
@@ -95,7 +123,7 @@ export async function restoreChosen(
   }
   actions.push(...(await noteClaimsMade(options, restorable, back)));
   const restored = back.map(({ name }) => name);
-  return { actions, restored, failures: [...refusals.values(), ...failures.values()] };
+  return { actions, restored, failures: [...failures.values()] };
 }
 
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */

@@ -24,7 +24,7 @@ export interface DiskPlan {
   volumes: [name: string, Candidate][];
   /** By the claim's name: why its data will not be there. */
   missing: Map<string, string>;
-  /** The names of the claims that stay on a newer disk, which may have data of its own. */
+  /** The names of the claims that stay on a newer disk, in spite of `--replace`. */
   staying: string[];
   problems: string[];
   notes: string[];
@@ -190,18 +190,20 @@ function askedFor({ only, uids }: Choices, { wanted }: Chosen): (name: string) =
     only.some(({ text, matches }) => text.includes('/') && matches(claimNamed(name)));
 }
 
+/** `refused` says by name why a swap would fail. */
 export function planDisks(
   restorable: Restorable,
   source: Source,
   choices: Choices,
   chosen: Chosen,
+  refused: Map<string, string>,
 ): DiskPlan {
   const candidates = candidatesFor(restorable, source, choices, chosen);
   const choice = chooseAll({ ...restorable, candidates }, { isNamed: askedFor(choices, chosen) });
   const plan: DiskPlan = {
     volumes: [],
     missing: choice.ambiguous,
-    staying: [...choice.inUse.keys()],
+    staying: [...choice.inUse.keys(), ...refused.keys()],
     problems: [
       ...(restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
       ...choice.inUse.values(),
@@ -209,7 +211,7 @@ export function planDisks(
     notes: choice.chosen.flatMap((one) => otherVolumeWords(restorable, one)),
   };
   for (const [name, candidate] of choice.chosen) {
-    const conflict = choices.replace ? undefined : conflictOf(restorable, candidate);
+    const conflict = choices.replace ? refused.get(name) : conflictOf(restorable, candidate);
     if (conflict) plan.missing.set(name, conflict);
     else plan.volumes.push([name, candidate]);
   }

@@ -125,19 +125,21 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
 }
 
 /** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
-function couldScaleAway({ object, deletedAt }: Gone, { living, own }: Source): boolean {
+function couldScaleAway(entry: Gone, { living, own }: Source, uids: string[]): boolean {
+  const { object, deletedAt } = entry;
   if (!valueAt(object, 'spec', 'scaleTargetRef')) return false;
   const field = (...path: string[]): unknown => valueAt(object, 'spec', ...path);
   const isTarget = ({ kind, metadata }: Saved): boolean =>
     kind === field('scaleTargetRef', 'kind') && metadata.name === field('scaleTargetRef', 'name');
-  // Within its range, an autoscaler keeps a set's PVCs from collection.
+  // Within its range, an autoscaler keeps a set's PVCs from collection. A stopped set's size is not known.
   const isAtRisk = (target: Saved): boolean =>
     is('StatefulSet', target)
       ? retentionOf(target).whenScaled === 'Delete' ||
-        sizeOf(target) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
+        (sizeOf(target) || Infinity) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
       : !is('Deployment', target);
-  const copied = deletedAt ? newestFirst(own).map((entry) => entry.object) : [];
-  const target = [...living, ...copied].find(isTarget);
+  const copied = deletedAt ? newestFirst(own).map((one) => one.object) : [];
+  const named = copied.filter(({ metadata }) => uids.includes(metadata.uid));
+  const target = [...living, ...named, ...copied].find(isTarget);
   return target !== undefined && isAtRisk(target);
 }
 
@@ -147,7 +149,7 @@ function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonTo
   if (isFormer && deletedAt) return 'earlier';
   if (runsOnce(entry)) return 'once';
   if (isToken(object)) return 'token';
-  if (couldScaleAway(entry, source)) return 'scaler';
+  if (couldScaleAway(entry, source, uids)) return 'scaler';
   return mayHaveBeenRevoked(entry, source) ? 'rbac' : undefined;
 }
 

@@ -117,11 +117,12 @@ export function planRestore(
   restorable: Restorable,
   choices: Choices,
   { config, now, isPaused }: Situation & { isPaused: boolean },
+  refused = new Map<string, string>(),
 ): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
   const chosen = chooseObjects(source, choices);
-  const disks = planDisks(restorable, source, choices, chosen);
+  const disks = planDisks(restorable, source, choices, chosen, refused);
   const onDisks = new Set([...disks.volumes.map(([name]) => name), ...disks.missing.keys()]);
   const absent = chosen.wanted
     .map(({ object }) => object)

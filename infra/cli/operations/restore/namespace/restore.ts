@@ -18,7 +18,7 @@ import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
 import { readRestorable, RestoreError } from '../choose.ts';
 import { noteClaimsMet } from '../namesakes.ts';
-import { readChoices, restoreChosen } from '../restore.ts';
+import { readChoices, rehearseSwaps, restoreChosen } from '../restore.ts';
 import { awaitDeletion } from '../target-namespace.ts';
 import { heldBack } from './disks.ts';
 import {
@@ -75,7 +75,10 @@ export async function prepareRestore(
     ...{ config, now: cluster.now() },
     isPaused: isHalted || isPaused(sourcesOf(undefined, restorable.live, config)),
   };
-  return planRestore(source, restorable, { ...request, uids, only: selections }, situation);
+  const choices = { ...request, uids, only: selections };
+  const plan = planRestore(source, restorable, choices, situation);
+  const refused = await rehearseSwaps(options, restorable, plan.disks.volumes);
+  return refused.size > 0 ? planRestore(source, restorable, choices, situation, refused) : plan;
 }
 
 /** Whatever a copy says, it makes only the Namespace that was asked for. */

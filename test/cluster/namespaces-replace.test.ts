@@ -1,0 +1,122 @@
+import { PVC } from '../support/claims.ts';
+import { useBareCluster } from '../support/hold.ts';
+import { pod } from '../support/manifests.ts';
+import {
+  lateTools,
+  namespaceTools,
+  onDay,
+  ownedBy,
+  pastSecondOf,
+  secret,
+} from '../support/namespaces.ts';
+
+// `restore ns/NAME --replace` leaves no disk without its password.
+
+const cluster = useBareCluster();
+const { world, cli, sweep, createClaim } = cluster;
+const { password, copies, deleteNamespace } = namespaceTools(world);
+const { restore, protectedNamespace } = lateTools(cluster);
+
+test.concurrent('--replace swaps an immutable Secret once, and leaves what it owns', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  const old = await world.get('Secret', namespace, 'db');
+  await world.remove('Secret', namespace, 'db');
+  await sweep(namespace);
+  await pastSecondOf(old);
+  const newer = await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
+  await createClaim(namespace, 'owned', ownedBy(newer));
+  for (const days of [1, 2]) await restore(namespace, days, '--replace');
+  const { metadata } = await world.get(PVC, namespace, 'owned');
+  expect([await password(namespace), metadata.ownerReferences]).toEqual(['old', undefined]);
+});
+
+test.concurrent('a Secret whose swap was refused comes back with its namespace', async () => {
+  const { namespace } = await protectedNamespace({ hasDisk: false });
+  await world.remove('Secret', namespace, 'db');
+  await sweep(namespace);
+  await world.create({ ...secret(namespace, 'db', 'newer'), immutable: true });
+  const faultFor = ({ method, url }) =>
+    method === 'DELETE' && url.includes(`/${namespace}/secrets`)
+      ? { status: 403, reason: 'Forbidden' }
+      : undefined;
+  const { code } = await cli(['restore', `ns/${namespace}`, '--yes', '--replace'], { faultFor });
+  expect(code).toBe(1);
+  await deleteNamespace(namespace);
+  await restore(namespace, 1);
+  expect(await password(namespace)).toBe('newer');
+});
+
+describe('--replace after a reinstall', () => {
+  async function reinstalled(more = {}) {
+    const { namespace } = await protectedNamespace();
+    const old = await world.get('Secret', namespace, 'db');
+    await world.remove('Secret', namespace, 'db');
+    await cluster.deleteClaim(namespace);
+    await sweep(namespace);
+    await pastSecondOf(old);
+    await world.create({ ...secret(namespace, 'db', 'newer'), ...more });
+    await createClaim(namespace, 'data');
+    return namespace;
+  }
+
+  test.concurrent.each([
+    ['has had its disk for days', 3, null],
+    ['is paused', 0, 'enabled'],
+  ])('leaves the password of a PVC that %s', async (_, days, paused) => {
+    const namespace = await reinstalled();
+    await world.annotate('Namespace', '', namespace, { paused });
+    const { code, output } = await restore(namespace, days, '--replace');
+    expect([code, output]).toEqual([1, expect.stringContaining('keeps its value')]);
+    expect(await password(namespace)).toBe('newer');
+  });
+
+  test.concurrent('leaves the password of a PVC whose swap would be refused', async () => {
+    const namespace = await reinstalled();
+    await world.create(pod(namespace, 'by-hand', { claims: ['data'] }));
+    for (const flags of [['--dry-run'], []]) {
+      const { code, output } = await restore(namespace, 0, '--replace', ...flags);
+      expect([code, output]).toEqual([
+        1,
+        expect.stringMatching(/nothing would start it.*keeps its value/s),
+      ]);
+    }
+    expect(await password(namespace)).toBe('newer');
+  });
+
+  test.concurrent('keeps the newer password for as long as its disk is not swapped', async () => {
+    const namespace = await reinstalled();
+    await restore(namespace, 3, '--replace', '--only', 'secret/db');
+    expect(await password(namespace)).toBe('old');
+    for (const days of [4, 20]) await sweep(namespace, onDay(days));
+    const [{ entries }] = await copies(namespace);
+    expect(entries.map(({ object }) => object.data?.password)).toContain(btoa('newer'));
+  });
+
+  test.concurrent('leaves a copy that has the old password again', async () => {
+    const namespace = await reinstalled();
+    expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });
+    await deleteNamespace(namespace);
+    await restore(namespace, 1);
+    expect(await password(namespace)).toBe('old');
+  });
+
+  test.concurrent('is finished by a second run, once the newer Secret has gone', async () => {
+    const namespace = await reinstalled({ immutable: true });
+    const finalize = (finalizers) =>
+      world.patch('Secret', namespace, 'db', { metadata: { finalizers } });
+    await finalize(['example.com/cleanup']);
+    const first = await restore(
+      namespace,
+      0,
+      '--replace',
+      '--only',
+      'secret/db',
+      '--timeout',
+      '2s',
+    );
+    expect(first.output).toContain('still being deleted');
+    await finalize(null);
+    await restore(namespace, 0, '--replace', '--only', 'secret/db');
+    expect(await password(namespace)).toBe('old');
+  });
+});
