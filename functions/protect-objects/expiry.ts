@@ -1,3 +1,4 @@
+import { hour } from '../../events/duration.ts';
 import { quarantineLabel } from '../../events/names.ts';
 import type { Context } from '../shared/chores/chore.ts';
 import { promptly, type Summary } from '../shared/copies/copy.ts';
@@ -32,13 +33,11 @@ export function isPastWindow(deletedAt: string, summary: Summary, now: Date): bo
   return !isStopped && start + undoWindow <= now.getTime();
 }
 
-/** A disk that could still be restored, or that has just been, perhaps without the rest. */
-export interface WaitingDisk {
+export interface DiskTimes {
   namespace: string;
   createdAt: number;
-  /** By when its claim had gone. One that is still held has gone just now. */
-  goneAt: number;
-  until: number;
+  /** If it could still be restored, or has just been, perhaps without the rest. One that is still held has gone just now. */
+  waits?: { goneAt: number; until: number };
 }
 
 interface LivingClaim {
@@ -52,20 +51,20 @@ function backUntil(claim: LivingClaim, createdAt: number): number | undefined {
   return claim.restoredUntil ?? byHand;
 }
 
-function waitingDiskOf(volume: Volume, claims: Map<string, LivingClaim>): WaitingDisk | undefined {
+function timesOf(volume: Volume, claims: Map<string, LivingClaim>): DiskTimes | undefined {
   const { namespace, uid = '' } = volume.spec?.claimRef ?? {};
   if (!namespace) return undefined;
   const disk = { namespace, createdAt: Date.parse(volume.metadata.creationTimestamp ?? '') };
   const record = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
-  if (record) return { ...disk, goneAt: Date.parse(record.at), until: Infinity };
+  if (record) return { ...disk, waits: { goneAt: Date.parse(record.at), until: Infinity } };
   if (!uid || isReleased(volume)) return undefined;
   const claim = claims.get(uid);
   const until = claim ? backUntil(claim, disk.createdAt) : Infinity;
-  return until === undefined ? undefined : { ...disk, goneAt: claim?.createdAt ?? Infinity, until };
+  return until ? { ...disk, waits: { goneAt: claim?.createdAt ?? Infinity, until } } : disk;
 }
 
 /** A claim that is being deleted counts as gone. */
-export async function readWaitingDisks(cluster: Cluster): Promise<WaitingDisk[]> {
+export async function readDiskTimes(cluster: Cluster): Promise<DiskTimes[]> {
   const claims = new Map(
     await cluster.select('PersistentVolumeClaim', { metadataOnly: true }, (claim) => {
       const { uid, creationTimestamp = '' } = claim.metadata;
@@ -77,7 +76,7 @@ export async function readWaitingDisks(cluster: Cluster): Promise<WaitingDisk[]>
     }),
   );
   return cluster.select('PersistentVolume', {}, (volume) =>
-    is('PersistentVolume', volume) ? waitingDiskOf(volume, claims) : undefined,
+    is('PersistentVolume', volume) ? timesOf(volume, claims) : undefined,
   );
 }
 
@@ -89,15 +88,26 @@ function earliestOf(noticedAt: string, { deletedAt, createdAt, lastSeen }: Summa
   );
 }
 
-/** A disk that went with an object, or after it, may need that object's password. */
+/** An installation may make its disks before its Secrets. */
+const installTime = hour;
+
+/**
+ * A disk that went with an object, or after it, may need that object's password. So may one that was
+ * made under a value that a restore has swapped out, whether or not the disk was swapped too.
+ */
 export function hasExpired(
   deletedAt: string,
   summary: Summary,
-  disks: WaitingDisk[],
+  disks: DiskTimes[],
   now: Date,
 ): boolean {
   const [earliest, latest] = [earliestOf(deletedAt, summary), Date.parse(deletedAt)];
-  const mayNeedIt = ({ createdAt, goneAt, until }: WaitingDisk): boolean =>
-    createdAt <= latest && goneAt >= earliest && until > now.getTime();
+  const since = summary.swapped?.[deletedAt];
+  const wentWithIt = ({ waits }: DiskTimes): boolean =>
+    !!waits && waits.goneAt >= earliest && waits.until > now.getTime();
+  const wasMadeUnderIt = ({ createdAt }: DiskTimes): boolean =>
+    !!since && createdAt >= Date.parse(since) - installTime;
+  const mayNeedIt = (disk: DiskTimes): boolean =>
+    disk.createdAt <= latest && (wentWithIt(disk) || wasMadeUnderIt(disk));
   return isPastWindow(deletedAt, summary, now) && !disks.some(mayNeedIt);
 }

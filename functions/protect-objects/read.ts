@@ -10,8 +10,8 @@ import {
   areWindowsStopped,
   hasExpired,
   isPastWindow,
-  readWaitingDisks,
-  type WaitingDisk,
+  readDiskTimes,
+  type DiskTimes,
 } from './expiry.ts';
 import { isUpToDate, surveyCluster } from './survey.ts';
 import { asksForCopy, termsOf } from './terms.ts';
@@ -25,7 +25,7 @@ export interface Facts {
   /** No undo window runs now. */
   isStopped: boolean;
   /** Read only if something is past its undo window. */
-  disks: WaitingDisk[];
+  disks: DiskTimes[];
 }
 
 export function headersOf({ byUid }: Shelf): Header[] {
@@ -54,14 +54,14 @@ function needsDisks(shelf: Shelf, { now }: Context): boolean {
   );
 }
 
-const disksOf = (name: string, all: WaitingDisk[]): WaitingDisk[] =>
+const disksOf = (name: string, all: DiskTimes[]): DiskTimes[] =>
   all.filter(({ namespace }) => namespace === name);
 
 export async function readFacts(cluster: Cluster, name: string, context: Context): Promise<Facts> {
   // The copies come first, or one of a namespace that was made in between would look deleted.
   const shelf = shelfOf(await listParts(cluster, name));
   const now = await momentOf(cluster, name);
-  const disks = needsDisks(shelf, context) ? await readWaitingDisks(cluster) : [];
+  const disks = needsDisks(shelf, context) ? await readDiskTimes(cluster) : [];
   const isStopped = await areWindowsStopped(cluster, now.namespace, context);
   return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }
@@ -73,7 +73,7 @@ export async function recallFacts(sweep: Snapshot, name: string, context: Contex
   );
   const shelf = shelfOf(parts.get(name) ?? []);
   const now = { revision: 0, namespace: await sweep.get('Namespace', '', name) };
-  const disks = needsDisks(shelf, context) ? await sweep.shared('disks', readWaitingDisks) : [];
+  const disks = needsDisks(shelf, context) ? await sweep.shared('disks', readDiskTimes) : [];
   const isStopped = await areWindowsStopped(sweep, now.namespace, context);
   return { name, now, shelf, isStopped, disks: disksOf(name, disks) };
 }

@@ -161,6 +161,23 @@ test.concurrent('of namesakes that were deleted in turn, the last comes back', a
   expect(await password(namespace)).toBe('right');
 });
 
+test.concurrent(
+  'what is deleted after a partial restore outranks the deleted namespace',
+  async () => {
+    const { namespace, volume } = await protectedNamespace();
+    await deleteNamespace(namespace);
+    await sweep(namespace);
+    await restore(namespace, 0, '--only', 'secret/db,pvc/data');
+    await world.patch('Secret', namespace, 'db', { stringData: { password: 'rotated' } });
+    await world.remove('Secret', namespace, 'db');
+    await cluster.deleteClaim(namespace);
+    await sweep(namespace);
+    expect(await restore(namespace, 1)).toMatchObject({ code: 0 });
+    expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
+    expect(await password(namespace)).toBe('rotated');
+  },
+);
+
 test.concurrent('neither a restore nor a look in a pause starts a notice', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
   await world.annotate('Namespace', '', namespace, { 'protect-objects': null });

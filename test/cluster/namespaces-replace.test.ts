@@ -1,5 +1,5 @@
 import { PVC } from '../support/claims.ts';
-import { useBareCluster } from '../support/hold.ts';
+import { keep, useBareCluster } from '../support/hold.ts';
 import { pod } from '../support/manifests.ts';
 import {
   lateTools,
@@ -13,7 +13,7 @@ import {
 // `restore ns/NAME --replace` leaves no disk without its password.
 
 const cluster = useBareCluster();
-const { world, cli, sweep, createClaim } = cluster;
+const { world, cli, succeed, sweep, createClaim } = cluster;
 const { password, copies, deleteNamespace } = namespaceTools(world);
 const { restore, protectedNamespace } = lateTools(cluster);
 
@@ -46,9 +46,26 @@ test.concurrent('a Secret whose swap was refused comes back with its namespace',
   expect(await password(namespace)).toBe('newer');
 });
 
+test.concurrent(
+  '--replace swaps a password that was uninstalled before its namespace went',
+  async () => {
+    const { namespace, volume } = await protectedNamespace();
+    await world.remove('Secret', namespace, 'db');
+    await deleteNamespace(namespace);
+    await sweep(namespace);
+    await world.namespace({}, { name: namespace });
+    await world.create(secret(namespace, 'db', 'newer'));
+    await createClaim(namespace, 'data');
+    expect(await restore(namespace, 0, '--into-existing', '--replace')).toMatchObject({ code: 0 });
+    expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
+    expect(await password(namespace)).toBe('old');
+  },
+);
+
 describe('--replace after a reinstall', () => {
-  async function reinstalled(more = {}) {
+  async function reinstalled(more = {}, settings = {}) {
     const { namespace } = await protectedNamespace();
+    await world.annotate(PVC, namespace, 'data', settings);
     const old = await world.get('Secret', namespace, 'db');
     await world.remove('Secret', namespace, 'db');
     await cluster.deleteClaim(namespace);
@@ -83,13 +100,45 @@ describe('--replace after a reinstall', () => {
     expect(await password(namespace)).toBe('newer');
   });
 
-  test.concurrent('keeps the newer password for as long as its disk is not swapped', async () => {
+  async function reinstallAgain(namespace) {
+    await cluster.deleteClaim(namespace);
+    await sweep(namespace);
+    await createClaim(namespace, 'data');
+  }
+  const restoreBeside = (namespace) => succeed(['restore', 'data', '--as', 'old', '-n', namespace]);
+  const pause = (namespace) => world.annotate(PVC, namespace, 'data', { paused: 'enabled' });
+
+  test.concurrent.each([
+    ['has had several disks', reinstallAgain, []],
+    ['has had its old disk restored under another name', restoreBeside, []],
+    ['is named with it, and paused', pause, ['--only', 'secret/db,pvc/data']],
+    ['is not asked for', () => undefined, ['--only', 'secret']],
+  ])('leaves the password of a PVC that %s', async (_, prepare, flags) => {
     const namespace = await reinstalled();
-    await restore(namespace, 3, '--replace', '--only', 'secret/db');
+    await prepare(namespace);
+    const { code, output } = await restore(namespace, 0, '--replace', ...flags);
+    expect([code, output]).toEqual([1, expect.stringContaining('keeps its value')]);
+    expect(await password(namespace)).toBe('newer');
+  });
+
+  test.concurrent.each([
+    ['in use', () => undefined],
+    ['kept', (namespace) => succeed(['restore', 'data', '--replace', '-n', namespace], onDay(3))],
+  ])('keeps the newer password for as long as its disk is %s', async (_, prepare) => {
+    const namespace = await reinstalled();
+    await prepare(namespace);
+    await restore(namespace, 5, '--replace', '--only', 'secret/db');
     expect(await password(namespace)).toBe('old');
-    for (const days of [4, 20]) await sweep(namespace, onDay(days));
+    for (const days of [6, 20]) await sweep(namespace, onDay(days));
     const [{ entries }] = await copies(namespace);
     expect(entries.map(({ object }) => object.data?.password)).toContain(btoa('newer'));
+  });
+
+  test.concurrent('gives the PVC a keep that only the copy has', async () => {
+    const namespace = await reinstalled({}, keep);
+    expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });
+    const { annotations } = (await world.get(PVC, namespace, 'data')).metadata;
+    expect(annotations['kubetender.io/keep']).toBe('enabled');
   });
 
   test.concurrent('leaves a copy that has the old password again', async () => {

@@ -219,17 +219,31 @@ const stopped = saved(statefulSet('shop', 'db', { replicas: 0 }), {
 describe('what was deleted on day 0, under a window of seven days,', () => {
   const at = (days) => now.getTime() + days * day;
   const time = (days) => new Date(at(days)).toISOString();
-  const disk = { createdAt: at(-100), goneAt: at(0), until: Infinity };
+  const disk = (madeOn, goneOn, until = Infinity) => ({
+    createdAt: at(madeOn),
+    waits: { goneAt: at(goneOn), until: at(until) },
+  });
+  const swapped = { swapped: { [time(0)]: time(-5) } };
 
   test.each([
     ['alone', {}, undefined, 7],
     ['after a stop until day 10', { resumedAt: time(10) }, undefined, 17],
     ['after a stop that ended before', { resumedAt: time(-3) }, undefined, 7],
     ['during a stop', { isStopped: true }, undefined, undefined],
-    ['with a disk in quarantine', {}, disk, undefined],
-    ['with a disk that is back since day 20', {}, { ...disk, goneAt: at(20), until: at(27) }, 27],
-    ['beside a disk that went earlier', {}, { ...disk, goneAt: at(-2) }, 7],
-    ['beside a disk that was made later', {}, { ...disk, createdAt: at(1), goneAt: at(2) }, 7],
+    ['with a disk in quarantine', {}, disk(-100, 0), undefined],
+    ['with a disk that is back since day 20', {}, disk(-100, 20, 27), 27],
+    ['beside a disk that went earlier', {}, disk(-100, -2), 7],
+    ['beside a disk that was made later', {}, disk(1, 2), 7],
+    ['beside a disk in use', {}, { createdAt: at(-4) }, 7],
+    [
+      'by a swap, with a disk in use that was made under it',
+      swapped,
+      { createdAt: at(-4) },
+      undefined,
+    ],
+    ['by a swap, with such a disk that went earlier', swapped, disk(-4, -2), undefined],
+    ['by a swap, beside an older disk in use', swapped, { createdAt: at(-6) }, 7],
+    ['by a swap, beside a later disk in use', swapped, { createdAt: at(1) }, 7],
   ])('expires %s', (_, more, waiting, expected) => {
     const summary = { undoWindow: 7 * day, createdAt: time(-100), ...more };
     const isOver = (days) =>

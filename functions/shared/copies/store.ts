@@ -11,7 +11,7 @@ import type { KubeObject, LabelSelector, Manifest } from '../kubernetes/objects.
 import { readList } from '../kubernetes/paging.ts';
 import { pathOf } from '../kubernetes/paths.ts';
 import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { headSchema, summarySchema, type Copy } from './copy.ts';
+import { headSchema, summarySchema, type Copy, type Summary } from './copy.ts';
 import { copyLabel, entrySchema } from './entry.ts';
 import { mebibyte } from './room.ts';
 
@@ -204,10 +204,14 @@ export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: s
   const parts = Math.ceil(packed.length / partSize);
   const { current, unfinished: [begun] = [] } = stored ?? {};
   const deletions = new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []));
-  const lastSeen = Object.entries(summary.lastSeen ?? {}).filter(([at]) => deletions.has(at));
+  function ofDeletions(times: Summary['lastSeen'] = {}): Summary['lastSeen'] {
+    const left = Object.entries(times).filter(([at]) => deletions.has(at));
+    return left.length > 0 ? Object.fromEntries(left) : undefined;
+  }
   const fresh = headerSchema.parse({
     ...summary,
-    lastSeen: lastSeen.length > 0 ? Object.fromEntries(lastSeen) : undefined,
+    lastSeen: ofDeletions(summary.lastSeen),
+    swapped: ofDeletions(summary.swapped),
     sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
     parts,
     hash,

@@ -11,11 +11,12 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { restoredRecord } from '../../../../../functions/shared/storage/claim/records.ts';
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { sizeOf } from './manifest.ts';
 import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
-import { isSelected } from './only.ts';
+import { isNamed, isSelected } from './only.ts';
 import type { Source } from './source.ts';
 
 // Which disks come back, and what must not start without them. It is pure.
@@ -69,14 +70,14 @@ export function heldBack(
   objects: Saved[],
   missing: string[],
   all: Gone[],
-  isNamed: boolean,
+  isAskedFor: boolean,
 ): Map<Saved, string> {
   const uses = usageAmong(all);
   const starters = all.flatMap(({ object }) => (mayStartPods(object) ? object : []));
   // An operator need not own its claims. One that nothing is known to use may be any operator's.
   const unexplained = missing.find((claim) => !starters.some((one) => uses(one, claim)));
   function mightUse(object: Saved): string | undefined {
-    if (isNamed || stageOf(object) !== 'custom') return undefined;
+    if (isAskedFor || stageOf(object) !== 'custom') return undefined;
     return deploysManifests(object) ? missing[0] : unexplained;
   }
   return new Map(
@@ -89,6 +90,16 @@ export function heldBack(
 
 const claimsIn = (entries: Gone[]): Claim[] =>
   entries.flatMap(({ object }) => (is('PersistentVolumeClaim', object) ? [object] : []));
+
+type DiskOfClaim = [claim: string, volume: string];
+
+const volumesOf = (entries: Gone[]): DiskOfClaim[] =>
+  claimsIn(entries).flatMap(({ metadata, spec }): DiskOfClaim[] =>
+    spec?.volumeName ? [[metadata.name, spec.volumeName]] : [],
+  );
+
+const waitingIn = (candidates: Candidate[]): DiskOfClaim[] =>
+  candidates.map(({ record, volume }) => [record.claim.name, volume.metadata.name]);
 
 function candidatesFor(
   restorable: Restorable,
@@ -132,15 +143,7 @@ function candidatesFor(
 function claimsWithData({ wanted, all }: Chosen, { candidates }: Restorable): Map<string, string> {
   const uses = usageAmong(all);
   const starters = wanted.filter(({ object }) => mayStartPods(object));
-  const volumesOf = (entries: Gone[]): [string, string][] =>
-    claimsIn(entries).flatMap(({ metadata, spec }) =>
-      spec?.volumeName ? [[metadata.name, spec.volumeName]] : [],
-    );
-  const waiting = candidates.map(({ record, volume }): [string, string] => [
-    record.claim.name,
-    volume.metadata.name,
-  ]);
-  const needed = [...waiting, ...volumesOf(all)].filter(([name]) =>
+  const needed = [...waitingIn(candidates), ...volumesOf(all)].filter(([name]) =>
     starters.some(({ object }) => uses(object, name)),
   );
   return new Map([...needed, ...volumesOf(wanted)]);
@@ -185,9 +188,19 @@ function askedFor({ only, uids }: Choices, { wanted }: Chosen): (name: string) =
     ({ object, isFormer }) => isFormer || uids.includes(object.metadata.uid),
   );
   const names = new Set(claimsIn(meant).map(({ metadata }) => metadata.name));
-  return (name) =>
-    names.has(name) ||
-    only.some(({ text, matches }) => text.includes('/') && matches(claimNamed(name)));
+  return (name) => names.has(name) || isNamed(only, claimNamed(name));
+}
+
+/** The names of the living claims that have had an earlier disk, and are on none of those. */
+function onNewerDisks({ claims, candidates }: Restorable, { all }: Chosen): string[] {
+  const earlier = groupBy([...waitingIn(candidates), ...volumesOf(all)], ([name]) => name);
+  return [...claims].flatMap(([name, claim]) => {
+    const volumes = earlier.get(name)?.map(([, volume]) => volume);
+    const isBack =
+      restoredRecord.read(claim).state === 'present' ||
+      volumes?.includes(claim.spec?.volumeName ?? '');
+    return volumes && !isBack ? name : [];
+  });
 }
 
 /** `refused` says by name why a swap would fail. */
@@ -200,10 +213,9 @@ export function planDisks(
 ): DiskPlan {
   const candidates = candidatesFor(restorable, source, choices, chosen);
   const choice = chooseAll({ ...restorable, candidates }, { isNamed: askedFor(choices, chosen) });
-  const plan: DiskPlan = {
+  const plan: Omit<DiskPlan, 'staying'> = {
     volumes: [],
     missing: choice.ambiguous,
-    staying: [...choice.inUse.keys(), ...refused.keys()],
     problems: [
       ...(restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
       ...choice.inUse.values(),
@@ -215,11 +227,13 @@ export function planDisks(
     if (conflict) plan.missing.set(name, conflict);
     else plan.volumes.push([name, candidate]);
   }
-  const accounted = new Set([...plan.volumes.map(([name]) => name), ...plan.missing.keys()]);
+  const returning = new Set(plan.volumes.map(([name]) => name));
+  const accounted = new Set([...returning, ...plan.missing.keys()]);
   for (const [name, volume] of claimsWithData(chosen, restorable)) {
     const live = restorable.claims.get(name);
     if (!accounted.has(name) && (!live || isTerminating(live)))
       plan.missing.set(name, lostWords(restorable, name, volume));
   }
-  return plan;
+  const staying = onNewerDisks(restorable, chosen).filter((name) => !returning.has(name));
+  return { ...plan, staying };
 }

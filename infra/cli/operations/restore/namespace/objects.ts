@@ -82,7 +82,7 @@ function goneIn(source: Source, choices: Choices): Gone[] {
   );
   const former = formerIn(source, choices);
   const inFormer = former ? newestFirst(former).map((entry) => goneWith(former, entry)) : [];
-  return descent === 'finished' ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
+  return descent ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
 }
 
 export const haveSameValue = (one: Saved, other: Saved): boolean =>
@@ -189,14 +189,15 @@ export function chooseObjects(source: Source, choices: Choices): Chosen {
     const existing = live.get(keyOfObject(object));
     const isClusterScoped = source.served.byId.get(kindIdOf(object))?.namespaced === false;
     const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, choices);
-    if (why) {
+    // A disk may outlast its password, as under `helm uninstall`, so it does not matter when that went.
+    if (existing && isPassword(object) && !haveSameValue(object, existing))
+      chosen.changed.push({ old: entry, live: existing });
+    else if (why) {
       if (!existing) chosen.left.push({ object, why });
       continue;
     }
     chosen.wanted.push(entry);
     chosen.notes.push(...otherValues(entry, namesakes));
-    if (existing && isPassword(object) && !haveSameValue(object, existing))
-      chosen.changed.push({ old: entry, live: existing });
   }
   return chosen;
 }

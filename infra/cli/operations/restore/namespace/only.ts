@@ -13,6 +13,11 @@ export function isSelected(only: Selection[], object: KubeObject): boolean {
   return only.length === 0 || only.some(({ matches }) => matches(object));
 }
 
+/** Selected by its name, and not only with its kind. */
+export function isNamed(only: Selection[], object: KubeObject): boolean {
+  return only.some(({ text, matches }) => text.includes('/') && matches(object));
+}
+
 /** Reads `KIND` or `KIND/NAME`, with a kind spelt as for kubectl. */
 export function parseSelection(text: string, { byId }: Served): Selection {
   const [type = '', name, ...rest] = text.trim().split('/');

@@ -8,6 +8,7 @@ import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './objects.ts';
 import { manifestOf } from './manifest.ts';
+import { isNamed, isSelected } from './only.ts';
 import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
 import type { Source } from './source.ts';
 import { isUnfinished } from './write.ts';
@@ -99,17 +100,28 @@ function claimsToFinish({ wanted, live }: Chosen, { volumes }: DiskPlan): Saved[
   });
 }
 
-/** A password goes with its disk. So `--replace` swaps none while a disk stays, unless that Secret is asked for. */
+/** A password goes with its disk. So `--replace` swaps none while a disk stays, unless that Secret is asked for without it. */
+function whyNotSwapped(secret: Saved, { choices, disks }: Plan): string | undefined {
+  const { only } = choices;
+  const isAskedFor = isNamed(only, secret);
+  const [staying] = disks.staying.filter(
+    (name) => !isAskedFor || isSelected(only, claimNamed(name)),
+  );
+  return (
+    staying &&
+    `${describe(secret)} keeps its value while ${staying} stays on its newer disk. Swap that and run this again. If the Secret is not that disk's, pass --only secret/${secret.metadata.name}.`
+  );
+}
+
 function withoutUnmatchedSwaps(plan: Plan, isPaused: boolean): Plan {
-  const { choices, disks, changed } = plan;
-  const [staying] = choices.only.length > 0 ? [] : disks.staying;
-  if (!choices.replace || !(isPaused || staying)) return plan;
-  const problems = changed.map(({ live }) =>
+  if (!plan.choices.replace) return plan;
+  const whyNot = plan.changed.map(({ live }) =>
     isPaused
       ? `${describe(live)} keeps its value, for a pause stops --replace.`
-      : `${describe(live)} keeps its value while ${staying ?? ''} stays on its newer disk. Swap that and run this again, or pass --only secret/${live.metadata.name}.`,
+      : whyNotSwapped(live, plan),
   );
-  return { ...plan, changed: [], problems: [...plan.problems, ...problems] };
+  const changed = plan.changed.filter((_, index) => !whyNot[index]);
+  return { ...plan, changed, problems: [...plan.problems, ...whyNot.flatMap((why) => why ?? [])] };
 }
 
 export function planRestore(

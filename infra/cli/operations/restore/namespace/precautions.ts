@@ -37,15 +37,12 @@ interface Evidence {
 }
 
 /** Whether it is as it was when it went, and nothing is known to have had its name since. */
-function isLastWord(object: Saved, { source, namesakes, restorable }: Evidence): boolean {
+function isLastWord(object: Saved, { source, namesakes }: Evidence): boolean {
   const { own, former, others } = source;
   const isFormerLast =
     !own && others.every((one) => one.createdAt < (former?.summary.createdAt ?? ''));
   if (is('Namespace', object)) return isFormerLast && !!former?.summary.isExact;
-  const { uid, name, creationTimestamp = '' } = object.metadata;
-  // A claim that has been restored apart from its owner has had a life of its own.
-  if (is('PersistentVolumeClaim', object) && restorable.claims.has(name) && !isFresh(source))
-    return false;
+  const { uid, creationTimestamp = '' } = object.metadata;
   return namesakes.every(({ object: { metadata }, isExact, isFormer }) =>
     metadata.uid === uid
       ? isExact && (isFormerLast || !isFormer)
@@ -78,6 +75,12 @@ function promisedFor(object: Saved, isLast: boolean, { records, listed }: Restor
   ];
 }
 
+/** A claim that lives may have been restored apart from its owner, and have had a life of its own. */
+function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerReference[] {
+  const lives = evidence.restorable.claims.has(object.metadata.name) && !isFresh(evidence.source);
+  return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
+}
+
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
   const { source, restorable, config } = evidence;
@@ -95,7 +98,7 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
       ...(isLast ? [] : removalsOf(toMake, namespace, config)),
       ...wordsAgainst(toMake, promised),
     ],
-    disowned: is('PersistentVolumeClaim', object) && !isLast ? ownersInCopy(object) : [],
+    disowned: disownedOf(object, isLast, evidence),
   };
 }
 

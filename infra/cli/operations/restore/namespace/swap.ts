@@ -66,13 +66,12 @@ function withBothValues(
   const inUse = [...changed.map(({ old }) => old.object), ...standing.map(({ live }) => live)];
   const taken = new Set(inUse.map(({ metadata }) => metadata.uid));
   const setAside = new Set([...copy.setAside, ...outdone.map(({ metadata }) => metadata.uid)]);
-  // Until the old disk is back, the newer value is that of a disk in use. So it stays while any disk of the old value waits.
   const [since = deletedAt] = changed
-    .flatMap(({ old }) => old.object.metadata.creationTimestamp ?? [])
+    .flatMap(({ live }) => live.metadata.creationTimestamp ?? [])
     .sort();
   return {
     ...copy,
-    summary: { ...copy.summary, lastSeen: { ...copy.summary.lastSeen, [deletedAt]: since } },
+    summary: { ...copy.summary, swapped: { ...copy.summary.swapped, [deletedAt]: since } },
     entries: [...copy.entries, ...added],
     setAside: [...setAside].filter((uid) => !taken.has(uid)),
   };
