@@ -8,7 +8,7 @@ import {
 } from '../shared/copies/copy.ts';
 import { isAlive, momentBeforeDelete, type Lifetime } from '../shared/copies/history.ts';
 import { discoverKinds } from '../shared/kubernetes/served.ts';
-import { readPast, readPresent, type ReadOptions } from '../shared/copies/read.ts';
+import { readPast, readPresent, type Listed, type ReadOptions } from '../shared/copies/read.ts';
 import { roomFor } from '../shared/copies/room.ts';
 import {
   listParts,
@@ -52,7 +52,7 @@ function isForThisRun({ askedAt }: Header, context: Context): boolean {
   return askedAt !== undefined && askedAt === context.askedAt?.toISOString();
 }
 
-async function optionsFor(job: Job, looksBack: boolean): Promise<ReadOptions> {
+async function optionsFor(job: Job): Promise<ReadOptions> {
   const { cluster, uid, stored } = job;
   const own = stored?.current?.header;
   const others = headersOf(shelfOf(await listParts(cluster)))
@@ -62,7 +62,7 @@ async function optionsFor(job: Job, looksBack: boolean): Promise<ReadOptions> {
     served: await discoverKinds(cluster),
     at: timeOf(job),
     room: roomFor(own?.size ?? 0, others),
-    deletedSince: looksBack ? own?.revision : undefined,
+    deletedSince: own?.revision,
   };
 }
 
@@ -108,17 +108,16 @@ async function loadEarlier(
 }
 
 /** The history is searched when a delete is heard of, or shows. */
-async function readAlive(
-  job: Job,
-  moment: Lifetime,
-  undoWindow: number,
-  looksBack = !job.context.overview && !job.context.isNamespaceEdit,
-): Promise<Copy> {
-  const options = await optionsFor(job, looksBack);
-  const contents = await readPresent(job.cluster, moment, options);
+async function readAlive(job: Job, moment: Lifetime, undoWindow: number): Promise<Copy> {
+  const { overview, isNamespaceEdit } = job.context;
+  const options = await optionsFor(job);
+  let earlier: Copy | undefined;
+  async function isWorthSearching(listed: Listed): Promise<boolean> {
+    earlier = await loadEarlier(job, listed.present);
+    return !(overview ?? isNamespaceEdit) || hasLost(earlier, listed);
+  }
+  const contents = await readPresent(job.cluster, moment, { ...options, isWorthSearching });
   if (!contents) throw new Overtaken();
-  const earlier = await loadEarlier(job, contents.present);
-  if (!looksBack && hasLost(earlier, contents)) return readAlive(job, moment, undoWindow, true);
   return withContents(earlier, contents, { ...options, undoWindow });
 }
 
@@ -147,7 +146,7 @@ async function lastCopy(job: Job, header: Header | undefined): Promise<Copy | un
   if (!moment) return loadEarlier(job);
   const { copies, undoWindow } = termsOf(moment.namespace, header, true, context);
   if (!copies) return loadEarlier(job).then((earlier) => earlier && onlyDeleted(earlier));
-  const options = await optionsFor(job, true);
+  const options = await optionsFor(job);
   const contents = await readPast(cluster, moment, options);
   if (!contents) return loadEarlier(job);
   const copy = withContents(await loadEarlier(job, contents.present), contents, {

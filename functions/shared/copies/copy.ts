@@ -3,7 +3,7 @@ import { day } from '../../../events/duration.ts';
 import { entryOf, savedSchema, type Entry } from './entry.ts';
 import { withoutOldRevisions } from './helm.ts';
 import { isAmong } from '../kubernetes/served.ts';
-import type { Contents } from './read.ts';
+import type { Contents, Listed } from './read.ts';
 import { openRoom } from './room.ts';
 
 // The copy of one namespace. Namespaces and objects are told apart by UID, never by name.
@@ -75,7 +75,7 @@ function mergedEntries(earlier: Copy | undefined, contents: Contents, at: string
 }
 
 /** Whether an object that lived at the last read has gone. */
-export function hasLost(earlier: Copy | undefined, { present, unread }: Contents): boolean {
+export function hasLost(earlier: Copy | undefined, { present, unread }: Listed): boolean {
   return (earlier?.entries ?? []).some(
     ({ object, deletedAt }) =>
       !deletedAt && !present.has(object.metadata.uid) && !isAmong(unread, object),

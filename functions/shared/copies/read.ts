@@ -15,7 +15,6 @@ export interface Contents extends Lifetime {
   entries: Entry[];
   /** The UIDs of all that are there, also those that did not fit or are not copied. */
   present: Set<string>;
-
   /** By UID: the revision of each entry that the history gave as it was some time before its delete. */
   lastFound: Map<string, number>;
   fingerprint: string;
@@ -24,6 +23,8 @@ export interface Contents extends Lifetime {
   omitted: string[];
 }
 
+export type Listed = Pick<Contents, 'present' | 'unread'>;
+
 export interface ReadOptions {
   served: Served;
   /** The time to give what is found deleted. */
@@ -31,6 +32,8 @@ export interface ReadOptions {
   room?: number;
   /** Also look for what was deleted after this revision, as far as the API server still knows. */
   deletedSince?: number;
+  /** Asked once the living are listed, for that search costs many requests. */
+  isWorthSearching?: (listed: Listed) => Promise<boolean>;
   /** The revision of a stored copy. The search looks there too, so that it misses nothing that the copy has. */
   copiedAt?: number;
 }
@@ -150,7 +153,8 @@ async function readContents(
   }
   await pMap(served.copied, readKind, { concurrency: kindsAtOnce });
 
-  const rungs = await rungsFor(cluster, moment, options, claimRevisions);
+  const searches = (await options.isWorthSearching?.({ present, unread: [...unread] })) ?? true;
+  const rungs = searches ? await rungsFor(cluster, moment, options, claimRevisions) : [];
   async function readPast(kind: ServedKind): Promise<void> {
     const listAt: ListAt = (revision, pick, metadataOnly) =>
       listKind(cluster, kind, { namespace, revision, pick, metadataOnly });
@@ -168,7 +172,6 @@ async function readContents(
     ...moment,
     entries: room.entries(),
     present,
-
     lastFound,
     fingerprint: fingerprint.toString(16),
     unread: [...unread].sort(),
