@@ -10,6 +10,7 @@ import {
 } from '../shared/kubernetes/objects.ts';
 import { writersOf } from '../shared/kubernetes/writers.ts';
 import { capSlot } from '../shared/storage/cap.ts';
+import { retentionOf } from '../shared/storage/claim/membership.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { protectAll, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
@@ -67,19 +68,28 @@ function hasReplicas({ kind }: Workload): boolean {
   return !['DaemonSet', 'Job', 'CronJob'].includes(kind);
 }
 
-function scaledUpAgain(workload: Workload): Finding {
+/** A scale-down by hand asks no gate, and a new claim may have no guard yet. */
+function isSafeToScale({ workload, belongings }: Found): boolean {
+  const losesClaims =
+    workload.kind === 'StatefulSet' && retentionOf(workload).whenScaled === 'Delete';
+  return !losesClaims && belongings.length === 0;
+}
+
+function scaledUpAgain(view: Found): Finding {
+  const { workload } = view;
   const object = refOf(workload);
   const waits = `The teardown of ${describe(object)} waits, because`;
-  if (!hasReplicas(workload)) {
-    const message = `${waits} something has started it again. Stop that, then cancel the teardown and ask for it again.`;
-    return { reason: 'ScaledUpAgain', object, message };
-  }
   const managers = writersOf(workload, 'spec', 'replicas').flatMap(({ manager }) => manager ?? []);
   const who = managers.length > 0 ? `the field manager ${managers.join(' and ')}` : 'something';
+  const cause = `${who} ${hasReplicas(workload) ? 'scaled it up' : 'has started it'} again`;
+  if (!hasReplicas(workload) || !isSafeToScale(view)) {
+    const message = `${waits} ${cause}. Stop that, then cancel the teardown and ask for it again.`;
+    return { reason: 'ScaledUpAgain', object, message };
+  }
   return {
     reason: 'ScaledUpAgain',
     object,
-    message: `${waits} ${who} scaled it up again. Stop that and scale it to 0, or cancel the teardown.`,
+    message: `${waits} ${cause}. Stop that and scale it to 0, or cancel the teardown.`,
     fix: ['kubectl', 'scale', ...kubectlTarget(object), '--replicas=0'],
   };
 }
@@ -135,7 +145,7 @@ export function bringDown(view: Found, record: Stopping, context: Context): Step
   const preparing = begin(view, record) ?? prepareClaims(view, stop, context);
   if (preparing) return preparing;
   if (stop.phase === 'preparing') return applyBrake(view, record, context) ?? report();
-  if (!isBraked(view.workload)) return report(scaledUpAgain(view.workload));
+  if (!isBraked(view.workload)) return report(scaledUpAgain(view));
   return awaitPods(view, stop, context.now);
 }
 

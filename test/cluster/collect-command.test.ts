@@ -102,7 +102,7 @@ test.concurrent('whatever is wanted stays untouched, and costs the others nothin
   expect([code, stdout.match(/\S+(?= is quarantined)/g)]).toEqual([1, [`${namespace}/free`]]);
   expect(stderr.match(/ stays: /g)).toHaveLength(11);
   expect(stderr).toContain('There is no claim nosuch');
-  expect(stderr).toContain('(to let it go, delete Deployment web)');
+  expect(stderr).toContain('(to let it go, run "kubetender teardown" on Deployment web)');
   for (const volume of [...volumes.slice(0, -1), ...member])
     expect(await phaseOf(volume)).toBe('Bound/Delete');
 });

@@ -149,7 +149,7 @@ describe('the policy', () => {
   test.concurrent('guards a protected volume, and says what to do', async () => {
     const { volume } = await protectedClaim();
     await expect(world.kubectl(['delete', 'pv', volume, '--wait=false'])).rejects.toThrow(
-      /kubetender protects this volume.*Delete the PVC instead/s,
+      /kubetender protects this volume.*delete its PVC instead/s,
     );
   });
 

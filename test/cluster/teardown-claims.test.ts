@@ -179,7 +179,10 @@ test.concurrent('a manifest that scales the set up again has its new claims kept
 
   const { findings } = await settle(key);
   expect(reasonsOf(findings)).toEqual(['ScaledUpAgain']);
-  await world.kubectl(findings[0].fix.slice(1));
+  // Scaling by hand would delete a claim that is made after the last look.
+  expect(findings[0]).toMatchObject({ message: expect.stringContaining('then cancel') });
+  expect(findings[0].fix).toBeUndefined();
+  await patch(key, { spec: { replicas: 0 } });
   await settle(key);
   expect(await get(key)).toBeUndefined();
   await expectIntact(key, uids);

@@ -6,7 +6,7 @@ import { describe, isTerminating, type KubeObject } from '../kubernetes/objects.
 import { replicasOf } from '../workloads/workload.ts';
 import { isDoomed } from './claim/doomed.ts';
 import { isBeingRecreated, isGuardedForTeardown, isOurGuard } from './claim/guard.ts';
-import { isInRange, retentionOf } from './claim/membership.ts';
+import { isInRange } from './claim/membership.ts';
 import { makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
@@ -63,6 +63,9 @@ const unknown = (what: string, fact: unknown): Blocker | false =>
 
 const byCommand = 'run "kubetender collect" on it';
 
+/** A plain delete would take the claims that the workload owns along, with no undo. */
+const byTeardown = (workload: string): string => `run "kubetender teardown" on ${workload}`;
+
 /** A check of the labels and annotations of a claim and its volume. */
 function ofMetadata(
   check: (object: KubeObject, config: Config) => Blocker | undefined,
@@ -99,7 +102,7 @@ export const rows: Record<string, Row> = {
     claim({ claim, users }) {
       const user = ifKnown(users)?.byClaim.get(claim.metadata.name);
       if (!user?.isStopped) return user && wanted(`${user.name} refers to it`);
-      return stopped(`${user.name}, which is at 0 replicas, refers to it`, `delete ${user.name}`);
+      return stopped(`${user.name}, which is at 0 replicas, refers to it`, byTeardown(user.name));
     },
   },
   autoscaled: {
@@ -199,9 +202,7 @@ export const rows: Record<string, Row> = {
     claim({ membership }) {
       if (!membership || replicasOf(membership.set) > 0) return undefined;
       const set = `StatefulSet ${membership.set.metadata.name}`;
-      const isFinal = retentionOf(membership.set).whenDeleted === 'Delete';
-      const warning = isFinal ? ', whose policy may then delete it with no undo' : '';
-      return stopped(`${set} is paused at 0 replicas`, `delete ${set}${warning}`);
+      return stopped(`${set} is paused at 0 replicas`, byTeardown(set));
     },
   },
   demand: {

@@ -152,7 +152,7 @@ const keep = `${settingPrefix}keep`;
 /** What is refused, by the message that says why. */
 const refusals = {
   [heldMessage]: `(variables.isProof || (variables.isStatus && !variables.isRetain && !variables.isReleased && has(object.status.phase) && object.status.phase == 'Released')) && variables.isCovered`,
-  [`kubetender protects this volume, and deleting it would end the undo of its PVC. Delete the PVC instead. To give up a quarantined disk now, annotate the volume with ${settingPrefix}undo-window=0s`]:
+  [`kubetender protects this volume, and deleting it would end the undo of its PVC. If it is in use, delete its PVC instead. To give up a quarantined disk now, annotate the volume with ${settingPrefix}undo-window=0s`]:
     "request.operation == 'DELETE' && (variables.isBorrowed || (!variables.isRetain && !variables.isReleased && variables.isCovered))",
   "this write would end kubetender's protection or quarantine of the volume, as an old manifest does. If you mean that, use kubectl patch or kubectl edit": `variables.isEdit && !(variables.manager in ${byHand}) && ${labelled('variables.labels')} && (!${labelled(fieldOf('object', 'metadata.labels', '{}'))} || ((variables.isQuarantined || (variables.isRetain && variables.isReleased)) && object.spec.persistentVolumeReclaimPolicy != 'Retain'))`,
   [`this patch changes nothing: the Retain of this volume is kubetender's, and does not last. To keep the disk for good, annotate the volume with ${keep}=enabled`]: `variables.isEdit && (variables.manager == 'kubectl-patch' ? variables.isQuarantined || variables.isBorrowed : variables.isBorrowed && variables.isByPerson) && ${[
