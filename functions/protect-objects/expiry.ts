@@ -1,4 +1,3 @@
-import { hour } from '../../events/duration.ts';
 import { quarantineLabel } from '../../events/names.ts';
 import type { Context } from '../shared/chores/chore.ts';
 import { promptly, type Summary } from '../shared/copies/copy.ts';
@@ -10,7 +9,7 @@ import { restoredUntil } from '../shared/storage/claim/records.ts';
 import { shortestNotice } from '../shared/storage/loosening.ts';
 import { isClusterPaused } from '../shared/storage/pause.ts';
 import { askedBy, isForUnreadableWindow } from '../shared/storage/terms.ts';
-import { hasLabel, isReleased, recordOf } from '../shared/storage/volume/record.ts';
+import { birthOf, hasLabel, isReleased, recordOf } from '../shared/storage/volume/record.ts';
 
 // When what was deleted leaves a copy: once its window is over, and no disk may need its passwords.
 
@@ -54,8 +53,8 @@ function backUntil(claim: LivingClaim, createdAt: number): number | undefined {
 function timesOf(volume: Volume, claims: Map<string, LivingClaim>): DiskTimes | undefined {
   const { namespace, uid = '' } = volume.spec?.claimRef ?? {};
   if (!namespace) return undefined;
-  const disk = { namespace, createdAt: Date.parse(volume.metadata.creationTimestamp ?? '') };
   const record = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
+  const disk = { namespace, createdAt: Date.parse(birthOf({ volume, record })) };
   if (record) return { ...disk, waits: { goneAt: Date.parse(record.at), until: Infinity } };
   if (!uid || isReleased(volume)) return undefined;
   const claim = claims.get(uid);
@@ -88,13 +87,7 @@ function earliestOf(noticedAt: string, { deletedAt, createdAt, lastSeen }: Summa
   );
 }
 
-/** An installation may make its disks before its Secrets. */
-const installTime = hour;
-
-/**
- * A disk that went with an object, or after it, may need that object's password. So may one that was
- * made under a value that a restore has swapped out, whether or not the disk was swapped too.
- */
+/** A disk that went with an object, or after it, may need that object's password. Any disk may need one that a restore has swapped out. */
 export function hasExpired(
   deletedAt: string,
   summary: Summary,
@@ -102,12 +95,10 @@ export function hasExpired(
   now: Date,
 ): boolean {
   const [earliest, latest] = [earliestOf(deletedAt, summary), Date.parse(deletedAt)];
-  const since = summary.swapped?.[deletedAt];
+  const wasSwapped = summary.swaps?.includes(deletedAt) ?? false;
   const wentWithIt = ({ waits }: DiskTimes): boolean =>
     !!waits && waits.goneAt >= earliest && waits.until > now.getTime();
-  const wasMadeUnderIt = ({ createdAt }: DiskTimes): boolean =>
-    !!since && createdAt >= Date.parse(since) - installTime;
   const mayNeedIt = (disk: DiskTimes): boolean =>
-    disk.createdAt <= latest && (wentWithIt(disk) || wasMadeUnderIt(disk));
+    disk.createdAt <= latest && (wasSwapped || wentWithIt(disk));
   return isPastWindow(deletedAt, summary, now) && !disks.some(mayNeedIt);
 }

@@ -62,6 +62,29 @@ test.concurrent(
   },
 );
 
+test.concurrent("--replace gives one namespace's disk no other namespace's password", async () => {
+  const { namespace, volume } = await protectedNamespace();
+  const first = await world.get('Namespace', '', namespace);
+  await deleteNamespace(namespace);
+  await sweep(namespace);
+  await pastSecondOf(first);
+  await world.namespace({}, { name: namespace });
+  await world.create(secret(namespace, 'db', 'second'));
+  await createClaim(namespace, 'data');
+  await succeed(['protect', namespace]);
+  await deleteNamespace(namespace);
+  await sweep(namespace);
+  expect(await restore(namespace, 0)).toMatchObject({ code: 0 });
+
+  const flags = ['--uid', first.metadata.uid, '--into-existing', '--replace'];
+  const { code, output } = await restore(namespace, 0, ...flags);
+  expect([code, await password(namespace)]).toEqual([1, 'second']);
+  await succeed(/"kubetender (restore data .*?)"/.exec(output)[1].split(' '));
+  expect(await restore(namespace, 0, ...flags)).toMatchObject({ code: 0 });
+  expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
+  expect(await password(namespace)).toBe('old');
+});
+
 describe('--replace after a reinstall', () => {
   async function reinstalled(more = {}, settings = {}) {
     const { namespace } = await protectedNamespace();

@@ -132,6 +132,23 @@ describe('a copy', () => {
     expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
   });
 
+  test.concurrent(
+    "of a deleted namespace's autoscaler stays away from a set that has grown since",
+    async () => {
+      const namespace = await world.namespace();
+      await createSet(namespace);
+      await world.kubectl(['autoscale', 'sts/db', '--max=1', '-n', namespace]);
+      await succeed(['protect', namespace]);
+      await world.remove('Namespace', '', namespace);
+      await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
+      await tools.scale(namespace, 2);
+      await tools.deleteSet(namespace);
+      await succeed(['restore', `ns/${namespace}`, '--yes']);
+      expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(2);
+      expect(await world.list('HorizontalPodAutoscaler', namespace)).toEqual([]);
+    },
+  );
+
   test.concurrent('ends no protection in silence, and gives no PVC an owner back', async () => {
     const namespace = await world.namespace({ 'protect-objects': 'enabled' });
     const web = await world.create(workload('Deployment', namespace, 'web', { replicas: 0 }));

@@ -223,7 +223,7 @@ describe('what was deleted on day 0, under a window of seven days,', () => {
     createdAt: at(madeOn),
     waits: { goneAt: at(goneOn), until: at(until) },
   });
-  const swapped = { swapped: { [time(0)]: time(-5) } };
+  const swapped = { swaps: [time(0)] };
 
   test.each([
     ['alone', {}, undefined, 7],
@@ -235,14 +235,8 @@ describe('what was deleted on day 0, under a window of seven days,', () => {
     ['beside a disk that went earlier', {}, disk(-100, -2), 7],
     ['beside a disk that was made later', {}, disk(1, 2), 7],
     ['beside a disk in use', {}, { createdAt: at(-4) }, 7],
-    [
-      'by a swap, with a disk in use that was made under it',
-      swapped,
-      { createdAt: at(-4) },
-      undefined,
-    ],
-    ['by a swap, with such a disk that went earlier', swapped, disk(-4, -2), undefined],
-    ['by a swap, beside an older disk in use', swapped, { createdAt: at(-6) }, 7],
+    ['by a swap, with a disk in use', swapped, { createdAt: at(-100) }, undefined],
+    ['by a swap, with a disk that went earlier', swapped, disk(-4, -2), undefined],
     ['by a swap, beside a later disk in use', swapped, { createdAt: at(1) }, 7],
   ])('expires %s', (_, more, waiting, expected) => {
     const summary = { undoWindow: 7 * day, createdAt: time(-100), ...more };

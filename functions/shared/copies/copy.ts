@@ -32,8 +32,8 @@ export const summarySchema = z.object({
   deletedAt: z.iso.datetime().optional(),
   /** For each time at which objects were found deleted that may have gone more than `promptly` before: when they were last seen alive. */
   lastSeen: z.record(z.string(), z.iso.datetime()).optional(),
-  /** For each time at which a restore swapped out the values of Secrets: when the oldest of those Secrets was made. */
-  swapped: z.record(z.string(), z.iso.datetime()).optional(),
+  /** The times at which a restore swapped out the values of Secrets. */
+  swaps: z.array(z.string()).optional(),
   /** It was brought up to the moment before its namespace's delete. */
   isExact: z.literal(true).optional(),
   /** The setting has vanished, and living objects are copied until then. */
@@ -130,7 +130,7 @@ export function withContents(
       fingerprint: contents.fingerprint,
       undoWindow,
       lastSeen: earlier && lastSeenAfter(earlier, merged, at),
-      swapped: earlier?.summary.swapped,
+      swaps: earlier?.summary.swaps,
       unread: contents.unread,
       omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),
     },

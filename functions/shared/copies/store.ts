@@ -11,7 +11,7 @@ import type { KubeObject, LabelSelector, Manifest } from '../kubernetes/objects.
 import { readList } from '../kubernetes/paging.ts';
 import { pathOf } from '../kubernetes/paths.ts';
 import { defineRecord, valueOf } from '../kubernetes/records.ts';
-import { headSchema, summarySchema, type Copy, type Summary } from './copy.ts';
+import { headSchema, summarySchema, type Copy } from './copy.ts';
 import { copyLabel, entrySchema } from './entry.ts';
 import { mebibyte } from './room.ts';
 
@@ -204,14 +204,12 @@ export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: s
   const parts = Math.ceil(packed.length / partSize);
   const { current, unfinished: [begun] = [] } = stored ?? {};
   const deletions = new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []));
-  function ofDeletions(times: Summary['lastSeen'] = {}): Summary['lastSeen'] {
-    const left = Object.entries(times).filter(([at]) => deletions.has(at));
-    return left.length > 0 ? Object.fromEntries(left) : undefined;
-  }
+  const lastSeen = Object.entries(summary.lastSeen ?? {}).filter(([at]) => deletions.has(at));
+  const swaps = summary.swaps?.filter((at) => deletions.has(at));
   const fresh = headerSchema.parse({
     ...summary,
-    lastSeen: ofDeletions(summary.lastSeen),
-    swapped: ofDeletions(summary.swapped),
+    lastSeen: lastSeen.length > 0 ? Object.fromEntries(lastSeen) : undefined,
+    swaps: swaps?.length ? swaps : undefined,
     sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
     parts,
     hash,

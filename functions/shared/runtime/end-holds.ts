@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import { installNamespace, statePrefix, userOf } from '../../../events/names.ts';
-import { actionsFor, type Action, type Context, type Task } from '../chores/chore.ts';
+import { actionsFor, combine, type Context, type Decision, type Task } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isConflict } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
@@ -13,6 +13,7 @@ import {
   is,
   isTerminating,
   namespaceRef,
+  refOf,
   type KubeObject,
   type Volume,
 } from '../kubernetes/objects.ts';
@@ -32,7 +33,7 @@ import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
 import { quarantinedVolumes, recordOf } from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
 import type { Target } from './platform.ts';
-import { runChore } from './runner.ts';
+import { runChore, type Outcome } from './runner.ts';
 import { openSession, type SessionOptions } from './session.ts';
 
 // The one way in which the hold is removed. Removing it destroys every held disk within seconds.
@@ -69,10 +70,9 @@ async function replaceDeletedVolume(
   await pRetry(
     async () => {
       const live = await cluster.get('PersistentVolume', '', name);
-      const write =
-        live &&
-        !recordOf(live) &&
-        transition(live, { state: 'quarantined', record: { ...record, uid: live.metadata.uid } });
+      if (!live || recordOf(live)) return;
+      const moved = { ...record, uid: live.metadata.uid, bornAt: metadata.creationTimestamp };
+      const write = transition(live, { state: 'quarantined', record: moved });
       if (write) await cluster.write(write);
     },
     { minTimeout: 100, shouldRetry: ({ error }) => isConflict(error) },
@@ -105,16 +105,15 @@ function isUnreleasable(facts: ClaimFacts): boolean {
 }
 
 /** Retain stands in for the hold where that may not end: for a claim that is about to go, or is paused. */
-function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
+function retainIfUnreleasable(facts: ClaimFacts, context: Context): Partial<Decision> {
   const volume = ownVolumeOf(facts);
-  if (
-    !volume ||
-    isTerminating(volume) ||
-    !isHoldable(volume) ||
-    !isCovered(volume, listOf(facts.cluster.hold)) ||
-    !isUnreleasable(facts)
-  )
-    return [];
+  const isHeld = volume && isHoldable(volume) && isCovered(volume, listOf(facts.cluster.hold));
+  if (!isHeld || !isUnreleasable(facts)) return {};
+  // Under Retain it would vanish with its claim, and could not be restored.
+  if (isTerminating(volume)) {
+    const message = `${describe(volume)} has been deleted, and ${describe(facts.claim)} is paused or about to go. Try again once that is over.`;
+    return { findings: [{ reason: 'ClaimAtRisk', object: refOf(facts.claim), message }] };
+  }
   // As after a mark, the window then counts from the volume's release.
   const record = recordFor(
     volume,
@@ -123,11 +122,12 @@ function retainIfUnreleasable(facts: ClaimFacts, context: Context): Action[] {
     context.now,
   );
   const left = { ...record, wasLeft: true } as const;
-  return actionsFor(transition(volume, { state: 'quarantined', record: left }), {
+  const actions = actionsFor(transition(volume, { state: 'quarantined', record: left }), {
     reason: 'VolumeKept',
     message: `${describe(volume)} is set to Retain, so that it outlives ${describe(facts.claim)}.`,
     protects: true,
   });
+  return { actions };
 }
 
 const quarantineAll: Task<ProtectionView> = {
@@ -138,15 +138,13 @@ const quarantineAll: Task<ProtectionView> = {
       neighbours: () => [],
       users: (disk) => !!disk.claim && isScaledAway(disk.membership),
     }),
-  decide: ({ claims, volumes }, context) => ({
-    actions: [
-      ...[...volumes.values()].flatMap((facts) =>
-        facts.state === 'held' ? (quarantineStep(facts, context).actions ?? []) : [],
-      ),
-      ...[...claims.values()].flatMap((facts) => retainIfUnreleasable(facts, context)),
-    ],
-    findings: [],
-  }),
+  decide: ({ claims, volumes }, context) =>
+    combine([
+      ...[...volumes.values()].map((facts) => ({
+        actions: facts.state === 'held' ? quarantineStep(facts, context).actions : [],
+      })),
+      ...[...claims.values()].map((facts) => retainIfUnreleasable(facts, context)),
+    ]),
 };
 
 const leaveQuarantines: Task<ProtectionView> = {
@@ -171,22 +169,25 @@ const removeHold: Task<KubeObject[]> = {
   }),
 };
 
-async function quarantineHeld(options: SessionOptions): Promise<ActionTaken[]> {
+/** The findings name what only the hold can keep safe. */
+type Done = Pick<Outcome, 'actions' | 'findings'>;
+
+async function quarantineHeld(options: SessionOptions): Promise<Done> {
   const { cluster } = options;
   const list = listOf(await readHold(cluster));
   const covered = await listHoldable(cluster, (volume) => isCovered(volume, list));
-  async function quarantineIn([namespace, volumes]: [string, Volume[]]): Promise<ActionTaken[]> {
-    const { actions } = await runChore(
-      quarantineAll,
-      namespaceRef(namespace),
-      openSession(options),
-    );
+  async function quarantineIn([namespace, volumes]: [string, Volume[]]): Promise<Done> {
+    const done = await runChore(quarantineAll, namespaceRef(namespace), openSession(options));
     const deleted = volumes.filter(isTerminating).map(({ metadata }) => metadata.name);
     if (deleted.length > 0) await replaceDeletedVolumes(options, namespace, deleted);
-    return actions;
+    return done;
   }
   const byNamespace = groupBy(covered, (volume) => claimNamespaceOf(volume) ?? '');
-  return (await pMap(byNamespace, quarantineIn, { concurrency: 4 })).flat();
+  const all = await pMap(byNamespace, quarantineIn, { concurrency: 4 });
+  return {
+    actions: all.flatMap((one) => one.actions),
+    findings: all.flatMap((one) => one.findings),
+  };
 }
 
 async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
@@ -207,11 +208,11 @@ async function cutOffChore(cluster: Cluster): Promise<void> {
 }
 
 /** What comes before the removal of the policy, or of only an installation's binding. */
-export async function leaveHolds(target: SessionOptions): Promise<ActionTaken[]> {
+export async function leaveHolds(target: SessionOptions): Promise<Done> {
   const options = { ...target, config: { ...target.config, dryRun: false } };
-  const actions = await quarantineHeld(options);
+  const done = await quarantineHeld(options);
   await leaveAllQuarantines(options);
-  return actions;
+  return done;
 }
 
 /** A pause can come between the delete of the last binding, which ends the hold, and that of the policy. */
@@ -242,8 +243,12 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   await cutOffChore(options.cluster);
   // Claims may still be going while this runs, and the gate then turns the removal back.
   for (let round = 0; round < rounds; round++) {
-    if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName))
-      actions.push(...(await leaveHolds(options)));
+    if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName)) {
+      const left = await leaveHolds(options);
+      actions.push(...left.actions);
+      obstacles = left.findings.map(({ message }) => message);
+      if (obstacles.length > 0) continue;
+    }
     const removal = await runChore(
       removeHold,
       namespaceRef(installNamespace),

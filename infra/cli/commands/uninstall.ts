@@ -101,7 +101,7 @@ async function showPlan(target: Target, flags: Flags): Promise<void> {
 
 async function removeHold(target: Target, flags: Flags): Promise<void> {
   const why = flags.asHook && (await whyHoldStays(target));
-  const actions = await (why ? leaveHolds(target) : endHolds(target));
+  const actions = why ? (await leaveHolds(target)).actions : await endHolds(target);
   printReport({ actions, findings: [] }, flags);
   progress(
     why

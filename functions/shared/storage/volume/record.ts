@@ -69,6 +69,8 @@ const recordSchema = z.object({
   finalizers: z.array(z.string()).optional(),
   /** It was in quarantine when the policy was removed, so nothing refused a Retain that changed nothing. */
   wasLeft: z.literal(true).optional(),
+  /** Of a volume that stands in for a deleted one: when that was made. */
+  bornAt: z.string().optional(),
   /** The tool that has managed it in quarantine. */
   deployer: z.string().optional(),
   suspended: z.literal(true).optional(),
@@ -256,4 +258,9 @@ export function copyOfClaim({ metadata, spec }: Claim): VolumeRecord['claim'] {
     annotations: Object.fromEntries(saved),
     spec: { ...spec },
   };
+}
+
+/** When its disk was made. */
+export function birthOf({ volume, record }: { volume: Volume; record?: VolumeRecord }): string {
+  return record?.bornAt ?? volume.metadata.creationTimestamp ?? '';
 }

@@ -27,6 +27,7 @@ import { listOf, outlastsClaim } from '../../../../functions/shared/storage/hold
 import { readDisks } from '../../../../functions/shared/storage/read.ts';
 import type { Terms } from '../../../../functions/shared/storage/terms.ts';
 import {
+  birthOf,
   isReleased,
   policyOf,
   recordOf,
@@ -136,8 +137,9 @@ function usualAmong(named: Candidate[], claim: Claim | undefined): Candidate[] {
     .filter(({ record }) => !(restoredAt && restoredAt >= record.at));
 }
 
-export function useOf({ volume: { metadata, status }, record }: Candidate): string {
-  const from = metadata.creationTimestamp ?? record.at;
+export function useOf({ volume, record }: Candidate): string {
+  const { metadata, status } = volume;
+  const from = birthOf({ volume, record });
   const until = status?.phase === 'Released' ? status.lastPhaseTransitionTime : undefined;
   const length = formatDuration(Date.parse(until ?? record.at) - Date.parse(from));
   const remark = record.cause === 'replaced' ? ', when a restore replaced it' : '';
@@ -146,7 +148,6 @@ export function useOf({ volume: { metadata, status }, record }: Candidate): stri
 
 /** The newest is usually the empty one that a workload made after the delete, so none is guessed. */
 function ambiguity(namespace: string, name: string, named: Candidate[]): string {
-  const birthOf = ({ volume }: Candidate): string => volume.metadata.creationTimestamp ?? '';
   const oldestFirst = named.toSorted((one, other) => birthOf(one).localeCompare(birthOf(other)));
   const lines = oldestFirst.map((one) => `\n  ${useOf(one)}`).join('');
   return `Choose a volume of ${namespace}/${name}, with "kubetender restore ${name} -n ${namespace} --volume NAME":${lines}`;

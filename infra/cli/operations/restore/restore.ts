@@ -64,6 +64,25 @@ const holdTimeout = 10 * second;
 
 type Chosen = [name: string, Candidate][];
 
+/** A held volume that has itself been deleted is first replaced by a second one for its disk. */
+async function onLivingVolumes(
+  options: SessionOptions,
+  namespace: string,
+  chosen: Chosen,
+): Promise<Chosen> {
+  const deleted = chosen.flatMap(([, { volume }]) =>
+    isTerminating(volume) && isHoldable(volume) ? volume.metadata.name : [],
+  );
+  if (deleted.length === 0 || options.config.dryRun) return chosen;
+  await replaceDeletedVolumes(options, namespace, deleted);
+  const { candidates } = await readRestorable(options, namespace);
+  return chosen.map(([name, planned]) => {
+    const isSuccessor = ({ volume, record }: Candidate): boolean =>
+      record.claim.uid === planned.record.claim.uid && !isTerminating(volume);
+    return [name, candidates.find(isSuccessor) ?? planned];
+  });
+}
+
 /** `back` has the orders that did not fail. */
 async function attempt(
   options: SessionOptions,
@@ -77,7 +96,8 @@ async function attempt(
   const refusals = isAtStake
     ? await refusalsOf(cluster, restorable, chosen)
     : new Map<string, string>();
-  const allowed = chosen.filter(([name]) => !refusals.has(name));
+  const passed = chosen.filter(([name]) => !refusals.has(name));
+  const allowed = await onLivingVolumes(options, restorable.namespace, passed);
   const volumes = allowed.map(([, { volume }]) => volume);
   const neighbours = await readNeighbours(cluster, volumes);
   const orders = allowed.map(([name, { volume, record }]) => ({
@@ -96,11 +116,12 @@ export async function rehearseSwaps(
   { name, cluster, config }: SessionOptions,
   restorable: Restorable,
   chosen: Chosen,
+  copies: Request['copies'],
 ): Promise<Map<string, string>> {
   const swaps = chosen.filter(([, candidate]) => rivalOf(restorable, candidate));
   if (swaps.length === 0) return new Map();
   const rehearsal = { name, cluster, config: { ...config, dryRun: true } };
-  const request = { namespace: restorable.namespace, replace: true, timeout: 0 };
+  const request = { namespace: restorable.namespace, replace: true, copies, timeout: 0 };
   return (await attempt(rehearsal, restorable, swaps, request, false)).failures;
 }
 
@@ -126,20 +147,11 @@ export async function restoreChosen(
   return { actions, restored, failures: [...failures.values()] };
 }
 
-/** A held volume that has itself been deleted is first replaced by a second one for its disk. */
+/** What can be restored. The volumes learn of the namesakes that they are seen with. */
 export async function readChoices(options: SessionOptions, namespace: string): Promise<Restorable> {
   const restorable = await readRestorable(options, namespace);
   await noteClaimsMet(options, restorable);
-  const deleted = restorable.candidates.flatMap(({ volume }) =>
-    isTerminating(volume) && isHoldable(volume) ? volume.metadata.name : [],
-  );
-  if (deleted.length === 0 || options.config.dryRun) return restorable;
-  await replaceDeletedVolumes(options, namespace, deleted);
-  const replaced = await readRestorable(options, namespace);
-  const candidates = replaced.candidates.filter(
-    ({ volume }) => !isTerminating(volume) || isHoldable(volume),
-  );
-  return { ...replaced, candidates };
+  return restorable;
 }
 
 function tellOfSafeguards(

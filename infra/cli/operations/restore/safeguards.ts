@@ -8,6 +8,7 @@ import {
   effective,
 } from '../../../../functions/shared/settings/effective.ts';
 import { isForUnreadableWindow } from '../../../../functions/shared/storage/terms.ts';
+import { birthOf } from '../../../../functions/shared/storage/volume/record.ts';
 import { shellCommand } from '../../terminal.ts';
 import type { Restorable } from './choose.ts';
 
@@ -57,8 +58,7 @@ export function remarkOnSafeguards(restorable: Restorable, config: Config): stri
   const { namespace, live } = restorable;
   if (!live) return undefined;
   const candidates = restorable.candidates.filter(
-    ({ volume }) =>
-      (volume.metadata.creationTimestamp ?? '') < (live.metadata.creationTimestamp ?? ''),
+    (one) => birthOf(one) < (live.metadata.creationTimestamp ?? ''),
   );
   const own = annotationsOf(live, 'namespace');
   const lacked = safeguardsOfNamespace({ ...restorable, candidates, listed: undefined }, config)

@@ -14,7 +14,7 @@ import {
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
-import { isTemporary } from '../../../../functions/shared/storage/claim/owners.ts';
+import { isTemporary, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletionOf,
   marking,
@@ -24,6 +24,7 @@ import { markOf, restoredRecord } from '../../../../functions/shared/storage/cla
 import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';
 import { isPausedDisk, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
 import {
@@ -135,6 +136,10 @@ function recreate({ volume, record, name }: RestoreView, now: Date): Action[] {
   return [{ reason: 'ClaimRecreated', message, write: { verb: 'create', object } }];
 }
 
+function goesWithPod({ claim }: ClaimFacts): boolean {
+  return !!claim.spec?.volumeName && (isTerminating(claim) || mayGoWithPod(claim));
+}
+
 function refusalToRestart(
   view: RestoreView,
   facts: ClaimFacts,
@@ -142,10 +147,14 @@ function refusalToRestart(
 ): string | undefined {
   const { pods, alongside } = view;
   const bare = pods.find((pod) => !controllerOf(pod) && !isTerminating(pod));
-  if (bare)
-    return `${describe(bare)} holds ${describe(facts.claim)}, and nothing would start it again. Delete it yourself first.`;
-  const unsaved = alongside.filter((other) => blockerOf('replace', other, context));
-  if (unsaved.length === 0) return undefined;
+  // Whoever deletes that pod by hand does so before the claim itself is set aside.
+  const atStake = bare && goesWithPod(facts) ? [facts, ...alongside] : alongside;
+  const unsaved = atStake.filter((one) => blockerOf('replace', one, context));
+  if (unsaved.length === 0)
+    return (
+      bare &&
+      `${describe(bare)} holds ${describe(facts.claim)}, and nothing would start it again. Delete it yourself first.`
+    );
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
   if (owned) {
     const advice = isTemporary(owned.claim)
@@ -285,7 +294,9 @@ function whileNameIsTaken(view: RestoreView, facts: ClaimFacts, context: Context
 /** The next step of a restore. */
 export function restoreStep(view: RestoreView, context: Context): RestoreStep {
   const { volume, facts } = view;
-  if (isTerminating(volume)) return { refusal: `${describe(volume)} is being deleted.` };
+  // The real run has replaced a held one by now.
+  if (isTerminating(volume) && !(context.config.dryRun && isHoldable(volume)))
+    return { refusal: `${describe(volume)} is being deleted.` };
   if (policyOf(volume) !== 'Retain' && isReleased(volume))
     return {
       refusal: `${describe(volume)} is being purged. If its disk is still there, set it to Retain and try again.`,

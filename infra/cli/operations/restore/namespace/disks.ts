@@ -11,7 +11,8 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
-import { restoredRecord } from '../../../../../functions/shared/storage/claim/records.ts';
+import { isRestored } from '../../../../../functions/shared/storage/claim/records.ts';
+import { birthOf } from '../../../../../functions/shared/storage/volume/record.ts';
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { sizeOf } from './manifest.ts';
@@ -25,8 +26,8 @@ export interface DiskPlan {
   volumes: [name: string, Candidate][];
   /** By the claim's name: why its data will not be there. */
   missing: Map<string, string>;
-  /** The names of the claims that stay on a newer disk, in spite of `--replace`. */
-  staying: string[];
+  /** The claims that stay on another disk than they had, in spite of `--replace`. `volume` is the old one, if it waits. */
+  staying: { name: string; volume?: string }[];
   problems: string[];
   notes: string[];
 }
@@ -134,8 +135,8 @@ function candidatesFor(
   }
   // A disk of an earlier namespace of the name may be another tenant's.
   const since = (formerIn(source, choices) ?? source.own)?.summary.createdAt ?? '';
-  const isOurs = ({ volume, record }: Candidate): boolean =>
-    known.has(record.claim.uid) || (volume.metadata.creationTimestamp ?? '') >= since;
+  const isOurs = (one: Candidate): boolean =>
+    known.has(one.record.claim.uid) || birthOf(one) >= since;
   return restorable.candidates.filter((one) => isOurs(one) && isWanted(one));
 }
 
@@ -191,15 +192,24 @@ function askedFor({ only, uids }: Choices, { wanted }: Chosen): (name: string) =
   return (name) => names.has(name) || isNamed(only, claimNamed(name));
 }
 
-/** The names of the living claims that have had an earlier disk, and are on none of those. */
-function onNewerDisks({ claims, candidates }: Restorable, { all }: Chosen): string[] {
+/** The living claims that are not on the disk that they had when the wanted objects went. */
+function onOtherDisks(
+  { claims, candidates }: Restorable,
+  { all, wanted }: Chosen,
+): DiskPlan['staying'] {
   const earlier = groupBy([...waitingIn(candidates), ...volumesOf(all)], ([name]) => name);
+  const meant = new Map(volumesOf(wanted));
+  const waiting = new Set<string | undefined>(
+    candidates.flatMap(({ volume, record }) =>
+      record.cause === 'replaced' ? [] : volume.metadata.name,
+    ),
+  );
   return [...claims].flatMap(([name, claim]) => {
-    const volumes = earlier.get(name)?.map(([, volume]) => volume);
-    const isBack =
-      restoredRecord.read(claim).state === 'present' ||
-      volumes?.includes(claim.spec?.volumeName ?? '');
-    return volumes && !isBack ? name : [];
+    const [own, volume] = [claim.spec?.volumeName, meant.get(name)];
+    if (volume !== own && waiting.has(volume)) return { name, volume };
+    const disks = earlier.get(name) ?? [];
+    const isBack = isRestored(claim) || disks.some(([, one]) => one === own);
+    return disks.length > 0 && !isBack ? { name } : [];
   });
 }
 
@@ -234,6 +244,6 @@ export function planDisks(
     if (!accounted.has(name) && (!live || isTerminating(live)))
       plan.missing.set(name, lostWords(restorable, name, volume));
   }
-  const staying = onNewerDisks(restorable, chosen).filter((name) => !returning.has(name));
+  const staying = onOtherDisks(restorable, chosen).filter(({ name }) => !returning.has(name));
   return { ...plan, staying };
 }

@@ -82,7 +82,9 @@ function goneIn(source: Source, choices: Choices): Gone[] {
   );
   const former = formerIn(source, choices);
   const inFormer = former ? newestFirst(former).map((entry) => goneWith(former, entry)) : [];
-  return descent ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
+  const gone = descent ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
+  const isNamed = ({ object }: Gone): number => Number(choices.uids.includes(object.metadata.uid));
+  return gone.toSorted((one, other) => isNamed(other) - isNamed(one));
 }
 
 export const haveSameValue = (one: Saved, other: Saved): boolean =>
@@ -125,8 +127,8 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
 }
 
 /** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
-function couldScaleAway(entry: Gone, { living, own }: Source, uids: string[]): boolean {
-  const { object, deletedAt } = entry;
+function couldScaleAway(entry: Gone, { living }: Source, gone: Gone[]): boolean {
+  const { object } = entry;
   if (!valueAt(object, 'spec', 'scaleTargetRef')) return false;
   const field = (...path: string[]): unknown => valueAt(object, 'spec', ...path);
   const isTarget = ({ kind, metadata }: Saved): boolean =>
@@ -137,19 +139,24 @@ function couldScaleAway(entry: Gone, { living, own }: Source, uids: string[]): b
       ? retentionOf(target).whenScaled === 'Delete' ||
         (sizeOf(target) || Infinity) > Number(field('maxReplicas') ?? field('maxReplicaCount'))
       : !is('Deployment', target);
-  const copied = deletedAt ? newestFirst(own).map((one) => one.object) : [];
-  const named = copied.filter(({ metadata }) => uids.includes(metadata.uid));
-  const target = [...living, ...named, ...copied].find(isTarget);
+  const returning = gone.find((one) => isTarget(one.object));
+  const haveGoneAsOne = !entry.deletedAt && !returning?.deletedAt;
+  const target = living.find(isTarget) ?? (haveGoneAsOne ? undefined : returning?.object);
   return target !== undefined && isAtRisk(target);
 }
 
-function whyLeft(entry: Gone, source: Source, { only, uids }: Choices): ReasonToLeave | undefined {
+function whyLeft(
+  entry: Gone,
+  source: Source,
+  { only, uids }: Choices,
+  gone: Gone[],
+): ReasonToLeave | undefined {
   const { object, isFormer, deletedAt } = entry;
   if (only.length > 0 || uids.includes(object.metadata.uid)) return undefined;
   if (isFormer && deletedAt) return 'earlier';
   if (runsOnce(entry)) return 'once';
   if (isToken(object)) return 'token';
-  if (couldScaleAway(entry, source, uids)) return 'scaler';
+  if (couldScaleAway(entry, source, gone)) return 'scaler';
   return mayHaveBeenRevoked(entry, source) ? 'rbac' : undefined;
 }
 
@@ -188,7 +195,7 @@ export function chooseObjects(source: Source, choices: Choices): Chosen {
     const { object } = entry;
     const existing = live.get(keyOfObject(object));
     const isClusterScoped = source.served.byId.get(kindIdOf(object))?.namespaced === false;
-    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, choices);
+    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, choices, all);
     // A disk may outlast its password, as under `helm uninstall`, so it does not matter when that went.
     if (existing && isPassword(object) && !haveSameValue(object, existing))
       chosen.changed.push({ old: entry, live: existing });

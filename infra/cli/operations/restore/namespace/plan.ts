@@ -101,16 +101,18 @@ function claimsToFinish({ wanted, live }: Chosen, { volumes }: DiskPlan): Saved[
 }
 
 /** A password goes with its disk. So `--replace` swaps none while a disk stays, unless that Secret is asked for without it. */
-function whyNotSwapped(secret: Saved, { choices, disks }: Plan): string | undefined {
+function whyNotSwapped(secret: Saved, { source, choices, disks }: Plan): string | undefined {
   const { only } = choices;
   const isAskedFor = isNamed(only, secret);
-  const [staying] = disks.staying.filter(
-    (name) => !isAskedFor || isSelected(only, claimNamed(name)),
+  const staying = disks.staying.find(
+    ({ name }) => !isAskedFor || isSelected(only, claimNamed(name)),
   );
-  return (
-    staying &&
-    `${describe(secret)} keeps its value while ${staying} stays on its newer disk. Swap that and run this again. If the Secret is not that disk's, pass --only secret/${secret.metadata.name}.`
-  );
+  if (!staying) return undefined;
+  const { name, volume } = staying;
+  const how = volume
+    ? ` Swap that in with "kubetender restore ${name} -n ${source.name} --replace --volume ${volume}", and run this again.`
+    : '';
+  return `${describe(secret)} keeps its value while ${name} is not on the disk that it had.${how} To swap the Secret all the same, pass --only secret/${secret.metadata.name}.`;
 }
 
 function withoutUnmatchedSwaps(plan: Plan, isPaused: boolean): Plan {

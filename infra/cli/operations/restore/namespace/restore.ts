@@ -16,8 +16,7 @@ import { isClusterPaused } from '../../../../../functions/shared/storage/pause.t
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
-import { readRestorable, RestoreError } from '../choose.ts';
-import { noteClaimsMet } from '../namesakes.ts';
+import { RestoreError } from '../choose.ts';
 import { readChoices, rehearseSwaps, restoreChosen } from '../restore.ts';
 import { awaitDeletion } from '../target-namespace.ts';
 import { heldBack } from './disks.ts';
@@ -67,8 +66,7 @@ export async function prepareRestore(
   const isGone = !source.own && source.former;
   if (isGone && (await awaitDeletion(options, { ...request, namespace: name })))
     throw new RestoreError(`Someone has just made a namespace ${name}. Run this again.`);
-  const restorable = await readRestorable(options, name);
-  await noteClaimsMet(options, restorable);
+  const restorable = await readChoices(options, name);
   const { config, cluster } = options;
   const isHalted = (await unlessForbidden(isClusterPaused(cluster))) === true;
   const situation = {
@@ -77,7 +75,7 @@ export async function prepareRestore(
   };
   const choices = { ...request, uids, only: selections };
   const plan = planRestore(source, restorable, choices, situation);
-  const refused = await rehearseSwaps(options, restorable, plan.disks.volumes);
+  const refused = await rehearseSwaps(options, restorable, plan.disks.volumes, plan.precautions);
   return refused.size > 0 ? planRestore(source, restorable, choices, situation, refused) : plan;
 }
 
@@ -139,7 +137,7 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
   const { volumes } = plan.disks;
   if (volumes.length === 0) return [];
   const restorable = await readChoices(options, plan.source.name);
-  // A volume that was deleted while it was held has just been replaced by a second one.
+  // The plan may have waited long for its answer.
   const chosen = volumes.map(([name, planned]): (typeof volumes)[number] => [
     name,
     restorable.candidates.find(({ record }) => record.claim.uid === planned.record.claim.uid) ??

@@ -44,15 +44,17 @@ function asNewer({ live }: Swap, at: string): Saved {
 
 function withBothValues(
   copy: Copy,
-  { changed, all }: Plan,
+  { changed, all, source }: Plan,
   deletedAt: string,
   standing: Swap[],
 ): Copy {
   const stored = new Set(copy.entries.map(({ object }) => object.metadata.uid));
   const added = changed
-    .flatMap((swap) => [asNewer(swap, deletedAt), swap.old.object])
-    .filter(({ metadata }) => !stored.has(metadata.uid))
-    .map((object) => ({ object, deletedAt }));
+    .flatMap((swap) => [
+      { object: asNewer(swap, deletedAt), deletedAt },
+      { object: swap.old.object, deletedAt: source.own?.summary.readAt ?? deletedAt },
+    ])
+    .filter(({ object }) => !stored.has(object.metadata.uid));
   // Or a second run would swap the newer value back in.
   const outdone = changed.flatMap((swap) =>
     [
@@ -66,12 +68,9 @@ function withBothValues(
   const inUse = [...changed.map(({ old }) => old.object), ...standing.map(({ live }) => live)];
   const taken = new Set(inUse.map(({ metadata }) => metadata.uid));
   const setAside = new Set([...copy.setAside, ...outdone.map(({ metadata }) => metadata.uid)]);
-  const [since = deletedAt] = changed
-    .flatMap(({ live }) => live.metadata.creationTimestamp ?? [])
-    .sort();
   return {
     ...copy,
-    summary: { ...copy.summary, swapped: { ...copy.summary.swapped, [deletedAt]: since } },
+    summary: { ...copy.summary, swaps: [...new Set([...(copy.summary.swaps ?? []), deletedAt])] },
     entries: [...copy.entries, ...added],
     setAside: [...setAside].filter((uid) => !taken.has(uid)),
   };
