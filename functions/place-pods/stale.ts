@@ -1,9 +1,7 @@
 import type { Finding } from '../shared/chores/chore.ts';
-import { claimNamesOf } from '../shared/storage/claim/mounts.ts';
 import {
   describe,
   isTerminating,
-  kubectlTarget,
   refOf,
   type Pod,
   type PodSpec,
@@ -53,17 +51,7 @@ export function staleAffinity(pod: Pod): Finding[] {
     ...(pod.spec?.topologySpreadConstraints ?? []).flatMap((term) => changesFor(pod, term, false)),
   ]);
   if (changes.size === 0 || isTerminating(pod)) return [];
-  const object = refOf(pod);
-  // A claim that has been deleted, or that the pod owns, would go with it.
-  const isReplaced =
-    pod.metadata.ownerReferences?.some(({ controller }) => controller) &&
-    claimNamesOf(pod).length === 0;
-  return [
-    {
-      reason: 'StaleAffinity',
-      object,
-      message: `The placement rules of ${describe(pod)} no longer match its labels: ${[...changes].join('; ')}. They cannot be changed, so put the label back or replace the pod.`,
-      ...(isReplaced && { fix: ['kubectl', 'delete', ...kubectlTarget(object)] }),
-    },
-  ];
+  // No command is offered: a claim that has been deleted, or that the pod owns, would go with the pod.
+  const message = `The placement rules of ${describe(pod)} no longer match its labels: ${[...changes].join('; ')}. They cannot be changed, so put the label back or replace the pod.`;
+  return [{ reason: 'StaleAffinity', object: refOf(pod), message }];
 }

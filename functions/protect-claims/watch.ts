@@ -1,4 +1,5 @@
 import type { Decision } from '../shared/chores/chore.ts';
+import { ifKnown } from '../shared/kubernetes/known.ts';
 import { noMemory, remembering, type Memory, type Watched } from '../shared/storage/memory.ts';
 import type { ProtectionView } from '../shared/storage/protection.ts';
 import { gone } from '../shared/storage/volume/findings.ts';
@@ -44,9 +45,14 @@ export function watchVolumes(
     // The protective writes come before the memory is saved, so these are on their volumes by then.
     terms: pick(memory.terms, (uid) => scope.volumes === 'all' || uids.has(uid)),
   };
+  // A deleted volume's disk may have moved to a second one.
+  const disks = [...view.volumes.values(), ...view.claims.values()];
+  const handles = new Set(disks.flatMap((disk) => ifKnown(disk.volume) ?? []).map(handleOf));
+  const hasMoved = ({ handle, isPurgeDue }: Watched): boolean =>
+    !!handle && !isPurgeDue && handles.has(handle);
   return {
     notices: Object.entries(before.volumes).flatMap(([name, one]) =>
-      found.has(name) ? [] : gone(name, one, scope.namespace),
+      found.has(name) || hasMoved(one) ? [] : gone(name, one, scope.namespace),
     ),
     remember: remembering(
       before,

@@ -1,6 +1,7 @@
 import { quarantineLabel } from '../../events/names.ts';
 import type { Context } from '../shared/chores/chore.ts';
-import { promptly, type Summary } from '../shared/copies/copy.ts';
+import type { Summary } from '../shared/copies/copy.ts';
+import type { Header } from '../shared/copies/store.ts';
 import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { is, isTerminating, type KubeObject, type Volume } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
@@ -53,9 +54,10 @@ function backUntil(claim: LivingClaim, createdAt: number): number | undefined {
 function timesOf(volume: Volume, claims: Map<string, LivingClaim>): DiskTimes | undefined {
   const { namespace, uid = '' } = volume.spec?.claimRef ?? {};
   if (!namespace) return undefined;
-  const record = hasLabel(volume, quarantineLabel) ? recordOf(volume) : undefined;
+  const record = recordOf(volume);
   const disk = { namespace, createdAt: Date.parse(birthOf({ volume, record })) };
-  if (record) return { ...disk, waits: { goneAt: Date.parse(record.at), until: Infinity } };
+  if (record && hasLabel(volume, quarantineLabel))
+    return { ...disk, waits: { goneAt: Date.parse(record.at), until: Infinity } };
   if (!uid || isReleased(volume)) return undefined;
   const claim = claims.get(uid);
   const until = claim ? backUntil(claim, disk.createdAt) : Infinity;
@@ -79,26 +81,25 @@ export async function readDiskTimes(cluster: Cluster): Promise<DiskTimes[]> {
   );
 }
 
-/** The earliest that a delete may have happened. A namespace goes as one, with all that was ever deleted in it. */
-function earliestOf(noticedAt: string, { deletedAt, createdAt, lastSeen }: Summary): number {
-  return (
-    Date.parse(noticedAt === deletedAt ? createdAt : (lastSeen?.[noticedAt] ?? noticedAt)) -
-    promptly
-  );
+/** When the oldest object of a deletion was made. A namespace goes as one, with all that was ever deleted in it. */
+function earliestOf(deletedAt: string, header: Header): number {
+  const { deletions, births, createdAt } = header;
+  const birth = header.deletedAt ? undefined : births?.[deletions.indexOf(deletedAt)];
+  return Date.parse(birth ?? createdAt) || 0;
 }
 
-/** A disk that went with an object, or after it, may need that object's password. Any disk may need one that a restore has swapped out. */
+/** A waiting disk may need the password of any object that it has lived with. Any disk may need one that a restore has swapped out. */
 export function hasExpired(
   deletedAt: string,
-  summary: Summary,
+  header: Header,
   disks: DiskTimes[],
   now: Date,
 ): boolean {
-  const [earliest, latest] = [earliestOf(deletedAt, summary), Date.parse(deletedAt)];
-  const wasSwapped = summary.swaps?.includes(deletedAt) ?? false;
-  const wentWithIt = ({ waits }: DiskTimes): boolean =>
+  const [earliest, latest] = [earliestOf(deletedAt, header), Date.parse(deletedAt)];
+  const wasSwapped = header.swaps?.includes(deletedAt) ?? false;
+  const waitsSince = ({ waits }: DiskTimes): boolean =>
     !!waits && waits.goneAt >= earliest && waits.until > now.getTime();
   const mayNeedIt = (disk: DiskTimes): boolean =>
-    disk.createdAt <= latest && (wasSwapped || wentWithIt(disk));
-  return isPastWindow(deletedAt, summary, now) && !disks.some(mayNeedIt);
+    disk.createdAt <= latest && (wasSwapped || waitsSince(disk));
+  return isPastWindow(deletedAt, header, now) && !disks.some(mayNeedIt);
 }

@@ -1,7 +1,7 @@
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { protect, reclaimBy, useBareCluster } from '../support/hold.ts';
-import { pod } from '../support/manifests.ts';
+import { claim, pod, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // What a message tells a person to do asks no gate, and so must cost no disk either.
@@ -9,8 +9,8 @@ import { ownedBy } from '../support/namespaces.ts';
 const cluster = useBareCluster();
 const { world, cli, succeed, createClaim, createSet } = cluster;
 
-async function runningPod(namespace, claims) {
-  const made = await world.create(pod(namespace, 'app', { claims }));
+async function runningPod(namespace, claims, more = {}) {
+  const made = await world.create(pod(namespace, 'app', { claims, ...more }));
   await eventually(async () =>
     expect((await world.get('Pod', namespace, 'app')).status.phase).toBe('Running'),
   );
@@ -31,11 +31,28 @@ test.concurrent.each([
   const spec = { persistentVolumeClaimRetentionPolicy: { whenDeleted } };
   await world.patch('StatefulSet', namespace, 'db', { spec });
   const { output } = await cli(['collect', `pvc/${name}`, '-n', namespace]);
-  const [, kind, workload] = /run "kubetender teardown" on (\w+) (\w+)/.exec(output);
-  await succeed(['teardown', `${kind}/${workload}`, '-n', namespace]);
+  const [, kind, set] = /run "kubetender teardown" on (\w+) (\w+)/.exec(output);
+  await succeed(['teardown', `${kind}/${set}`, '-n', namespace]);
   await cluster.expectVolume(volume, state);
   await succeed(['collect', `pvc/${name}`, '-n', namespace]);
   expect(cluster.hasDisk(volume)).toBe(true);
+});
+
+test.concurrent("a running Deployment is not torn down for its old revision's sake", async () => {
+  const namespace = await world.namespace();
+  for (const name of ['old', 'new']) await createClaim(namespace, name);
+  const web = (claim) => workload('Deployment', namespace, 'web', { pod: { claims: [claim] } });
+  await world.create(web('old'));
+  await world.ready('Deployment', namespace, 'web');
+  await world.patch('Deployment', namespace, 'web', { spec: web('new').spec });
+  const collect = ['collect', 'pvc/old', '-n', namespace];
+  const [, revision] = await eventually(async () => [
+    .../ReplicaSet (\S+), an old revision.*delete that ReplicaSet/.exec(
+      (await cli(collect)).output,
+    ),
+  ]);
+  await world.remove('ReplicaSet', namespace, revision, 'Orphan');
+  await eventually(() => succeed(collect));
 });
 
 describe('--replace advises deleting a bare pod only once no disk would go with it:', () => {
@@ -67,6 +84,28 @@ describe('--replace advises deleting a bare pod only once no disk would go with 
     const { namespace, app } = await onNewerDisk();
     await createClaim(namespace, 'results', ownedBy(app));
     expect(await replace(namespace)).toMatch(/results.*Remove that owner reference/);
+  });
+
+  test.concurrent('the newer claim, if that is ephemeral and asks for an undo', async () => {
+    const namespace = await world.namespace();
+    const { spec } = claim(namespace, 'data');
+    const volumeClaimTemplate = {
+      metadata: { annotations: { 'kubetender.io/protect-claims': 'enabled' } },
+      spec,
+    };
+    const volumes = [{ name: 'work', ephemeral: { volumeClaimTemplate } }];
+    const start = async () => {
+      await runningPod(namespace, [], { volumes });
+      await cluster.bound(namespace, 'app-work');
+    };
+    await start();
+    await cluster.sweep(namespace);
+    await world.remove('Pod', namespace, 'app');
+    await cluster.gone(PVC, namespace, 'app-work');
+    await cluster.sweep(namespace);
+    await start();
+    const { output } = await cli(['restore', 'app-work', '-n', namespace, '--replace']);
+    expect(output).toContain(`run "kubetender sweep -n ${namespace}" first`);
   });
 
   test.concurrent('the newer claim, if that is deleted', async () => {

@@ -1,6 +1,6 @@
-import { PV } from '../support/claims.ts';
+import { PV, PVC } from '../support/claims.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
-import { useBareCluster } from '../support/hold.ts';
+import { protect, reasonsIn, useBareCluster } from '../support/hold.ts';
 import { pod } from '../support/manifests.ts';
 import { namespaceTools, onDay, pastSecondOf, secret } from '../support/namespaces.ts';
 
@@ -13,23 +13,71 @@ async function deletedVolume() {
   const namespace = await world.namespace();
   await world.create(secret(namespace, 'db', 'old'));
   const volume = await createClaim(namespace, 'data');
+  await world.patch(PV, '', volume, { metadata: { labels: { team: 'shop' } } });
   await world.remove(PV, '', volume);
   await cli(['protect', namespace]);
   return { namespace, volume };
 }
 
-test('it stays held until its own claim is restored', async () => {
+test.concurrent('it stays held until its own claim is restored', async () => {
   const { namespace, volume } = await deletedVolume();
   await createClaim(namespace, 'other');
   for (const name of ['data', 'other']) await cluster.deleteClaim(namespace, name);
   await sweep(namespace);
   await succeed(['restore', 'other', '-n', namespace]);
   await succeed(['restore', 'data', '-n', namespace, '--dry-run']);
+  expect((await cli(['restore', 'data', '-n', namespace, '--as', 'other'])).code).toBe(1);
   expect(await world.get(PV, '', `${volume}-saved`)).toBeUndefined();
   expect(await cluster.isHeld(volume)).toBe(true);
 
   await succeed(['restore', 'data', '-n', namespace, '--volume', volume]);
   expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
+  expect((await world.get(PV, '', `${volume}-saved`)).metadata.labels.team).toBe('shop');
+  await gone(PV, '', volume);
+  expect(reasonsIn(await sweep(namespace))).not.toContain('VolumeVanished');
+});
+
+test.concurrent(
+  'a claim that is deleted with it, under a running pod, is saved by the advice',
+  async () => {
+    const namespace = await world.namespace();
+    const [volume] = await cluster.createSet(namespace);
+    await world.remove(PV, '', volume);
+    await world.remove(PVC, namespace, 'data-db-0');
+    const { findings } = JSON.parse((await cli(['scan', '-n', namespace, '-o', 'json'])).stdout);
+    const { fix } = findings.find(({ reason }) => reason === 'ClaimTerminating');
+    await cli(fix.slice(1));
+    const restore = ['restore', 'data-db-0', '-n', namespace, '--replace'];
+    for (const flags of [['--dry-run'], []])
+      expect((await cli([...restore, ...flags])).output).toContain('Run this again once');
+    await world.remove('StatefulSet', namespace, 'db');
+    await gone(PVC, namespace, 'data-db-0');
+    await succeed(restore);
+    expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
+  },
+);
+
+test.concurrent('--replace does not set it aside, for it would vanish', async () => {
+  const namespace = await world.namespace();
+  const old = await createClaim(namespace, 'data-db-0', { settings: protect });
+  await cluster.quarantine(namespace, old, 'data-db-0');
+  const [newer] = await cluster.createSet(namespace);
+  await world.remove(PV, '', newer);
+  await world.remove(PVC, namespace, 'data-db-0');
+  const { output } = await cli(['restore', 'data-db-0', '-n', namespace, '--replace']);
+  expect(output).toContain(`${newer} is being deleted`);
+  expect(await cluster.stateOf(newer)).toBe('Bound/Delete');
+});
+
+test.concurrent("its namespace's copy outlasts its restore by seven days", async () => {
+  const { namespace } = await deletedVolume();
+  await namespaceTools(world).deleteNamespace(namespace);
+  await sweep(namespace);
+  await pastSecondOf({ metadata: { creationTimestamp: new Date().toISOString() } });
+  await succeed(['restore', '--all', '-n', namespace], onDay(9));
+  await cli(['sweep', '-n', namespace], onDay(10));
+  await succeed(['restore', `ns/${namespace}`, '--yes', '--into-existing'], onDay(10));
+  expect(await namespaceTools(world).password(namespace)).toBe('old');
 });
 
 // Last, for it ends the hold of the whole cluster.

@@ -64,6 +64,19 @@ describe('a copy that a disk has kept past its window', () => {
   });
 });
 
+test.concurrent('a Secret that is deleted days after its kept disk stays with it', async () => {
+  const { namespace, volume } = await protectedNamespace();
+  await world.annotate(PV, '', volume, keep);
+  await cluster.deleteClaim(namespace);
+  await sweep(namespace);
+  await world.create(configMap(namespace, 'other'));
+  await sweep(namespace, onDay(2));
+  await world.remove('Secret', namespace, 'db');
+  for (const days of [2, 20]) await sweep(namespace, onDay(days));
+  await restore(namespace, 20);
+  expect(await password(namespace)).toBe('old');
+});
+
 test.concurrent('no window runs while the namespace is stuck in Terminating', async () => {
   const { namespace } = await protectedNamespace({ hasDisk: false });
   const finalize = (finalizers) =>

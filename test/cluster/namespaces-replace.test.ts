@@ -1,4 +1,5 @@
-import { PVC } from '../support/claims.ts';
+import { quarantineLabel } from '../../events/names.ts';
+import { PV, PVC } from '../support/claims.ts';
 import { keep, useBareCluster } from '../support/hold.ts';
 import { pod } from '../support/manifests.ts';
 import {
@@ -85,7 +86,45 @@ test.concurrent("--replace gives one namespace's disk no other namespace's passw
   expect(await password(namespace)).toBe('old');
 });
 
+test.concurrent('a value that was swapped out can be swapped back weeks later', async () => {
+  const { namespace } = await protectedNamespace();
+  await world.remove('Secret', namespace, 'db');
+  await world.create(secret(namespace, 'db', 'rotated'));
+  await sweep(namespace);
+  const swap = await restore(namespace, 1, '--replace');
+  await sweep(namespace, onDay(20));
+  const [, uid] = /another value.*--uid (\S+)/.exec((await restore(namespace, 20)).output);
+  expect(swap.output).toContain(`--uid ${uid}`);
+  await restore(namespace, 20, '--replace', '--uid', uid);
+  expect(await password(namespace)).toBe('rotated');
+});
+
+test.concurrent(
+  'a namespace that someone has made again is told what it lacks, also at its delete',
+  async () => {
+    const { namespace, volume } = await protectedNamespace();
+    await deleteNamespace(namespace);
+    await sweep(namespace);
+    await pastSecondOf(await world.get(PV, '', volume));
+    await world.namespace({}, { name: namespace });
+    await world.create(secret(namespace, 'db', 'newer'));
+    const first = await restore(namespace, 0, '--into-existing', '--replace');
+    expect(first.output).toMatch(/kubectl annotate namespace .*protect-objects=enabled/);
+
+    await deleteNamespace(namespace);
+    await sweep(namespace, onDay(1));
+    const { code, output } = await restore(namespace, 1);
+    expect([code, output]).toEqual([1, expect.stringContaining('was not being copied')]);
+    expect(output).toContain(`--volume ${volume}`);
+  },
+);
+
 describe('--replace after a reinstall', () => {
+  const quarantinedIn = async (namespace) =>
+    (await world.list(PV, '')).filter(
+      ({ metadata }) => metadata.labels?.[quarantineLabel] === namespace,
+    );
+
   async function reinstalled(more = {}, settings = {}) {
     const { namespace } = await protectedNamespace();
     await world.annotate(PVC, namespace, 'data', settings);
@@ -155,6 +194,17 @@ describe('--replace after a reinstall', () => {
     for (const days of [6, 20]) await sweep(namespace, onDay(days));
     const [{ entries }] = await copies(namespace);
     expect(entries.map(({ object }) => object.data?.password)).toContain(btoa('newer'));
+  });
+
+  test.concurrent('swaps the password of a disk that was restored by its name', async () => {
+    const namespace = await reinstalled();
+    const [{ metadata }] = await quarantinedIn(namespace);
+    await cluster.deleteClaim(namespace);
+    await sweep(namespace);
+    await succeed(['restore', 'data', '-n', namespace, '--volume', metadata.name]);
+    expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });
+    expect(await cluster.dataOf(namespace, 'data')).toBe(metadata.name);
+    expect(await password(namespace)).toBe('old');
   });
 
   test.concurrent('gives the PVC a keep that only the copy has', async () => {

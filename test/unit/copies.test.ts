@@ -63,18 +63,6 @@ test.each([
   expect(entries.map(({ object }) => object.stringData.password)).toEqual([expected]);
 });
 
-test('an object that is stuck dates back no other deletion', () => {
-  const [stuck, other] = ['stuck', 'other'].map((name) => saved(secret('shop', name, name)));
-  const times = [0, 1, 2, 3].map((days) => new Date(now.getTime() + days * day).toISOString());
-  const read = (earlier, at, living, isStuck = true) => {
-    const going = isStuck ? [{ ...entryOf(stuck), deletedAt: at, isTerminating: true }] : [];
-    return copyAfter(earlier, living, { entries: [...living.map(entryOf), ...going] }, at);
-  };
-  const third = read(read(read(undefined, times[0], [other]), times[1], [other]), times[2], []);
-  expect(third.summary.lastSeen).toBeUndefined();
-  expect(read(third, times[3], [], false).summary.lastSeen).toEqual({ [times[3]]: times[0] });
-});
-
 test('a release keeps its last three revisions and the deployed one, also once it is reinstalled', () => {
   const revision = (version, status, uid = `old-${version}`) =>
     saved(secret('shop', `v${version}`, ''), {
@@ -232,14 +220,22 @@ describe('what was deleted on day 0, under a window of seven days,', () => {
     ['during a stop', { isStopped: true }, undefined, undefined],
     ['with a disk in quarantine', {}, disk(-100, 0), undefined],
     ['with a disk that is back since day 20', {}, disk(-100, 20, 27), 27],
-    ['beside a disk that went earlier', {}, disk(-100, -2), 7],
+    ['with a disk that went earlier in its life', {}, disk(-100, -2), undefined],
+    ['beside a disk that went before it was made', {}, disk(-100, -20), 7],
+    [
+      'with that disk, if its birth is not on record',
+      { births: undefined },
+      disk(-100, -20),
+      undefined,
+    ],
     ['beside a disk that was made later', {}, disk(1, 2), 7],
     ['beside a disk in use', {}, { createdAt: at(-4) }, 7],
     ['by a swap, with a disk in use', swapped, { createdAt: at(-100) }, undefined],
-    ['by a swap, with a disk that went earlier', swapped, disk(-4, -2), undefined],
+    ['by a swap, with a disk that went earlier', swapped, disk(-100, -20), undefined],
     ['by a swap, beside a later disk in use', swapped, { createdAt: at(1) }, 7],
   ])('expires %s', (_, more, waiting, expected) => {
-    const summary = { undoWindow: 7 * day, createdAt: time(-100), ...more };
+    const times = { createdAt: time(-100), deletions: [time(0)], births: [time(-10)] };
+    const summary = { undoWindow: 7 * day, ...times, ...more };
     const isOver = (days) =>
       hasExpired(time(0), summary, waiting ? [waiting] : [], new Date(at(days)));
     expect([...Array(100).keys()].find(isOver)).toBe(expected);

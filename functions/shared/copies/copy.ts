@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import { day } from '../../../events/duration.ts';
 import { entryOf, savedSchema, type Entry } from './entry.ts';
 import { withoutOldRevisions } from './helm.ts';
 import { isAmong } from '../kubernetes/served.ts';
@@ -7,9 +6,6 @@ import type { Contents, Listed } from './read.ts';
 import { openRoom } from './room.ts';
 
 // The copy of one namespace. Namespaces and objects are told apart by UID, never by name.
-
-/** A delete that is noticed within this time counts as having happened then. */
-export const promptly = day;
 
 /** What is known of a copy without reading its objects. */
 export const summarySchema = z.object({
@@ -30,8 +26,6 @@ export const summarySchema = z.object({
   resumedAt: z.iso.datetime().optional(),
   /** When the namespace was found deleted. */
   deletedAt: z.iso.datetime().optional(),
-  /** For each time at which objects were found deleted that may have gone more than `promptly` before: when they were last seen alive. */
-  lastSeen: z.record(z.string(), z.iso.datetime()).optional(),
   /** The times at which a restore swapped out the values of Secrets. */
   swaps: z.array(z.string()).optional(),
   /** It was brought up to the moment before its namespace's delete. */
@@ -91,24 +85,6 @@ function inOrder(entries: Entry[]): Entry[] {
   );
 }
 
-/** What is found deleted now may have gone at any time since the last read, or since it began to go. */
-function lastSeenAfter(
-  { summary, entries }: Copy,
-  merged: Entry[],
-  at: string,
-): Summary['lastSeen'] {
-  const { readAt, lastSeen } = summary;
-  const goneNow = new Set(
-    merged.flatMap((one) => (one.deletedAt === at ? one.object.metadata.uid : [])),
-  );
-  const begun = entries.flatMap(({ object, deletedAt }) =>
-    deletedAt && goneNow.has(object.metadata.uid) ? (lastSeen?.[deletedAt] ?? deletedAt) : [],
-  );
-  const [since = readAt] = [...begun, readAt].sort();
-  const isLate = begun.length > 0 || Date.parse(at) - Date.parse(since) > promptly;
-  return isLate ? { [at]: since, ...lastSeen } : lastSeen;
-}
-
 /** The copy after a read of its namespace. */
 export function withContents(
   earlier: Copy | undefined,
@@ -129,7 +105,6 @@ export function withContents(
       revision: contents.revision,
       fingerprint: contents.fingerprint,
       undoWindow,
-      lastSeen: earlier && lastSeenAfter(earlier, merged, at),
       swaps: earlier?.summary.swaps,
       unread: contents.unread,
       omitted: [...new Set([...contents.omitted, ...room.omitted])].sort(),

@@ -12,7 +12,7 @@ import { readList } from '../kubernetes/paging.ts';
 import { pathOf } from '../kubernetes/paths.ts';
 import { defineRecord, valueOf } from '../kubernetes/records.ts';
 import { headSchema, summarySchema, type Copy } from './copy.ts';
-import { copyLabel, entrySchema } from './entry.ts';
+import { copyLabel, entrySchema, type Entry } from './entry.ts';
 import { mebibyte } from './room.ts';
 
 // A copy is gzipped JSON Lines, cut into immutable Secrets in the namespace `kubetender`. Each change is a
@@ -35,6 +35,8 @@ const headerSchema = summarySchema.extend({
   objects: z.number(),
   /** The distinct times at which its objects were found deleted. */
   deletions: z.array(z.iso.datetime()),
+  /** For each of those: when the oldest of these objects was made. */
+  births: z.array(z.string()).optional(),
   /** The time of the event or the sweep that it was read for. */
   askedAt: z.string().optional(),
 });
@@ -197,25 +199,33 @@ function contentOf({ sequence, parts, readAt, revision, askedAt, ...rest }: Head
   return JSON.stringify(rest);
 }
 
+function birthsByDeletion(entries: Entry[]): Map<string, string> {
+  const births = new Map<string, string>();
+  for (const { object, deletedAt } of entries) {
+    const { creationTimestamp: birth = '' } = object.metadata;
+    if (deletedAt && birth <= (births.get(deletedAt) ?? birth)) births.set(deletedAt, birth);
+  }
+  return births;
+}
+
 /** The Secrets to create so that this is the copy. There are none if it is that already. */
 export function partsToWrite(copy: Copy, stored: Stored | undefined, askedAt?: string): Manifest[] {
   const { summary, entries } = copy;
   const { packed, hash, size } = pack(copy);
   const parts = Math.ceil(packed.length / partSize);
   const { current, unfinished: [begun] = [] } = stored ?? {};
-  const deletions = new Set(entries.flatMap(({ deletedAt }) => deletedAt ?? []));
-  const lastSeen = Object.entries(summary.lastSeen ?? {}).filter(([at]) => deletions.has(at));
+  const deletions = birthsByDeletion(entries);
   const swaps = summary.swaps?.filter((at) => deletions.has(at));
   const fresh = headerSchema.parse({
     ...summary,
-    lastSeen: lastSeen.length > 0 ? Object.fromEntries(lastSeen) : undefined,
     swaps: swaps?.length ? swaps : undefined,
     sequence: ((begun ?? current)?.header.sequence ?? 0) + 1,
     parts,
     hash,
     size,
     objects: entries.length,
-    deletions: [...deletions],
+    deletions: [...deletions.keys()],
+    births: [...deletions.values()],
     askedAt,
   });
   if (current && contentOf(current.header) === contentOf(fresh)) return [];

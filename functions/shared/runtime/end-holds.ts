@@ -30,7 +30,7 @@ import { readProtection, type ProtectionView } from '../storage/protection.ts';
 import { readDisks } from '../storage/read.ts';
 import { diskOf } from '../storage/volume/neighbours.ts';
 import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
-import { quarantinedVolumes, recordOf } from '../storage/volume/record.ts';
+import { birthOf, quarantinedVolumes, recordOf } from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
 import type { Target } from './platform.ts';
 import { runChore, type Outcome } from './runner.ts';
@@ -50,13 +50,16 @@ async function replaceDeletedVolume(
 ): Promise<void> {
   const { apiVersion, kind, metadata, spec } = volume;
   const name = `${metadata.name.slice(0, 240)}-saved`;
-  const annotations = Object.fromEntries(
-    Object.entries(metadata.annotations ?? {}).filter(([key]) => !key.startsWith(statePrefix)),
-  );
+  const withoutState = (all: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(all).filter(([key]) => !key.startsWith(statePrefix)));
   const object = {
     apiVersion,
     kind,
-    metadata: { name, annotations },
+    metadata: {
+      name,
+      labels: withoutState(metadata.labels),
+      annotations: withoutState(metadata.annotations),
+    },
     spec: { ...spec, persistentVolumeReclaimPolicy: 'Retain' },
   };
   const copy =
@@ -71,7 +74,7 @@ async function replaceDeletedVolume(
     async () => {
       const live = await cluster.get('PersistentVolume', '', name);
       if (!live || recordOf(live)) return;
-      const moved = { ...record, uid: live.metadata.uid, bornAt: metadata.creationTimestamp };
+      const moved = { ...record, uid: live.metadata.uid, bornAt: birthOf({ volume, record }) };
       const write = transition(live, { state: 'quarantined', record: moved });
       if (write) await cluster.write(write);
     },
@@ -240,7 +243,6 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   // The gate would refuse the removal too, but only once the chore has lost its rights.
   if (await isClusterPaused(options.cluster))
     throw new Error(`The hold stays, for the namespace ${installNamespace} is paused.`);
-  await cutOffChore(options.cluster);
   // Claims may still be going while this runs, and the gate then turns the removal back.
   for (let round = 0; round < rounds; round++) {
     if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName)) {
@@ -249,6 +251,7 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
       obstacles = left.findings.map(({ message }) => message);
       if (obstacles.length > 0) continue;
     }
+    await cutOffChore(options.cluster);
     const removal = await runChore(
       removeHold,
       namespaceRef(installNamespace),

@@ -102,6 +102,11 @@ export const rows: Record<string, Row> = {
     claim({ claim, users }) {
       const user = ifKnown(users)?.byClaim.get(claim.metadata.name);
       if (!user?.isStopped) return user && wanted(`${user.name} refers to it`);
+      if (user.isRevision)
+        return stopped(
+          `${user.name}, an old revision, refers to it`,
+          'delete that ReplicaSet with --cascade=orphan',
+        );
       return stopped(`${user.name}, which is at 0 replicas, refers to it`, byTeardown(user.name));
     },
   },
@@ -172,8 +177,7 @@ export const rows: Record<string, Row> = {
   ambiguous: {
     meaning: 'Two sets fit its name',
     stops: ['collect'],
-    claim: ({ setsMatchingName }) =>
-      setsMatchingName && wanted('two sets could own it', 'rename a set or its claim template'),
+    claim: ({ setsMatchingName }) => setsMatchingName && wanted('two sets could own it'),
   },
   tornDown: {
     meaning: 'Its set is being torn down',

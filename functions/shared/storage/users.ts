@@ -2,6 +2,7 @@ import type { Config } from '../../../events/config/config.ts';
 import { workloadKinds } from '../../../events/kinds.ts';
 import { valueAt } from '../kubernetes/json.ts';
 import {
+  controllerOf,
   is,
   type Claim,
   type CustomObject,
@@ -47,6 +48,8 @@ export interface User {
   name: string;
   /** It is a workload at 0 replicas. */
   isStopped: boolean;
+  /** It is a ReplicaSet that a Deployment keeps for a rollback. */
+  isRevision?: boolean;
 }
 
 /** What refers to the claims of one namespace. */
@@ -125,8 +128,10 @@ export interface UserSearch {
 
 /** Of the stopped ones the last is kept, so that a Deployment is named and not its ReplicaSet. */
 function note({ byClaim }: Users, user: KubeObject, claimNames: string[], isStopped = false): void {
+  const isRevision = isStopped && user.kind === 'ReplicaSet' && !!controllerOf(user);
   for (const name of claimNames) {
-    if (byClaim.get(name)?.isStopped ?? true) byClaim.set(name, { name: nameOf(user), isStopped });
+    if (byClaim.get(name)?.isStopped ?? true)
+      byClaim.set(name, { name: nameOf(user), isStopped, isRevision });
   }
 }
 

@@ -49,12 +49,32 @@ function heldByFinalizer(facts: ClaimFacts): Finding[] {
   return [{ reason: 'ClaimTerminating', object: refOf(claim), message }];
 }
 
+/** Under Retain a deleted volume would vanish with its claim. Only the hold keeps it for a restore. */
+function adviceOnDeleted(volume: Volume, facts: ClaimFacts): Pick<Finding, 'message' | 'fix'> {
+  const deleted = `${describe(volume)} has been deleted too`;
+  if (policyOf(volume) === 'Retain')
+    return {
+      message: `${deleted}. Its disk stays, but "kubetender restore" cannot bring it back.`,
+    };
+  if (outlasts(facts))
+    return { message: `${deleted}, and is held: restore the claim once it has gone.` };
+  return {
+    message: `${deleted}. The disk goes with the claim, unless the namespace is protected first. Then restore the claim once it has gone.`,
+    fix: ['kubetender', 'protect', facts.claim.metadata.namespace ?? '', '--claims-only'],
+  };
+}
+
 function heldByPod(facts: ClaimFacts, pod: Pod): Finding {
   const { claim, membership } = facts;
   const restore = restoreCommand(claim);
   const at = { reason: 'ClaimTerminating' as const, object: refOf(claim) };
   const next = membership && isInRange(membership) ? 'starts on a new, empty disk' : 'cannot start';
   const opening = `${describe(claim)} has been deleted, and only Pod ${pod.metadata.name} still holds it. At its next restart the claim goes, and the pod ${next}.`;
+  const volume = ownVolumeOf(facts);
+  if (volume && isTerminating(volume)) {
+    const { message, fix } = adviceOnDeleted(volume, facts);
+    return { ...at, message: `${opening} ${message}`, fix };
+  }
   const command = `"${restore.join(' ')}" gives the claim back, and restarts the pod`;
   if (outlasts(facts))
     return { ...at, message: `${opening} The disk is safe: ${command}.`, fix: restore };

@@ -177,7 +177,7 @@ export function gone(
       message: `${subject} is gone after its purge.`,
       details,
     };
-  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Unless another volume has that disk, write a new PersistentVolume for it to get the data back, or delete the disk.`;
+  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Unless another volume has that disk, such as ${name}-saved, write a new PersistentVolume for it to get the data back.`;
   return { reason: 'VolumeVanished', object, message, details };
 }
 

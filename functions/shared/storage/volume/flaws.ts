@@ -1,6 +1,12 @@
 import type { Operation } from '../../chores/chore.ts';
 import { isKnown } from '../../kubernetes/known.ts';
-import { describe, isOwnedBy, isTerminating, type Volume } from '../../kubernetes/objects.ts';
+import {
+  describe,
+  isOwnedBy,
+  isTerminating,
+  type Claim,
+  type Volume,
+} from '../../kubernetes/objects.ts';
 import { managerOf } from '../../workloads/managers.ts';
 import { isScratch } from '../claim/terms.ts';
 import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../facts.ts';
@@ -45,12 +51,16 @@ function needsNoUndo(facts: ClaimFacts, operation: Operation): boolean {
   return operation === 'teardown' && isScratch(facts);
 }
 
+/** A deleted claim stays Bound, but its volume may be reserved for its successor already. */
+function isGivingWay(claim: Claim, volume: Volume): boolean {
+  return isTerminating(claim) && !isTerminating(volume);
+}
+
 export function flawOfClaim(facts: ClaimFacts, operation: Operation): string | undefined {
   const { claim, volume } = facts;
   if (!isKnown(volume) || needsNoUndo(facts, operation)) return undefined;
   if (!volume) return operation === 'collect' ? 'it has no volume to keep' : undefined;
-  // A deleted claim stays Bound, but its volume may be reserved for its successor already.
-  if (operation === 'replace' && isTerminating(claim)) return undefined;
+  if (operation === 'replace' && isGivingWay(claim, volume)) return undefined;
   if (!(operation === 'teardown' ? isVolumeOf(volume, claim) : isBoundPair(volume, claim)))
     return 'it and its volume are not bound to each other';
   const flaw = flawOfBound(volume, facts, operation);

@@ -170,6 +170,7 @@ export function recordFor(
     cause: 'deleted',
     at: startOf(facts.claim, more.markedAt, earlier) ?? now.toISOString(),
     finalizers: isRetainBorrowed(volume, stored) ? stored?.finalizers : undefined,
+    bornAt: stored?.bornAt,
     ...more,
   };
 }

@@ -27,7 +27,7 @@ export interface Holding {
 }
 
 /** A temporary claim is made to go with its pod. It is in the way only while it asks for an undo that it lacks. */
-function mayGo(facts: ClaimFacts): boolean {
+export function mayGo(facts: ClaimFacts): boolean {
   return isTemporary(facts.claim) && hasUndo(facts, 'teardown');
 }
 

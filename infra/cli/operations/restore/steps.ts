@@ -50,6 +50,7 @@ import {
   withSafeguardsOf,
   type ClaimCopy,
 } from './claim.ts';
+import { mayGo } from './holding.ts';
 
 /** One volume on its way back to a claim. */
 export interface RestoreView extends Candidate {
@@ -136,8 +137,10 @@ function recreate({ volume, record, name }: RestoreView, now: Date): Action[] {
   return [{ reason: 'ClaimRecreated', message, write: { verb: 'create', object } }];
 }
 
-function goesWithPod({ claim }: ClaimFacts): boolean {
-  return !!claim.spec?.volumeName && (isTerminating(claim) || mayGoWithPod(claim));
+function goesWithPod(facts: ClaimFacts): boolean {
+  const { claim } = facts;
+  const isAtStake = isTerminating(claim) || mayGoWithPod(claim) || isTemporary(claim);
+  return !!claim.spec?.volumeName && isAtStake && !mayGo(facts);
 }
 
 function refusalToRestart(
@@ -291,12 +294,22 @@ function whileNameIsTaken(view: RestoreView, facts: ClaimFacts, context: Context
   };
 }
 
+/** A real run has replaced a held volume by now, if its claim is gone. */
+function refusalOfDeleted(
+  { volume, record, facts }: RestoreView,
+  { config }: Context,
+): string | undefined {
+  if (!isHoldable(volume)) return `${describe(volume)} is being deleted.`;
+  if (facts?.claim.metadata.uid === record.claim.uid)
+    return `${describe(volume)} has been deleted too, and is held. Run this again once ${describe(facts.claim)} has gone.`;
+  return config.dryRun ? undefined : `${describe(volume)} is being deleted.`;
+}
+
 /** The next step of a restore. */
 export function restoreStep(view: RestoreView, context: Context): RestoreStep {
   const { volume, facts } = view;
-  // The real run has replaced a held one by now.
-  if (isTerminating(volume) && !(context.config.dryRun && isHoldable(volume)))
-    return { refusal: `${describe(volume)} is being deleted.` };
+  const deleted = isTerminating(volume) && refusalOfDeleted(view, context);
+  if (deleted) return { refusal: deleted };
   if (policyOf(volume) !== 'Retain' && isReleased(volume))
     return {
       refusal: `${describe(volume)} is being purged. If its disk is still there, set it to Retain and try again.`,

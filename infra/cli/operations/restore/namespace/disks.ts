@@ -26,8 +26,8 @@ export interface DiskPlan {
   volumes: [name: string, Candidate][];
   /** By the claim's name: why its data will not be there. */
   missing: Map<string, string>;
-  /** The claims that stay on another disk than they had, in spite of `--replace`. `volume` is the old one, if it waits. */
-  staying: { name: string; volume?: string }[];
+  /** The claims that stay on another disk than they had, in spite of `--replace`. `swap` is the command that changes that. */
+  staying: { name: string; swap?: string }[];
   problems: string[];
   notes: string[];
 }
@@ -133,11 +133,18 @@ function candidatesFor(
     const isKnownOrNew = entry !== undefined || !known.has(uid);
     return !wasCollected && isSelected(choices.only, claimNamed(name)) && isKnownOrNew;
   }
-  // A disk of an earlier namespace of the name may be another tenant's.
+  return restorable.candidates.filter(isWanted);
+}
+
+/** A disk of an earlier namespace of the name may be another tenant's. */
+function tellsOurs(source: Source, choices: Choices, { all }: Chosen): (one: Candidate) => boolean {
+  const known = new Set(claimsIn(all).map(({ metadata }) => metadata.uid));
   const since = (formerIn(source, choices) ?? source.own)?.summary.createdAt ?? '';
-  const isOurs = (one: Candidate): boolean =>
-    known.has(one.record.claim.uid) || birthOf(one) >= since;
-  return restorable.candidates.filter((one) => isOurs(one) && isWanted(one));
+  return (one) => known.has(one.record.claim.uid) || birthOf(one) >= since;
+}
+
+function strangerWords({ volume, record: { claim } }: Candidate): string {
+  return `PersistentVolume ${volume.metadata.name} is left out, for it is not known to be this namespace's. If it is: kubetender restore ${claim.name} -n ${claim.namespace} --volume ${volume.metadata.name}`;
 }
 
 /** The claims that had a disk, and are asked for or needed. Each has the name of its volume. */
@@ -192,24 +199,23 @@ function askedFor({ only, uids }: Choices, { wanted }: Chosen): (name: string) =
   return (name) => names.has(name) || isNamed(only, claimNamed(name));
 }
 
-/** The living claims that are not on the disk that they had when the wanted objects went. */
+/** The living claims that are on none of their earlier disks, or not on that of the namespace that `--uid` names. */
 function onOtherDisks(
-  { claims, candidates }: Restorable,
+  { namespace, claims, candidates }: Restorable,
   { all, wanted }: Chosen,
+  isFormerNamed: boolean,
 ): DiskPlan['staying'] {
   const earlier = groupBy([...waitingIn(candidates), ...volumesOf(all)], ([name]) => name);
-  const meant = new Map(volumesOf(wanted));
-  const waiting = new Set<string | undefined>(
-    candidates.flatMap(({ volume, record }) =>
-      record.cause === 'replaced' ? [] : volume.metadata.name,
-    ),
-  );
+  const named = new Map(volumesOf(wanted.filter(({ isFormer }) => isFormer && isFormerNamed)));
+  const waiting = new Set(candidates.map(({ record }) => record.claim.name));
   return [...claims].flatMap(([name, claim]) => {
-    const [own, volume] = [claim.spec?.volumeName, meant.get(name)];
-    if (volume !== own && waiting.has(volume)) return { name, volume };
-    const disks = earlier.get(name) ?? [];
-    const isBack = isRestored(claim) || disks.some(([, one]) => one === own);
-    return disks.length > 0 && !isBack ? { name } : [];
+    const [own, meant, disks] = [claim.spec?.volumeName, named.get(name), earlier.get(name)];
+    const isBack = meant
+      ? meant === own
+      : isRestored(claim) || disks?.some(([, one]) => one === own);
+    if (!disks || isBack) return [];
+    const swap = `kubetender restore ${name} -n ${namespace} --replace${meant ? ` --volume ${meant}` : ''}`;
+    return waiting.has(name) ? { name, swap } : { name };
   });
 }
 
@@ -221,7 +227,9 @@ export function planDisks(
   chosen: Chosen,
   refused: Map<string, string>,
 ): DiskPlan {
-  const candidates = candidatesFor(restorable, source, choices, chosen);
+  const isOurs = tellsOurs(source, choices, chosen);
+  const possible = candidatesFor(restorable, source, choices, chosen);
+  const candidates = possible.filter(isOurs);
   const choice = chooseAll({ ...restorable, candidates }, { isNamed: askedFor(choices, chosen) });
   const plan: Omit<DiskPlan, 'staying'> = {
     volumes: [],
@@ -230,7 +238,10 @@ export function planDisks(
       ...(restorable.unreadable.length > 0 ? [hintFor(restorable)] : []),
       ...choice.inUse.values(),
     ],
-    notes: choice.chosen.flatMap((one) => otherVolumeWords(restorable, one)),
+    notes: [
+      ...choice.chosen.flatMap((one) => otherVolumeWords(restorable, one)),
+      ...possible.filter((one) => !isOurs(one)).map(strangerWords),
+    ],
   };
   for (const [name, candidate] of choice.chosen) {
     const conflict = choices.replace ? refused.get(name) : conflictOf(restorable, candidate);
@@ -244,6 +255,9 @@ export function planDisks(
     if (!accounted.has(name) && (!live || isTerminating(live)))
       plan.missing.set(name, lostWords(restorable, name, volume));
   }
-  const staying = onOtherDisks(restorable, chosen).filter(({ name }) => !returning.has(name));
+  const isFormerNamed = choices.uids.some((uid) => uid === source.former?.summary.uid);
+  const staying = onOtherDisks(restorable, chosen, isFormerNamed).filter(
+    ({ name }) => !returning.has(name),
+  );
   return { ...plan, staying };
 }

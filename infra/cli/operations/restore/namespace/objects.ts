@@ -93,16 +93,17 @@ export const haveSameValue = (one: Saved, other: Saved): boolean =>
 const isPassword = (object: Saved): boolean =>
   is('Secret', object) && !releaseOf(object) && !isToken(object);
 
-function otherValues(chosen: Gone, namesakes: Gone[]): string[] {
-  if (!isPassword(chosen.object)) return [];
+/** `current` is the object that has the name, or is to get it. */
+function otherValues(current: Saved | undefined, namesakes: Gone[]): string[] {
   const others = namesakes.filter(
     ({ object }, index) =>
-      !haveSameValue(object, chosen.object) &&
+      isPassword(object) &&
+      !(current && haveSameValue(object, current)) &&
       namesakes.findIndex((one) => haveSameValue(one.object, object)) === index,
   );
   return others.map(
-    ({ object: { metadata } }) =>
-      `Secret ${metadata.name} has also had another value, made at ${metadata.creationTimestamp ?? ''}. To take that one: --uid ${metadata.uid}`,
+    ({ object: { metadata }, deletedAt = 'its namespace went' }) =>
+      `Secret ${metadata.name} has also had another value, until ${deletedAt}. To take that one: --uid ${metadata.uid}`,
   );
 }
 
@@ -152,23 +153,34 @@ function whyLeft(
   gone: Gone[],
 ): ReasonToLeave | undefined {
   const { object, isFormer, deletedAt } = entry;
+  if (source.served.byId.get(kindIdOf(object))?.namespaced === false) return 'clusterScoped';
   if (only.length > 0 || uids.includes(object.metadata.uid)) return undefined;
-  if (isFormer && deletedAt) return 'earlier';
+  return isFormer && deletedAt ? 'earlier' : whyKindIsLeft(entry, source, gone);
+}
+
+function whyKindIsLeft(entry: Gone, source: Source, gone: Gone[]): ReasonToLeave | undefined {
   if (runsOnce(entry)) return 'once';
-  if (isToken(object)) return 'token';
+  if (isToken(entry.object)) return 'token';
   if (couldScaleAway(entry, source, gone)) return 'scaler';
   return mayHaveBeenRevoked(entry, source) ? 'rbac' : undefined;
 }
 
-/** One object for each name: the one asked for by its UID, else the likeliest that no restore has set aside. */
-function oneOfEach(gone: Gone[], source: Source, { uids }: Choices): [Gone, Gone[]][] {
-  const setAside = new Set([source.own, source.former].flatMap((copy) => copy?.setAside ?? []));
-  return [...groupBy(gone, ({ object }) => keyOfObject(object)).values()].flatMap((namesakes) => {
-    const one =
-      namesakes.find(({ object }) => uids.includes(object.metadata.uid)) ??
-      namesakes.find(({ object }) => !setAside.has(object.metadata.uid));
-    return one ? [[one, namesakes]] : [];
-  });
+/** The one asked for by its UID, else the likeliest that no restore has set aside. */
+function chooseAmong(
+  namesakes: Gone[],
+  { own, former }: Source,
+  { uids }: Choices,
+): Gone | undefined {
+  const setAside = [own, former].flatMap((copy) => copy?.setAside ?? []);
+  return (
+    namesakes.find(({ object }) => uids.includes(object.metadata.uid)) ??
+    namesakes.find(({ object }) => !setAside.includes(object.metadata.uid))
+  );
+}
+
+/** A disk may outlast its password, as under `helm uninstall`, so it does not matter when that went. */
+function hasOtherValue({ object }: Gone, existing: Saved): boolean {
+  return isPassword(object) && !haveSameValue(object, existing);
 }
 
 function keptHistories(live: Saved[]): string[] {
@@ -191,20 +203,21 @@ export function chooseObjects(source: Source, choices: Choices): Chosen {
   const notes = keptHistories(source.living);
   const chosen: Chosen = { live, all, left, notes, wanted: [], changed: [] };
   const own = selected.filter((one) => !foreign.has(one));
-  for (const [entry, namesakes] of oneOfEach(own, source, choices)) {
-    const { object } = entry;
-    const existing = live.get(keyOfObject(object));
-    const isClusterScoped = source.served.byId.get(kindIdOf(object))?.namespaced === false;
-    const why = isClusterScoped ? 'clusterScoped' : whyLeft(entry, source, choices, all);
-    // A disk may outlast its password, as under `helm uninstall`, so it does not matter when that went.
-    if (existing && isPassword(object) && !haveSameValue(object, existing))
+  for (const [key, namesakes] of groupBy(own, ({ object }) => keyOfObject(object))) {
+    const [entry, existing] = [chooseAmong(namesakes, source, choices), live.get(key)];
+    if (!entry) {
+      notes.push(...otherValues(existing, namesakes));
+      continue;
+    }
+    const why = whyLeft(entry, source, choices, all);
+    if (existing && hasOtherValue(entry, existing))
       chosen.changed.push({ old: entry, live: existing });
     else if (why) {
-      if (!existing) chosen.left.push({ object, why });
+      if (!existing) left.push({ object: entry.object, why });
       continue;
     }
     chosen.wanted.push(entry);
-    chosen.notes.push(...otherValues(entry, namesakes));
+    notes.push(...otherValues(entry.object, namesakes));
   }
   return chosen;
 }

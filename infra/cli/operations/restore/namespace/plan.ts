@@ -4,6 +4,7 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { describe, is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import type { Situation } from '../../../../../functions/shared/storage/blockers.ts';
 import { RestoreError, type Restorable } from '../choose.ts';
+import { remarkOnSafeguards } from '../safeguards.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './objects.ts';
@@ -34,11 +35,15 @@ export function heldBackWords(object: Saved, claim: string): string {
 }
 
 function gapsIn(source: Source, choices: Choices): string[] {
-  const copies = [source.own, formerIn(source, choices)];
+  const former = formerIn(source, choices);
+  const copies = [source.own, former];
   const [unread = [], omitted = []] = (['unread', 'omitted'] as const).map((field) => [
     ...new Set(copies.flatMap((copy) => copy?.summary[field] ?? [])),
   ]);
   const gaps = [
+    former?.summary.fingerprint === undefined &&
+      !!former &&
+      'The deleted namespace was not being copied, so its copy has only what had been deleted in it before.',
     unread.length > 0 &&
       `These kinds could not be listed, so some of their objects may be missing: ${unread.join(', ')}.`,
     omitted.length > 0 &&
@@ -101,17 +106,15 @@ function claimsToFinish({ wanted, live }: Chosen, { volumes }: DiskPlan): Saved[
 }
 
 /** A password goes with its disk. So `--replace` swaps none while a disk stays, unless that Secret is asked for without it. */
-function whyNotSwapped(secret: Saved, { source, choices, disks }: Plan): string | undefined {
+function whyNotSwapped(secret: Saved, { choices, disks }: Plan): string | undefined {
   const { only } = choices;
   const isAskedFor = isNamed(only, secret);
   const staying = disks.staying.find(
     ({ name }) => !isAskedFor || isSelected(only, claimNamed(name)),
   );
   if (!staying) return undefined;
-  const { name, volume } = staying;
-  const how = volume
-    ? ` Swap that in with "kubetender restore ${name} -n ${source.name} --replace --volume ${volume}", and run this again.`
-    : '';
+  const { name, swap } = staying;
+  const how = swap ? ` Swap that in with "${swap}", and run this again.` : '';
   return `${describe(secret)} keeps its value while ${name} is not on the disk that it had.${how} To swap the Secret all the same, pass --only secret/${secret.metadata.name}.`;
 }
 
@@ -172,6 +175,7 @@ export function planRestore(
     precautions: new Map(precautions.map((one) => [one.object.metadata.uid, one])),
     notes: [
       ...source.notes,
+      ...[remarkOnSafeguards(restorable, config) ?? []].flat(),
       ...otherNamespaces(source, choices),
       ...chosen.notes,
       ...disks.notes,

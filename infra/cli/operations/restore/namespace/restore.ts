@@ -16,8 +16,9 @@ import { isClusterPaused } from '../../../../../functions/shared/storage/pause.t
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
-import { RestoreError } from '../choose.ts';
-import { readChoices, rehearseSwaps, restoreChosen } from '../restore.ts';
+import { rehearse } from '../attempt.ts';
+import { RestoreError, rivalOf } from '../choose.ts';
+import { readChoices, restoreChosen } from '../restore.ts';
 import { awaitDeletion } from '../target-namespace.ts';
 import { heldBack } from './disks.ts';
 import {
@@ -33,7 +34,7 @@ import { isFresh } from './objects.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
-import { keepBothValues, swapValue } from './swap.ts';
+import { asNewer, keepBothValues, swapValue } from './swap.ts';
 import { announce, create, finish, forEach, manifestFor, type Result, type Work } from './work.ts';
 import { writesIn } from './write.ts';
 
@@ -75,7 +76,11 @@ export async function prepareRestore(
   };
   const choices = { ...request, uids, only: selections };
   const plan = planRestore(source, restorable, choices, situation);
-  const refused = await rehearseSwaps(options, restorable, plan.disks.volumes, plan.precautions);
+  const swaps = plan.disks.volumes.filter(([, candidate]) => rivalOf(restorable, candidate));
+  const refused = await rehearse(options, restorable, swaps, {
+    ...request,
+    copies: plan.precautions,
+  });
   return refused.size > 0 ? planRestore(source, restorable, choices, situation, refused) : plan;
 }
 
@@ -121,7 +126,7 @@ async function swapSecrets(work: Work): Promise<void> {
     await forEach(work, [swap.old.object], async () => {
       await swapValue(options, writes, swap, work.timeout);
       work.result.objects++;
-      const message = `${describe(swap.live)} has its old value again, and the newer one is kept in the copy. Restart the pods that have read it.`;
+      const message = `${describe(swap.live)} has its old value again. Restart the pods that have read it. The newer one is kept in the copy, as --uid ${asNewer(swap, at).metadata.uid}.`;
       await announce(work, 'SecretReplaced', swap.live, message);
     });
   }

@@ -37,7 +37,7 @@ const cannotBePatched = (live: Saved, old: Saved): boolean =>
   live.immutable === true || live.type !== old.type;
 
 /** The Secret may keep its UID, so the value that it loses is stored under one of its own. */
-function asNewer({ live }: Swap, at: string): Saved {
+export function asNewer({ live }: Swap, at: string): Saved {
   const uid = `${live.metadata.uid}-${Date.parse(at)}`;
   return { ...live, metadata: { ...live.metadata, uid } };
 }
