@@ -58,7 +58,8 @@ function timesOf(volume: Volume, claims: Map<string, LivingClaim>): DiskTimes | 
   const disk = { namespace, createdAt: Date.parse(birthOf({ volume, record })) };
   if (record && hasLabel(volume, quarantineLabel))
     return { ...disk, waits: { goneAt: Date.parse(record.at), until: Infinity } };
-  if (!uid || isReleased(volume)) return undefined;
+  // A Retain volume is released at once, and quarantined later.
+  if (!uid || (isReleased(volume) && (!record || record.purgedAt))) return undefined;
   const claim = claims.get(uid);
   const until = claim ? backUntil(claim, disk.createdAt) : Infinity;
   return until ? { ...disk, waits: { goneAt: claim?.createdAt ?? Infinity, until } } : disk;

@@ -1,6 +1,7 @@
 import { PV, PVC } from '../support/claims.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
-import { protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { optOut, protect, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { eventually } from '../support/eventually.ts';
 import { pod } from '../support/manifests.ts';
 import { namespaceTools, onDay, pastSecondOf, secret } from '../support/namespaces.ts';
 
@@ -8,6 +9,11 @@ import { namespaceTools, onDay, pastSecondOf, secret } from '../support/namespac
 
 const cluster = useBareCluster();
 const { world, cli, succeed, sweep, gone, createClaim } = cluster;
+
+async function terminating(namespace) {
+  const { findings } = JSON.parse((await cli(['scan', '-n', namespace, '-o', 'json'])).stdout);
+  return findings.find(({ reason }) => reason === 'ClaimTerminating');
+}
 
 async function deletedVolume() {
   const namespace = await world.namespace();
@@ -44,12 +50,14 @@ test.concurrent(
     const [volume] = await cluster.createSet(namespace);
     await world.remove(PV, '', volume);
     await world.remove(PVC, namespace, 'data-db-0');
-    const { findings } = JSON.parse((await cli(['scan', '-n', namespace, '-o', 'json'])).stdout);
-    const { fix } = findings.find(({ reason }) => reason === 'ClaimTerminating');
-    await cli(fix.slice(1));
+    const { fix } = await terminating(namespace);
     const restore = ['restore', 'data-db-0', '-n', namespace, '--replace'];
+    expect((await cli(restore)).output).toContain(fix.join(' '));
+    await cli(fix.slice(1));
     for (const flags of [['--dry-run'], []])
-      expect((await cli([...restore, ...flags])).output).toContain('Run this again once');
+      expect((await cli([...restore, ...flags])).output).toContain(
+        'Restore the claim once it has gone',
+      );
     await world.remove('StatefulSet', namespace, 'db');
     await gone(PVC, namespace, 'data-db-0');
     await succeed(restore);
@@ -80,7 +88,38 @@ test.concurrent("its namespace's copy outlasts its restore by seven days", async
   expect(await namespaceTools(world).password(namespace)).toBe('old');
 });
 
-// Last, for it ends the hold of the whole cluster.
+test.concurrent('one that has opted out is saved by Retain, and not by protect', async () => {
+  const namespace = await world.namespace();
+  const [volume] = await cluster.createSet(namespace, { settings: optOut });
+  await succeed(['protect', namespace]);
+  await world.remove(PV, '', volume);
+  await world.remove(PVC, namespace, 'data-db-0');
+  const { message, fix } = await terminating(namespace);
+  expect(message).toContain((await world.get(PV, '', volume)).spec.csi.volumeHandle);
+  await world.kubectl(fix.slice(1));
+  await world.remove('StatefulSet', namespace, 'db');
+  await gone(PV, '', volume);
+  expect(cluster.hasDisk(volume)).toBe(true);
+});
+
+test.concurrent('--replace leaves it held, beside the claim or in its way', async () => {
+  const namespace = await world.namespace();
+  const old = await createClaim(namespace, 'data-db-0', { settings: protect });
+  await cluster.quarantine(namespace, old, 'data-db-0');
+  const wal = await createClaim(namespace, 'wal');
+  const [newer] = await cluster.createSet(namespace, { pod: { claims: ['wal'] } });
+  for (const volume of [newer, wal]) await world.remove(PV, '', volume);
+  await cli(['protect', namespace]);
+  for (const name of ['data-db-0', 'wal']) await world.remove(PVC, namespace, name);
+  await succeed(['restore', 'data-db-0', '-n', namespace, '--replace', '--volume', old]);
+  await gone(PVC, namespace, 'wal');
+  await succeed(['restore', 'wal', '-n', namespace]);
+  await succeed(['restore', 'data-db-0', '-n', namespace, '--as', 'newer', '--volume', newer]);
+  const data = ['data-db-0', 'wal', 'newer'].map((name) => cluster.dataOf(namespace, name));
+  expect(await Promise.all(data)).toEqual([old, wal, newer]);
+});
+
+// Last, for these end the hold of the whole cluster.
 test('uninstall leaves the hold until it can be saved, and then it keeps its copy', async () => {
   const { namespace, volume } = await deletedVolume();
   const original = await world.get(PV, '', volume);
@@ -103,4 +142,16 @@ test('uninstall leaves the hold until it can be saved, and then it keeps its cop
   await succeed(['restore', `ns/${namespace}`, '--yes'], onDay(9));
   expect(await cluster.dataOf(namespace, 'data')).toBe(volume);
   expect(await namespaceTools(world).password(namespace)).toBe('old');
+});
+
+test('once the hold has ended, its record is not taken for a hold', async () => {
+  const namespace = await world.namespace();
+  const [volume] = await cluster.createSet(namespace);
+  await succeed(['protect', namespace]);
+  const bindings = ['delete', 'validatingadmissionpolicybindings', '--all'];
+  await world.kubectl(bindings);
+  await eventually(() => world.remove(PV, '', volume));
+  await world.remove(PVC, namespace, 'data-db-0');
+  const { output } = await cli(['restore', 'data-db-0', '-n', namespace, '--replace']);
+  expect(output).toContain(`unless you run "kubetender protect ${namespace}`);
 });

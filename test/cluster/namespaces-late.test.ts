@@ -2,7 +2,7 @@ import { day, hour } from '../../events/duration.ts';
 import { protectObjects } from '../../functions/protect-objects/chore.ts';
 import { listParts } from '../../functions/shared/copies/store.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
-import { keep, leavingSetAway, reasonsIn, useBareCluster } from '../support/hold.ts';
+import { keep, leavingSetAway, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
 import { claim, workload } from '../support/manifests.ts';
 import {
   configMap,
@@ -74,6 +74,31 @@ test.concurrent('a Secret that is deleted days after its kept disk stays with it
   await world.remove('Secret', namespace, 'db');
   for (const days of [2, 20]) await sweep(namespace, onDay(days));
   await restore(namespace, 20);
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent('what is deleted weeks after a kept disk comes back only by --only', async () => {
+  const { namespace, volume } = await protectedNamespace();
+  await world.annotate(PV, '', volume, keep);
+  await cluster.quarantine(namespace, volume);
+  await world.remove('Secret', namespace, 'db');
+  for (const days of [30, 100]) await sweep(namespace, onDay(days));
+  expect((await restore(namespace, 100, '--dry-run')).output).toMatch(
+    /window is over.*\n.*Secret +db/,
+  );
+  await restore(namespace, 100, '--only', 'secret/db');
+  expect(await password(namespace)).toBe('old');
+});
+
+test.concurrent('a Retain disk keeps its password before it is quarantined', async () => {
+  const { namespace, volume } = await protectedNamespace();
+  await world.patch(PV, '', volume, reclaimBy('Retain'));
+  await world.remove('Secret', namespace, 'db');
+  await sweep(namespace);
+  await cluster.deleteClaim(namespace);
+  await cluster.expectVolume(volume, 'Released/Retain');
+  await lookAt(namespace, 8);
+  await restore(namespace, 8);
   expect(await password(namespace)).toBe('old');
 });
 

@@ -7,7 +7,8 @@ import { describe, refOf, type KubeObject } from '../../../functions/shared/kube
 import type { SessionOptions } from '../../../functions/shared/runtime/session.ts';
 import { Failure } from '../errors.ts';
 import { claimNamed, stageOf, stages, type Stage } from '../operations/restore/namespace/kinds.ts';
-import { formerIn, reasonsToLeave } from '../operations/restore/namespace/objects.ts';
+import { formerIn } from '../operations/restore/namespace/gone.ts';
+import { reasonsToLeave } from '../operations/restore/namespace/objects.ts';
 import { hasWork, type Plan } from '../operations/restore/namespace/plan.ts';
 import { carryOutRestore, prepareRestore } from '../operations/restore/namespace/restore.ts';
 import type { Result } from '../operations/restore/namespace/work.ts';

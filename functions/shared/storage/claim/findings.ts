@@ -1,3 +1,4 @@
+import type { Config } from '../../../../events/config/config.ts';
 import type { Context, Finding } from '../../chores/chore.ts';
 import { annotateCommand, invalidSettings } from '../../chores/findings.ts';
 import { ifKnown, isKnown, notRead } from '../../kubernetes/known.ts';
@@ -19,6 +20,7 @@ import { waiversOn } from '../volume/terms.ts';
 import { isInRange } from './membership.ts';
 import { isFromSet, isTemporary, ownersOf } from './owners.ts';
 import { isRestored } from './records.ts';
+import { rescueOf, rescueWords } from './rescue.ts';
 import { askedOf } from './terms.ts';
 
 /** Whether its delete is part of something that is meant, and no slip. */
@@ -49,39 +51,17 @@ function heldByFinalizer(facts: ClaimFacts): Finding[] {
   return [{ reason: 'ClaimTerminating', object: refOf(claim), message }];
 }
 
-/** Under Retain a deleted volume would vanish with its claim. Only the hold keeps it for a restore. */
-function adviceOnDeleted(volume: Volume, facts: ClaimFacts): Pick<Finding, 'message' | 'fix'> {
-  const deleted = `${describe(volume)} has been deleted too`;
-  if (policyOf(volume) === 'Retain')
-    return {
-      message: `${deleted}. Its disk stays, but "kubetender restore" cannot bring it back.`,
-    };
-  if (outlasts(facts))
-    return { message: `${deleted}, and is held: restore the claim once it has gone.` };
-  return {
-    message: `${deleted}. The disk goes with the claim, unless the namespace is protected first. Then restore the claim once it has gone.`,
-    fix: ['kubetender', 'protect', facts.claim.metadata.namespace ?? '', '--claims-only'],
-  };
-}
-
-function heldByPod(facts: ClaimFacts, pod: Pod): Finding {
+function heldByPod(facts: ClaimFacts, pod: Pod, config: Config): Finding {
   const { claim, membership } = facts;
-  const restore = restoreCommand(claim);
-  const at = { reason: 'ClaimTerminating' as const, object: refOf(claim) };
   const next = membership && isInRange(membership) ? 'starts on a new, empty disk' : 'cannot start';
   const opening = `${describe(claim)} has been deleted, and only Pod ${pod.metadata.name} still holds it. At its next restart the claim goes, and the pod ${next}.`;
-  const volume = ownVolumeOf(facts);
-  if (volume && isTerminating(volume)) {
-    const { message, fix } = adviceOnDeleted(volume, facts);
-    return { ...at, message: `${opening} ${message}`, fix };
-  }
-  const command = `"${restore.join(' ')}" gives the claim back, and restarts the pod`;
-  if (outlasts(facts))
-    return { ...at, message: `${opening} The disk is safe: ${command}.`, fix: restore };
-  const volumeName = claim.spec?.volumeName ?? '';
-  const retain = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}';
-  const message = `${opening} The disk goes with the claim, unless PersistentVolume ${volumeName} is set to Retain first. After that, ${command}.`;
-  return { ...at, message, fix: ['kubectl', 'patch', `pv/${volumeName}`, '-p', retain] };
+  const rescue = rescueOf(facts, config);
+  return {
+    reason: 'ClaimTerminating',
+    object: refOf(claim),
+    message: `${opening} ${rescueWords(facts, rescue)}`,
+    fix: rescue.fix ?? (rescue.next === 'replace' ? restoreCommand(claim) : undefined),
+  };
 }
 
 function quarantinedInUse(claim: Claim, volume: Volume, pod: Pod): Finding {
@@ -99,14 +79,16 @@ function podHolding({ claim, users }: ClaimFacts): Pod | undefined {
 }
 
 /** A deleted claim that a pod still holds looks healthy until that pod's next restart. */
-export function terminatingFindings(facts: ClaimFacts, isSurvey = false): Finding[] {
+export function terminatingFindings(facts: ClaimFacts, { config, survey }: Context): Finding[] {
   const pod = podHolding(facts);
-  if (!pod) return isSurvey ? heldByFinalizer(facts) : [];
+  if (!pod) return survey ? heldByFinalizer(facts) : [];
   const volume = ifKnown(facts.volume);
   const record = volume && recordOf(volume);
   if (isMeantToGo(facts, record)) return [];
   return [
-    volume && record?.markedAt ? quarantinedInUse(facts.claim, volume, pod) : heldByPod(facts, pod),
+    volume && record?.markedAt
+      ? quarantinedInUse(facts.claim, volume, pod)
+      : heldByPod(facts, pod, config),
   ];
 }
 
@@ -150,7 +132,7 @@ export function protectionFindings(facts: ClaimFacts, context: Context): Finding
   const { claim } = facts;
   const { terms, unreadable } = askedOf(facts, context.config);
   const invalid = [...invalidSettings(unreadable), ...outrankedWindow(facts)];
-  if (isTerminating(claim)) return [...invalid, ...terminatingFindings(facts, context.survey)];
+  if (isTerminating(claim)) return [...invalid, ...terminatingFindings(facts, context)];
   const isAsked = terms.protectedBy && claim.metadata.uid;
   return isAsked ? [...invalid, ...gapsInProtection(facts, context)] : invalid;
 }

@@ -1,12 +1,6 @@
 import type { Operation } from '../../chores/chore.ts';
 import { isKnown } from '../../kubernetes/known.ts';
-import {
-  describe,
-  isOwnedBy,
-  isTerminating,
-  type Claim,
-  type Volume,
-} from '../../kubernetes/objects.ts';
+import { describe, isOwnedBy, isTerminating, type Volume } from '../../kubernetes/objects.ts';
 import { managerOf } from '../../workloads/managers.ts';
 import { isScratch } from '../claim/terms.ts';
 import { ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../facts.ts';
@@ -51,16 +45,17 @@ function needsNoUndo(facts: ClaimFacts, operation: Operation): boolean {
   return operation === 'teardown' && isScratch(facts);
 }
 
-/** A deleted claim stays Bound, but its volume may be reserved for its successor already. */
-function isGivingWay(claim: Claim, volume: Volume): boolean {
-  return isTerminating(claim) && !isTerminating(volume);
+/** A deleted claim stays Bound, but its volume may be reserved for its successor already. A deleted volume stays only if it is held. */
+function isGivingWay({ claim, cluster }: ClaimFacts, volume: Volume): boolean {
+  const isHeld = policyOf(volume) !== 'Retain' && outlastsClaim(volume, cluster.hold);
+  return isTerminating(claim) && (!isTerminating(volume) || isHeld);
 }
 
 export function flawOfClaim(facts: ClaimFacts, operation: Operation): string | undefined {
   const { claim, volume } = facts;
   if (!isKnown(volume) || needsNoUndo(facts, operation)) return undefined;
   if (!volume) return operation === 'collect' ? 'it has no volume to keep' : undefined;
-  if (operation === 'replace' && isGivingWay(claim, volume)) return undefined;
+  if (operation === 'replace' && isGivingWay(facts, volume)) return undefined;
   if (!(operation === 'teardown' ? isVolumeOf(volume, claim) : isBoundPair(volume, claim)))
     return 'it and its volume are not bound to each other';
   const flaw = flawOfBound(volume, facts, operation);

@@ -44,7 +44,7 @@ export function protecting(facts: ClaimFacts, volume: Volume, terms: Terms, now:
   const when = isSafe ? '' : ` once the policy ${holdName} is in force`;
   return actionsFor(transition(volume, { state: 'protected', record }), {
     reason: 'VolumeProtected',
-    message: `${describe(volume)} is protected${when}: it outlives any deletion of ${describe(facts.claim)}.`,
+    message: `${describe(volume)} is protected${when}: its disk outlives any deletion of ${describe(facts.claim)}.`,
     protects: true,
     quiet: hasLabel(volume, protectedLabel),
     ...about(volume),

@@ -33,7 +33,8 @@ function nextStep(facts: ClaimFacts, context: Context): Partial<Decision> {
   const { claim } = facts;
   const { now } = context;
   const waitsFor = `${describe(claim)} to go`;
-  if (isTerminating(claim)) return { findings: terminatingFindings(facts), againAt: now, waitsFor };
+  if (isTerminating(claim))
+    return { findings: terminatingFindings(facts, context), againAt: now, waitsFor };
   // The command stands in for the evidence that an `unproven` claim lacks. It overrules nothing else.
   const except = claim.spec?.volumeName ? (['unproven', 'unprotected'] as const) : [];
   const blocker = blockerOf('collect', facts, context, except);

@@ -16,6 +16,7 @@ import {
   restoredRecord,
   isRestored,
 } from '../../../../functions/shared/storage/claim/records.ts';
+import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import {
   ownVolumeOf,
@@ -56,6 +57,8 @@ export interface Restorable {
   candidates: Candidate[];
   /** The claims that exist, by name. */
   claims: Map<string, Claim>;
+  /** By the name of each that is being deleted: how to save its disk. */
+  rescues: Map<string, string>;
   /** Of the candidates, and of the volumes of the claims that exist. */
   records: VolumeRecord[];
   /** The terms on which the hold's list covers the namespace's volumes, seen or not. */
@@ -109,6 +112,11 @@ export async function readRestorable(
     ],
     listed: coverageOf(listOf(view.cluster.hold), namespace),
     claims: new Map(claims.map(({ claim }) => [claim.metadata.name, claim])),
+    rescues: new Map(
+      claims
+        .filter(({ claim }) => isTerminating(claim))
+        .map((one) => [one.claim.metadata.name, rescueWords(one, rescueOf(one, config))]),
+    ),
     unreadable: volumes.flatMap(({ state, volume }) =>
       state === 'unreadable' ? volume.metadata.name : [],
     ),
@@ -166,11 +174,9 @@ function isRestoredOn(claim: Claim | undefined, volume: string | undefined): boo
   );
 }
 
-function nothingToRestore(restorable: Restorable, name: string, claim: Claim | undefined): string {
-  const why =
-    claim && isTerminating(claim)
-      ? `It is being deleted: set PersistentVolume ${claim.spec?.volumeName ?? ''} to Retain, then run this again with --replace.`
-      : hintFor(restorable);
+function nothingToRestore(restorable: Restorable, name: string): string {
+  const rescue = restorable.rescues.get(name);
+  const why = rescue ? `It is being deleted. ${rescue}` : hintFor(restorable);
   return `No claim ${name} is quarantined in the namespace ${restorable.namespace}. ${why}`;
 }
 
@@ -188,9 +194,7 @@ export function chooseOne(
   if (!chosen && isRestoredOn(claim, volume)) return undefined;
   if (!chosen || others.length > 0)
     throw new RestoreError(
-      named.length > 0
-        ? ambiguity(namespace, name, named)
-        : nothingToRestore(restorable, name, claim),
+      named.length > 0 ? ambiguity(namespace, name, named) : nothingToRestore(restorable, name),
     );
   // With two volumes reserved for one name, the binder would choose.
   const other = candidates.find((one) => one !== chosen && one.record.restore?.name === as);

@@ -21,9 +21,14 @@ import {
   quarantining,
 } from '../../../../functions/shared/storage/claim/quarantine.ts';
 import { markOf, restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
 import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';
-import { isPausedDisk, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
+import {
+  isPausedDisk,
+  ownVolumeOf,
+  type ClaimFacts,
+} from '../../../../functions/shared/storage/facts.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
@@ -165,10 +170,10 @@ function refusalToRestart(
       : 'Remove that owner reference first.';
     return `Replacing ${describe(facts.claim)} could delete ${describe(owned.claim)}, which it or one of its pods owns. ${advice}`;
   }
-  const names = unsaved.map(
-    ({ claim }) => `${describe(claim)} (PersistentVolume ${claim.spec?.volumeName ?? ''})`,
+  const lines = unsaved.map(
+    (one) => `\n  ${describe(one.claim)}: ${rescueOf(one, context.config).words}`,
   );
-  return `Restarting the pods of ${describe(facts.claim)} would delete the disks of deleted claims that they still hold: ${names.join(', ')}. Set those volumes to Retain first.`;
+  return `Restarting the pods of ${describe(facts.claim)} would end deleted claims that they still hold:${lines.join('')}`;
 }
 
 /** The blockers are asked once it is bound, but a pause is reported at once. */
@@ -209,6 +214,9 @@ function setAside(facts: ClaimFacts, context: Context): Action[] {
       stake: { operation: 'replace', claims: [name] },
     });
   }
+  // It is held, and would vanish under Retain.
+  const volume = ownVolumeOf(facts);
+  if (volume && isTerminating(volume)) return [];
   if (markOf(claim)?.cause !== 'replaced')
     return marking(facts, { cause: 'replaced' }, 'to be replaced', context.now);
   return quarantining(facts, context).filter(
@@ -299,10 +307,9 @@ function refusalOfDeleted(
   { volume, record, facts }: RestoreView,
   { config }: Context,
 ): string | undefined {
-  if (!isHoldable(volume)) return `${describe(volume)} is being deleted.`;
   if (facts?.claim.metadata.uid === record.claim.uid)
-    return `${describe(volume)} has been deleted too, and is held. Run this again once ${describe(facts.claim)} has gone.`;
-  return config.dryRun ? undefined : `${describe(volume)} is being deleted.`;
+    return rescueWords(facts, rescueOf(facts, config));
+  return config.dryRun && isHoldable(volume) ? undefined : `${describe(volume)} is being deleted.`;
 }
 
 /** The next step of a restore. */

@@ -16,7 +16,8 @@ import { birthOf } from '../../../../../functions/shared/storage/volume/record.t
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
 import { sizeOf } from './manifest.ts';
-import { formerIn, type Choices, type Chosen, type Gone } from './objects.ts';
+import { formerIn, type Choices, type Gone } from './gone.ts';
+import type { Chosen } from './objects.ts';
 import { isNamed, isSelected } from './only.ts';
 import type { Source } from './source.ts';
 

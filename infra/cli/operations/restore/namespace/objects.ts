@@ -1,32 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
-import type { Entry, Saved } from '../../../../../functions/shared/copies/entry.ts';
+import type { Saved } from '../../../../../functions/shared/copies/entry.ts';
 import { releaseOf } from '../../../../../functions/shared/copies/helm.ts';
-import { isAmong, kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
+import { kindIdOf } from '../../../../../functions/shared/kubernetes/served.ts';
 import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts';
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
+import type { Restorable } from '../choose.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
+import { goneIn, isFresh, type Choices, type Gone } from './gone.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
 import { sizeOf } from './manifest.ts';
-import { isSelected, type Selection } from './only.ts';
+import { isSelected } from './only.ts';
 import type { Source } from './source.ts';
 
 // Which objects come back. It is pure.
-
-export interface Choices {
-  only: Selection[];
-  uids: string[];
-  /** The deleted namespace's objects go into another's namespace of its name. */
-  intoExisting?: boolean;
-  replace?: boolean;
-}
-
-export interface Gone extends Entry {
-  /** It was in a namespace that is deleted. With `deletedAt`, it went before that did. */
-  isFormer: boolean;
-}
 
 export const reasonsToLeave = {
   once: 'it runs once; --only runs it again',
@@ -34,6 +22,7 @@ export const reasonsToLeave = {
   rbac: 'it may have been revoked; --only brings it back',
   scaler: 'it could shrink its target, whose PVCs may then go; --only brings it back',
   earlier: 'it was deleted before the namespace was; --only brings it back',
+  outlived: 'its undo window is over, and no disk went with it; --only brings it back',
   reinstalled: 'its release has been installed again',
   clusterScoped: 'a restore makes only namespaced objects',
 };
@@ -51,40 +40,6 @@ export interface Chosen {
   /** Secrets that exist, with another value than they had. */
   changed: { old: Gone; live: Saved }[];
   notes: string[];
-}
-
-/** The deleted namespace, if its objects are to come back. */
-export function formerIn({ own, former, descent }: Source, choices: Choices): Copy | undefined {
-  return !own || descent || choices.intoExisting ? former : undefined;
-}
-
-/** Whether the namespace is this restore's own work, in which nobody has revoked or set anything. */
-export function isFresh({ own, descent }: Source): boolean {
-  return !own || descent === 'unfinished';
-}
-
-function goneWith({ summary }: Copy, entry: Entry): Gone {
-  const wasReadAtEnd = !entry.deletedAt && !isAmong(summary.unread, entry.object);
-  return { ...entry, isFormer: true, isExact: wasReadAtEnd ? summary.isExact : entry.isExact };
-}
-
-/** A copy knows only when a delete was noticed. But of two namesakes, the one that was made later went later. */
-function newestFirst(copy: Copy | undefined): Entry[] {
-  const madeAt = ({ object }: Entry): string => object.metadata.creationTimestamp ?? '';
-  return (copy?.entries ?? []).toSorted((one, other) => madeAt(other).localeCompare(madeAt(one)));
-}
-
-/** The likeliest to be meant comes first. */
-function goneIn(source: Source, choices: Choices): Gone[] {
-  const { own, descent } = source;
-  const inOwn = newestFirst(own).flatMap((entry) =>
-    entry.deletedAt ? { ...entry, isFormer: false } : [],
-  );
-  const former = formerIn(source, choices);
-  const inFormer = former ? newestFirst(former).map((entry) => goneWith(former, entry)) : [];
-  const gone = descent ? [...inOwn, ...inFormer] : [...inFormer, ...inOwn];
-  const isNamed = ({ object }: Gone): number => Number(choices.uids.includes(object.metadata.uid));
-  return gone.toSorted((one, other) => isNamed(other) - isNamed(one));
 }
 
 export const haveSameValue = (one: Saved, other: Saved): boolean =>
@@ -159,6 +114,7 @@ function whyLeft(
 }
 
 function whyKindIsLeft(entry: Gone, source: Source, gone: Gone[]): ReasonToLeave | undefined {
+  if (entry.isOutlived) return 'outlived';
   if (runsOnce(entry)) return 'once';
   if (isToken(entry.object)) return 'token';
   if (couldScaleAway(entry, source, gone)) return 'scaler';
@@ -192,9 +148,9 @@ function keptHistories(live: Saved[]): string[] {
     );
 }
 
-export function chooseObjects(source: Source, choices: Choices): Chosen {
+export function chooseObjects(source: Source, choices: Choices, restorable: Restorable): Chosen {
   const live = new Map(source.living.map((object) => [keyOfObject(object), object]));
-  const all = goneIn(source, choices);
+  const all = goneIn(source, choices, restorable);
   const selected = all.filter(
     ({ object }) => isSelected(choices.only, object) && !isMadeAgain(object),
   );
@@ -205,11 +161,11 @@ export function chooseObjects(source: Source, choices: Choices): Chosen {
   const own = selected.filter((one) => !foreign.has(one));
   for (const [key, namesakes] of groupBy(own, ({ object }) => keyOfObject(object))) {
     const [entry, existing] = [chooseAmong(namesakes, source, choices), live.get(key)];
-    if (!entry) {
+    const why = entry && whyLeft(entry, source, choices, all);
+    if (!entry || (existing && why === 'outlived')) {
       notes.push(...otherValues(existing, namesakes));
       continue;
     }
-    const why = whyLeft(entry, source, choices, all);
     if (existing && hasOtherValue(entry, existing))
       chosen.changed.push({ old: entry, live: existing });
     else if (why) {

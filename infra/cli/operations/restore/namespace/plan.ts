@@ -7,7 +7,8 @@ import { RestoreError, type Restorable } from '../choose.ts';
 import { remarkOnSafeguards } from '../safeguards.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
-import { chooseObjects, formerIn, isFresh, type Choices, type Chosen } from './objects.ts';
+import { formerIn, isFresh, type Choices } from './gone.ts';
+import { chooseObjects, type Chosen } from './objects.ts';
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
 import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
@@ -138,7 +139,7 @@ export function planRestore(
 ): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
-  const chosen = chooseObjects(source, choices);
+  const chosen = chooseObjects(source, choices, restorable);
   const disks = planDisks(restorable, source, choices, chosen, refused);
   const onDisks = new Set([...disks.volumes.map(([name]) => name), ...disks.missing.keys()]);
   const absent = chosen.wanted

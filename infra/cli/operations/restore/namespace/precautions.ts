@@ -16,7 +16,7 @@ import {
 import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
-import { isFresh, type Gone } from './objects.ts';
+import { isFresh, type Gone } from './gone.ts';
 import type { Source } from './source.ts';
 
 // Which objects of a copy are doubted, and what `disarm.ts` then does to them. It is pure.

@@ -30,7 +30,7 @@ import {
   stages,
   type Stage,
 } from './kinds.ts';
-import { isFresh } from './objects.ts';
+import { isFresh } from './gone.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
