@@ -7,7 +7,7 @@ import { record, workOf, type Progress, type StepName } from './journal.ts';
 import { leaseFor, leaseTime, wayBack } from './route.ts';
 import { create } from './steps/create.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
-import { release } from './steps/release.ts';
+import { release, stopIfShrinking } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
 import { stopping, turning, waiting, type Next, type Step } from './steps/step.ts';
 import { controllersIn, isOriginal, sideOf, type View } from './view.ts';
@@ -54,9 +54,11 @@ function checkNames(view: View, { order }: Worker): Next {
   if (!theirs || view.progress.steps[0] === 'release') return undefined;
   if (isTerminating(theirs)) return waiting(`${describe(theirs)} to go`);
   if (order === 'forget')
-    return turning({ steps: ['release'], givenUp: 'someone else created it' });
+    return (
+      stopIfShrinking(view) ?? turning({ steps: ['release'], givenUp: 'someone else created it' })
+    );
   return stopping(
-    `someone else created ${describe(theirs)} meanwhile. The old pods still run. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`,
+    `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`,
   );
 }
 

@@ -1,13 +1,16 @@
+import { minute } from '../../events/duration.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { protect, reclaimBy, useBareCluster } from '../support/hold.ts';
-import { claim, pod, workload } from '../support/manifests.ts';
+import { after, leavingSetAway, protect, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { claim, pod, statefulSet, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // What a message tells a person to do asks no gate, and so must cost no disk either.
 
 const cluster = useBareCluster();
 const { world, cli, succeed, createClaim, createSet } = cluster;
+const tools = claimTools(world);
 
 async function runningPod(namespace, claims, more = {}) {
   const made = await world.create(pod(namespace, 'app', { claims, ...more }));
@@ -27,7 +30,7 @@ test.concurrent.each([
     whenDeleted: 'Delete',
     pod: { claims: ['backups'] },
   });
-  await claimTools(world).scale(namespace, 0);
+  await tools.scale(namespace, 0);
   const spec = { persistentVolumeClaimRetentionPolicy: { whenDeleted } };
   await world.patch('StatefulSet', namespace, 'db', { spec });
   const { output } = await cli(['collect', `pvc/${name}`, '-n', namespace]);
@@ -53,6 +56,58 @@ test.concurrent("a running Deployment is not torn down for its old revision's sa
   ]);
   await world.remove('ReplicaSet', namespace, revision, 'Orphan');
   await eventually(() => succeed(collect));
+});
+
+describe('a smaller set that someone makes during a relabel costs no disk,', () => {
+  const relabel = (namespace, ...flags) => ['relabel', 'sts/db', ...flags, '-n', namespace];
+  const holdPod = (namespace, value) =>
+    world.patch('Pod', namespace, 'db-1', {
+      metadata: { annotations: { [podKnobs.neverStop]: value } },
+    });
+
+  async function shrinking() {
+    const namespace = await world.namespace();
+    const volumes = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
+    await holdPod(namespace, 'true');
+    await cli(relabel(namespace, 'app=pg'), leavingSetAway);
+    await world.create(
+      statefulSet(namespace, 'db', { labels: { app: 'pg' }, whenScaled: 'Delete' }),
+    );
+    await eventually(async () =>
+      expect((await tools.owners(namespace))['data-db-1']).toContain('Pod'),
+    );
+    return { namespace, volume: volumes[1] };
+  }
+
+  async function expectKept({ namespace, volume }) {
+    const { uid } = (await world.get('Pod', namespace, 'db-1')).metadata;
+    expect((await tools.owners(namespace))['data-db-1']).toEqual([]);
+    await holdPod(namespace, null);
+    await eventually(async () =>
+      expect((await world.get('Pod', namespace, 'db-1'))?.metadata.uid).not.toBe(uid),
+    );
+    expect(await cluster.dataOf(namespace, 'data-db-1')).toBe(volume);
+  }
+
+  test.concurrent('if it is kept', async () => {
+    const scene = await shrinking();
+    const forget = () => cli(relabel(scene.namespace, '--forget'), after(minute));
+    expect(await forget()).toMatchObject({
+      code: 1,
+      output: expect.stringContaining('would delete the PVCs of db-1'),
+    });
+    const spec = { persistentVolumeClaimRetentionPolicy: { whenScaled: 'Retain' } };
+    await world.patch('StatefulSet', scene.namespace, 'db', { spec });
+    expect(await forget()).toMatchObject({ code: 0 });
+    await expectKept(scene);
+  });
+
+  test.concurrent('if it is deleted', async () => {
+    const scene = await shrinking();
+    await tools.deleteSet(scene.namespace, 'Orphan');
+    await succeed(relabel(scene.namespace, 'app=pg'), after(minute));
+    await expectKept(scene);
+  });
 });
 
 describe('--replace advises deleting a bare pod only once no disk would go with it:', () => {
