@@ -77,16 +77,13 @@ test.concurrent('a Secret that is deleted days after its kept disk stays with it
   expect(await password(namespace)).toBe('old');
 });
 
-test.concurrent('what is deleted weeks after a kept disk comes back only by --only', async () => {
+test.concurrent('the plan points out what a kept disk has held for weeks', async () => {
   const { namespace, volume } = await protectedNamespace();
   await world.annotate(PV, '', volume, keep);
   await cluster.quarantine(namespace, volume);
   await world.remove('Secret', namespace, 'db');
   for (const days of [30, 100]) await sweep(namespace, onDay(days));
-  expect((await restore(namespace, 100, '--dry-run')).output).toMatch(
-    /window is over.*\n.*Secret +db/,
-  );
-  await restore(namespace, 100, '--only', 'secret/db');
+  expect((await restore(namespace, 100)).output).toMatch(/Secret \S+ comes back although/);
   expect(await password(namespace)).toBe('old');
 });
 

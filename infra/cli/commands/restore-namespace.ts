@@ -49,7 +49,7 @@ function sourceWords({ source, choices }: Plan, now: Date): string {
   const latest = own?.entries.find(({ deletedAt }) => deletedAt)?.deletedAt;
   const ago = latest ? `, last ${formatDuration(now.getTime() - Date.parse(latest))} ago` : '';
   const deleted = hasStoredCopy
-    ? `what was deleted in ${name} within its undo window${ago}`
+    ? `what was deleted in ${name} and is still in its copy${ago}`
     : `what was deleted in ${name} in the last minutes, from the API server's history`;
   return [former && formerWords(former.summary, now), own && deleted]
     .filter(Boolean)

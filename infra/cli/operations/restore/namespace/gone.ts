@@ -1,8 +1,6 @@
 import type { Copy } from '../../../../../functions/shared/copies/copy.ts';
 import type { Entry } from '../../../../../functions/shared/copies/entry.ts';
 import { isAmong } from '../../../../../functions/shared/kubernetes/served.ts';
-import { isRestored } from '../../../../../functions/shared/storage/claim/records.ts';
-import type { Restorable } from '../choose.ts';
 import { type Selection } from './only.ts';
 import type { Source } from './source.ts';
 
@@ -19,8 +17,6 @@ export interface Choices {
 export interface Gone extends Entry {
   /** It was in a namespace that is deleted. With `deletedAt`, it went before that did. */
   isFormer: boolean;
-  /** The copy has it only because a disk that went long before it still waits. */
-  isOutlived?: boolean;
 }
 
 /** The deleted namespace, if its objects are to come back. */
@@ -44,29 +40,11 @@ function newestFirst(copy: Copy | undefined): Entry[] {
   return (copy?.entries ?? []).toSorted((one, other) => madeAt(other).localeCompare(madeAt(one)));
 }
 
-/** Tells whether a delete is past its window, and came a window or more after the last of any disks went or was restored. */
-function tellsOutlived(
-  { own }: Source,
-  { candidates, claims, now }: Restorable,
-): (deletedAt: string) => boolean {
-  const window = own?.summary.undoWindow ?? Infinity;
-  const times = [
-    ...candidates.map(({ record }) => record.at),
-    ...[...claims.values()]
-      .filter(isRestored)
-      .map(({ metadata }) => metadata.creationTimestamp ?? ''),
-  ];
-  const last = Date.parse(times.sort().at(-1) ?? '');
-  return (deletedAt) =>
-    last + window < Date.parse(deletedAt) && Date.parse(deletedAt) + window < now.getTime();
-}
-
 /** The likeliest to be meant comes first. */
-export function goneIn(source: Source, choices: Choices, restorable: Restorable): Gone[] {
-  const isOutlived = tellsOutlived(source, restorable);
+export function goneIn(source: Source, choices: Choices): Gone[] {
   const { own, descent } = source;
   const inOwn = newestFirst(own).flatMap((entry) =>
-    entry.deletedAt ? { ...entry, isFormer: false, isOutlived: isOutlived(entry.deletedAt) } : [],
+    entry.deletedAt ? { ...entry, isFormer: false } : [],
   );
   const former = formerIn(source, choices);
   const inFormer = former ? newestFirst(former).map((entry) => goneWith(former, entry)) : [];

@@ -6,7 +6,6 @@ import { groupBy } from '../../../../../functions/shared/kubernetes/group-by.ts'
 import { valueAt } from '../../../../../functions/shared/kubernetes/json.ts';
 import { is } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { retentionOf } from '../../../../../functions/shared/storage/claim/membership.ts';
-import type { Restorable } from '../choose.ts';
 import { installationOf, isUninstalled } from '../../helm.ts';
 import { goneIn, isFresh, type Choices, type Gone } from './gone.ts';
 import { isMadeAgain, isRbac, isToken, keyOfObject, runsOnce } from './kinds.ts';
@@ -22,7 +21,6 @@ export const reasonsToLeave = {
   rbac: 'it may have been revoked; --only brings it back',
   scaler: 'it could shrink its target, whose PVCs may then go; --only brings it back',
   earlier: 'it was deleted before the namespace was; --only brings it back',
-  outlived: 'its undo window is over, and no disk went with it; --only brings it back',
   reinstalled: 'its release has been installed again',
   clusterScoped: 'a restore makes only namespaced objects',
 };
@@ -114,7 +112,6 @@ function whyLeft(
 }
 
 function whyKindIsLeft(entry: Gone, source: Source, gone: Gone[]): ReasonToLeave | undefined {
-  if (entry.isOutlived) return 'outlived';
   if (runsOnce(entry)) return 'once';
   if (isToken(entry.object)) return 'token';
   if (couldScaleAway(entry, source, gone)) return 'scaler';
@@ -148,9 +145,9 @@ function keptHistories(live: Saved[]): string[] {
     );
 }
 
-export function chooseObjects(source: Source, choices: Choices, restorable: Restorable): Chosen {
+export function chooseObjects(source: Source, choices: Choices): Chosen {
   const live = new Map(source.living.map((object) => [keyOfObject(object), object]));
-  const all = goneIn(source, choices, restorable);
+  const all = goneIn(source, choices);
   const selected = all.filter(
     ({ object }) => isSelected(choices.only, object) && !isMadeAgain(object),
   );
@@ -161,11 +158,11 @@ export function chooseObjects(source: Source, choices: Choices, restorable: Rest
   const own = selected.filter((one) => !foreign.has(one));
   for (const [key, namesakes] of groupBy(own, ({ object }) => keyOfObject(object))) {
     const [entry, existing] = [chooseAmong(namesakes, source, choices), live.get(key)];
-    const why = entry && whyLeft(entry, source, choices, all);
-    if (!entry || (existing && why === 'outlived')) {
+    if (!entry) {
       notes.push(...otherValues(existing, namesakes));
       continue;
     }
+    const why = whyLeft(entry, source, choices, all);
     if (existing && hasOtherValue(entry, existing))
       chosen.changed.push({ old: entry, live: existing });
     else if (why) {

@@ -64,6 +64,16 @@ function otherNamespaces({ name, others, own }: Source, choices: Choices): strin
   );
 }
 
+/** A kept disk or a pause holds objects in the copy that may have been deleted on purpose. */
+function longGone({ own }: Source, { wanted, live }: Chosen, now: Date): string[] {
+  const since = now.getTime() - (own?.summary.undoWindow ?? Infinity);
+  return wanted.flatMap(({ object, deletedAt = '' }) =>
+    Date.parse(deletedAt) < since && !live.has(keyOfObject(object))
+      ? `${describe(object)} comes back although it has been gone since ${deletedAt}. To leave it out, pass --only.`
+      : [],
+  );
+}
+
 /** Nothing that is asked for may match nothing. */
 function checkChoices({ source, choices, all, disks }: Plan): void {
   const uids = [source.former?.summary.uid, ...all.map(({ object }) => object.metadata.uid)];
@@ -139,7 +149,7 @@ export function planRestore(
 ): Plan {
   const { own, former, served } = source;
   if (!own && !former) throw tooLate(source, restorable);
-  const chosen = chooseObjects(source, choices, restorable);
+  const chosen = chooseObjects(source, choices);
   const disks = planDisks(restorable, source, choices, chosen, refused);
   const onDisks = new Set([...disks.volumes.map(([name]) => name), ...disks.missing.keys()]);
   const absent = chosen.wanted
@@ -178,6 +188,7 @@ export function planRestore(
       ...source.notes,
       ...[remarkOnSafeguards(restorable, config) ?? []].flat(),
       ...otherNamespaces(source, choices),
+      ...longGone(source, chosen, now),
       ...chosen.notes,
       ...disks.notes,
       ...precautions.flatMap(precautionWords),
