@@ -6,8 +6,9 @@ import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
 import { record, workOf, type Progress, type StepName } from './journal.ts';
 import { leaseFor, leaseTime, wayBack } from './route.ts';
 import { create } from './steps/create.ts';
+import { forget } from './steps/forget.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
-import { release, stopIfShrinking } from './steps/release.ts';
+import { release } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
 import { stopping, turning, waiting, type Next, type Step } from './steps/step.ts';
 import { controllersIn, isOriginal, sideOf, type View } from './view.ts';
@@ -53,10 +54,7 @@ function checkNames(view: View, { order }: Worker): Next {
   const theirs = controllersIn(view).find((object) => !sideOf(object, view));
   if (!theirs || view.progress.steps[0] === 'release') return undefined;
   if (isTerminating(theirs)) return waiting(`${describe(theirs)} to go`);
-  if (order === 'forget')
-    return (
-      stopIfShrinking(view) ?? turning({ steps: ['release'], givenUp: 'someone else created it' })
-    );
+  if (order === 'forget') return forget(view);
   return stopping(
     `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`,
   );
@@ -89,7 +87,7 @@ function stopped({ plan }: View, because: string): Finding {
 
 function close({ stored, plan, progress }: View): Decision {
   const object = refOf(plan.workload.before);
-  const message = `The work on ${describe(object)} was called off, because ${progress.givenUp ?? ''}. ${workOf(plan) === 'resize' ? 'Its pods are as they were, and its claims keep their new size' : 'Its pods and claims are as they were'}.`;
+  const message = `The work on ${describe(object)} was called off, because ${progress.givenUp ?? ''}. ${workOf(plan) === 'resize' ? 'It has restarted no pod, and the claims keep their new size' : 'It has restarted no pod, and removed no claim'}.`;
   const findings: Finding[] = progress.givenUp
     ? [{ reason: 'RelabelGivenUp', object, message }]
     : [];

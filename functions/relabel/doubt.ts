@@ -24,14 +24,15 @@ export function workloadFor({ plan, progress }: Journal, side: Side): Subject {
   return draft;
 }
 
+export function settingsOn({ metadata }: Subject): Record<string, string> {
+  const all = Object.entries({ ...metadata.labels, ...metadata.annotations });
+  return Object.fromEntries(all.filter(([key]) => key.startsWith(settingPrefix)));
+}
+
 /** All that it has to say about disks. */
 function sayOf(workload: Subject): unknown {
-  const settings = Object.entries({
-    ...workload.metadata.labels,
-    ...workload.metadata.annotations,
-  });
   return [
-    Object.fromEntries(settings.filter(([key]) => key.startsWith(settingPrefix))),
+    settingsOn(workload),
     workload.kind === 'StatefulSet' && [
       retentionOf(workload),
       firstOrdinalOf(workload),

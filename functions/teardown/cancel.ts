@@ -1,8 +1,9 @@
 import { describe, isObserved, type StatefulSet } from '../shared/kubernetes/objects.ts';
-import { isInRange, ordinalOf } from '../shared/storage/claim/membership.ts';
+import { isInRange } from '../shared/storage/claim/membership.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { resumeJobs, unbrake } from './brakes.ts';
 import { endHold, heldClaims, type Held } from './claims.ts';
+import { ordinalOf } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type TeardownRecord } from './record.ts';
 import { editing, take, waitFor, type Step } from './step.ts';
 import { isOfSet, livePods, type Found } from './view.ts';

@@ -9,7 +9,6 @@ import {
   refOf,
   type Pod,
 } from '../shared/kubernetes/objects.ts';
-import { ordinalOf } from '../shared/storage/claim/membership.ts';
 import type { Workload } from '../shared/workloads/workload.ts';
 
 /** A pod's `deletionTimestamp` is the end of its grace period. This is what a kubelet gets on top. */
@@ -17,6 +16,10 @@ const leeway = minute;
 
 /** More than this many findings about one workload would tell nothing new. */
 const podsNamed = 5;
+
+export function ordinalOf({ metadata: { name } }: Pick<Pod, 'metadata'>): number {
+  return Number(name.slice(name.lastIndexOf('-') + 1));
+}
 
 function isReady({ status }: Pod): boolean {
   const ready = status?.conditions?.find(({ type }) => type === 'Ready');

@@ -65,9 +65,15 @@ describe('a smaller set that someone makes during a relabel costs no disk,', () 
       metadata: { annotations: { [podKnobs.neverStop]: value } },
     });
 
+  const uncollected = { 'collect-claims': 'disabled' };
+
   async function shrinking() {
     const namespace = await world.namespace();
-    const volumes = await createSet(namespace, { replicas: 2, whenScaled: 'Delete' });
+    const volumes = await createSet(namespace, {
+      replicas: 2,
+      whenScaled: 'Delete',
+      settings: uncollected,
+    });
     await holdPod(namespace, 'true');
     await cli(relabel(namespace, 'app=pg'), leavingSetAway);
     await world.create(
@@ -92,12 +98,14 @@ describe('a smaller set that someone makes during a relabel costs no disk,', () 
   test.concurrent('if it is kept', async () => {
     const scene = await shrinking();
     const forget = () => cli(relabel(scene.namespace, '--forget'), after(minute));
-    expect(await forget()).toMatchObject({
-      code: 1,
-      output: expect.stringContaining('would delete the PVCs of db-1'),
-    });
-    const spec = { persistentVolumeClaimRetentionPolicy: { whenScaled: 'Retain' } };
-    await world.patch('StatefulSet', scene.namespace, 'db', { spec });
+    const refusal = (words) => ({ code: 1, output: expect.stringContaining(words) });
+    const patchSet = (spec) => world.patch('StatefulSet', scene.namespace, 'db', { spec });
+    // The next apply would put Delete back.
+    await patchSet({ persistentVolumeClaimRetentionPolicy: { whenScaled: 'Retain' } });
+    expect(await forget()).toMatchObject(refusal('the ordinals 0 to 1'));
+    await patchSet({ replicas: 2 });
+    expect(await forget()).toMatchObject(refusal('kubetender.io/collect-claims=disabled'));
+    await world.annotate('StatefulSet', scene.namespace, 'db', uncollected);
     expect(await forget()).toMatchObject({ code: 0 });
     await expectKept(scene);
   });

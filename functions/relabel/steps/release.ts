@@ -4,7 +4,6 @@ import {
   describe,
   hasEnded,
   is,
-  isObserved,
   isTerminating,
   type KubeObject,
   type Claim,
@@ -15,7 +14,7 @@ import {
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import { removeGuard } from '../../shared/storage/claim/guard.ts';
-import { isInRange, ordinalOf, retentionOf } from '../../shared/storage/claim/membership.ts';
+import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import { hasForeignOwner, isItsPod } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
@@ -33,10 +32,10 @@ import {
 import { podControllers, selectorIn, type Revision, type Subject } from '../objects.ts';
 import { restoredOwnership } from '../ownership.ts';
 import { dependentSites } from '../sites.ts';
-import { sideOf, type View } from '../view.ts';
+import type { View } from '../view.ts';
 import { outcomeOf, policyRemark } from '../words.ts';
 import { stopIfOutOfReach } from './guard.ts';
-import { stopping, waiting, writing, type Next } from './step.ts';
+import { stopping, writing, type Next } from './step.ts';
 
 type Held = View['belongings'][number];
 
@@ -160,20 +159,6 @@ function stopIfBridged({ dependents, plan }: View): Next {
   );
 }
 
-/** A manifest without `replicas` makes a missing set with one. Only the guards then keep the other pods' claims. */
-export function stopIfShrinking(view: View): Next {
-  const { workload: set, pods } = view;
-  if (set?.kind !== 'StatefulSet' || sideOf(set, view)) return undefined;
-  const leaving = pods.filter((pod) => !isInRange({ set, template: '', ordinal: ordinalOf(pod) }));
-  if (leaving.length === 0) return undefined;
-  if (retentionOf(set).whenScaled !== 'Delete')
-    return isObserved(set) ? undefined : waiting(`the controller to see ${describe(set)}`);
-  const names = leaving.map(({ metadata }) => metadata.name).join(', ');
-  return stopping(
-    `the ${describe(set)} that someone else created has fewer replicas, and would delete the PVCs of ${names}. Scale it up, or give it whenScaled: Retain`,
-  );
-}
-
 /** Gives everything its owners and field managers back, and takes off every guard and mark. */
 export function release(view: View): Next {
   const { pods, revisions, belongings, dependents } = view;
@@ -185,7 +170,6 @@ export function release(view: View): Next {
   const managers = dependents.map(({ live, planned }) => disown(live, view, planned.managedFields));
   return (
     stopIfBridged(view) ??
-    stopIfShrinking(view) ??
     writing('Hand back', owners) ??
     writing('Release', guards) ??
     writing('Release', managers) ??

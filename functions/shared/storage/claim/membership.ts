@@ -1,4 +1,4 @@
-import type { KubeObject, StatefulSet } from '../../kubernetes/objects.ts';
+import type { StatefulSet } from '../../kubernetes/objects.ts';
 import { replicasOf } from '../../workloads/workload.ts';
 
 /** A claim's place in a set. */
@@ -19,11 +19,6 @@ export function retentionOf(set: StatefulSet): RetentionPolicy {
     whenDeleted: whenDeleted === 'Delete' ? 'Delete' : 'Retain',
     whenScaled: whenScaled === 'Delete' ? 'Delete' : 'Retain',
   };
-}
-
-/** Of a set's pod or claim. */
-export function ordinalOf({ metadata: { name } }: Pick<KubeObject, 'metadata'>): number {
-  return Number(name.slice(name.lastIndexOf('-') + 1));
 }
 
 export function isInRange({ set, ordinal }: Membership, replicas = replicasOf(set)): boolean {
