@@ -35,7 +35,10 @@ async function deletedAndKept(values?) {
 describe('a copy that a disk has kept past its window', () => {
   test.concurrent('outlasts a restore of only that disk by seven days', async () => {
     const { namespace } = await deletedAndKept();
-    expect(await restore(namespace, 8, '--only', 'pvc/data')).toMatchObject({ code: 0 });
+    expect(await restore(namespace, 8, '--only', 'pvc/data')).toMatchObject({
+      code: 0,
+      output: expect.stringContaining('seven days after the disks are back: db'),
+    });
     await sweep(namespace, onDay(14));
     await restore(namespace, 14);
     expect(await password(namespace)).toBe('old');
@@ -83,7 +86,7 @@ test.concurrent('the plan points out what a kept disk has held for weeks', async
   await cluster.quarantine(namespace, volume);
   await world.remove('Secret', namespace, 'db');
   for (const days of [30, 100]) await sweep(namespace, onDay(days));
-  expect((await restore(namespace, 100)).output).toMatch(/Secret \S+ comes back although/);
+  expect((await restore(namespace, 100)).output).toMatch(/Secret \S+ has been gone since/);
   expect(await password(namespace)).toBe('old');
 });
 

@@ -43,7 +43,7 @@ export interface Chosen {
 export const haveSameValue = (one: Saved, other: Saved): boolean =>
   isDeepStrictEqual(one.data ?? {}, other.data ?? {});
 
-const isPassword = (object: Saved): boolean =>
+export const isPassword = (object: Saved): boolean =>
   is('Secret', object) && !releaseOf(object) && !isToken(object);
 
 /** `current` is the object that has the name, or is to get it. */

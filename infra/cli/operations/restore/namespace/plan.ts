@@ -8,7 +8,7 @@ import { remarkOnSafeguards } from '../safeguards.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { formerIn, isFresh, type Choices } from './gone.ts';
-import { chooseObjects, type Chosen } from './objects.ts';
+import { chooseObjects, isPassword, type Chosen } from './objects.ts';
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
 import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
@@ -65,13 +65,32 @@ function otherNamespaces({ name, others, own }: Source, choices: Choices): strin
 }
 
 /** A kept disk or a pause holds objects in the copy that may have been deleted on purpose. */
-function longGone({ own }: Source, { wanted, live }: Chosen, now: Date): string[] {
+function longGone(
+  { own }: Source,
+  { only }: Choices,
+  { wanted, live, changed }: Chosen,
+  now: Date,
+): string[] {
   const since = now.getTime() - (own?.summary.undoWindow ?? Infinity);
-  return wanted.flatMap(({ object, deletedAt = '' }) =>
-    Date.parse(deletedAt) < since && !live.has(keyOfObject(object))
-      ? `${describe(object)} comes back although it has been gone since ${deletedAt}. To leave it out, pass --only.`
+  const absent = wanted.filter(({ object }) => !live.has(keyOfObject(object)));
+  return [...absent, ...changed.map(({ old }) => old)].flatMap(({ object, deletedAt = '' }) =>
+    Date.parse(deletedAt) < since && !isNamed(only, object)
+      ? `The copy's ${describe(object)} has been gone since ${deletedAt}. If that was meant, name what you need with --only.`
       : [],
   );
+}
+
+/** A disk keeps its passwords in the copy only until it is back. */
+function secretsLeft({ only }: Choices, { all, live }: Chosen, { volumes }: DiskPlan): string[] {
+  const names = all
+    .map(({ object }) => object)
+    .filter((one) => isPassword(one) && !isSelected(only, one) && !live.has(keyOfObject(one)))
+    .map(({ metadata }) => metadata.name);
+  return names.length > 0 && volumes.length > 0
+    ? [
+        `These Secrets are not restored, and may leave the copy seven days after the disks are back: ${[...new Set(names)].join(', ')}.`,
+      ]
+    : [];
 }
 
 /** Nothing that is asked for may match nothing. */
@@ -188,7 +207,8 @@ export function planRestore(
       ...source.notes,
       ...[remarkOnSafeguards(restorable, config) ?? []].flat(),
       ...otherNamespaces(source, choices),
-      ...longGone(source, chosen, now),
+      ...longGone(source, choices, chosen, now),
+      ...secretsLeft(choices, chosen, disks),
       ...chosen.notes,
       ...disks.notes,
       ...precautions.flatMap(precautionWords),
