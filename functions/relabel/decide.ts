@@ -54,9 +54,13 @@ function checkNames(view: View, { order }: Worker): Next {
   const theirs = controllersIn(view).find((object) => !sideOf(object, view));
   if (!theirs || view.progress.steps[0] === 'release') return undefined;
   if (isTerminating(theirs)) return waiting(`${describe(theirs)} to go`);
-  if (order === 'forget') return forget(view);
+  if (!view.workload)
+    return stopping(
+      `${describe(theirs)} is left of a workload that someone else created meanwhile. Delete it with --cascade=orphan`,
+    );
+  if (order === 'forget') return forget(view.workload, view.plan);
   return stopping(
-    `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods that it started, using --cascade=orphan for the workload`,
+    `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods and revisions that it started, using --cascade=orphan for the workload`,
   );
 }
 

@@ -58,6 +58,26 @@ test.concurrent("a running Deployment is not torn down for its old revision's sa
   await eventually(() => succeed(collect));
 });
 
+/** For a relabel that is to stop before it has made anything again. */
+const failingCreates = {
+  faultFor: ({ method, url }) =>
+    method === 'POST' && /apis\/apps(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined,
+};
+
+test.concurrent("--forget drops no Deployment's opt-out", async () => {
+  const namespace = await world.namespace();
+  await world.create(workload('Deployment', namespace, 'web'));
+  await world.annotate('Deployment', namespace, 'web', { teardown: 'disabled' });
+  await world.ready('Deployment', namespace, 'web');
+  const relabel = ['relabel', 'deploy/web', '-n', namespace];
+  await cli([...relabel, 'app=new'], failingCreates);
+  await world.create(workload('Deployment', namespace, 'web', { labels: { app: 'new' } }));
+  const { code, output } = await cli([...relabel, '--forget'], after(minute));
+  expect([code, output]).toEqual([1, expect.stringContaining('kubetender.io/teardown=disabled')]);
+});
+
 describe('a smaller set that someone makes during a relabel costs no disk,', () => {
   const relabel = (namespace, ...flags) => ['relabel', 'sts/db', ...flags, '-n', namespace];
   const holdPod = (namespace, value) =>
@@ -108,6 +128,33 @@ describe('a smaller set that someone makes during a relabel costs no disk,', () 
     await world.annotate('StatefulSet', scene.namespace, 'db', uncollected);
     expect(await forget()).toMatchObject({ code: 0 });
     await expectKept(scene);
+  });
+
+  test.concurrent('if the old one was stopped', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { replicas: 2 });
+    await tools.scale(namespace, 0);
+    await cli(relabel(namespace, 'app=pg'), leavingSetAway);
+    await world.create(statefulSet(namespace, 'db', { labels: { app: 'pg' } }));
+    const { code, output } = await cli(relabel(namespace, '--forget'), after(minute));
+    expect([code, output]).toEqual([1, expect.stringContaining('the ordinals 0 to 1')]);
+  });
+
+  test.concurrent('if only its revision is left', async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { replicas: 2 });
+    await cli(relabel(namespace, 'app=pg'), failingCreates);
+    await world.create(statefulSet(namespace, 'db', { labels: { app: 'db' } }));
+    await eventually(async () =>
+      expect(await world.list('ControllerRevision', namespace)).toHaveLength(1),
+    );
+    await tools.deleteSet(namespace, 'Orphan');
+    const { code, output } = await cli(relabel(namespace, '--forget'), after(minute));
+    const [, revision] = /ControllerRevision \S+\/(\S+) is left/.exec(output);
+    expect([code, (await tools.owners(namespace))['data-db-1']]).toEqual([1, ['Namespace']]);
+    await world.remove('ControllerRevision', namespace, revision, 'Orphan');
+    await succeed(relabel(namespace, 'app=pg'), after(2 * minute));
+    expect((await world.get('StatefulSet', namespace, 'db')).spec.replicas).toBe(2);
   });
 
   test.concurrent('if it is deleted', async () => {

@@ -1,25 +1,38 @@
 import { settingPrefix } from '../../../events/names.ts';
 import { describe, isObserved, type StatefulSet } from '../../shared/kubernetes/objects.ts';
-import { firstOrdinalOf } from '../../shared/storage/claim/membership.ts';
+import { firstOrdinalOf, membershipsAmong } from '../../shared/storage/claim/membership.ts';
 import { replicasOf } from '../../shared/workloads/workload.ts';
 import { settingsOn } from '../doubt.ts';
-import type { View } from '../view.ts';
+import type { Plan } from '../journal.ts';
+import type { Subject } from '../objects.ts';
 import { stopping, turning, waitingIf, type Next } from './step.ts';
 
-// A manifest that is applied while its set is away makes a new one, which lacks what was set by hand.
+// A manifest that is applied while its workload is away makes a new one, which lacks what was set by hand.
 // An ordinary apply would have kept that, so the guards stay on until it is back.
 
-function stopIfSmaller(theirs: StatefulSet, old: StatefulSet): Next {
-  const [first, count] = [firstOrdinalOf(old), replicasOf(old)];
-  const start = firstOrdinalOf(theirs);
-  if (count === 0 || (start <= first && start + replicasOf(theirs) >= first + count))
+/** A set at 0 replicas keeps all of its claims. */
+function sizeOf(old: StatefulSet, { belongings }: Plan): number {
+  const membershipsOf = membershipsAmong([old]);
+  const ordinals = belongings
+    .flatMap(({ object, claimEdits }) => (claimEdits ? membershipsOf(object.name) : []))
+    .map(({ ordinal }) => ordinal);
+  return replicasOf(old) || Math.max(-1, ...ordinals) + 1 - firstOrdinalOf(old);
+}
+
+function stopIfSmaller(theirs: Subject, plan: Plan): Next {
+  const { before: old } = plan.workload;
+  if (theirs.kind !== 'StatefulSet' || old.kind !== 'StatefulSet') return undefined;
+  const [first, count] = [firstOrdinalOf(old), sizeOf(old, plan)];
+  const [start, size] = [firstOrdinalOf(theirs), replicasOf(theirs)];
+  const isStillStopped = size === 0 && replicasOf(old) === 0;
+  if (count <= 0 || isStillStopped || (start <= first && start + size >= first + count))
     return undefined;
   return stopping(
     `the new ${describe(theirs)} lacks replicas that the old one had, whose PVCs could be deleted. Give it the ordinals ${first} to ${first + count - 1} again. You can scale it down afterwards`,
   );
 }
 
-function stopIfUnset(theirs: StatefulSet, old: StatefulSet): Next {
+function stopIfUnset(theirs: Subject, old: Subject): Next {
   const present = settingsOn(theirs);
   const lacked = Object.entries(settingsOn(old))
     .filter(([key]) => !(key in present))
@@ -33,14 +46,12 @@ function stopIfUnset(theirs: StatefulSet, old: StatefulSet): Next {
 }
 
 /** Ends the work, and keeps the workload that someone else has created. */
-export function forget({ workload: theirs, plan }: View): Next {
-  const { before: old } = plan.workload;
-  const end = turning({ steps: ['release'], givenUp: 'someone else created it' });
-  if (theirs?.kind !== 'StatefulSet' || old.kind !== 'StatefulSet') return end;
+export function forget(theirs: Subject, plan: Plan): Next {
+  const isUnseen = theirs.kind === 'StatefulSet' && !isObserved(theirs);
   return (
-    stopIfSmaller(theirs, old) ??
-    stopIfUnset(theirs, old) ??
-    waitingIf(!isObserved(theirs), `the controller to see ${describe(theirs)}`) ??
-    end
+    stopIfSmaller(theirs, plan) ??
+    stopIfUnset(theirs, plan.workload.before) ??
+    waitingIf(isUnseen, `the controller to see ${describe(theirs)}`) ??
+    turning({ steps: ['release'], givenUp: 'someone else created it' })
   );
 }
