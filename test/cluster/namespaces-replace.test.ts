@@ -207,6 +207,14 @@ describe('--replace after a reinstall', () => {
     expect(await password(namespace)).toBe('old');
   });
 
+  test.concurrent('names the password of a disk that comes back alone', async () => {
+    const [first, second] = await Promise.all([reinstalled(), reinstalled()]);
+    const { output } = await restore(first, 0, '--replace', '--only', 'pvc/data');
+    expect(output).toContain('after the disks are back: db');
+    const alone = await succeed(['restore', 'data', '-n', second, '--replace']);
+    expect(alone.output).toContain(`kubetender restore ns/${second}`);
+  });
+
   test.concurrent('gives the PVC a keep that only the copy has', async () => {
     const namespace = await reinstalled({}, keep);
     expect(await restore(namespace, 0, '--replace')).toMatchObject({ code: 0 });

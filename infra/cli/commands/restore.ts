@@ -69,6 +69,12 @@ function checkFlagsFor(named: Key | undefined, flags: Flags): void {
     throw new UsageError('--as and --volume are for one claim.');
 }
 
+function tellOfPasswords(namespace: string, isMade = false): void {
+  progress(
+    `Only PVCs come back this way: no Secret, Helm release or workload. A chart that is installed again may make a new password, which does not open the old disks. For all of them, use "kubetender restore ns/${namespace}${isMade ? ' --into-existing' : ''}" within seven days.`,
+  );
+}
+
 function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, flags: Flags): void {
   if (restored.length === 0) return;
   const claims = `${counted(restored.length, 'claim')} in ${namespace}`;
@@ -82,10 +88,7 @@ function tellWhatIsNext({ restored, actions }: Restoration, namespace: string, f
       `Restored ${claims}. Next, apply the workloads or install the chart again: they find their claims by name.`,
     );
   const isMade = !flags.dryRun && actions.some(({ reason }) => reason === 'NamespaceRecreated');
-  if (flags.all)
-    progress(
-      `Only PVCs come back this way: no Secret, Helm release or workload. A chart that is installed again may make a new password, which does not open the old disks. For all of them, use "kubetender restore ns/${namespace}${isMade ? ' --into-existing' : ''}".`,
-    );
+  if (flags.all ?? flags.replace) tellOfPasswords(namespace, isMade);
 }
 
 async function restoreMany(options: SessionOptions, request: Flags & Request): Promise<void> {
@@ -124,6 +127,7 @@ async function run(text: string | undefined, flags: Flags): Promise<void> {
   const actions = await restore(options, { ...flags, namespace, name, onRemark: progress });
   if (flags.output === 'json') printReport({ actions, findings: [] }, flags);
   if (!flags.dryRun) progress(`${namespace}/${flags.as ?? name} is restored and Bound.`);
+  if (flags.replace) tellOfPasswords(namespace);
 }
 
 export function register(program: Command): void {

@@ -8,7 +8,7 @@ import { remarkOnSafeguards } from '../safeguards.ts';
 import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { formerIn, isFresh, type Choices } from './gone.ts';
-import { chooseObjects, isPassword, type Chosen } from './objects.ts';
+import { chooseObjects, haveSameValue, isPassword, type Chosen } from './objects.ts';
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
 import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
@@ -82,9 +82,13 @@ function longGone(
 
 /** A disk keeps its passwords in the copy only until it is back. */
 function secretsLeft({ only }: Choices, { all, live }: Chosen, { volumes }: DiskPlan): string[] {
+  const isLacking = (one: Saved): boolean => {
+    const existing = live.get(keyOfObject(one));
+    return !existing || !haveSameValue(one, existing);
+  };
   const names = all
     .map(({ object }) => object)
-    .filter((one) => isPassword(one) && !isSelected(only, one) && !live.has(keyOfObject(one)))
+    .filter((one) => isPassword(one) && !isSelected(only, one) && isLacking(one))
     .map(({ metadata }) => metadata.name);
   return names.length > 0 && volumes.length > 0
     ? [
