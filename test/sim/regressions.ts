@@ -22,6 +22,69 @@ const pauseCluster = set('paused', 'enabled', 'cluster');
 
 /** The shortest forms of histories that once broke a rule, and their nearest neighbours. */
 export const regressions: Record<string, History> = {
+  'a replace quarantines a volume while uninstall --purge runs': {
+    grace: '0s',
+    undoWindow: '1h',
+    cap: 25,
+    stalls: true,
+    steps: [
+      {
+        action: 'create set',
+        choice: { replicas: 2, whenDeleted: 'Retain', whenScaled: 'Delete' },
+        pace: 'swept',
+        in: 'lab',
+      },
+      {
+        action: 'protect-claims',
+        choice: { on: 'claim', ordinal: 1, value: 'enabled' },
+        pace: 'swept',
+        in: 'lab',
+      },
+      {
+        action: 'create set',
+        choice: { replicas: 2, whenDeleted: 'Retain', whenScaled: 'Delete' },
+        pace: 'swept',
+      },
+      { action: 'tear down', choice: { kind: 'Namespace', skew: '8d' }, pace: 'swept' },
+      {
+        action: 'create set',
+        choice: { replicas: 0, whenDeleted: 'Retain', whenScaled: 'Delete' },
+        pace: 'swept',
+      },
+      { action: 'scale', choice: { replicas: 3 }, pace: 'swept' },
+      {
+        action: 'uninstall',
+        choice: { purge: true },
+        pace: { writes: 3, turns: 0, lagging: 'provisioner' },
+        seed: 283,
+      },
+      { action: 'restore', choice: { ordinal: 1, how: 'replace' }, pace: 'handled', seed: 758 },
+    ],
+  },
+  'a deleted volume is still there while its stand-in is restored': {
+    grace: '0s',
+    undoWindow: '7d',
+    cap: 1,
+    steps: [
+      {
+        action: 'create set',
+        choice: { replicas: 3, whenDeleted: 'Retain', whenScaled: 'Delete' },
+        pace: 'swept',
+        in: 'lab',
+      },
+      {
+        action: 'protect-claims',
+        choice: { on: 'defaults', value: 'enabled' },
+        pace: 'at once',
+        seed: 169,
+        in: 'lab',
+      },
+      { action: 'delete volume', choice: { ordinal: 1 }, pace: 'swept', in: 'lab' },
+      { action: 'delete namespace', choice: {}, pace: 'swept', in: 'lab' },
+      { action: 'restore all', choice: { replace: true }, pace: 'swept', in: 'lab' },
+      { action: 'delete namespace', choice: {}, pace: 'swept', in: 'lab' },
+    ],
+  },
   'a deleted volume is held beside a quarantine of its name': script([
     ['protect-claims', { on: 'namespace', value: 'enabled' }, 'unseen'],
     ['create set', { replicas: 2, whenDeleted: 'Delete', whenScaled: 'Retain' }, 'unseen'],

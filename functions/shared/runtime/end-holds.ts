@@ -43,13 +43,16 @@ export function tendsHold({ chores, dryRun }: Config): boolean {
   return !dryRun && chores.includes('protect-claims');
 }
 
+/** The name of the second volume that a deleted one's disk gets. */
+export const standInOf = (name: string): string => `${name.slice(0, 240)}-saved`;
+
 /** A deleted volume vanishes once it is released. So its disk first gets a second one, which is quarantined in its place. */
 async function replaceDeletedVolume(
   cluster: Cluster,
   { volume, record }: Pick<VolumeFacts, 'volume' | 'record'>,
 ): Promise<void> {
   const { apiVersion, kind, metadata, spec } = volume;
-  const name = `${metadata.name.slice(0, 240)}-saved`;
+  const name = standInOf(metadata.name);
   const withoutState = (all: Record<string, string> = {}): Record<string, string> =>
     Object.fromEntries(Object.entries(all).filter(([key]) => !key.startsWith(statePrefix)));
   const object = {

@@ -1,5 +1,8 @@
-import { isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
-import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
+import { isTerminating, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  replaceDeletedVolumes,
+  standInOf,
+} from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
@@ -39,6 +42,13 @@ async function onLivingVolumes(
   });
 }
 
+/** The deleted volume that one stands in for may not have gone yet. */
+function rivalOnDisk(volume: Volume, other: Volume | undefined): Volume | undefined {
+  const isReplaced =
+    other && isTerminating(other) && standInOf(other.metadata.name) === volume.metadata.name;
+  return isReplaced ? undefined : other;
+}
+
 /** `isNew` says that the namespace is the restore's own work. `back` has the orders that did not fail. */
 export async function attempt(
   options: SessionOptions,
@@ -63,7 +73,7 @@ export async function attempt(
     name,
     copy: request.copies?.get(record.claim.uid),
     volume: volume.metadata.name,
-    onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
+    onSameDisk: rivalOnDisk(volume, neighbours.get(volume.metadata.name)?.onSameDisk),
   }));
   const { actions, failures } = await carryOut(options, restorable.namespace, orders, request);
   const back = orders.filter(({ name }) => !failures.has(name));

@@ -16,7 +16,7 @@ import {
   namespaceRef,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pathOf } from '../../../../functions/shared/kubernetes/paths.ts';
-import { endHolds } from '../../../../functions/shared/runtime/end-holds.ts';
+import { endHolds, standInOf } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { runUntilDone } from '../until-done.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
@@ -114,6 +114,14 @@ async function removeState(target: Target, choices: Choices, removal: Removal): 
   if (!left.some(needsLedgers)) await removeInstallNamespace(target, among(left, 'home'), removal);
 }
 
+/** `--purge` is no word on a volume that was in use when it was given. */
+function askedToPurge(found: Remnant[], stopped: Remnant[]): Remnant[] {
+  const asked = new Set(
+    among(found, 'quarantined', 'hold').flatMap(({ object: { name } }) => [name, standInOf(name)]),
+  );
+  return among(stopped, 'quarantined').filter(({ object }) => asked.has(object.name));
+}
+
 /** Fills `removal` as it goes, so that what was done can be told even if a step throws. */
 export async function removeRemnants(
   target: Target,
@@ -173,7 +181,7 @@ export async function removeRemnants(
     concurrency: 4,
   });
   for (const [namespace, some] of groupBy(
-    choices.purge ? among(stopped, 'quarantined') : [],
+    choices.purge ? askedToPurge(found, stopped) : [],
     ({ claimNamespace = '' }) => claimNamespace,
   ))
     await run(
