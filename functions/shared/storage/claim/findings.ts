@@ -20,7 +20,7 @@ import { waiversOn } from '../volume/terms.ts';
 import { isInRange } from './membership.ts';
 import { isFromSet, isTemporary, ownersOf } from './owners.ts';
 import { isRestored } from './records.ts';
-import { rescueOf, rescueWords } from './rescue.ts';
+import { rescueOf, rescueWords, restoreCommand } from './rescue.ts';
 import { askedOf } from './terms.ts';
 
 /** Whether its delete is part of something that is meant, and no slip. */
@@ -35,10 +35,6 @@ function isMeantToGo(
 
 function outlasts({ volume, cluster }: ClaimFacts): boolean {
   return isKnown(volume) && volume !== undefined && outlastsClaim(volume, cluster.hold);
-}
-
-function restoreCommand({ metadata: { name, namespace = '' } }: Claim): string[] {
-  return ['kubetender', 'restore', name, '-n', namespace, '--replace'];
 }
 
 function heldByFinalizer(facts: ClaimFacts): Finding[] {

@@ -1,5 +1,5 @@
 import type { Config } from '../../../../events/config/config.ts';
-import { describe, isTerminating, type Volume } from '../../kubernetes/objects.ts';
+import { describe, isTerminating, type Claim, type Volume } from '../../kubernetes/objects.ts';
 import { ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCovered } from '../hold/list.ts';
 import { listOf, outlastsClaim } from '../hold/read.ts';
@@ -14,6 +14,10 @@ export interface Rescue {
   fix?: string[];
   /** With `replace`, a restore can give the claim back now. With `wait`, once it has gone. */
   next?: 'replace' | 'wait';
+}
+
+export function restoreCommand({ metadata: { name, namespace = '' } }: Claim): string[] {
+  return ['kubetender', 'restore', name, '-n', namespace, '--replace'];
 }
 
 function retaining(name: string): string[] {
@@ -60,8 +64,7 @@ export function rescueOf(facts: ClaimFacts, config: Config): Rescue {
 
 /** With what to do afterwards. */
 export function rescueWords({ claim }: ClaimFacts, { words, fix, next }: Rescue): string {
-  const { name, namespace = '' } = claim.metadata;
   if (next === 'wait') return `${words} Restore the claim once it has gone.`;
-  const command = `"kubetender restore ${name} -n ${namespace} --replace" gives the claim back, and restarts the pod.`;
+  const command = `"${restoreCommand(claim).join(' ')}" gives the claim back, and restarts the pod.`;
   return next ? `${words} ${fix ? 'After that, ' : ''}${command}` : words;
 }
