@@ -38,7 +38,7 @@ const dependentSchema = z.object({
   ),
 });
 
-/** A claim of a StatefulSet, or anything else that the workload or one of its revisions owns. */
+/** A claim of a StatefulSet or of the workload's pods, or anything else that the workload or one of its revisions owns. */
 const belongingSchema = z.object({
   object: objectRefSchema,
   apiVersion: z.string(),

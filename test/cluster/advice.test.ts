@@ -70,12 +70,15 @@ test.concurrent("--forget drops no Deployment's opt-out", async () => {
   const namespace = await world.namespace();
   await world.create(workload('Deployment', namespace, 'web'));
   await world.annotate('Deployment', namespace, 'web', { teardown: 'disabled' });
+  const annotations = { 'argocd.argoproj.io/sync-options': 'Prune=false' };
+  await world.patch('Deployment', namespace, 'web', { metadata: { annotations } });
   await world.ready('Deployment', namespace, 'web');
   const relabel = ['relabel', 'deploy/web', '-n', namespace];
   await cli([...relabel, 'app=new'], failingCreates);
   await world.create(workload('Deployment', namespace, 'web', { labels: { app: 'new' } }));
   const { code, output } = await cli([...relabel, '--forget'], after(minute));
-  expect([code, output]).toEqual([1, expect.stringContaining('kubetender.io/teardown=disabled')]);
+  const lacked = 'kubetender.io/teardown=disabled argocd.argoproj.io/sync-options=Prune=false';
+  expect([code, output]).toEqual([1, expect.stringContaining(lacked)]);
 });
 
 describe('a smaller set that someone makes during a relabel costs no disk,', () => {
@@ -138,6 +141,31 @@ describe('a smaller set that someone makes during a relabel costs no disk,', () 
     await world.create(statefulSet(namespace, 'db', { labels: { app: 'pg' } }));
     const { code, output } = await cli(relabel(namespace, '--forget'), after(minute));
     expect([code, output]).toEqual([1, expect.stringContaining('the ordinals 0 to 1')]);
+  });
+
+  test.concurrent.each([
+    ['has gone', null],
+    ['is going', 'true'],
+  ])('if a pod that owns a PVC %s', async (_, isSlow) => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { replicas: 2 });
+    const owner = await holdPod(namespace, isSlow);
+    const volume = await createClaim(namespace, 'cache');
+    await world.patch(PVC, namespace, 'cache', { metadata: ownedBy(owner) });
+    await cli(relabel(namespace, 'app=pg'), leavingSetAway);
+    await world.create(statefulSet(namespace, 'db', { labels: { app: 'pg' } }));
+    const podNow = () => world.get('Pod', namespace, 'db-1');
+    await eventually(async () =>
+      expect((await podNow())?.metadata.deletionTimestamp ?? !(await podNow())).toBeTruthy(),
+    );
+    await world.patch('StatefulSet', namespace, 'db', { spec: { replicas: 2 } });
+    if (!isSlow)
+      await eventually(async () =>
+        expect((await tools.owners(namespace)).cache).toEqual(['Namespace']),
+      );
+    await succeed(relabel(namespace, '--forget'), after(minute));
+    expect((await tools.owners(namespace)).cache).toEqual([]);
+    expect(await cluster.dataOf(namespace, 'cache')).toBe(volume);
   });
 
   test.concurrent('if only its revision is left', async () => {

@@ -65,6 +65,22 @@ test.concurrent(
   },
 );
 
+test.concurrent('it hides no third volume on its disk from a restore', async () => {
+  const { namespace, volume } = await deletedVolume();
+  const { spec, metadata } = await world.get(PV, '', volume);
+  await world.create({
+    apiVersion: 'v1',
+    kind: PV,
+    metadata: { name: `by-hand-${namespace}` },
+    spec: { ...spec, claimRef: undefined, storageClassName: 'by-hand' },
+  });
+  await cluster.deleteClaim(namespace, 'data');
+  expect(metadata.deletionTimestamp).toBeDefined();
+  await succeed(['restore', 'data', '-n', namespace]);
+  await sweep(namespace);
+  expect(await cluster.stateOf(`${volume}-saved`)).toBe('Bound/Retain');
+});
+
 test.concurrent('--replace does not set it aside, for it would vanish', async () => {
   const namespace = await world.namespace();
   const old = await createClaim(namespace, 'data-db-0', { settings: protect });

@@ -1,6 +1,7 @@
 import { settingPrefix } from '../../../events/names.ts';
 import { describe, isObserved, type StatefulSet } from '../../shared/kubernetes/objects.ts';
 import { firstOrdinalOf, membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import { declarationOn } from '../../shared/storage/declarations.ts';
 import { replicasOf } from '../../shared/workloads/workload.ts';
 import { settingsOn } from '../doubt.ts';
 import type { Plan } from '../journal.ts';
@@ -32,12 +33,19 @@ function stopIfSmaller(theirs: Subject, plan: Plan): Next {
   );
 }
 
+function lackedDeclaration(theirs: Subject, old: Subject): string[] {
+  const key = declarationOn(theirs) ? undefined : declarationOn(old);
+  const { labels, annotations } = old.metadata;
+  return key ? [`${key}=${annotations?.[key] ?? labels?.[key] ?? ''}`] : [];
+}
+
 function stopIfUnset(theirs: Subject, old: Subject): Next {
   const present = settingsOn(theirs);
   const lacked = Object.entries(settingsOn(old))
     .filter(([key]) => !(key in present))
     .filter(([key, text]) => key !== `${settingPrefix}teardown` || text === 'disabled')
-    .map(([key, text]) => `${key}=${text}`);
+    .map(([key, text]) => `${key}=${text}`)
+    .concat(lackedDeclaration(theirs, old));
   return lacked.length > 0
     ? stopping(
         `the new ${describe(theirs)} lacks settings that the old one had. Annotate it with ${lacked.join(' ')}`,

@@ -18,6 +18,7 @@ import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import { hasForeignOwner, isItsPod } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
+import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
@@ -78,8 +79,11 @@ function followNewSet(draft: Claim, edits: Edits, view: View): void {
 
 function handBack(held: Held, view: View): Write | undefined {
   const { claimEdits } = held.planned;
+  // Someone else's workload may have removed those pods.
+  const leaving = uidsOf(view.pods.filter(isTerminating));
   return edit(held.live, (draft) => {
     dropDeadOwners(draft, view);
+    if (is('PersistentVolumeClaim', draft)) keepOwners(draft, ({ uid }) => !leaving.has(uid));
     for (const owner of ownersToRestore(held, view))
       if (!(owner.controller && controllerOf(draft))) addOwner(draft, owner);
     if (claimEdits && is('PersistentVolumeClaim', draft)) followNewSet(draft, claimEdits, view);

@@ -30,7 +30,7 @@ import { readProtection, type ProtectionView } from '../storage/protection.ts';
 import { readDisks } from '../storage/read.ts';
 import { diskOf } from '../storage/volume/neighbours.ts';
 import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
-import { birthOf, quarantinedVolumes, recordOf } from '../storage/volume/record.ts';
+import { birthOf, quarantinedVolumes, recordOf, standInOf } from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
 import type { Target } from './platform.ts';
 import { runChore, type Outcome } from './runner.ts';
@@ -42,9 +42,6 @@ import { openSession, type SessionOptions } from './session.ts';
 export function tendsHold({ chores, dryRun }: Config): boolean {
   return !dryRun && chores.includes('protect-claims');
 }
-
-/** The name of the second volume that a deleted one's disk gets. */
-export const standInOf = (name: string): string => `${name.slice(0, 240)}-saved`;
 
 /** A deleted volume vanishes once it is released. So its disk first gets a second one, which is quarantined in its place. */
 async function replaceDeletedVolume(

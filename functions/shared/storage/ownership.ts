@@ -1,5 +1,6 @@
 import { groupOf, workloadKinds } from '../../../events/kinds.ts';
 import { isLive } from '../kubernetes/cluster.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
 import {
   ifKnown,
   isAnyTrue,
@@ -58,6 +59,11 @@ const objectOf = (owners: Owners, owner: OwnerReference): KubeObject | undefined
 
 const byUid = (objects: KubeObject[]): Map<string, KubeObject> =>
   new Map(objects.map((one) => [one.metadata.uid, one]));
+
+/** For a reader that has listed everything. */
+export function ownersAmong(objects: KubeObject[]): Owners {
+  return new Map([...groupBy(objects, kindIdOf)].map(([id, ofKind]) => [id, byUid(ofKind)]));
+}
 
 type Matters = (owner: OwnerReference, of: KubeObject) => boolean;
 

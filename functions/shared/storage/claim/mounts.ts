@@ -5,10 +5,11 @@ export function claimNamesIn(spec: PodSpec | undefined): string[] {
 }
 
 /** A generic ephemeral volume's claim is named `<pod>-<volume>`. */
-export function claimNamesOf(pod: Pod): string[] {
+export function ephemeralClaimNamesOf(pod: Pod): string[] {
   const ephemeral = (pod.spec?.volumes ?? []).filter((volume) => volume.ephemeral);
-  return [
-    ...claimNamesIn(pod.spec),
-    ...ephemeral.map(({ name }) => `${pod.metadata.name}-${name}`),
-  ];
+  return ephemeral.map(({ name }) => `${pod.metadata.name}-${name}`);
+}
+
+export function claimNamesOf(pod: Pod): string[] {
+  return [...claimNamesIn(pod.spec), ...ephemeralClaimNamesOf(pod)];
 }

@@ -15,6 +15,7 @@ import {
   purgePolicyOf,
   purgeTimeOf,
   type VolumeRecord,
+  standInOf,
 } from './record.ts';
 
 // All of these follow from the state that a removal leaves, so none is lost with a reply or a worker.
@@ -177,7 +178,7 @@ export function gone(
       message: `${subject} is gone after its purge.`,
       details,
     };
-  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Unless another volume has that disk, such as ${name}-saved, write a new PersistentVolume for it to get the data back.`;
+  const message = `${subject} was deleted during its quarantine. Unless it was set to Delete first, ${disk(handle)} is still there and billed. Unless another volume has that disk, such as ${standInOf(name)}, write a new PersistentVolume for it to get the data back.`;
   return { reason: 'VolumeVanished', object, message, details };
 }
 

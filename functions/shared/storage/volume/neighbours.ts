@@ -2,6 +2,7 @@ import type { Cluster } from '../../kubernetes/cluster.ts';
 import { groupBy } from '../../kubernetes/group-by.ts';
 import { valueAt } from '../../kubernetes/json.ts';
 import { is, type Claim, type KubeObject, type Volume } from '../../kubernetes/objects.ts';
+import { standsInFor } from './record.ts';
 
 /** What may need a volume from outside its claim's namespace. */
 export interface Neighbours {
@@ -99,7 +100,8 @@ export async function readNeighbours(
   const sharing = sameDiskAmong(volumes);
   await cluster.select('PersistentVolume', { lean: true }, (other) => {
     if (!is('PersistentVolume', other)) return;
-    for (const { metadata } of sharing(other)) found.set(metadata.name, { onSameDisk: other });
+    for (const one of sharing(other))
+      if (!standsInFor(one, other)) found.set(one.metadata.name, { onSameDisk: other });
   });
   await cluster.select('PersistentVolumeClaim', { lean: true }, (claim) => {
     if (!is('PersistentVolumeClaim', claim) || claim.status?.phase === 'Bound') return;

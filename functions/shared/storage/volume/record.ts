@@ -260,6 +260,15 @@ export function copyOfClaim({ metadata, spec }: Claim): VolumeRecord['claim'] {
   };
 }
 
+/** The name of the second volume that a deleted one's disk gets. */
+export const standInOf = (name: string): string => `${name.slice(0, 240)}-saved`;
+
+/** Whether kubetender has put a volume in the place of `other`, which has not gone yet. */
+export function standsInFor(volume: Volume, other: Volume): boolean {
+  const isNamedSo = standInOf(other.metadata.name) === volume.metadata.name;
+  return isNamedSo && isTerminating(other) && recordOf(volume)?.bornAt !== undefined;
+}
+
 /** When its disk was made. */
 export function birthOf({ volume, record }: { volume: Volume; record?: VolumeRecord }): string {
   return record?.bornAt ?? volume.metadata.creationTimestamp ?? '';

@@ -1,8 +1,5 @@
-import { isTerminating, type Volume } from '../../../../functions/shared/kubernetes/objects.ts';
-import {
-  replaceDeletedVolumes,
-  standInOf,
-} from '../../../../functions/shared/runtime/end-holds.ts';
+import { isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
+import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';
@@ -25,6 +22,16 @@ export interface Attempt {
 
 const isDeleted = ({ volume }: Candidate): boolean => isTerminating(volume) && isHoldable(volume);
 
+/** The same claims, each on the volume that has its disk now. */
+export function chosenAgain(chosen: Chosen, { candidates }: Restorable): Chosen {
+  return chosen.map(([name, planned]) => {
+    const ofClaim = candidates.filter(
+      ({ record }) => record.claim.uid === planned.record.claim.uid,
+    );
+    return [name, ofClaim.find(({ volume }) => !isTerminating(volume)) ?? ofClaim[0] ?? planned];
+  });
+}
+
 /** A held volume that has itself been deleted is first replaced by a second one for its disk. */
 async function onLivingVolumes(
   options: SessionOptions,
@@ -34,19 +41,7 @@ async function onLivingVolumes(
   const deleted = chosen.flatMap(([, one]) => (isDeleted(one) ? one.volume.metadata.name : []));
   if (deleted.length === 0 || options.config.dryRun) return chosen;
   await replaceDeletedVolumes(options, namespace, deleted);
-  const { candidates } = await readRestorable(options, namespace);
-  return chosen.map(([name, planned]) => {
-    const isSuccessor = ({ volume, record }: Candidate): boolean =>
-      record.claim.uid === planned.record.claim.uid && !isTerminating(volume);
-    return [name, candidates.find(isSuccessor) ?? planned];
-  });
-}
-
-/** The deleted volume that one stands in for may not have gone yet. */
-function rivalOnDisk(volume: Volume, other: Volume | undefined): Volume | undefined {
-  const isReplaced =
-    other && isTerminating(other) && standInOf(other.metadata.name) === volume.metadata.name;
-  return isReplaced ? undefined : other;
+  return chosenAgain(chosen, await readRestorable(options, namespace));
 }
 
 /** `isNew` says that the namespace is the restore's own work. `back` has the orders that did not fail. */
@@ -73,7 +68,7 @@ export async function attempt(
     name,
     copy: request.copies?.get(record.claim.uid),
     volume: volume.metadata.name,
-    onSameDisk: rivalOnDisk(volume, neighbours.get(volume.metadata.name)?.onSameDisk),
+    onSameDisk: neighbours.get(volume.metadata.name)?.onSameDisk,
   }));
   const { actions, failures } = await carryOut(options, restorable.namespace, orders, request);
   const back = orders.filter(({ name }) => !failures.has(name));

@@ -6,15 +6,12 @@ import {
 } from '../../../../functions/shared/chores/chore.ts';
 import { ifKnown } from '../../../../functions/shared/kubernetes/known.ts';
 import {
-  controllerOf,
   describe,
   isTerminating,
   type Claim,
   type Pod,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
-import { isTemporary, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletionOf,
   marking,
@@ -24,11 +21,7 @@ import { markOf, restoredRecord } from '../../../../functions/shared/storage/cla
 import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
 import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';
-import {
-  isPausedDisk,
-  ownVolumeOf,
-  type ClaimFacts,
-} from '../../../../functions/shared/storage/facts.ts';
+import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
@@ -55,7 +48,7 @@ import {
   withSafeguardsOf,
   type ClaimCopy,
 } from './claim.ts';
-import { mayGo } from './holding.ts';
+import { refusalToReplace } from './replace-refusals.ts';
 
 /** One volume on its way back to a claim. */
 export interface RestoreView extends Candidate {
@@ -140,64 +133,6 @@ function recreate({ volume, record, name }: RestoreView, now: Date): Action[] {
   const message = `PersistentVolumeClaim ${record.claim.namespace}/${name} is made again.`;
   const object = claimManifest(volume, record, name, now);
   return [{ reason: 'ClaimRecreated', message, write: { verb: 'create', object } }];
-}
-
-function goesWithPod(facts: ClaimFacts): boolean {
-  const { claim } = facts;
-  const isAtStake = isTerminating(claim) || mayGoWithPod(claim) || isTemporary(claim);
-  return !!claim.spec?.volumeName && isAtStake && !mayGo(facts);
-}
-
-function refusalToRestart(
-  view: RestoreView,
-  facts: ClaimFacts,
-  context: Context,
-): string | undefined {
-  const { pods, alongside } = view;
-  const bare = pods.find((pod) => !controllerOf(pod) && !isTerminating(pod));
-  // Whoever deletes that pod by hand does so before the claim itself is set aside.
-  const atStake = bare && goesWithPod(facts) ? [facts, ...alongside] : alongside;
-  const unsaved = atStake.filter((one) => blockerOf('replace', one, context));
-  if (unsaved.length === 0)
-    return (
-      bare &&
-      `${describe(bare)} holds ${describe(facts.claim)}, and nothing would start it again. Delete it yourself first.`
-    );
-  const owned = unsaved.find(({ claim }) => !isTerminating(claim));
-  if (owned) {
-    const advice = isTemporary(owned.claim)
-      ? `It asks for protection: run "kubetender sweep -n ${owned.claim.metadata.namespace ?? ''}" first.`
-      : 'Remove that owner reference first.';
-    return `Replacing ${describe(facts.claim)} could delete ${describe(owned.claim)}, which it or one of its pods owns. ${advice}`;
-  }
-  const lines = unsaved.map(
-    (one) => `\n  ${describe(one.claim)}: ${rescueOf(one, context.config).words}`,
-  );
-  return `Restarting the pods of ${describe(facts.claim)} would end deleted claims that they still hold:${lines.join('')}`;
-}
-
-/** The blockers are asked once it is bound, but a pause is reported at once. */
-function isStillBinding(facts: ClaimFacts): boolean {
-  return facts.claim.status?.phase === 'Pending' && !isPausedDisk(facts);
-}
-
-function refusalToReplace(
-  view: RestoreView,
-  facts: ClaimFacts,
-  context: Context,
-): string | undefined {
-  const { claim } = facts;
-  const { volume, pods } = view;
-  const isOwnVolume = claim.spec?.volumeName === volume.metadata.name;
-  const blocker = isStillBinding(facts)
-    ? undefined
-    : blockerOf('replace', facts, context, isOwnVolume ? [] : ['unprotected']);
-  if (blocker)
-    return `${describe(claim)} is not replaced: ${wordsFor(blocker)}. To get at the old data all the same, restore with --as.`;
-  const misfit = !isOwnVolume && pods.length > 0 && misfitOf(claim, volume);
-  if (misfit)
-    return `${describe(claim)} ${misfit} ${describe(volume)}, so its workload would not take the old volume. Restore with --as and copy the data.`;
-  return refusalToRestart(view, facts, context);
 }
 
 /** Quarantines the newer claim as the chore would, although it is in use. */

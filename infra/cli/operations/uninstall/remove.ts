@@ -16,11 +16,12 @@ import {
   namespaceRef,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pathOf } from '../../../../functions/shared/kubernetes/paths.ts';
-import { endHolds, standInOf } from '../../../../functions/shared/runtime/end-holds.ts';
+import { endHolds } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { runUntilDone } from '../until-done.ts';
 import { keyOfParts, volumeKey } from '../../../../functions/shared/storage/locate.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
+import { standInOf } from '../../../../functions/shared/storage/volume/record.ts';
 import type { Report } from '../../report.ts';
 import { progress, shellCommand } from '../../terminal.ts';
 import { releaseClaims } from '../release.ts';

@@ -2,6 +2,7 @@ import type { Config } from '../../../../../events/config/config.ts';
 import { settingPrefix } from '../../../../../events/names.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
+import { ephemeralClaimNamesOf } from '../../../../../functions/shared/storage/claim/mounts.ts';
 import {
   controllerOf,
   is,
@@ -11,6 +12,11 @@ import {
   type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { isKeepingLabel } from '../../../../../functions/shared/storage/declarations.ts';
+import {
+  dependsOn,
+  ownersAmong,
+  uidsOf,
+} from '../../../../../functions/shared/storage/ownership.ts';
 import {
   editsBetween,
   entryOf,
@@ -58,7 +64,19 @@ export function editsFrom(labels: Labels | undefined, edits: Edits): Edits {
   );
 }
 
-/** The set's claims, and all else that the workload or a revision owns, apart from pods and revisions. */
+/** Tells the claims that go with the workload's pods, which someone else's workload may remove while it is away. */
+function tellsClaimsOfPods({ everything, pods }: Survey): (object: KubeObject) => boolean {
+  const owners = ownersAmong(everything.map(({ object }) => object));
+  const roots = uidsOf(pods);
+  // An ephemeral claim that outlived its pod would keep the next pod of that name from starting.
+  const ephemeral = new Set(pods.flatMap(ephemeralClaimNamesOf));
+  return (object) =>
+    is('PersistentVolumeClaim', object) &&
+    !ephemeral.has(object.metadata.name) &&
+    dependsOn(object, roots, owners) === true;
+}
+
+/** The claims of the set and its pods, and all else that the workload or a revision owns, apart from pods and revisions. */
 export function belongingsOf(
   survey: Survey,
   workload: Plan['workload'],
@@ -67,6 +85,7 @@ export function belongingsOf(
   const ours = new Set([survey.workload, ...survey.revisions].map(({ metadata }) => metadata.uid));
   const isOwnPod = (object: KubeObject): boolean =>
     is('Pod', object) && ours.has(controllerOf(object)?.uid ?? '');
+  const isClaimOfPod = tellsClaimsOfPods(survey);
   return survey.everything.flatMap(({ object, resource }): Belonging[] => {
     const { apiVersion, metadata } = object;
     const { ownerReferences = [] } = metadata;
@@ -77,7 +96,7 @@ export function belongingsOf(
       .filter((owner) => ours.has(owner.uid) && !(origin?.ownedAt && owner.uid === origin.set.uid))
       .map(({ uid: _, ...owner }) => owner);
     const claimEdits = claimEditsOf(object, workload, config);
-    if (owners.length === 0 && !claimEdits) return [];
+    if (owners.length === 0 && !claimEdits && !isClaimOfPod(object)) return [];
     const hadGuard = ownerReferences.some(({ kind }) => kind === 'Namespace') || undefined;
     return [{ object: refOf(object), apiVersion, resource, owners, hadGuard, claimEdits }];
   });

@@ -12,6 +12,7 @@ import {
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { isRestored } from '../../../../../functions/shared/storage/claim/records.ts';
+import { uidsOf } from '../../../../../functions/shared/storage/ownership.ts';
 import { birthOf } from '../../../../../functions/shared/storage/volume/record.ts';
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';
 import { claimNamed, deploysManifests, mayStartPods, stageOf } from './kinds.ts';
@@ -93,6 +94,8 @@ export function heldBack(
 const claimsIn = (entries: Gone[]): Claim[] =>
   entries.flatMap(({ object }) => (is('PersistentVolumeClaim', object) ? [object] : []));
 
+const claimUidsIn = (entries: Gone[]): Set<string> => uidsOf(claimsIn(entries));
+
 type DiskOfClaim = [claim: string, volume: string];
 
 const volumesOf = (entries: Gone[]): DiskOfClaim[] =>
@@ -109,7 +112,7 @@ function candidatesFor(
   choices: Choices,
   chosen: Chosen,
 ): Candidate[] {
-  const known = new Set(claimsIn(chosen.all).map(({ metadata }) => metadata.uid));
+  const known = claimUidsIn(chosen.all);
   const wanted = new Map(
     chosen.wanted.flatMap((entry) =>
       is('PersistentVolumeClaim', entry.object) ? [[entry.object.metadata.name, entry]] : [],
@@ -139,7 +142,7 @@ function candidatesFor(
 
 /** A disk of an earlier namespace of the name may be another tenant's. */
 function tellsOurs(source: Source, choices: Choices, { all }: Chosen): (one: Candidate) => boolean {
-  const known = new Set(claimsIn(all).map(({ metadata }) => metadata.uid));
+  const known = claimUidsIn(all);
   const since = (formerIn(source, choices) ?? source.own)?.summary.createdAt ?? '';
   return (one) => known.has(one.record.claim.uid) || birthOf(one) >= since;
 }

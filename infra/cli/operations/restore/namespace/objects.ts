@@ -121,13 +121,12 @@ function whyKindIsLeft(entry: Gone, source: Source, gone: Gone[]): ReasonToLeave
 /** The one asked for by its UID, else the likeliest that no restore has set aside. */
 function chooseAmong(
   namesakes: Gone[],
-  { own, former }: Source,
+  setAside: Set<string>,
   { uids }: Choices,
 ): Gone | undefined {
-  const setAside = [own, former].flatMap((copy) => copy?.setAside ?? []);
   return (
     namesakes.find(({ object }) => uids.includes(object.metadata.uid)) ??
-    namesakes.find(({ object }) => !setAside.includes(object.metadata.uid))
+    namesakes.find(({ object }) => !setAside.has(object.metadata.uid))
   );
 }
 
@@ -156,8 +155,9 @@ export function chooseObjects(source: Source, choices: Choices): Chosen {
   const notes = keptHistories(source.living);
   const chosen: Chosen = { live, all, left, notes, wanted: [], changed: [] };
   const own = selected.filter((one) => !foreign.has(one));
+  const setAside = new Set([source.own, source.former].flatMap((copy) => copy?.setAside ?? []));
   for (const [key, namesakes] of groupBy(own, ({ object }) => keyOfObject(object))) {
-    const [entry, existing] = [chooseAmong(namesakes, source, choices), live.get(key)];
+    const [entry, existing] = [chooseAmong(namesakes, setAside, choices), live.get(key)];
     if (!entry) {
       notes.push(...otherValues(existing, namesakes));
       continue;

@@ -16,7 +16,7 @@ import { isClusterPaused } from '../../../../../functions/shared/storage/pause.t
 import { protection } from '../../../../../functions/shared/storage/protection.ts';
 import { copyNamespace } from '../../protect/copy.ts';
 import { runUntilDone } from '../../until-done.ts';
-import { rehearse } from '../attempt.ts';
+import { chosenAgain, rehearse } from '../attempt.ts';
 import { RestoreError, rivalOf } from '../choose.ts';
 import { readChoices, restoreChosen } from '../restore.ts';
 import { awaitDeletion } from '../target-namespace.ts';
@@ -143,11 +143,7 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
   if (volumes.length === 0) return [];
   const restorable = await readChoices(options, plan.source.name);
   // The plan may have waited long for its answer.
-  const chosen = volumes.map(([name, planned]): (typeof volumes)[number] => [
-    name,
-    restorable.candidates.find(({ record }) => record.claim.uid === planned.record.claim.uid) ??
-      planned,
-  ]);
+  const chosen = chosenAgain(volumes, restorable);
   const { source, choices, precautions } = plan;
   const request = {
     namespace: source.name,
