@@ -8,7 +8,7 @@ import { leaseFor, leaseTime, wayBack } from './route.ts';
 import { create } from './steps/create.ts';
 import { forget } from './steps/forget.ts';
 import { labelPods, moveDependents } from './steps/labels.ts';
-import { release } from './steps/release.ts';
+import { guardRemark, release } from './steps/release.ts';
 import { begin, remove } from './steps/remove.ts';
 import { stopping, turning, waiting, type Next, type Step } from './steps/step.ts';
 import { controllersIn, isOriginal, sideOf, type View } from './view.ts';
@@ -89,11 +89,12 @@ function stopped({ plan }: View, because: string): Finding {
   };
 }
 
-function close({ stored, plan, progress }: View): Decision {
+function close(view: View): Decision {
+  const { stored, plan, progress } = view;
   const object = refOf(plan.workload.before);
   const message = `The work on ${describe(object)} was called off, because ${progress.givenUp ?? ''}. ${workOf(plan) === 'resize' ? 'It has restarted no pod, and the claims keep their new size' : 'It has restarted no pod, and removed no claim'}.`;
   const findings: Finding[] = progress.givenUp
-    ? [{ reason: 'RelabelGivenUp', object, message }]
+    ? [{ reason: 'RelabelGivenUp', object, message: message + guardRemark(view) }]
     : [];
   return journalStep('Delete the journal', { verb: 'delete', object: stored }, findings);
 }

@@ -120,8 +120,8 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
   const { kind, metadata } = plan.workload.before;
   const { name, namespace = '' } = metadata;
   const [step] = progress.steps;
-  const wanted =
-    step === 'protect' || step === 'remove' || step === 'release' ? plan.belongings : [];
+  const needsBelongings = step ? ['protect', 'remove', 'release'].includes(step) : progress.givenUp;
+  const wanted = needsBelongings ? plan.belongings : [];
   const labels =
     step === 'release' ? { matchLabels: { [markLabel]: plan.id } } : commonLabels(journal);
 

@@ -4,6 +4,7 @@ import {
   isObserved,
   isOwnedBy,
   isTerminating,
+  namespaceRef,
   type KubeObject,
   type Objects,
   type Pod,
@@ -12,7 +13,8 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
+import type { ClaimFacts, VolumeFacts } from '../shared/storage/facts.ts';
+import { readProtection } from '../shared/storage/protection.ts';
 import { readDisks } from '../shared/storage/read.ts';
 import { hasTermSettings } from '../shared/storage/terms.ts';
 import {
@@ -39,6 +41,8 @@ export interface View {
   pods: Pod[];
   /** For a StatefulSet: those whose names fit its own. */
   claims: ClaimFacts[];
+  /** For a StatefulSet that has terms to hand down: the volumes of its claims that went earlier. */
+  formerVolumes?: VolumeFacts[];
   /** For a StatefulSet that has claim templates: the metadata of its own. */
   revisions: KubeObject[];
   /** The other claims that would go with it, or may. */
@@ -69,9 +73,13 @@ export function deletesClaims(workload: Workload | undefined): boolean {
   return retentionOf(workload).whenDeleted === 'Delete';
 }
 
+export function handsDownTerms(workload: Workload | undefined): boolean {
+  return workload?.kind === 'StatefulSet' && hasTermSettings(workload);
+}
+
 /** Whether a teardown writes to the volumes of a set's claims: they go with it, or their terms do. */
 export function protectsClaims(workload: Workload | undefined): boolean {
-  return deletesClaims(workload) || (workload?.kind === 'StatefulSet' && hasTermSettings(workload));
+  return deletesClaims(workload) || handsDownTerms(workload);
 }
 
 /** Whether a set of the key's name may have, or have had, this claim. */
@@ -111,6 +119,20 @@ async function withParts(reader: Reader, view: View, holds: TeardownHold[]): Pro
   return { ...view, replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
 }
 
+async function readFormerVolumes(
+  reader: Reader,
+  { key, workload }: View,
+  context: Context,
+): Promise<VolumeFacts[]> {
+  if (!handsDownTerms(workload)) return [];
+  const needs = { volume: undefined, users: undefined, neighbours: undefined };
+  const whole = { ...context, isNamespaceEdit: false };
+  const { volumes } = await readProtection(namespaceRef(key.namespace), reader, whole, needs);
+  return [...volumes.values()].filter(({ memberships }) =>
+    memberships.some(({ set }) => set.metadata.name === key.name),
+  );
+}
+
 /** Reads the workload again, with its disks and its pods. Undefined if it has changed meanwhile. */
 async function readWhole(
   reader: Reader,
@@ -140,6 +162,7 @@ async function readWhole(
     workload,
     namespace: disks.namespace,
     claims,
+    formerVolumes: await readFormerVolumes(reader, first, context),
     revisions: revisions ?? [],
   };
   const view = await withParts(reader, seen, holdsOf(key, everyClaim));

@@ -2,8 +2,15 @@ import { minute } from '../../events/duration.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, leavingSetAway, protect, reclaimBy, useBareCluster } from '../support/hold.ts';
-import { claim, pod, statefulSet, workload } from '../support/manifests.ts';
+import {
+  after,
+  failingCreates,
+  leavingSetAway,
+  protect,
+  reclaimBy,
+  useBareCluster,
+} from '../support/hold.ts';
+import { claim, pod, podSpec, statefulSet, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
 // What a message tells a person to do asks no gate, and so must cost no disk either.
@@ -57,14 +64,6 @@ test.concurrent("a running Deployment is not torn down for its old revision's sa
   await world.remove('ReplicaSet', namespace, revision, 'Orphan');
   await eventually(() => succeed(collect));
 });
-
-/** For a relabel that is to stop before it has made anything again. */
-const failingCreates = {
-  faultFor: ({ method, url }) =>
-    method === 'POST' && /apis\/apps(?!.*dryRun)/.test(url)
-      ? { status: 401, reason: 'Unauthorized' }
-      : undefined,
-};
 
 test.concurrent("--forget drops no Deployment's opt-out", async () => {
   const namespace = await world.namespace();
@@ -191,6 +190,35 @@ describe('a smaller set that someone makes during a relabel costs no disk,', () 
     await succeed(relabel(scene.namespace, 'app=pg'), after(minute));
     await expectKept(scene);
   });
+});
+
+test.concurrent('--replace fails no Job, whose cleanup could take a disk along', async () => {
+  const namespace = await world.namespace();
+  const old = await createClaim(namespace, 'data', { settings: protect });
+  await cluster.quarantine(namespace, old);
+  await createClaim(namespace, 'data');
+  const template = { spec: podSpec({ claims: ['data'], restartPolicy: 'Never' }) };
+  const metadata = { namespace, name: 'train' };
+  await world.create({
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata,
+    spec: { backoffLimit: 0, template },
+  });
+  const job = () => world.get('Job', namespace, 'train');
+  await eventually(async () => expect((await job()).status.ready).toBe(1));
+  const replace = ['restore', 'data', '-n', namespace, '--replace'];
+  expect(await cli(replace)).toMatchObject({
+    code: 1,
+    output: expect.stringContaining('Suspend the Job train'),
+  });
+  await world.patch('Job', namespace, 'train', { spec: { suspend: true } });
+  await eventually(async () => expect(await world.list('Pod', namespace)).toEqual([]));
+  await succeed(replace);
+  expect([await cluster.dataOf(namespace, 'data'), (await job()).status.failed]).toEqual([
+    old,
+    undefined,
+  ]);
 });
 
 describe('--replace advises deleting a bare pod only once no disk would go with it:', () => {

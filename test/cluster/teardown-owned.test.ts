@@ -2,7 +2,15 @@ import { day } from '../../events/duration.ts';
 import { dependsOn, readOwners } from '../../functions/shared/storage/ownership.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { after, keep, leavingSetAway, optOut, reasonsIn, useBareCluster } from '../support/hold.ts';
+import {
+  after,
+  keep,
+  leavingSetAway,
+  optOut,
+  protect,
+  reasonsIn,
+  useBareCluster,
+} from '../support/hold.ts';
 import { claim, workload } from '../support/manifests.ts';
 import { ownedBy } from '../support/namespaces.ts';
 
@@ -191,4 +199,33 @@ test.concurrent('a cancelled teardown leaves its undo to a PVC whose pod is stop
   await succeed(['teardown', 'deploy/web', '-n', namespace, '--cancel']);
   await sweep(namespace);
   expect(await isHeld(volume)).toBe(true);
+});
+
+test.concurrent(
+  "teardown refuses a namespace that owns another's PVC through a workload",
+  async () => {
+    const [parent, other] = await Promise.all([world.namespace(), world.namespace()]);
+    const web = await world.create(workload('Deployment', other, 'web'));
+    await createClaim(other, 'data', ownedBy(web));
+    const metadata = ownedBy(await world.get('Namespace', '', parent));
+    await world.patch('Deployment', other, 'web', { metadata });
+    const { code, output } = await cli(['teardown', `ns/${parent}`]);
+    expect([code, output]).toEqual([1, expect.stringContaining(`${other}/data`)]);
+    expect((await world.get('Namespace', '', parent)).status.phase).toBe('Active');
+  },
+);
+
+test.concurrent.each([
+  ['the set', keep],
+  ['the set', { 'undo-window': '30d' }],
+  ['its namespace', { 'undo-window': '30d' }],
+])("a teardown of %s hands the set's %j to a volume in quarantine", async (subject, terms) => {
+  const namespace = await world.namespace();
+  const [, volume] = await createSet(namespace, { replicas: 2, settings: protect });
+  await tools.scale(namespace, 1);
+  await cluster.quarantine(namespace, volume, 'data-db-1');
+  await world.annotate('StatefulSet', namespace, 'db', terms);
+  const target = subject === 'the set' ? ['sts/db', '-n', namespace] : [`ns/${namespace}`];
+  await succeed(['teardown', ...target]);
+  await cluster.expectNoPurge(namespace, volume);
 });

@@ -46,6 +46,14 @@ export const leavingSetAway: Call = {
       : undefined,
 };
 
+/** For a relabel that is to stop before it has made anything again. */
+export const failingCreates: Call = {
+  faultFor: ({ method, url }) =>
+    method === 'POST' && /apis\/apps(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined,
+};
+
 /** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */
 export function useBareCluster(options: SandboxOptions = {}) {
   let sandbox;

@@ -16,12 +16,13 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import { hasForeignOwner, isItsPod } from '../../shared/storage/claim/owners.ts';
+import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
+  guard,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -33,7 +34,7 @@ import {
 import { podControllers, selectorIn, type Revision, type Subject } from '../objects.ts';
 import { restoredOwnership } from '../ownership.ts';
 import { dependentSites } from '../sites.ts';
-import type { View } from '../view.ts';
+import { sideOf, type View } from '../view.ts';
 import { outcomeOf, policyRemark } from '../words.ts';
 import { stopIfOutOfReach } from './guard.ts';
 import { stopping, writing, type Next } from './step.ts';
@@ -90,13 +91,37 @@ function handBack(held: Held, view: View): Write | undefined {
   });
 }
 
+/**
+ * Whether its other owners could now take it from a workload that still needs it. Someone else's workload
+ * does not own it and may restart any pod, and a set that has come back with Retain lets go of its claims.
+ */
+function isAtOthersMercy({ planned, live }: Held, view: View): boolean {
+  const { plan, progress, workload } = view;
+  const isLetGo = planned.claimEdits && progress.disarming?.retained.includes('whenDeleted');
+  const isOthers = (owner: OwnerReference): boolean =>
+    owner.kind !== 'Namespace' &&
+    !namesController(owner, plan) &&
+    !(planned.claimEdits && isItsPod(live, owner));
+  return !!workload && (!sideOf(workload, view) || !!isLetGo) && ownersOf(live).some(isOthers);
+}
+
+export function guardRemark(view: View): string {
+  const kept = view.belongings.filter((held) => isAtOthersMercy(held, view));
+  const names = kept.map(({ live }) => describe(live)).join(', ');
+  return (
+    names && ` The Namespace stays an owner of ${names}, which another owner could take along.`
+  );
+}
+
 /** Someone else's set may have handed a claim to its pod meanwhile. Without the guard, that is a delete. */
-function letGo({ planned, live }: Held, { plan }: View): Write | undefined {
+function letGo(held: Held, view: View): Write | undefined {
+  const { planned, live } = held;
   return edit(live, (draft) => {
     if (planned.claimEdits && !hasForeignOwner(live))
       keepOwners(draft, (owner) => !isItsPod(live, owner));
     if (is('PersistentVolumeClaim', draft)) removeGuard(draft, 'relabel');
-    else if (!planned.hadGuard) unguard(draft, plan);
+    else if (!planned.hadGuard) unguard(draft, view.plan);
+    if (isAtOthersMercy(held, view)) guard(draft, view.plan);
   });
 }
 
@@ -149,6 +174,7 @@ function finish(view: View): Next {
   const message =
     outcome.message +
     policyRemark(plan, workload) +
+    guardRemark(view) +
     pauseRemark(workload, progress.disarming?.doubted ?? []);
   return { type: 'write', actions: [{ ...outcome, message, write }] };
 }

@@ -1,5 +1,8 @@
-import { describe, isOwnedBy, type KubeObject } from '../kubernetes/objects.ts';
+import { groupBy } from '../kubernetes/group-by.ts';
+import { describe, type KubeObject, type OwnerReference } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
+import { isFromSet, isTemporary, ownersOf } from './claim/owners.ts';
+import { dependsOn, readOwners, uidsOf } from './ownership.ts';
 
 // What a Namespace owns outside itself, where its teardown protects no disk.
 
@@ -11,14 +14,29 @@ function withOwnersOnly({ apiVersion, kind, metadata }: KubeObject): KubeObject 
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion, ownerReferences } };
 }
 
+/** The sets are looked at themselves, and a temporary claim is made to go with its pod. */
+function mayLeadFurther(owner: OwnerReference, of: KubeObject): boolean {
+  return of.kind !== 'PersistentVolumeClaim' || !(isFromSet(of, owner) || isTemporary(of));
+}
+
+/** What it owns or may own, also through pods and workloads. */
 export async function readOwnedOutside(
   reader: Reader,
   namespace: KubeObject,
 ): Promise<KubeObject[]> {
   const query = { lean: true, largePages: true, reduce: withOwnersOnly };
   const lists = await Promise.all(withDisks.map((kind) => reader.listMetadata(kind, query)));
-  const { name } = namespace.metadata;
-  return lists.flat().filter((one) => one.metadata.namespace !== name && isOwnedBy(one, namespace));
+  const outside = lists
+    .flat()
+    .filter(
+      (one) => one.metadata.namespace !== namespace.metadata.name && ownersOf(one).length > 0,
+    );
+  const owned: KubeObject[] = [];
+  for (const [home, objects] of groupBy(outside, ({ metadata }) => metadata.namespace ?? '')) {
+    const owners = await readOwners(reader, home, objects, 'usual', mayLeadFurther);
+    owned.push(...objects.filter((one) => dependsOn(one, uidsOf([namespace]), owners) !== false));
+  }
+  return owned;
 }
 
 export function whyOwnedHinders(owned: KubeObject): string {

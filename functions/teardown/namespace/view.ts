@@ -13,7 +13,7 @@ import { readProtection, type ProtectionView } from '../../shared/storage/protec
 import { isRevision } from '../../shared/workloads/workload.ts';
 import { ownRecord } from '../record.ts';
 import { judgeSetting, mayExpire, type Order } from '../request.ts';
-import { fitsSet, type Found } from '../view.ts';
+import { fitsSet, handsDownTerms, type Found } from '../view.ts';
 
 export interface Contents {
   /** Each workload, as its own teardown would see it. */
@@ -50,8 +50,8 @@ async function readContents(
     await Promise.all(workloadKinds.map((kind) => reader.list(kind, { namespace })))
   ).flat();
   const pods = await reader.list('Pod', { namespace, lean: true });
-  // Unless the Namespace has terms to hand down, the volumes of claims that went earlier do not matter.
-  const own = { ...context, memory: undefined, isNamespaceEdit: true };
+  // Unless the Namespace or a set has terms to hand down, the volumes of claims that went earlier do not matter.
+  const own = { ...context, memory: undefined, isNamespaceEdit: !workloads.some(handsDownTerms) };
   const disks = await readProtection(namespaceRef(namespace), reader, own, {
     revisions: () => true,
     users: undefined,

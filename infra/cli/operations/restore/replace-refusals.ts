@@ -2,7 +2,9 @@ import { type Context } from '../../../../functions/shared/chores/chore.ts';
 import {
   controllerOf,
   describe,
+  hasEnded,
   isTerminating,
+  type Pod,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { blockerOf, wordsFor } from '../../../../functions/shared/storage/blockers.ts';
 import { isTemporary, mayGoWithPod } from '../../../../functions/shared/storage/claim/owners.ts';
@@ -20,20 +22,29 @@ function goesWithPod(facts: ClaimFacts): boolean {
   return !!claim.spec?.volumeName && isAtStake && !mayGo(facts);
 }
 
+/** What keeps a pod from being deleted and simply coming back. */
+function whyNoRestart(pod: Pod): string | undefined {
+  const controller = controllerOf(pod);
+  if (isTerminating(pod)) return undefined;
+  if (!controller) return 'nothing would start it again. Delete it yourself first';
+  return controller.kind === 'Job' && !hasEnded(pod)
+    ? `its Job would count a restart as a failure. Suspend the Job ${controller.name} first`
+    : undefined;
+}
+
 function refusalToRestart(
   view: RestoreView,
   facts: ClaimFacts,
   context: Context,
 ): string | undefined {
   const { pods, alongside } = view;
-  const bare = pods.find((pod) => !controllerOf(pod) && !isTerminating(pod));
+  const bare = pods.find(whyNoRestart);
   // Whoever deletes that pod by hand does so before the claim itself is set aside.
   const atStake = bare && goesWithPod(facts) ? [facts, ...alongside] : alongside;
   const unsaved = atStake.filter((one) => blockerOf('replace', one, context));
   if (unsaved.length === 0)
     return (
-      bare &&
-      `${describe(bare)} holds ${describe(facts.claim)}, and nothing would start it again. Delete it yourself first.`
+      bare && `${describe(bare)} holds ${describe(facts.claim)}, and ${whyNoRestart(bare) ?? ''}.`
     );
   const owned = unsaved.find(({ claim }) => !isTerminating(claim));
   if (owned) {

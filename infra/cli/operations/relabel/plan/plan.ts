@@ -14,7 +14,13 @@ import { markLabel, type Plan, type Subject } from '../../../../../functions/rel
 import { belongingsOf, editsFrom } from './belongings.ts';
 import { impactOf, type Impact } from './dependents.ts';
 import { monitorFindings } from './monitors.ts';
-import { overlapFaults, recordFaults, rolloutFaults, standingFaults } from './refusals.ts';
+import {
+  overlapFaults,
+  recordFaults,
+  rolloutFaults,
+  sharingFaults,
+  standingFaults,
+} from './refusals.ts';
 import { creationFaults, writeFaults } from './rehearsal.ts';
 import { faultsOf, targetOf, goalText, type Request, type Goal } from './request.ts';
 import { recorded, rewriteRevisions, rewriteWorkload } from './rewrite.ts';
@@ -132,6 +138,7 @@ export async function planRelabel(
     ...rolloutFaults(survey, work),
     ...overlapFaults(survey, plan),
     ...recordFaults(survey, plan),
+    ...sharingFaults(survey, plan),
     ...impact.faults,
   ];
   const monitors = await monitorFindings(cluster, plan, survey.selecting, goal);

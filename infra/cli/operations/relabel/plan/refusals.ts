@@ -18,6 +18,7 @@ import {
   markOf,
   revisionKindOf,
   selectorIn,
+  workOf,
   type Plan,
   type Subject,
   type Work,
@@ -121,6 +122,19 @@ export function overlapFaults(survey: Survey, plan: Plan): string[] {
       faults.push(`its new selector would capture ${describe(object)}`);
   }
   return faults;
+}
+
+/** An object has one guard, which the first relabel to end would take off. */
+export function sharingFaults({ underWay }: Survey, { belongings }: Plan): string[] {
+  const held = new Set(belongings.map(({ object }) => object.uid));
+  return underWay.flatMap((other) =>
+    other.belongings
+      .filter(({ object }) => held.has(object.uid))
+      .map(
+        ({ object }) =>
+          `it shares ${describe(object)} with ${describe(other.workload.before)}, whose ${workOf(other)} is under way. Finish that first`,
+      ),
+  );
 }
 
 export function recordFaults({ everything }: Survey, { belongings }: Plan): string[] {

@@ -1,5 +1,7 @@
 import { workloadKinds } from '../../../../../events/kinds.ts';
+import { beingRelabelled } from '../../../../../functions/shared/chores/journals.ts';
 import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
+import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import {
   controllerOf,
   describe,
@@ -17,8 +19,11 @@ import {
 } from '../../../../../functions/shared/workloads/workload.ts';
 import {
   dependentKinds,
+  journalKeyOf,
+  parseJournal,
   placementSites,
   revisionKindOf,
+  type Plan,
   type Revision,
   type Site,
   type Subject,
@@ -51,6 +56,16 @@ export interface Survey {
   selecting: KubeObject[];
   /** The metadata of every object in the namespace. */
   everything: Listed[];
+  /** The plans of the relabels that are under way in the namespace. */
+  underWay: Plan[];
+}
+
+async function readPlans(cluster: Cluster, namespace: string): Promise<Plan[]> {
+  const keys = (await beingRelabelled(cluster, namespace)).map(journalKeyOf);
+  const stored = await Promise.all(
+    keys.map((key) => cluster.get('ConfigMap', key.namespace, key.name)),
+  );
+  return stored.flatMap((one) => valueOf(parseJournal(one))?.plan ?? []);
 }
 
 function neighbourOf(object: Pod | Workload): Neighbour | undefined {
@@ -115,5 +130,6 @@ export async function takeSurvey(cluster: Cluster, workload: Subject, work: Work
     neighbours: neighbours.flat(),
     selecting: selecting.flat(),
     everything,
+    underWay: await readPlans(cluster, namespace),
   };
 }

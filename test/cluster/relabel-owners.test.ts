@@ -1,0 +1,98 @@
+import { minute } from '../../events/duration.ts';
+import { claimTools, PVC } from '../support/claims.ts';
+import { after, failingCreates, useBareCluster, withoutHistory } from '../support/hold.ts';
+import { statefulSet, workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
+
+// A relabel that does not end as planned leaves no claim to its other owners alone.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, createClaim, createSet } = cluster;
+const tools = claimTools(world);
+
+const relabel = (namespace, ...words) => ['relabel', ...words, '-n', namespace];
+const web = (namespace, app = 'web') =>
+  workload('Deployment', namespace, 'web', { labels: { app } });
+
+async function addOwners(namespace, name, ...owners) {
+  const { ownerReferences: own = [] } = (await world.get(PVC, namespace, name)).metadata;
+  const added = owners.map((one) => ({ ...ownedBy(one).ownerReferences[0], controller: false }));
+  await world.patch(PVC, namespace, name, { metadata: { ownerReferences: [...own, ...added] } });
+}
+
+/** Two Deployments own a claim, and one of them is away. */
+async function sharedClaim() {
+  const namespace = await world.namespace();
+  await createClaim(namespace, 'shared');
+  const manifests = [web(namespace), workload('Deployment', namespace, 'worker')];
+  await addOwners(
+    namespace,
+    'shared',
+    ...(await Promise.all(manifests.map((one) => world.create(one)))),
+  );
+  for (const name of ['web', 'worker']) await world.ready('Deployment', namespace, name);
+  await cli(relabel(namespace, 'deploy/web', 'app=www'), failingCreates);
+  return namespace;
+}
+
+test.concurrent('--forget leaves the guard beside another owner, and says so', async () => {
+  const namespace = await sharedClaim();
+  await world.create(web(namespace, 'www'));
+  const { output } = await succeed(relabel(namespace, 'deploy/web', '--forget'), after(minute));
+  expect(output).toMatch(/The Namespace stays an owner of \S+ \S+shared/);
+  await world.remove('Deployment', namespace, 'worker');
+  await tools.expectOwners(namespace, { shared: ['Namespace'] });
+  expect(await tools.state(namespace, 'shared', 'guard')).toBeUndefined();
+});
+
+test.concurrent('two relabels take turns with a claim that they share', async () => {
+  const namespace = await sharedClaim();
+  const second = relabel(namespace, 'deploy/worker', 'app=work');
+  expect(await cli(second)).toMatchObject({
+    code: 1,
+    output: expect.stringMatching(/shares .*shared with .*web/),
+  });
+  await succeed(relabel(namespace, 'deploy/web', 'app=www'), after(minute));
+  await succeed(second);
+  await tools.expectOwners(namespace, { shared: ['Deployment', 'Deployment'] });
+});
+
+test.concurrent.each([
+  ['as it was', {}, 'StatefulSet'],
+  ['with Retain', withoutHistory, 'Namespace'],
+])("a set's claim outlasts its second owner if the set comes back %s", async (_, call, keeper) => {
+  const namespace = await world.namespace();
+  await createSet(namespace, { whenDeleted: 'Delete' });
+  const metadata = { namespace, name: 'app' };
+  await addOwners(
+    namespace,
+    'data-db-0',
+    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
+  );
+  await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
+  await succeed(relabel(namespace, 'sts/db', 'app=pg'), call);
+  await world.remove('Pod', namespace, 'db-0');
+  await world.remove('ConfigMap', namespace, 'app');
+  await tools.expectOwners(namespace, { 'data-db-0': [keeper] });
+});
+
+test.concurrent(
+  "a pod's claim outlasts the rollout of the workload that --forget keeps",
+  async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace);
+    const volume = await createClaim(
+      namespace,
+      'work',
+      ownedBy(await world.get('Pod', namespace, 'db-0')),
+    );
+    await cli(relabel(namespace, 'sts/db', 'tier=x'), failingCreates);
+    await world.create(
+      statefulSet(namespace, 'db', { spec: { updateStrategy: { type: 'OnDelete' } } }),
+    );
+    await succeed(relabel(namespace, 'sts/db', '--forget'), after(minute));
+    await world.remove('Pod', namespace, 'db-0');
+    await tools.expectOwners(namespace, { 'data-db-0': [], work: ['Namespace'] });
+    expect(await cluster.dataOf(namespace, 'work')).toBe(volume);
+  },
+);
