@@ -5,12 +5,21 @@ import { protectedLabel } from '../../events/names.ts';
 import { endHolds } from '../../functions/shared/runtime/end-holds.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
-import { successName } from '../../infra/cluster/in-cluster.ts';
+import { hookName, successName } from '../../infra/cluster/in-cluster.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
-import { keep, protect, after, reasonsIn, reclaimBy, useBareCluster } from '../support/hold.ts';
+import {
+  keep,
+  optOut,
+  protect,
+  after,
+  reasonsIn,
+  reclaimBy,
+  useBareCluster,
+} from '../support/hold.ts';
 import { beforeWrite } from '../support/killed.ts';
 import { claim, settings, workload } from '../support/manifests.ts';
+import { ownedBy } from '../support/namespaces.ts';
 
 // Volumes that 0.2 protected, and those that an uninstall leaves.
 
@@ -18,33 +27,33 @@ const cluster = useBareCluster();
 const { world, cli, succeed, sweep, createClaim, deleteClaim } = cluster;
 const { stateOf, isHeld, termsOf, quarantine, expectNoPurge } = cluster;
 
+const stored = JSON.parse(
+  readFileSync(new URL('../data/stored/0.2.0.json', import.meta.url), 'utf8'),
+);
+
+async function protectedBefore(
+  namespace,
+  name,
+  termsFor: (uid) => object = () => ({ set: undefined }),
+) {
+  const volume = await createClaim(namespace, name);
+  const { metadata, spec } = await world.get(PV, '', volume);
+  const record = {
+    ...JSON.parse(stored.annotations[volumeRecord.annotation]),
+    ...termsFor(spec.claimRef.uid),
+    uid: metadata.uid,
+  };
+  Object.assign(record.claim, { namespace, name, uid: spec.claimRef.uid });
+  const labels = { [protectedLabel]: namespace, [policyLabel]: 'Delete' };
+  const annotations = { [volumeRecord.annotation]: JSON.stringify(record) };
+  await world.patch(PV, '', volume, {
+    metadata: { labels, annotations },
+    ...reclaimBy('Retain'),
+  });
+  return volume;
+}
+
 describe('a volume that 0.2 protected', () => {
-  const stored = JSON.parse(
-    readFileSync(new URL('../data/stored/0.2.0.json', import.meta.url), 'utf8'),
-  );
-
-  async function protectedBefore(
-    namespace,
-    name,
-    termsFor: (uid) => object = () => ({ set: undefined }),
-  ) {
-    const volume = await createClaim(namespace, name);
-    const { metadata, spec } = await world.get(PV, '', volume);
-    const record = {
-      ...JSON.parse(stored.annotations[volumeRecord.annotation]),
-      ...termsFor(spec.claimRef.uid),
-      uid: metadata.uid,
-    };
-    Object.assign(record.claim, { namespace, name, uid: spec.claimRef.uid });
-    const labels = { [protectedLabel]: namespace, [policyLabel]: 'Delete' };
-    const annotations = { [volumeRecord.annotation]: JSON.stringify(record) };
-    await world.patch(PV, '', volume, {
-      metadata: { labels, annotations },
-      ...reclaimBy('Retain'),
-    });
-    return volume;
-  }
-
   test.concurrent('keeps the window and the keep of its deleted set', async () => {
     const namespace = await world.namespace({ ...protect, 'undo-window': '1h' });
     const volume = await protectedBefore(namespace, 'data-db-0', (uid) => ({
@@ -82,6 +91,61 @@ describe('a volume that 0.2 protected', () => {
     await succeed(['claims', '--release', '-n', namespace]);
     expect(await stateOf(kept)).toBe('Bound/Retain');
   });
+});
+
+/** A protected claim whose owner takes its time to go, as an operator's database does. */
+async function ownedClaim(terms = {}) {
+  const namespace = await world.namespace({ ...protect, ...terms });
+  const metadata = { namespace, name: 'db', finalizers: ['example.com/shutdown'] };
+  const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  const volume = await createClaim(namespace, 'data', ownedBy(owner));
+  await sweep(namespace);
+  const blind = {
+    faultFor: ({ url }) =>
+      url.includes(`${namespace}/configmaps`) ? { status: 403, reason: 'Forbidden' } : undefined,
+  };
+  async function finishDelete() {
+    await world.patch('ConfigMap', namespace, 'db', { metadata: { finalizers: null } });
+    await cluster.gone(PVC, namespace, 'data');
+  }
+  return { namespace, volume, blind, finishDelete };
+}
+
+describe.each([
+  [{}, optOut],
+  [{ 'undo-window': '30d' }, { 'undo-window': '1h' }],
+  [keep, { keep: 'disabled' }],
+])('under %j, the word %j', (terms, word) => {
+  test.concurrent.each(['seen', 'unseen'])(
+    'comes too late after the %s delete of an owner',
+    async (how) => {
+      const { namespace, volume, blind, finishDelete } = await ownedClaim(terms);
+      const { undoWindow, keptBy } = await termsOf(volume);
+      await world.remove('ConfigMap', namespace, 'db');
+      await world.annotate('Namespace', '', namespace, word);
+      await cli(['sweep', '-n', namespace], how === 'seen' ? {} : blind);
+      await finishDelete();
+      await sweep(namespace);
+      await cluster.expectVolume(volume, 'Released/Retain');
+      const now = await termsOf(volume);
+      expect([now.undoWindow, now.keptBy]).toEqual([undoWindow, keptBy]);
+    },
+  );
+});
+
+test.concurrent('a word takes notice until someone can see that the owner stays', async () => {
+  const { namespace, volume, blind } = await ownedClaim();
+  await world.annotate(PVC, namespace, 'data', optOut);
+  expect((await sweep(namespace, blind)).findings).toMatchObject([
+    { reason: 'ProtectionEnding', message: expect.stringContaining('no ConfigMap could be read') },
+  ]);
+  const { output } = await cli(['claims', '--release', '-n', namespace], blind);
+  expect([output, await isHeld(volume)]).toEqual([
+    expect.stringContaining('is not released'),
+    true,
+  ]);
+  await sweep(namespace);
+  expect(await isHeld(volume)).toBe(false);
 });
 
 // These act on the whole cluster, and so come after the others.
@@ -128,7 +192,32 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await world.kubectl(mark);
   expect(await hook()).toContain('The hold stays');
   await world.remove('ConfigMap', 'kubetender', successName);
-  await world.kubectl([...mark, '--field-manager=helm']);
+  // The Job of an uninstall that was interrupted, and then rolled back.
+  await world.kubectl([
+    'create',
+    'job',
+    hookName,
+    '-n',
+    'kubetender',
+    '--image=none',
+    '--field-manager=helm',
+  ]);
+  const job = await world.get('Job', 'kubetender', hookName);
+  await eventually(async () => {
+    await world.kubectl([
+      'delete',
+      'configmap',
+      successName,
+      '-n',
+      'kubetender',
+      '--ignore-not-found',
+    ]);
+    await world.kubectl([...mark, '--field-manager=helm']);
+    const { metadata } = await world.get('ConfigMap', 'kubetender', successName);
+    expect(metadata.creationTimestamp).not.toBe(job.metadata.creationTimestamp);
+  });
+  expect(await hook()).toContain('rolled back after this Job');
+  await world.remove('Job', 'kubetender', hookName);
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
   expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });
@@ -138,6 +227,39 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   });
   expect(await hook()).toContain('The hold stays');
   expect(await isHeld(volume)).toBe(true);
+});
+
+test('the hold is ended only by someone who can see whether an owner is going', async () => {
+  const { namespace, volume, blind, finishDelete } = await ownedClaim();
+  await world.remove('ConfigMap', namespace, 'db');
+  const end = ['uninstall', '--holds-only', '--yes'];
+  const { code, output } = await cli(end, blind);
+  expect([code, output]).toEqual([1, expect.stringContaining('no ConfigMap could be read')]);
+  expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
+  await succeed(end);
+  await finishDelete();
+  await cluster.expectVolume(volume, 'Released/Retain');
+});
+
+test('uninstall leaves room for a Retain beside an older window, and under a deleted claim', async () => {
+  const namespace = await world.namespace(protect);
+  const worded = await createClaim(namespace, 'worded');
+  await quarantine(namespace, worded, 'worded');
+  await world.annotate(PV, '', worded, { 'undo-window': '8d' });
+  const borrowed = await protectedBefore(namespace, 'data');
+  await world.patch(PVC, namespace, 'data', { metadata: { finalizers: ['example.com/slow'] } });
+  await world.remove(PVC, namespace, 'data');
+  await succeed(['uninstall', '--holds-only', '--yes']);
+  await world.patch(PVC, namespace, 'data', { metadata: { finalizers: null } });
+  await cluster.gone(PVC, namespace, 'data');
+  for (const days of [20, 40]) await sweep(namespace, after(days * day));
+  expect(await Promise.all([worded, borrowed].map(stateOf))).toEqual([
+    'Released/Retain',
+    'Released/Retain',
+  ]);
+  await world.annotate(PV, '', worded, { 'undo-window': '0s' });
+  await sweep(namespace, after(40 * day));
+  await cluster.expectDestroyed(worded);
 });
 
 test('what uninstall leaves in quarantine is purged only by a word', async () => {

@@ -2,8 +2,15 @@ import pRetry from 'p-retry';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
-import { installNamespace, statePrefix, userOf } from '../../../events/names.ts';
-import { actionsFor, combine, type Context, type Decision, type Task } from '../chores/chore.ts';
+import { installNamespace, quarantineLabel, statePrefix, userOf } from '../../../events/names.ts';
+import {
+  actionsFor,
+  combine,
+  type Action,
+  type Context,
+  type Decision,
+  type Task,
+} from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
 import { isConflict } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
@@ -17,7 +24,7 @@ import {
   type KubeObject,
   type Volume,
 } from '../kubernetes/objects.ts';
-import { isDoomed } from '../storage/claim/doomed.ts';
+import { doubtOnFate, isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
 import { isTemporary } from '../storage/claim/owners.ts';
 import { isScratch, termsOf } from '../storage/claim/terms.ts';
@@ -30,7 +37,16 @@ import { readProtection, type ProtectionView } from '../storage/protection.ts';
 import { readDisks } from '../storage/read.ts';
 import { diskOf } from '../storage/volume/neighbours.ts';
 import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
-import { birthOf, quarantinedVolumes, recordOf, standInOf } from '../storage/volume/record.ts';
+import {
+  asLeft,
+  birthOf,
+  hasLabel,
+  isRetainBorrowed,
+  policyLabel,
+  recordOf,
+  standInOf,
+  withLabel,
+} from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
 import type { Target } from './platform.ts';
 import { runChore, type Outcome } from './runner.ts';
@@ -107,11 +123,20 @@ function isUnreleasable(facts: ClaimFacts): boolean {
   return (isTemporary(facts.claim) && !isScratch(facts)) || isDoomed(facts) || hasOwnPause(facts);
 }
 
+/** Whoever cannot tell whether a claim is about to go may neither end its hold, nor make it Retain for good. */
+function leftToOthers(facts: ClaimFacts): Partial<Decision> {
+  const doubt = doubtOnFate(facts);
+  if (!doubt) return {};
+  const message = `${describe(facts.claim)} is protected, but ${doubt}. Run "kubetender uninstall --holds-only --yes" with the right to list that.`;
+  return { findings: [{ reason: 'ClaimAtRisk', object: refOf(facts.claim), message }] };
+}
+
 /** Retain stands in for the hold where that may not end: for a claim that is about to go, or is paused. */
 function retainIfUnreleasable(facts: ClaimFacts, context: Context): Partial<Decision> {
   const volume = ownVolumeOf(facts);
   const isHeld = volume && isHoldable(volume) && isCovered(volume, listOf(facts.cluster.hold));
-  if (!isHeld || !isUnreleasable(facts)) return {};
+  if (!isHeld) return {};
+  if (!isUnreleasable(facts)) return leftToOthers(facts);
   // Under Retain it would vanish with its claim, and could not be restored.
   if (isTerminating(volume)) {
     const message = `${describe(volume)} has been deleted, and ${describe(facts.claim)} is paused or about to go. Try again once that is over.`;
@@ -124,12 +149,14 @@ function retainIfUnreleasable(facts: ClaimFacts, context: Context): Partial<Deci
     { ...termsOf(facts, context), paused: true, markedAt: context.now.toISOString() },
     context.now,
   );
-  const left = { ...record, wasLeft: true } as const;
-  const actions = actionsFor(transition(volume, { state: 'quarantined', record: left }), {
-    reason: 'VolumeKept',
-    message: `${describe(volume)} is set to Retain, so that it outlives ${describe(facts.claim)}.`,
-    protects: true,
-  });
+  const actions = actionsFor(
+    transition(volume, { state: 'quarantined', record: asLeft(volume, record) }),
+    {
+      reason: 'VolumeKept',
+      message: `${describe(volume)} is set to Retain, so that it outlives ${describe(facts.claim)}.`,
+      protects: true,
+    },
+  );
   return { actions };
 }
 
@@ -150,9 +177,29 @@ const quarantineAll: Task<ProtectionView> = {
     ]),
 };
 
+/** A borrowed Retain that cannot be given back is left as one in quarantine is. */
+function leavingWithClaim(facts: ClaimFacts): Action[] {
+  const volume = ownVolumeOf(facts);
+  const record = volume && isRetainBorrowed(volume) ? recordOf(volume) : undefined;
+  if (!volume || !record || record.restore || !isUnreleasable(facts)) return [];
+  const state = hasLabel(volume, quarantineLabel) ? 'quarantined' : 'protected';
+  return actionsFor(transition(volume, { state, record: asLeft(volume, record) }), {
+    reason: 'VolumeKept',
+    message: `${describe(volume)} stays Retain.`,
+    protects: true,
+    quiet: true,
+  });
+}
+
 const leaveQuarantines: Task<ProtectionView> = {
   ...quarantineAll,
-  decide: ({ volumes }) => ({ actions: [...volumes.values()].flatMap(leaving), findings: [] }),
+  decide: ({ claims, volumes }) => ({
+    actions: [
+      ...[...volumes.values()].flatMap(leaving),
+      ...[...claims.values()].flatMap(leavingWithClaim),
+    ],
+    findings: [],
+  }),
 };
 
 const removeHold: Task<KubeObject[]> = {
@@ -194,9 +241,13 @@ async function quarantineHeld(options: SessionOptions): Promise<Done> {
 }
 
 async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
-  const query = { labels: quarantinedVolumes.labels, lean: true };
-  const volumes = await options.cluster.listMetadata('PersistentVolume', query);
-  const namespaces = new Set(volumes.flatMap((volume) => claimNamespaceOf(volume) ?? []));
+  const lists = await pMap([quarantineLabel, policyLabel], (label) =>
+    options.cluster.listMetadata('PersistentVolume', {
+      labels: withLabel(label).labels,
+      lean: true,
+    }),
+  );
+  const namespaces = new Set(lists.flat().flatMap((volume) => claimNamespaceOf(volume) ?? []));
   await pMap(
     namespaces,
     (name) => runChore(leaveQuarantines, namespaceRef(name), openSession(options)),

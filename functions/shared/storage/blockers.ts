@@ -247,7 +247,7 @@ export const rows: Record<string, Row> = {
   },
   mayBeRetained: {
     meaning:
-      'It has no `undo-window` of its own, and Helm, Argo CD or Flux manages it, or `uninstall` left it',
+      'Helm, Argo CD or Flux manages it, or `uninstall` left it, and it has got no `undo-window` of its own',
     stops: ['purge'],
     volume({ volume, record }) {
       const doubt = doubtOnPolicy(volume, record);

@@ -9,7 +9,7 @@ import type { ClaimFacts } from './facts.ts';
 import type { Memory } from './memory.ts';
 import { strongerOf, termsIn, type Asked, type Terms } from './terms.ts';
 import { purgeTimeOf, type VolumeRecord } from './volume/record.ts';
-import { hasOwnWord } from './volume/terms.ts';
+import { ownWordsOn } from './volume/terms.ts';
 
 // What earlier releases left in a cluster, and what it takes to carry on from it.
 
@@ -50,7 +50,7 @@ export function withWordsBeforeRestore(recorded: Terms, { allWords }: Asked): Te
 
 /** 0.2's `uninstall` promised that nothing would purge what it left, but did not mark that. So a purge that is long overdue waits as after a pause. */
 export function withPauseIfLeft(volume: Volume, record: VolumeRecord, now: Date): VolumeRecord {
-  if (record.windowBy ?? record.notBefore ?? hasOwnWord(volume)) return record;
+  if (record.windowBy ?? record.notBefore ?? ownWordsOn(volume).length > 0) return record;
   const due = purgeTimeOf(volume, record)?.getTime() ?? Infinity;
   return due + day < now.getTime() ? { ...record, paused: true } : record;
 }

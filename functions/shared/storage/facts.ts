@@ -85,6 +85,8 @@ export interface ClaimFacts extends DiskFacts {
   isOriginFromHistory?: boolean;
   /** The UIDs of those of its owners that are gone or going. */
   goingOwners?: string[];
+  /** Those too that may be, for an owner could not be read, and why. */
+  doubtedOwners?: { uids: string[]; why: string };
   /** A pod that is to be restarted owns it, through other objects or beside an owner that is going. */
   goesWithPod?: boolean;
   /** The workload whose teardown, still under way, takes it along. */

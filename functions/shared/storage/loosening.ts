@@ -26,7 +26,7 @@ export function noticeEnd(recorded: Terms, now: Date): string {
 }
 
 /** The settings for which `asked` is weaker than `recorded`. */
-function weakerKeys(recorded: Terms, { terms }: Asked): TermKey[] {
+export function weakerKeys(recorded: Terms, { terms }: Asked): TermKey[] {
   const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
   // A window that cannot be read keeps the disk only until it is corrected, so it is no stand-in for `keep`.
   const stillKeeps = saysKeep(recorded) ? saysKeep(terms) : !!terms.keptBy || isCorrected;

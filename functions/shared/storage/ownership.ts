@@ -172,6 +172,14 @@ export function losesOwners(
   return count > 0 && goingOwnersOf(object, owners, going, depth).length === count;
 }
 
+/** The owners of `owned`, and of the owners listed, whose kind could not be read. */
+export function unreadOwners(owned: KubeObject[], owners: Owners): OwnerReference[] {
+  const listed = [...owners.keys()].flatMap((id) => listedAmong(owners, id));
+  return [...owned, ...listed]
+    .flatMap(ownersOf)
+    .filter((owner) => !isKnown(owners.get(kindIdOf(owner))));
+}
+
 /** The objects of a kind that were listed as owners. */
 export function listedAmong(owners: Owners, kindId: string): KubeObject[] {
   return [...(ifKnown(owners.get(kindId))?.values() ?? [])];

@@ -12,8 +12,7 @@ import {
 import type { Reader } from '../kubernetes/reader.ts';
 import { annotationsOf, defaultsFor } from '../settings/effective.ts';
 import { membershipsAmong, setNamesFor } from './claim/membership.ts';
-import { isFromSet, ownersOf } from './claim/owners.ts';
-import { isScratch } from './claim/terms.ts';
+import { readOwnersOf } from './claim/going.ts';
 import { withTermsFromLedger } from './earlier-releases.ts';
 import {
   type ClaimFacts,
@@ -26,7 +25,7 @@ import { readFates, readTeardowns } from './fates.ts';
 import { listOf, readHold } from './hold/read.ts';
 import { readLastPolicies } from './last-policy.ts';
 import { isOriginStale, originKey, parseMemory } from './memory.ts';
-import { goingOwnersOf, losesOwners, readOwners, type Reach, uidsOf } from './ownership.ts';
+import type { Reach } from './ownership.ts';
 import { isClusterPaused } from './pause.ts';
 import { readEach, type Scope } from './scope.ts';
 import { readUsers } from './users.ts';
@@ -52,7 +51,7 @@ export interface Needs {
   hold?: boolean;
   /** Whether the cluster is paused. */
   pause?: boolean | ((facts: ClaimFacts) => boolean);
-  /** Whose delete takes a claim along. With the hold, pods and workloads are looked at anyway. */
+  /** Whose delete takes a claim along. With the hold, they are read as far as a claim's terms need. */
   owners?: Reach;
   revisions?: (facts: ClaimFacts) => boolean;
   /** The last policy and settings of a set that is gone. It takes `revisions`. */
@@ -184,29 +183,6 @@ async function readVolumesOf(
   for (const facts of unread) facts.volume = isKnown(volumes) ? byName.get(nameOf(facts)) : volumes;
 }
 
-/** Only a live cluster is asked: without these facts a decision shows a write, which is then decided again. */
-async function readOwnersOf(
-  reader: Reader,
-  namespace: string,
-  claims: ClaimFacts[],
-  { hold, owners }: Needs,
-): Promise<void> {
-  if (!(owners ?? hold) || !isLive(reader)) return;
-  const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
-  const sets = [...new Set(owned.flatMap(({ membership }) => membership?.set ?? []))];
-  const objects = [...owned.map(({ claim }) => claim), ...sets];
-  // What a StatefulSet's controller may have written leads to the claim's set, which has been read.
-  const found = await readOwners(
-    reader,
-    namespace,
-    objects,
-    owners ?? 'usual',
-    (owner, of) => of.kind !== 'PersistentVolumeClaim' || !isFromSet(of, owner),
-  );
-  const going = uidsOf(sets.filter((set) => losesOwners(set, found)));
-  for (const facts of owned) facts.goingOwners = goingOwnersOf(facts.claim, found, going);
-}
-
 /** Step 7. */
 async function readUsersOf(
   reader: Reader,
@@ -319,7 +295,7 @@ export async function readDisks(
     claims.filter((facts) => needs.volume?.(facts) && !isAtRest(facts) && !unneeded.has(facts)),
   );
   await readTeardowns(reader, claims);
-  await readOwnersOf(reader, scope.namespace, claims, needs);
+  await readOwnersOf(reader, scope.namespace, claims, context.config, needs);
 
   const withoutClaim = [...view.volumes.values()];
   await readUsersOf(

@@ -14,6 +14,8 @@ metadata:
   annotations: {{ toJson $hook }}
 spec:
   backoffLimit: 2
+  # Helm leaves the Job behind if it is interrupted.
+  activeDeadlineSeconds: 3600
   template:
     spec:
       serviceAccountName: kubetender-end-holds

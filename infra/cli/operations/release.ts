@@ -17,7 +17,7 @@ import {
 } from '../../../functions/shared/kubernetes/objects.ts';
 import { effective, isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { blockerOf, rows } from '../../../functions/shared/storage/blockers.ts';
-import { isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
+import { doubtOnFate, isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
@@ -95,6 +95,11 @@ function releasing(facts: ClaimFacts, isListed: boolean, context: Context): Acti
   return unprotecting(facts, volume, isListed, 'is released');
 }
 
+const mayBeDoomed = (facts: ClaimFacts): boolean => isDoomed(facts) || !!doubtOnFate(facts);
+
+const whyInRelabel = (workload?: ObjectRef): string | undefined =>
+  workload && `${describe(workload)} is being relabelled or resized`;
+
 function release(
   facts: ClaimFacts,
   { relabelled }: View,
@@ -105,14 +110,13 @@ function release(
   if (unreadable) return { findings: [unreadable] };
   const blocker = blockerOf('release', facts, context);
   const actions = releasing(facts, isListed, context);
-  const why =
-    blocker?.why ?? (relabelled && `${describe(relabelled)} is being relabelled or resized`);
+  const why = blocker?.why ?? doubtOnFate(facts) ?? whyInRelabel(relabelled);
   if (!why) return { actions };
   const message = `${describe(claim)} is not released: ${why}. Release it again afterwards.`;
   const matters = actions.length > 0 || blocker?.kind === 'unknown';
   return {
     // What only the namespace's entry holds needs a label before that goes.
-    actions: isDoomed(facts) ? protectiveIn(protectionStep(facts, undefined, context)) : [],
+    actions: mayBeDoomed(facts) ? protectiveIn(protectionStep(facts, undefined, context)) : [],
     findings: matters ? [{ reason: 'ClaimAtRisk', object: refOf(claim), message }] : [],
   };
 }

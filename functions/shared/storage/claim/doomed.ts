@@ -18,6 +18,12 @@ export function isDoomed(facts: ClaimFacts): boolean {
   return (membership !== undefined && goesByPolicy(facts, membership)) || losesItsOwners(facts);
 }
 
+/** Why its delete may have been set off unseen, if only owners that could not be read keep it. */
+export function doubtOnFate(facts: ClaimFacts): string | undefined {
+  const { uids: goingOwners, why } = facts.doubtedOwners ?? {};
+  return why && !isDoomed(facts) && losesItsOwners({ ...facts, goingOwners }) ? why : undefined;
+}
+
 function goesByPolicy({ claim, users }: ClaimFacts, membership: Membership): boolean {
   if (teardownHoldOf(claim) && retentionOf(membership.set).whenDeleted === 'Delete') return true;
   // The pod becomes its owner only when a scale-down gets to it, which can be hours away.

@@ -9,7 +9,7 @@ import { hasOwnPause, ownVolumeOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf, isCoveredByList } from '../hold/list.ts';
 import { listOf } from '../hold/read.ts';
 import { mayBePaused } from '../pause.ts';
-import { freshWordOn, nextTerms, type Clock } from '../loosening.ts';
+import { freshWordOn, nextTerms, weakerKeys, type Clock } from '../loosening.ts';
 import {
   askedBy,
   lastSettingsOfSet,
@@ -20,7 +20,7 @@ import {
   type Terms,
 } from '../terms.ts';
 import { hasLabel, recordOf } from '../volume/record.ts';
-import { isDoomed } from './doomed.ts';
+import { doubtOnFate, isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
 import { isTemporary, ownersOf } from './owners.ts';
@@ -94,6 +94,17 @@ export function recordedOf(facts: ClaimFacts): Terms | undefined {
     : undefined;
 }
 
+export function isAskedToWeaken(facts: ClaimFacts, config: Config): boolean {
+  const recorded = recordedOf(facts);
+  return !!recorded?.protectedBy && weakerKeys(recorded, askedOf(facts, config)).length > 0;
+}
+
+/** Why a word is worth no more than notice: it may have come after the delete. A new claim may be born with one. */
+export function doubtOnWords(facts: ClaimFacts): string | undefined {
+  const volume = facts.doubtedOwners && ownVolumeOf(facts);
+  return volume && recordOf(volume) && doubtOnFate(facts);
+}
+
 /** Whether nothing may become weaker now. A set that is being made again is away, with its settings. */
 function isFrozen(facts: ClaimFacts): boolean {
   return (
@@ -117,7 +128,8 @@ export function termsOf(
     !freshWordOn('protect-claims', asked, recorded) &&
     !isOwnedOrUsed(facts);
   const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
-  return nextTerms(recorded && termsIn(recorded), due, context, isFrozen(facts));
+  const heard = doubtOnWords(facts) ? { ...due, words: {} } : due;
+  return nextTerms(recorded && termsIn(recorded), heard, context, isFrozen(facts));
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */

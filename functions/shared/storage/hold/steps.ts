@@ -69,11 +69,12 @@ export function holdStep(
   };
 }
 
-/** The announcement of a notice. There is none for what ends at once. */
+/** The announcement of a notice. There is none for what ends at once. `doubt` is why no word would end it. */
 export function protectionEnding(
   object: ObjectRef,
   { ending, undoWindow }: Terms,
   now: Date,
+  doubt?: string,
 ): Finding[] {
   if (!ending || new Date(ending.at) <= now) return [];
   const changes = ending.what.map((what) => {
@@ -92,7 +93,10 @@ export function protectionEnding(
           word: `${key}=disabled`,
         };
   });
-  const message = `Nothing asks any more for the terms on which ${describe(object)} is protected. At ${ending.at}, ${changes.map(({ words }) => words).join(' and ')}. Set them again to keep them, or annotate ${changes.map(({ word }) => settingPrefix + word).join(' and ')} to end them now.`;
+  const sweep = doubt
+    ? ` That takes a "kubetender sweep -n ${object.namespace}" with more rights: ${doubt}.`
+    : '';
+  const message = `Nothing asks any more for the terms on which ${describe(object)} is protected. At ${ending.at}, ${changes.map(({ words }) => words).join(' and ')}. Set them again to keep them, or annotate ${changes.map(({ word }) => settingPrefix + word).join(' and ')} to end them now.${sweep}`;
   const fix = [
     'kubectl',
     'annotate',

@@ -96,7 +96,10 @@ function retained(volume: Volume, { claim }: VolumeRecord): Finding {
 function mayBeRetained(volume: Volume, record: VolumeRecord): Finding[] {
   const doubt = doubtOnPolicy(volume, record);
   if (!doubt || isKept(volume, record)) return [];
-  const message = `${describe(volume)} is not purged: ${doubt}, which would not show. If its data is not needed, annotate it with ${settingPrefix}undo-window=${formatDuration(record.undoWindow)}, which counts from its quarantine.`;
+  const window = record.leftWith
+    ? `a new ${settingPrefix}undo-window`
+    : `${settingPrefix}undo-window=${formatDuration(record.undoWindow)}`;
+  const message = `${describe(volume)} is not purged: ${doubt}, which would not show. If its data is not needed, annotate it with ${window}, which counts from its quarantine.`;
   return [{ reason: 'VolumeRetained', object: refOf(volume), message }];
 }
 

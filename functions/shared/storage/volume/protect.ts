@@ -8,7 +8,7 @@ import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/ob
 import { blockerOf } from '../blockers.ts';
 import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
-import { askedOf, termsOf } from '../claim/terms.ts';
+import { askedOf, doubtOnWords, termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
 import { type ClaimFacts, hasOwnPause, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
@@ -195,7 +195,7 @@ function needsList({ cluster }: ClaimFacts, volume: Volume, { protectedBy }: Ter
 }
 
 function duringNotice(
-  { claim }: ClaimFacts,
+  facts: ClaimFacts,
   terms: Terms,
   listed: Terms | undefined,
   now: Date,
@@ -207,7 +207,7 @@ function duringNotice(
     terms.ending.what.every((what) => listed?.ending?.what.includes(what)) &&
     Math.abs(end.getTime() - Date.parse(listed?.ending?.at ?? '')) < 15 * minute;
   return {
-    findings: isSaid ? [] : protectionEnding(refOf(claim), terms, now),
+    findings: isSaid ? [] : protectionEnding(refOf(facts.claim), terms, now, doubtOnWords(facts)),
     againAt: end > now ? end : undefined,
   };
 }

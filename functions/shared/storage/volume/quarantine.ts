@@ -20,6 +20,7 @@ import {
 } from './findings.ts';
 import { endingQuarantine, notingTerms } from './protect.ts';
 import {
+  asLeft,
   hasLabel,
   isPolicySetByUser,
   isReleased,
@@ -88,7 +89,7 @@ export function leaving({ volume, record, state }: VolumeFacts): Action[] {
   if (!['quarantined', 'releasing'].includes(state) || isTerminating(volume)) return [];
   return notingTerms(
     volume,
-    { ...record, wasLeft: true, paused: true, notBefore: undefined },
+    { ...asLeft(volume, record), paused: true, notBefore: undefined },
     'is left in quarantine',
   );
 }

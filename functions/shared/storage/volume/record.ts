@@ -14,7 +14,7 @@ import { defineRecord, shortHash, valueOf } from '../../kubernetes/records.ts';
 import { lastApplied, owns, writersOf } from '../../kubernetes/writers.ts';
 import { deployerOf } from '../declarations.ts';
 import { askedBy, termsSchema } from '../terms.ts';
-import { hasOwnWord, isKept, windowEndOf } from './terms.ts';
+import { ownWordsOn, isKept, windowEndOf } from './terms.ts';
 
 // A volume that is to outlive its claim gets one record, with all that a
 // restore needs. The record is the same whoever then deletes the claim.
@@ -69,6 +69,8 @@ const recordSchema = z.object({
   finalizers: z.array(z.string()).optional(),
   /** It was in quarantine when the policy was removed, so nothing refused a Retain that changed nothing. */
   wasLeft: z.literal(true).optional(),
+  /** Its own annotations at that time, which are no word on what came later. */
+  leftWith: z.array(z.string()).optional(),
   /** Of a volume that stands in for a deleted one: when that was made. */
   bornAt: z.string().optional(),
   /** The tool that has managed it in quarantine. */
@@ -100,7 +102,7 @@ export function claimLabelValue(namespace: string, name: string): string {
   return `c${shortHash(`${namespace}/${name}`)}0`;
 }
 
-const withLabel = (key: string): Subject => ({
+export const withLabel = (key: string): Subject => ({
   kind: 'PersistentVolume',
   labels: { matchExpressions: [{ key, operator: 'Exists' }] },
 });
@@ -180,12 +182,19 @@ export function lastingPolicyOf(volume: Volume, record = recordOf(volume)): stri
   return mayBeUsers ? policyOf(volume) : ownPolicyOf(volume, record);
 }
 
+export function asLeft(volume: Volume, record: VolumeRecord): VolumeRecord {
+  const words = ownWordsOn(volume);
+  return { ...record, wasLeft: true, leftWith: words.length > 0 ? words : undefined };
+}
+
 /**
  * Why its user may have said Retain unseen, while it showed kubetender's. Its own policy is then unknown until
  * someone says a word. A tool compares its manifest with the live volume, and sends nothing.
  */
 export function doubtOnPolicy(volume: Volume, record: VolumeRecord): string | undefined {
-  if (purgePolicyOf(record) === 'Retain' || hasOwnWord(volume)) return undefined;
+  const spent = (record.wasLeft && record.leftWith) ?? [];
+  const hasWord = ownWordsOn(volume).some((word) => !spent.includes(word));
+  if (purgePolicyOf(record) === 'Retain' || hasWord) return undefined;
   if (record.wasLeft) return 'someone may have set it to Retain while kubetender was uninstalled';
   const isDecided = record.reclaimPolicy === 'Retain' || record.cause === 'collected';
   const tool = isDecided ? undefined : (record.deployer ?? deployerOf(volume));

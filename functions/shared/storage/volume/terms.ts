@@ -93,10 +93,10 @@ export function isKept(volume: Volume, terms: Terms): boolean {
   return own.terms.keptBy !== undefined || (!own.words.keep && terms.keptBy !== undefined);
 }
 
-/** Whether the volume's own annotations say when it may be purged. */
-export function hasOwnWord(volume: Volume): boolean {
+/** The volume's own annotations that say when it may be purged. */
+export function ownWordsOn(volume: Volume): string[] {
   const { words } = ownWordsOf(volume);
-  return (words.keep ?? words['undo-window']) !== undefined;
+  return [words.keep ?? [], words['undo-window'] ?? []].flat();
 }
 
 /** Whether the volume's own annotation says to purge it now. */

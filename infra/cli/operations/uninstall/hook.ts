@@ -15,41 +15,39 @@ function isHook({ metadata: { managedFields = [] } }: KubeObject): boolean {
 }
 
 /** It may have got a prefix on the way. */
-async function isJobApplied(cluster: Cluster): Promise<boolean> {
+async function readJobs(cluster: Cluster): Promise<KubeObject[]> {
   const jobs = await cluster.listMetadata('Job', { namespace: installNamespace });
-  return jobs.some((job) => job.metadata.name.includes(hookName) && !isHook(job));
+  return jobs.filter((job) => job.metadata.name.includes(hookName));
 }
 
-/** An earlier release leaves its mark behind. */
-async function hasSucceeded(cluster: Cluster, { metadata }: KubeObject): Promise<boolean> {
-  const mark = await cluster.get('ConfigMap', installNamespace, successName);
-  return (
-    !!mark &&
-    isHook(mark) &&
-    (mark.metadata.creationTimestamp ?? '') >= (metadata.creationTimestamp ?? '')
-  );
-}
+const bornAt = ({ metadata }: KubeObject): string => metadata.creationTimestamp ?? '';
 
 /** Helm undoes a failed first install by an uninstall, and so do people. So it takes proof that this release has succeeded, and its pod has run. */
-async function hasServed(cluster: Cluster): Promise<boolean> {
+async function hasServed(cluster: Cluster, mark: KubeObject): Promise<boolean> {
   const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
   if (!deployment || !isObserved(deployment) || !deployment.status?.updatedReplicas) return false;
   const { conditions = [] } = deployment.status;
   return (
     conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable') &&
-    hasSucceeded(cluster, deployment)
+    // An earlier release leaves its mark behind.
+    bornAt(mark) >= bornAt(deployment)
   );
 }
 
 /** Why the Job must leave the hold, if it must. */
 export async function whyHoldStays({ cluster, config }: Target): Promise<string | undefined> {
-  if (await isJobApplied(cluster))
+  const jobs = await readJobs(cluster);
+  if (!jobs.every(isHook))
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
   if (!tendsHold(config)) return 'this release never looked after it';
   if (await isClusterPaused(cluster)) return 'the cluster is paused';
   const policy = await cluster.get('ValidatingAdmissionPolicy', '', holdName);
   if (!policy) return undefined;
-  return (await hasServed(cluster))
+  const mark = await cluster.get('ConfigMap', installNamespace, successName);
+  // The Job of an interrupted uninstall may start long afterwards. Each upgrade and rollback makes the mark anew.
+  if (mark && jobs.some((job) => bornAt(job) < bornAt(mark)))
+    return 'the release was upgraded or rolled back after this Job was made';
+  return mark && isHook(mark) && (await hasServed(cluster, mark))
     ? undefined
     : 'nothing shows that this release has looked after it';
 }

@@ -97,7 +97,7 @@ async function removeInstallNamespace(
     await remove(target, object, removal);
   if (!namespace) return;
   const other = await findOthersObject(target);
-  if (other) progress(`The namespace ${installNamespace} stays, for ${other} is not kubetender's.`);
+  if (other) progress(`The namespace ${installNamespace} stays, for it still holds ${other}.`);
   else await remove(target, namespace.object, removal);
 }
 
