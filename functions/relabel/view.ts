@@ -13,6 +13,7 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { matchesSelector } from '../shared/kubernetes/selectors.ts';
 import type { Disarming } from '../shared/storage/disarm.ts';
+import { goingOwnersOf, readOwners } from '../shared/storage/ownership.ts';
 import type { Belonging, Dependent, Journal, Plan } from './journal.ts';
 import { entryOf, type Side } from './labels.ts';
 import { markLabel, markOf } from './marks.ts';
@@ -32,6 +33,8 @@ export interface View extends Journal {
   belongings: { planned: Belonging; live: KubeObject }[];
   /** Claims that the workload owns, and that the plan does not know. */
   strayClaims: KubeObject[];
+  /** While the workload is to be created: the UIDs of its own owners that have gone meanwhile. */
+  lostOwners: string[];
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
   /** What the journal has yet to switch off. It is read only while the workload is going, or went unattended. */
@@ -115,6 +118,15 @@ async function readDependents(reader: Reader, { plan }: Journal): Promise<View['
   return found.flat();
 }
 
+async function readLostOwners(reader: Reader, { plan, progress }: Journal): Promise<string[]> {
+  const { before } = plan.workload;
+  if (progress.steps[0] !== 'create') return [];
+  return goingOwnersOf(
+    before,
+    await readOwners(reader, before.metadata.namespace ?? '', [before], 'any'),
+  );
+}
+
 export async function readView(reader: Reader, journal: Journal, fetch: Fetch): Promise<View> {
   const { plan, progress } = journal;
   const { kind, metadata } = plan.workload.before;
@@ -161,6 +173,7 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
     strayClaims: claims.filter(
       (claim) => workload && isOwnedBy(claim, workload) && !known.has(claim.metadata.uid),
     ),
+    lostOwners: workload ? [] : await readLostOwners(reader, journal),
     outOfReach: wanted.filter((_, index) => others[index] === 'out-of-reach'),
   };
 }

@@ -14,9 +14,11 @@ const relabel = (namespace, ...words) => ['relabel', ...words, '-n', namespace];
 const web = (namespace, app = 'web') =>
   workload('Deployment', namespace, 'web', { labels: { app } });
 
+const referenceTo = (owner) => ({ ...ownedBy(owner).ownerReferences[0], controller: false });
+
 async function addOwners(namespace, name, ...owners) {
   const { ownerReferences: own = [] } = (await world.get(PVC, namespace, name)).metadata;
-  const added = owners.map((one) => ({ ...ownedBy(one).ownerReferences[0], controller: false }));
+  const added = owners.map(referenceTo);
   await world.patch(PVC, namespace, name, { metadata: { ownerReferences: [...own, ...added] } });
 }
 
@@ -96,3 +98,25 @@ test.concurrent(
     expect(await cluster.dataOf(namespace, 'work')).toBe(volume);
   },
 );
+
+test.concurrent.each([
+  ['app=pg', 'pg'],
+  ['--abort', 'db'],
+])('%s brings back a set whose own owner has gone meanwhile', async (word, app) => {
+  const namespace = await world.namespace();
+  const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+  const metadata = { namespace, name: 'app' };
+  const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  await world.patch('StatefulSet', namespace, 'db', {
+    metadata: { ownerReferences: [referenceTo(owner)] },
+  });
+  await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
+  await world.remove('ConfigMap', namespace, 'app', 'Orphan');
+  await succeed(relabel(namespace, 'sts/db', word, '--timeout', '60s'), after(minute));
+  const set = await world.get('StatefulSet', namespace, 'db');
+  expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toEqual([
+    undefined,
+    app,
+  ]);
+  expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
+});

@@ -8,7 +8,7 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { workloadFor } from '../doubt.ts';
-import { manifestOf } from '../marks.ts';
+import { keepOwners, manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
@@ -52,9 +52,17 @@ function createRevisions(view: View): Next {
   );
 }
 
+/** With an owner that has gone, the garbage collector would delete it at once. */
+function createWorkload(view: View): Next {
+  const { plan, progress, lostOwners } = view;
+  const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
+  keepOwners(object, ({ uid }) => !lostOwners.includes(uid));
+  return writing('Create', [{ verb: 'create', object }]);
+}
+
 /** Creates the revisions and then the workload, each once its controller can see all it must adopt. */
 export function create(view: View): Next {
-  const { plan, progress, workload, revisions, pods } = view;
+  const { progress, workload, revisions, pods } = view;
   const { side } = progress;
   // A create has no guard, so a worker that stalled beyond its lease can make one for the other side.
   if ([workload, ...revisions].some((object) => object && sideOf(object, view) !== side))
@@ -70,6 +78,6 @@ export function create(view: View): Next {
     createRevisions(view) ??
     waitUntilFree(revisions, view) ??
     awaitCaches(revisions, view) ??
-    writing('Create', [{ verb: 'create', object: manifestOf(workloadFor(view, side), plan, side) }])
+    createWorkload(view)
   );
 }
