@@ -94,44 +94,61 @@ describe('a volume that 0.2 protected', () => {
 });
 
 /** A protected claim whose owner takes its time to go, as an operator's database does. */
-async function ownedClaim(terms = {}) {
+async function ownedClaim(terms = {}, { owned = PVC, isSeen = true } = {}) {
   const namespace = await world.namespace({ ...protect, ...terms });
-  const metadata = { namespace, name: 'db', finalizers: ['example.com/shutdown'] };
-  const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
-  const volume = await createClaim(namespace, 'data', ownedBy(owner));
   await sweep(namespace);
+  const finalizers = ['example.com/shutdown'];
+  const owner = await world.create(
+    owned === PVC
+      ? { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name: 'db', finalizers } }
+      : {
+          apiVersion: 'rbac.authorization.k8s.io/v1',
+          kind: 'ClusterRole',
+          metadata: { name: namespace, finalizers },
+        },
+  );
+  const at = [owner.kind, owner.metadata.namespace ?? '', owner.metadata.name];
+  const volume = await createClaim(namespace, 'data', owned === 'Namespace' ? {} : ownedBy(owner));
+  if (owned === 'Namespace') await world.patch(owned, '', namespace, { metadata: ownedBy(owner) });
+  if (isSeen) await sweep(namespace);
+  const isOfOwner = (url) =>
+    url.includes(`${namespace}/configmaps`) || url.includes('/clusterroles');
   const blind = {
-    faultFor: ({ url }) =>
-      url.includes(`${namespace}/configmaps`) ? { status: 403, reason: 'Forbidden' } : undefined,
+    faultFor: ({ url }) => (isOfOwner(url) ? { status: 403, reason: 'Forbidden' } : undefined),
   };
   async function finishDelete() {
-    await world.patch('ConfigMap', namespace, 'db', { metadata: { finalizers: null } });
+    await world.patch(...at, { metadata: { finalizers: null } });
     await cluster.gone(PVC, namespace, 'data');
   }
-  return { namespace, volume, blind, finishDelete };
+  return { namespace, volume, blind, beginDelete: () => world.remove(...at), finishDelete };
 }
 
-describe.each([
-  [{}, optOut],
-  [{ 'undo-window': '30d' }, { 'undo-window': '1h' }],
-  [keep, { keep: 'disabled' }],
-])('under %j, the word %j', (terms, word) => {
-  test.concurrent.each(['seen', 'unseen'])(
-    'comes too late after the %s delete of an owner',
-    async (how) => {
-      const { namespace, volume, blind, finishDelete } = await ownedClaim(terms);
-      const { undoWindow, keptBy } = await termsOf(volume);
-      await world.remove('ConfigMap', namespace, 'db');
-      await world.annotate('Namespace', '', namespace, word);
-      await cli(['sweep', '-n', namespace], how === 'seen' ? {} : blind);
-      await finishDelete();
-      await sweep(namespace);
-      await cluster.expectVolume(volume, 'Released/Retain');
-      const now = await termsOf(volume);
-      expect([now.undoWindow, now.keptBy]).toEqual([undoWindow, keptBy]);
-    },
-  );
-});
+const thirtyDays = { 'undo-window': '30d' };
+const oneHour = { 'undo-window': '1h' };
+
+test.concurrent.each([
+  [optOut, 'unread', {}, {}],
+  [optOut, 'unread', {}, { isSeen: false }],
+  [optOut, 'unread', {}, { owned: 'Namespace' }],
+  [oneHour, 'read', thirtyDays, {}],
+  [oneHour, 'read', thirtyDays, { owned: 'Namespace' }],
+  [oneHour, 'unread', thirtyDays, {}],
+  [{ keep: 'disabled' }, 'read', keep, { owned: 'from outside' }],
+  [{ keep: 'disabled' }, 'unread', keep, {}],
+])(
+  '%j comes too late after the delete of an owner, %s, under %j and %j',
+  async (word, how, terms, scene) => {
+    const { namespace, volume, blind, beginDelete, finishDelete } = await ownedClaim(terms, scene);
+    await beginDelete();
+    await world.annotate('Namespace', '', namespace, word);
+    await cli(['sweep', '-n', namespace], how === 'read' ? {} : blind);
+    await finishDelete();
+    await sweep(namespace);
+    await cluster.expectVolume(volume, 'Released/Retain');
+    const { undoWindow, keptBy } = await termsOf(volume);
+    expect([undoWindow / day, !!keptBy]).toEqual([terms === thirtyDays ? 30 : 7, terms === keep]);
+  },
+);
 
 test.concurrent('a word takes notice until someone can see that the owner stays', async () => {
   const { namespace, volume, blind } = await ownedClaim();
@@ -188,7 +205,7 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await world.ready('Deployment', 'kubetender', 'kubetender');
   // Helm has not got as far as its mark of success.
   expect(await hook()).toContain('The hold stays');
-  const mark = ['create', 'configmap', successName, '-n', 'kubetender'];
+  const mark = ['create', 'configmap', successName, '-n', 'kubetender', '--from-literal=a=b'];
   await world.kubectl(mark);
   expect(await hook()).toContain('The hold stays');
   await world.remove('ConfigMap', 'kubetender', successName);
@@ -217,7 +234,19 @@ test("the chart's hook leaves the hold unless a release that has served is unins
     expect(metadata.creationTimestamp).not.toBe(job.metadata.creationTimestamp);
   });
   expect(await hook()).toContain('rolled back after this Job');
+  await world.remove('ConfigMap', 'kubetender', successName);
+  // A rollback with --no-hooks makes no mark.
+  await world.kubectl([
+    'annotate',
+    'deploy/kubetender',
+    '-n',
+    'kubetender',
+    'a=b',
+    '--field-manager=helm',
+  ]);
+  expect(await hook()).toContain('rolled back after this Job');
   await world.remove('Job', 'kubetender', hookName);
+  await world.kubectl([...mark, '--field-manager=helm']);
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
   expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });
@@ -230,12 +259,15 @@ test("the chart's hook leaves the hold unless a release that has served is unins
 });
 
 test('the hold is ended only by someone who can see whether an owner is going', async () => {
-  const { namespace, volume, blind, finishDelete } = await ownedClaim();
-  await world.remove('ConfigMap', namespace, 'db');
+  const { namespace, volume, blind, beginDelete, finishDelete } = await ownedClaim();
+  const earlier = await createClaim(namespace, 'earlier');
+  await quarantine(namespace, earlier, 'earlier');
+  await beginDelete();
   const end = ['uninstall', '--holds-only', '--yes'];
   const { code, output } = await cli(end, blind);
   expect([code, output]).toEqual([1, expect.stringContaining('no ConfigMap could be read')]);
   expect([await stateOf(volume), await isHeld(volume)]).toEqual(['Bound/Delete', true]);
+  expect((await termsOf(earlier)).wasLeft).toBeUndefined();
   await succeed(end);
   await finishDelete();
   await cluster.expectVolume(volume, 'Released/Retain');
@@ -260,6 +292,28 @@ test('uninstall leaves room for a Retain beside an older window, and under a del
   await world.annotate(PV, '', worded, { 'undo-window': '0s' });
   await sweep(namespace, after(40 * day));
   await cluster.expectDestroyed(worded);
+});
+
+test('and for one under a claim that lives, or a restore that was cut short', async () => {
+  const namespace = await world.namespace(protect);
+  const reserved = await createClaim(namespace, 'reserved');
+  await quarantine(namespace, reserved, 'reserved');
+  const restore = ['restore', 'reserved', '-n', namespace];
+  await cli(restore, {
+    faultFor: ({ method, url }) =>
+      method === 'POST' && /persistentvolumeclaims(?!.*dryRun)/.test(url)
+        ? { status: 401, reason: 'Unauthorized' }
+        : undefined,
+  });
+  expect((await termsOf(reserved)).restore).toBeDefined();
+  const borrowed = await protectedBefore(namespace, 'data');
+  await succeed(['uninstall', '--holds-only', '--yes']);
+  await succeed(restore);
+  await succeed(['claims', '--release', '-n', namespace]);
+  expect(await Promise.all([reserved, borrowed].map(stateOf))).toEqual([
+    'Bound/Retain',
+    'Bound/Retain',
+  ]);
 });
 
 test('what uninstall leaves in quarantine is purged only by a word', async () => {

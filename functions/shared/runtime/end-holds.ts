@@ -1,23 +1,13 @@
-import pRetry from 'p-retry';
 import pMap from 'p-map';
 import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
-import { installNamespace, quarantineLabel, statePrefix, userOf } from '../../../events/names.ts';
-import {
-  actionsFor,
-  combine,
-  type Action,
-  type Context,
-  type Decision,
-  type Task,
-} from '../chores/chore.ts';
+import { installNamespace, quarantineLabel, userOf } from '../../../events/names.ts';
+import { actionsFor, combine, type Context, type Decision, type Task } from '../chores/chore.ts';
 import type { Cluster } from '../kubernetes/cluster.ts';
-import { isConflict } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
 import {
   claimNamespaceOf,
   describe,
-  is,
   isTerminating,
   namespaceRef,
   refOf,
@@ -28,94 +18,29 @@ import { doubtOnFate, isDoomed } from '../storage/claim/doomed.ts';
 import { isScaledAway } from '../storage/claim/membership.ts';
 import { isTemporary } from '../storage/claim/owners.ts';
 import { isScratch, termsOf } from '../storage/claim/terms.ts';
-import { hasOwnPause, ownVolumeOf, type ClaimFacts, type VolumeFacts } from '../storage/facts.ts';
+import { hasOwnPause, ownVolumeOf, type ClaimFacts } from '../storage/facts.ts';
 import { isCovered, isHoldable } from '../storage/hold/list.ts';
 import { holdName } from '../storage/hold/policy.ts';
 import { findHeld, listHoldable, listOf, readHold, readHoldObjects } from '../storage/hold/read.ts';
 import { isClusterPaused } from '../storage/pause.ts';
 import { readProtection, type ProtectionView } from '../storage/protection.ts';
-import { readDisks } from '../storage/read.ts';
-import { diskOf } from '../storage/volume/neighbours.ts';
-import { leaving, quarantineStep } from '../storage/volume/quarantine.ts';
-import {
-  asLeft,
-  birthOf,
-  hasLabel,
-  isRetainBorrowed,
-  policyLabel,
-  recordOf,
-  standInOf,
-  withLabel,
-} from '../storage/volume/record.ts';
+import { leaving, leavingBorrowed, quarantineStep } from '../storage/volume/quarantine.ts';
+import { asLeft, policyLabel, withLabel } from '../storage/volume/record.ts';
 import { recordFor, transition } from '../storage/volume/transition.ts';
-import type { Target } from './platform.ts';
 import { runChore, type Outcome } from './runner.ts';
 import { openSession, type SessionOptions } from './session.ts';
+import { replaceDeletedVolumes } from './stand-ins.ts';
 
 // The one way in which the hold is removed. Removing it destroys every held disk within seconds.
+
+interface Ending extends SessionOptions {
+  /** The claims are released right afterwards. */
+  isReleasing?: boolean;
+}
 
 /** Only an installation that has looked after the hold ends it when it goes. */
 export function tendsHold({ chores, dryRun }: Config): boolean {
   return !dryRun && chores.includes('protect-claims');
-}
-
-/** A deleted volume vanishes once it is released. So its disk first gets a second one, which is quarantined in its place. */
-async function replaceDeletedVolume(
-  cluster: Cluster,
-  { volume, record }: Pick<VolumeFacts, 'volume' | 'record'>,
-): Promise<void> {
-  const { apiVersion, kind, metadata, spec } = volume;
-  const name = standInOf(metadata.name);
-  const withoutState = (all: Record<string, string> = {}): Record<string, string> =>
-    Object.fromEntries(Object.entries(all).filter(([key]) => !key.startsWith(statePrefix)));
-  const object = {
-    apiVersion,
-    kind,
-    metadata: {
-      name,
-      labels: withoutState(metadata.labels),
-      annotations: withoutState(metadata.annotations),
-    },
-    spec: { ...spec, persistentVolumeReclaimPolicy: 'Retain' },
-  };
-  const copy =
-    (await cluster.get('PersistentVolume', '', name)) ??
-    (await cluster.write({ verb: 'create', object }));
-  if (!is('PersistentVolume', copy) || diskOf(copy) !== diskOf(volume))
-    throw new Error(
-      `${describe(volume)} has been deleted, and cannot be saved as ${name}: that name is taken`,
-    );
-  // The binder writes to a new volume at once, which makes this write conflict.
-  await pRetry(
-    async () => {
-      const live = await cluster.get('PersistentVolume', '', name);
-      if (!live || recordOf(live)) return;
-      const moved = { ...record, uid: live.metadata.uid, bornAt: birthOf({ volume, record }) };
-      const write = transition(live, { state: 'quarantined', record: moved });
-      if (write) await cluster.write(write);
-    },
-    { minTimeout: 100, shouldRetry: ({ error }) => isConflict(error) },
-  );
-  const last = transition(volume, { state: 'unmanaged', reclaimPolicy: 'Retain' });
-  if (last) await cluster.write(last);
-}
-
-/** Does that for those of these volumes that are held and deleted. It takes the right to create volumes. */
-export async function replaceDeletedVolumes(
-  { cluster, config }: Target,
-  namespace: string,
-  names: string[],
-): Promise<void> {
-  const { volumes } = await readDisks(
-    cluster,
-    { namespace, claims: [], volumes: names },
-    { config, now: cluster.now() },
-    { hold: true },
-  );
-  for (const facts of volumes.values()) {
-    if (facts.state === 'held' && isTerminating(facts.volume))
-      await replaceDeletedVolume(cluster, facts);
-  }
 }
 
 /** An ephemeral claim that asks for an undo is always about to go: an uninstall itself may restart its pod. */
@@ -177,30 +102,21 @@ const quarantineAll: Task<ProtectionView> = {
     ]),
 };
 
-/** A borrowed Retain that cannot be given back is left as one in quarantine is. */
-function leavingWithClaim(facts: ClaimFacts): Action[] {
-  const volume = ownVolumeOf(facts);
-  const record = volume && isRetainBorrowed(volume) ? recordOf(volume) : undefined;
-  if (!volume || !record || record.restore || !isUnreleasable(facts)) return [];
-  const state = hasLabel(volume, quarantineLabel) ? 'quarantined' : 'protected';
-  return actionsFor(transition(volume, { state, record: asLeft(volume, record) }), {
-    reason: 'VolumeKept',
-    message: `${describe(volume)} stays Retain.`,
-    protects: true,
-    quiet: true,
-  });
+/** Every borrowed Retain is marked as left, but for one that a release is about to give back. */
+function leaveRetains({ isReleasing }: Ending): Task<ProtectionView> {
+  return {
+    ...quarantineAll,
+    decide({ claims, volumes }) {
+      const staying = [...claims.values()].filter((facts) => !isReleasing || isUnreleasable(facts));
+      const inUse = staying.flatMap((facts) => ownVolumeOf(facts) ?? []);
+      const actions = [
+        ...[...volumes.values()].flatMap(leaving),
+        ...inUse.flatMap(leavingBorrowed),
+      ];
+      return { actions, findings: [] };
+    },
+  };
 }
-
-const leaveQuarantines: Task<ProtectionView> = {
-  ...quarantineAll,
-  decide: ({ claims, volumes }) => ({
-    actions: [
-      ...[...volumes.values()].flatMap(leaving),
-      ...[...claims.values()].flatMap(leavingWithClaim),
-    ],
-    findings: [],
-  }),
-};
 
 const removeHold: Task<KubeObject[]> = {
   name: 'protect-claims',
@@ -240,7 +156,7 @@ async function quarantineHeld(options: SessionOptions): Promise<Done> {
   };
 }
 
-async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
+async function leaveAllRetains(options: Ending): Promise<void> {
   const lists = await pMap([quarantineLabel, policyLabel], (label) =>
     options.cluster.listMetadata('PersistentVolume', {
       labels: withLabel(label).labels,
@@ -250,7 +166,7 @@ async function leaveAllQuarantines(options: SessionOptions): Promise<void> {
   const namespaces = new Set(lists.flat().flatMap((volume) => claimNamespaceOf(volume) ?? []));
   await pMap(
     namespaces,
-    (name) => runChore(leaveQuarantines, namespaceRef(name), openSession(options)),
+    (name) => runChore(leaveRetains(options), namespaceRef(name), openSession(options)),
     { concurrency: 4 },
   );
 }
@@ -261,11 +177,11 @@ async function cutOffChore(cluster: Cluster): Promise<void> {
   if (object) await cluster.write({ verb: 'delete', object });
 }
 
-/** What comes before the removal of the policy, or of only an installation's binding. */
+/** For an installation that goes, and leaves the policy with nobody to look after it. */
 export async function leaveHolds(target: SessionOptions): Promise<Done> {
   const options = { ...target, config: { ...target.config, dryRun: false } };
   const done = await quarantineHeld(options);
-  await leaveAllQuarantines(options);
+  await leaveAllRetains(options);
   return done;
 }
 
@@ -287,7 +203,7 @@ async function errorOfUnfinished(options: SessionOptions, obstacles: string[]): 
 const rounds = 5;
 
 /** Quarantines what is held, and only then removes the policy and its bindings. It takes an administrator's rights. */
-export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
+export async function endHolds(target: Ending): Promise<ActionTaken[]> {
   const options = { ...target, config: { ...target.config, dryRun: false } };
   const actions: ActionTaken[] = [];
   let obstacles: string[] = [];
@@ -297,10 +213,11 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
   // Claims may still be going while this runs, and the gate then turns the removal back.
   for (let round = 0; round < rounds; round++) {
     if (await options.cluster.get('ValidatingAdmissionPolicy', '', holdName)) {
-      const left = await leaveHolds(options);
+      const left = await quarantineHeld(options);
       actions.push(...left.actions);
       obstacles = left.findings.map(({ message }) => message);
       if (obstacles.length > 0) continue;
+      await leaveAllRetains(options);
     }
     await cutOffChore(options.cluster);
     const removal = await runChore(
@@ -312,7 +229,7 @@ export async function endHolds(target: SessionOptions): Promise<ActionTaken[]> {
     obstacles = removal.findings.map(({ message }) => message);
     if (removal.againAt ?? (removal.unfinished === true || obstacles.length > 0)) continue;
     // A sweep may have quarantined more meanwhile.
-    await leaveAllQuarantines(options);
+    await leaveAllRetains(options);
     return actions;
   }
   throw await errorOfUnfinished(options, obstacles);

@@ -83,7 +83,7 @@ export interface ClaimFacts extends DiskFacts {
   isOriginStale?: boolean;
   /** `origin` and `settings` have its set's last settings, from the API server's history. The claim has others. */
   isOriginFromHistory?: boolean;
-  /** The UIDs of those of its owners that are gone or going. */
+  /** The UIDs of those of its owners that are gone or going, and of its Namespace if that loses its own. */
   goingOwners?: string[];
   /** Those too that may be, for an owner could not be read, and why. */
   doubtedOwners?: { uids: string[]; why: string };

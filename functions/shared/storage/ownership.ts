@@ -27,10 +27,10 @@ const usualOwners = [...workloadKinds, 'Pod'] as const;
 /** Owner references can form a circle. */
 const deepestOwner = 8;
 
-/** The kinds of owner to look at: pods and workloads, or any. */
-export type Reach = 'usual' | 'any';
+/** The kinds of owner to look at: pods and workloads, all that something in a namespace can own, or any. */
+export type Reach = 'usual' | 'namespaced' | 'any';
 
-/** By kind, its objects by UID. Undefined for a kind that is out of reach, or that nothing in a namespace can own. */
+/** By kind, its objects by UID. Undefined for a kind that is out of reach. */
 export type Owners = Map<string, Known<Map<string, KubeObject>> | undefined>;
 
 function listerOf(
@@ -44,13 +44,13 @@ function listerOf(
       (kind) => kind === owner.kind && /^(apps\/|batch\/)?v1$/.test(owner.apiVersion),
     );
     if (usual) return reader.listMetadata(usual, { namespace, lean: true });
-    if (reach === 'usual' || owner.kind === 'Namespace' || !isLive(reader)) return undefined;
+    if (reach === 'usual' || !isLive(reader)) return undefined;
     served ??= await discoverKinds(reader);
     if (served.unread.includes(`*.${groupOf(owner.apiVersion)}`))
       return new Unknown(`the API ${owner.apiVersion} does not answer`);
     const kind = served.byId.get(kindIdOf(owner));
     const query = { namespace, metadataOnly: true, pick: (object: KubeObject) => object };
-    return kind?.namespaced ? listKind(reader, kind, query) : undefined;
+    return kind && (kind.namespaced || reach === 'any') ? listKind(reader, kind, query) : undefined;
   };
 }
 
@@ -77,10 +77,12 @@ export async function readOwners(
   owners: Owners = new Map(),
 ): Promise<Owners> {
   const list = listerOf(reader, namespace, reach);
+  const isHome = ({ kind, name }: OwnerReference): boolean =>
+    kind === 'Namespace' && name === namespace;
   const objects = new Set(owned);
   // The loop also visits what it adds.
   for (const object of objects) {
-    for (const owner of ownersOf(object).filter((one) => matters(one, object))) {
+    for (const owner of ownersOf(object).filter((one) => !isHome(one) && matters(one, object))) {
       if (!owners.has(kindIdOf(owner))) {
         const all = await unlessForbidden(list(owner));
         owners.set(kindIdOf(owner), Array.isArray(all) ? byUid(all) : all);
@@ -101,7 +103,7 @@ function asOwnedByHolders<Owned extends KubeObject>(claim: Owned, pods: Pod[]): 
   return { ...claim, metadata: { ...claim.metadata, ownerReferences } };
 }
 
-/** `readOwners` of any kind, for an operation that stops pods. Ask about the claims that it returns. */
+/** `readOwners` for an operation that stops pods. Ask about the claims that it returns. */
 export async function readOwnersAndHolders<Owned extends KubeObject>(
   reader: Reader,
   namespace: string,
@@ -112,7 +114,10 @@ export async function readOwnersAndHolders<Owned extends KubeObject>(
   const claims = everyClaim.map((claim) => asOwnedByHolders(claim, everyPod));
   const known: Owners = new Map([['PersistentVolumeClaim', byUid(claims)]]);
   if (everyPod.length > 0) known.set('Pod', byUid(everyPod));
-  return { claims, owners: await readOwners(reader, namespace, claims, 'any', matters, known) };
+  return {
+    claims,
+    owners: await readOwners(reader, namespace, claims, 'namespaced', matters, known),
+  };
 }
 
 /** Why a kind of pod or workload among the owners could not be read, if one could not. */

@@ -1,5 +1,5 @@
 import { isKnown } from '../../kubernetes/known.ts';
-import { isTerminating, type OwnerReference } from '../../kubernetes/objects.ts';
+import { isTerminating, type KubeObject, type OwnerReference } from '../../kubernetes/objects.ts';
 import { isTornDown } from '../../settings/effective.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { isOurGuard } from './guard.ts';
@@ -14,14 +14,22 @@ import { teardownHoldOf } from './records.ts';
 export function isDoomed(facts: ClaimFacts): boolean {
   const { claim, namespace, membership, takenWith } = facts;
   if (isTerminating(claim) || takenWith) return true;
-  if (namespace && (isTerminating(namespace) || isTornDown(namespace))) return true;
+  if (namespace && isGoing(namespace, facts)) return true;
   return (membership !== undefined && goesByPolicy(facts, membership)) || losesItsOwners(facts);
 }
 
 /** Why its delete may have been set off unseen, if only owners that could not be read keep it. */
 export function doubtOnFate(facts: ClaimFacts): string | undefined {
   const { uids: goingOwners, why } = facts.doubtedOwners ?? {};
-  return why && !isDoomed(facts) && losesItsOwners({ ...facts, goingOwners }) ? why : undefined;
+  return why && !isDoomed(facts) && isDoomed({ ...facts, goingOwners }) ? why : undefined;
+}
+
+function isGoing(namespace: KubeObject, { goingOwners = [] }: ClaimFacts): boolean {
+  return (
+    isTerminating(namespace) ||
+    isTornDown(namespace) ||
+    goingOwners.includes(namespace.metadata.uid)
+  );
 }
 
 function goesByPolicy({ claim, users }: ClaimFacts, membership: Membership): boolean {
@@ -40,7 +48,7 @@ function losesItsOwners({
   const owners = ownersOf(claim).filter(
     (one) => goingOwners.length === 0 || !isOurGuard(claim, one),
   );
-  const isGoing = (owner: OwnerReference): boolean =>
+  const isLetGo = (owner: OwnerReference): boolean =>
     isFromSet(claim, owner) &&
     (!membership ||
       isTerminating(membership.set) ||
@@ -48,6 +56,6 @@ function losesItsOwners({
   return (
     !setsMatchingName &&
     owners.length > 0 &&
-    owners.every((owner) => goingOwners.includes(owner.uid) || isGoing(owner))
+    owners.every((owner) => goingOwners.includes(owner.uid) || isLetGo(owner))
   );
 }

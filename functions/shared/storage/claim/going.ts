@@ -1,5 +1,6 @@
 import type { Config } from '../../../../events/config/config.ts';
 import { isLive } from '../../kubernetes/cluster.ts';
+import type { KubeObject } from '../../kubernetes/objects.ts';
 import type { Reader } from '../../kubernetes/reader.ts';
 import type { ClaimFacts } from '../facts.ts';
 import {
@@ -13,6 +14,8 @@ import {
 import { isFromSet, ownersOf } from './owners.ts';
 import { isAskedToWeaken, isScratch } from './terms.ts';
 
+const hasOwners = (object: KubeObject): boolean => ownersOf(object).length > 0;
+
 /**
  * Tells each claim which of its owners are going. Only a live cluster is asked: without these facts a
  * decision shows a write, which is then decided again.
@@ -25,9 +28,13 @@ export async function readOwnersOf(
   { hold, owners: reach }: { hold?: boolean; owners?: Reach },
 ): Promise<void> {
   if (!(reach ?? hold) || !isLive(reader)) return;
-  const owned = claims.filter((facts) => ownersOf(facts.claim).length > 0 && !isScratch(facts));
-  const sets = [...new Set(owned.flatMap(({ membership }) => membership?.set ?? []))];
-  const objects = [...owned.map(({ claim }) => claim), ...sets];
+  // A tenant or a profile may own the Namespace, which takes every claim along.
+  const homes = [claims[0]?.namespace ?? []].flat().filter(hasOwners);
+  const owned = claims.filter(
+    (facts) => (homes.length > 0 || hasOwners(facts.claim)) && !isScratch(facts),
+  );
+  const holders = [...new Set(owned.flatMap(({ membership }) => membership?.set ?? [])), ...homes];
+  const objects = [...owned.map(({ claim }) => claim), ...holders];
   const found = await readOwners(
     reader,
     namespace,
@@ -36,15 +43,18 @@ export async function readOwnersOf(
     // What a StatefulSet's controller may have written leads to the claim's set, which has been read.
     (owner, of) => of.kind !== 'PersistentVolumeClaim' || !isFromSet(of, owner),
   );
-  const withTheirSets = (uids: Set<string>): Set<string> =>
-    new Set([...uids, ...uidsOf(sets.filter((set) => losesOwners(set, found, uids)))]);
+  function goingWith(uids: string[]): (facts: ClaimFacts) => string[] {
+    const lost = holders.filter((one) => losesOwners(one, found, new Set(uids)));
+    const going = new Set([...uids, ...uidsOf(lost)]);
+    const home = [...uidsOf(homes)].filter((uid) => going.has(uid));
+    return ({ claim }) => [...goingOwnersOf(claim, found, going), ...home];
+  }
   const unread = unreadOwners(objects, found);
-  const going = withTheirSets(new Set());
-  const doubted = withTheirSets(new Set(unread.map(({ uid }) => uid)));
+  const [goingOf, doubtedOf] = [goingWith([]), goingWith(unread.map(({ uid }) => uid))];
   const kinds = [...new Set(unread.map(({ kind }) => kind))].join(' or ');
   const why = `an owner may be about to take it along, and no ${kinds} could be read`;
   for (const facts of owned) {
-    facts.goingOwners = goingOwnersOf(facts.claim, found, going);
-    if (kinds) facts.doubtedOwners = { uids: goingOwnersOf(facts.claim, found, doubted), why };
+    facts.goingOwners = goingOf(facts);
+    if (kinds) facts.doubtedOwners = { uids: doubtedOf(facts), why };
   }
 }

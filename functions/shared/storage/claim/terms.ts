@@ -99,10 +99,12 @@ export function isAskedToWeaken(facts: ClaimFacts, config: Config): boolean {
   return !!recorded?.protectedBy && weakerKeys(recorded, askedOf(facts, config)).length > 0;
 }
 
-/** Why a word is worth no more than notice: it may have come after the delete. A new claim may be born with one. */
-export function doubtOnWords(facts: ClaimFacts): string | undefined {
-  const volume = facts.doubtedOwners && ownVolumeOf(facts);
-  return volume && recordOf(volume) && doubtOnFate(facts);
+/** A word that may have come after the delete is worth no more than notice. A new claim may be born with its own or its set's. */
+function asHeard(asked: Asked, facts: ClaimFacts): Asked {
+  if (!doubtOnFate(facts)) return asked;
+  const volume = ownVolumeOf(facts);
+  const own = sourcesOfDisk(facts).filter(({ level }) => level !== 'namespace');
+  return { ...asked, words: volume && recordOf(volume) ? {} : askedBy(own).words };
 }
 
 /** Whether nothing may become weaker now. A set that is being made again is away, with its settings. */
@@ -128,8 +130,7 @@ export function termsOf(
     !freshWordOn('protect-claims', asked, recorded) &&
     !isOwnedOrUsed(facts);
   const due = protectedAnyway(asked, awaitsUse ? 'restore' : facts.takenWith && 'set');
-  const heard = doubtOnWords(facts) ? { ...due, words: {} } : due;
-  return nextTerms(recorded && termsIn(recorded), heard, context, isFrozen(facts));
+  return nextTerms(recorded && termsIn(recorded), asHeard(due, facts), context, isFrozen(facts));
 }
 
 /** Whether the claim, or anything that speaks for it, says `keep`. */

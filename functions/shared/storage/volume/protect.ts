@@ -6,9 +6,10 @@ import { unreadableRecord } from '../../chores/findings.ts';
 import { isUnreadable } from '../../kubernetes/known.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf } from '../blockers.ts';
+import { doubtOnFate } from '../claim/doomed.ts';
 import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
-import { askedOf, doubtOnWords, termsOf } from '../claim/terms.ts';
+import { askedOf, termsOf } from '../claim/terms.ts';
 import { gibOf } from '../cost.ts';
 import { type ClaimFacts, hasOwnPause, ownVolumeOf } from '../facts.ts';
 import { isOfExemptClass } from '../hold/list.ts';
@@ -207,7 +208,7 @@ function duringNotice(
     terms.ending.what.every((what) => listed?.ending?.what.includes(what)) &&
     Math.abs(end.getTime() - Date.parse(listed?.ending?.at ?? '')) < 15 * minute;
   return {
-    findings: isSaid ? [] : protectionEnding(refOf(facts.claim), terms, now, doubtOnWords(facts)),
+    findings: isSaid ? [] : protectionEnding(refOf(facts.claim), terms, now, doubtOnFate(facts)),
     againAt: end > now ? end : undefined,
   };
 }

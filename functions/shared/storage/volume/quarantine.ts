@@ -24,6 +24,7 @@ import {
   hasLabel,
   isPolicySetByUser,
   isReleased,
+  isRetainBorrowed,
   policyOf,
   purgePolicyOf,
   purgeTimeOf,
@@ -32,7 +33,7 @@ import {
   type VolumeRecord,
 } from './record.ts';
 import { demandFor } from './state.ts';
-import { transition } from './transition.ts';
+import { amend, transition } from './transition.ts';
 
 // What a volume whose claim is gone is to be: quarantined, and in the end purged.
 
@@ -84,8 +85,20 @@ function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date):
   return notingTerms(volume, record, 'notes the terms on which it is kept');
 }
 
+/** For a volume that is in use, or reserved by a restore. */
+export function leavingBorrowed(volume: Volume): Action[] {
+  const record = isRetainBorrowed(volume) ? recordOf(volume) : undefined;
+  return actionsFor(record && amend(volume, asLeft(volume, record)), {
+    reason: 'VolumeKept',
+    message: `${describe(volume)} stays Retain.`,
+    protects: true,
+    quiet: true,
+  });
+}
+
 /** Leaving also counts as a pause, so that a window which the volume had before ends only after notice. */
 export function leaving({ volume, record, state }: VolumeFacts): Action[] {
+  if (state === 'restoring') return leavingBorrowed(volume);
   if (!['quarantined', 'releasing'].includes(state) || isTerminating(volume)) return [];
   return notingTerms(
     volume,

@@ -135,6 +135,11 @@ export function transition(volume: Volume, target: VolumeTarget): Write | undefi
   });
 }
 
+/** Changes what a record says, where that changes no state. */
+export function amend(volume: Volume, record: VolumeRecord): Write | undefined {
+  return edit(volume, (draft) => volumeRecord.write(draft, record));
+}
+
 /** A set that is gone can no longer say whose the claim is. */
 function ownerFor(
   { membership, owner }: ClaimFacts,

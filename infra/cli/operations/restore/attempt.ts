@@ -1,5 +1,5 @@
 import { isTerminating } from '../../../../functions/shared/kubernetes/objects.ts';
-import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/end-holds.ts';
+import { replaceDeletedVolumes } from '../../../../functions/shared/runtime/stand-ins.ts';
 import type { SessionOptions } from '../../../../functions/shared/runtime/session.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
 import { readNeighbours } from '../../../../functions/shared/storage/volume/neighbours.ts';

@@ -1,6 +1,10 @@
 import { installNamespace } from '../../../../events/names.ts';
-import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
-import { isObserved, type KubeObject } from '../../../../functions/shared/kubernetes/objects.ts';
+import {
+  isObserved,
+  type KubeObject,
+  type Objects,
+} from '../../../../functions/shared/kubernetes/objects.ts';
+import type { Writer } from '../../../../functions/shared/kubernetes/writers.ts';
 import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
 import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
@@ -9,45 +13,46 @@ import { hookName, successName } from '../../../cluster/in-cluster.ts';
 
 // The chart's Job also runs when nobody has asked to leave.
 
+function deployersOf(object?: KubeObject): Writer[] {
+  return (
+    object?.metadata.managedFields?.filter(({ manager = '' }) => /helm|argocd/.test(manager)) ?? []
+  );
+}
+
 /** `helm template` renders hooks too, and any tool then makes them like other objects. */
-function isHook({ metadata: { managedFields = [] } }: KubeObject): boolean {
-  return managedFields.some(({ manager = '' }) => /helm|argocd/.test(manager));
-}
+const isHook = (object?: KubeObject): boolean => deployersOf(object).length > 0;
 
-/** It may have got a prefix on the way. */
-async function readJobs(cluster: Cluster): Promise<KubeObject[]> {
-  const jobs = await cluster.listMetadata('Job', { namespace: installNamespace });
-  return jobs.filter((job) => job.metadata.name.includes(hookName));
-}
-
-const bornAt = ({ metadata }: KubeObject): string => metadata.creationTimestamp ?? '';
+const bornAt = (object?: KubeObject): string => object?.metadata.creationTimestamp ?? '';
 
 /** Helm undoes a failed first install by an uninstall, and so do people. So it takes proof that this release has succeeded, and its pod has run. */
-async function hasServed(cluster: Cluster, mark: KubeObject): Promise<boolean> {
-  const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
+function hasServed(deployment?: Objects['Deployment'], mark?: KubeObject): boolean {
   if (!deployment || !isObserved(deployment) || !deployment.status?.updatedReplicas) return false;
   const { conditions = [] } = deployment.status;
-  return (
-    conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable') &&
-    // An earlier release leaves its mark behind.
-    bornAt(mark) >= bornAt(deployment)
-  );
+  // An earlier release leaves its mark behind.
+  const hasSucceeded = isHook(mark) && bornAt(mark) >= bornAt(deployment);
+  return hasSucceeded && conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable');
+}
+
+/** The Job of an interrupted uninstall may start long afterwards. */
+function isOutdated(job: KubeObject, release: (KubeObject | undefined)[]): boolean {
+  return release.flatMap((one) => deployersOf(one)).some(({ time = '' }) => time > bornAt(job));
 }
 
 /** Why the Job must leave the hold, if it must. */
 export async function whyHoldStays({ cluster, config }: Target): Promise<string | undefined> {
-  const jobs = await readJobs(cluster);
-  if (!jobs.every(isHook))
+  const all = await cluster.listMetadata('Job', { namespace: installNamespace });
+  // It may have got a prefix on the way.
+  const jobs = all.filter((job) => job.metadata.name.includes(hookName));
+  if (!jobs.every((job) => isHook(job)))
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
   if (!tendsHold(config)) return 'this release never looked after it';
   if (await isClusterPaused(cluster)) return 'the cluster is paused';
-  const policy = await cluster.get('ValidatingAdmissionPolicy', '', holdName);
-  if (!policy) return undefined;
+  if (!(await cluster.get('ValidatingAdmissionPolicy', '', holdName))) return undefined;
+  const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
   const mark = await cluster.get('ConfigMap', installNamespace, successName);
-  // The Job of an interrupted uninstall may start long afterwards. Each upgrade and rollback makes the mark anew.
-  if (mark && jobs.some((job) => bornAt(job) < bornAt(mark)))
+  if (jobs.some((job) => isOutdated(job, [deployment, mark])))
     return 'the release was upgraded or rolled back after this Job was made';
-  return mark && isHook(mark) && (await hasServed(cluster, mark))
+  return hasServed(deployment, mark)
     ? undefined
     : 'nothing shows that this release has looked after it';
 }

@@ -173,7 +173,7 @@ export async function removeRemnants(
   removal.failures.push(...failures);
   signal.throwIfAborted();
 
-  removal.actions.push(...(await endHolds(target)));
+  removal.actions.push(...(await endHolds({ ...target, isReleasing: true })));
   const stopped = await findRemnants(target.cluster);
   const namespaces = among(stopped, 'claim', 'protected').map(
     ({ claimNamespace, object }) => claimNamespace ?? object.namespace,
