@@ -11,13 +11,11 @@ import {
 import { writersOf } from '../shared/kubernetes/writers.ts';
 import { capSlot } from '../shared/storage/cap.ts';
 import { retentionOf } from '../shared/storage/claim/membership.ts';
-import { protectiveIn } from '../shared/storage/danger.ts';
-import type { ClaimFacts } from '../shared/storage/facts.ts';
-import { quarantineStep } from '../shared/storage/volume/quarantine.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { protectAll, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
 import { claimsOf, goesWithSet, holdClaims } from './claims.ts';
+import { handDownTerms } from './heirs.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type Stopping } from './record.ts';
 import { editing, report, take, waitFor, type Step } from './step.ts';
@@ -129,16 +127,6 @@ function begin({ workload, belongings }: Found, record: Stopping): Step {
   });
 }
 
-/** A set's settings go with it, so every volume that they apply to must have them on record. */
-function handDownTerms(
-  { formerVolumes = [] }: Found,
-  claims: ClaimFacts[],
-  context: Context,
-): Step {
-  const former = formerVolumes.flatMap((facts) => protectiveIn(quarantineStep(facts, context)));
-  return protectAll(claims, context) ?? take(former);
-}
-
 /** Guards a set's claims, and protects the disks that go with the workload or its pods. */
 function prepareClaims(view: Found, { by, since }: Stop, context: Context): Step {
   // Only a set from a file has no namespace, and no claims either.
@@ -148,7 +136,11 @@ function prepareClaims(view: Found, { by, since }: Stop, context: Context): Step
   // A namespace's teardown has protected all of its disks.
   if (guarding ?? by === 'namespace') return guarding;
   const going = [...view.belongings, ...claims.filter((facts) => goesWithSet(facts, context))];
-  return secure(view.workload, going, by, context) ?? handDownTerms(view, claims, context);
+  return (
+    secure(view.workload, going, by, context) ??
+    protectAll(claims, context) ??
+    handDownTerms(view.heirs ?? [], context)
+  );
 }
 
 /** The next step towards a workload without pods, if it has any. `record` is what it should carry. */

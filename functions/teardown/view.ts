@@ -4,7 +4,6 @@ import {
   isObserved,
   isOwnedBy,
   isTerminating,
-  namespaceRef,
   type KubeObject,
   type Objects,
   type Pod,
@@ -13,10 +12,8 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
-import type { ClaimFacts, VolumeFacts } from '../shared/storage/facts.ts';
-import { readProtection } from '../shared/storage/protection.ts';
+import type { ClaimFacts, Disk } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
-import { hasTermSettings } from '../shared/storage/terms.ts';
 import {
   isPodOfDeployment,
   isRevision,
@@ -25,6 +22,7 @@ import {
   type Workload,
 } from '../shared/workloads/workload.ts';
 import { readBelongings, type Belonging } from './belongings.ts';
+import { handsDownTerms, readHeirs } from './heirs.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 import type { Order } from './request.ts';
 
@@ -41,8 +39,8 @@ export interface View {
   pods: Pod[];
   /** For a StatefulSet: those whose names fit its own. */
   claims: ClaimFacts[];
-  /** For a StatefulSet that has terms to hand down: the volumes of its claims that went earlier. */
-  formerVolumes?: VolumeFacts[];
+  /** The disks whose terms come from a set that goes: the workload, or one that it may own. */
+  heirs?: Disk[];
   /** For a StatefulSet that has claim templates: the metadata of its own. */
   revisions: KubeObject[];
   /** The other claims that would go with it, or may. */
@@ -71,10 +69,6 @@ export function deletesClaims(workload: Workload | undefined): boolean {
   if (workload?.kind !== 'StatefulSet' || !workload.spec?.volumeClaimTemplates?.length)
     return false;
   return retentionOf(workload).whenDeleted === 'Delete';
-}
-
-export function handsDownTerms(workload: Workload | undefined): boolean {
-  return workload?.kind === 'StatefulSet' && hasTermSettings(workload);
 }
 
 /** Whether a teardown writes to the volumes of a set's claims: they go with it, or their terms do. */
@@ -119,20 +113,6 @@ async function withParts(reader: Reader, view: View, holds: TeardownHold[]): Pro
   return { ...view, replicaSets: replicaSets.filter(isOwn), jobs: jobs.filter(isOwn), pods };
 }
 
-async function readFormerVolumes(
-  reader: Reader,
-  { key, workload }: View,
-  context: Context,
-): Promise<VolumeFacts[]> {
-  if (!handsDownTerms(workload)) return [];
-  const needs = { volume: undefined, users: undefined, neighbours: undefined };
-  const whole = { ...context, isNamespaceEdit: false };
-  const { volumes } = await readProtection(namespaceRef(key.namespace), reader, whole, needs);
-  return [...volumes.values()].filter(({ memberships }) =>
-    memberships.some(({ set }) => set.metadata.name === key.name),
-  );
-}
-
 /** Reads the workload again, with its disks and its pods. Undefined if it has changed meanwhile. */
 async function readWhole(
   reader: Reader,
@@ -162,7 +142,6 @@ async function readWhole(
     workload,
     namespace: disks.namespace,
     claims,
-    formerVolumes: await readFormerVolumes(reader, first, context),
     revisions: revisions ?? [],
   };
   const view = await withParts(reader, seen, holdsOf(key, everyClaim));
@@ -170,6 +149,7 @@ async function readWhole(
   return {
     ...view,
     belongings: await readBelongings(reader, { ...view, workload }, everyClaim, context),
+    heirs: await readHeirs(reader, workload, context),
   };
 }
 

@@ -2,7 +2,7 @@ import { minute } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { after, failingCreates, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { statefulSet, workload } from '../support/manifests.ts';
-import { ownedBy } from '../support/namespaces.ts';
+import { ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A relabel that does not end as planned leaves no claim to its other owners alone.
 
@@ -13,8 +13,6 @@ const tools = claimTools(world);
 const relabel = (namespace, ...words) => ['relabel', ...words, '-n', namespace];
 const web = (namespace, app = 'web') =>
   workload('Deployment', namespace, 'web', { labels: { app } });
-
-const referenceTo = (owner) => ({ ...ownedBy(owner).ownerReferences[0], controller: false });
 
 async function addOwners(namespace, name, ...owners) {
   const { ownerReferences: own = [] } = (await world.get(PVC, namespace, name)).metadata;
@@ -44,7 +42,12 @@ test.concurrent('--forget leaves the guard beside another owner, and says so', a
   expect(output).toMatch(/The Namespace stays an owner of \S+ \S+shared/);
   await world.remove('Deployment', namespace, 'worker');
   await tools.expectOwners(namespace, { shared: ['Namespace'] });
-  expect(await tools.state(namespace, 'shared', 'guard')).toBeUndefined();
+  const { annotations, ownerReferences } = (await world.get(PVC, namespace, 'shared')).metadata;
+  const records = Object.entries(annotations).filter(([key]) => key.includes('kubetender'));
+  const other = await world.namespace({ 'reconcile-claims': 'enabled' });
+  await createClaim(other, 'copy', { ownerReferences, annotations: Object.fromEntries(records) });
+  await cluster.sweep(other);
+  expect(await tools.owners(other)).toEqual({ copy: [] });
 });
 
 test.concurrent('two relabels take turns with a claim that they share', async () => {
@@ -63,8 +66,9 @@ test.concurrent.each([
   ['as it was', {}, 'StatefulSet'],
   ['with Retain', withoutHistory, 'Namespace'],
 ])("a set's claim outlasts its second owner if the set comes back %s", async (_, call, keeper) => {
-  const namespace = await world.namespace();
+  const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
   await createSet(namespace, { whenDeleted: 'Delete' });
+  await cluster.sweep(namespace);
   const metadata = { namespace, name: 'app' };
   await addOwners(
     namespace,
@@ -73,6 +77,10 @@ test.concurrent.each([
   );
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   await succeed(relabel(namespace, 'sts/db', 'app=pg'), call);
+  await world.annotate('Namespace', '', namespace, { 'reconcile-claims': null });
+  await cluster.sweep(namespace);
+  await succeed(['claims', '--release', '-n', namespace]);
+  expect(await tools.state(namespace, 'data-db-0', 'guard')).toBeUndefined();
   await world.remove('Pod', namespace, 'db-0');
   await world.remove('ConfigMap', namespace, 'app');
   await tools.expectOwners(namespace, { 'data-db-0': [keeper] });
@@ -119,4 +127,22 @@ test.concurrent.each([
     app,
   ]);
   expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
+});
+
+test.concurrent('what is disowned before the delete is not owned again', async () => {
+  const namespace = await world.namespace();
+  const ownerReferences = [referenceTo(await world.create(web(namespace)))];
+  const metadata = { namespace, name: 'app', ownerReferences };
+  await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  await world.ready('Deployment', namespace, 'web');
+  const command = relabel(namespace, 'deploy/web', 'app=www');
+  await cli(command, {
+    faultFor: ({ method, url }) =>
+      method === 'PATCH' && /pods(?!.*dryRun)/.test(url)
+        ? { status: 401, reason: 'Unauthorized' }
+        : undefined,
+  });
+  await world.patch('ConfigMap', namespace, 'app', { metadata: { ownerReferences: null } });
+  expect((await cli(command, after(minute))).output).toContain('it no longer owns ConfigMap');
+  expect((await world.get('ConfigMap', namespace, 'app')).metadata.ownerReferences).toBeUndefined();
 });

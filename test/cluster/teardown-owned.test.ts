@@ -11,8 +11,8 @@ import {
   reasonsIn,
   useBareCluster,
 } from '../support/hold.ts';
-import { claim, workload } from '../support/manifests.ts';
-import { ownedBy } from '../support/namespaces.ts';
+import { claim, podSpec, workload } from '../support/manifests.ts';
+import { ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A teardown takes along whatever its subject owns, through anything and in any namespace.
 
@@ -228,4 +228,54 @@ test.concurrent.each([
   const target = subject === 'the set' ? ['sts/db', '-n', namespace] : [`ns/${namespace}`];
   await succeed(['teardown', ...target]);
   await cluster.expectNoPurge(namespace, volume);
+});
+
+test.concurrent(
+  'also those of a set that the workload owns, and to a Terminating claim',
+  async () => {
+    const namespace = await world.namespace();
+    const [, first, second] = await createSet(namespace, { replicas: 3, settings: protect });
+    const metadata = ownedBy(await world.create(workload('Deployment', namespace, 'operator')));
+    await world.patch('StatefulSet', namespace, 'db', { metadata });
+    await tools.scale(namespace, 1);
+    await cluster.quarantine(namespace, first, 'data-db-1');
+    const holdBack = (finalizers) =>
+      world.patch(PVC, namespace, 'data-db-2', { metadata: { finalizers } });
+    await holdBack(['example.com/slow']);
+    await world.remove(PVC, namespace, 'data-db-2');
+    await world.annotate('StatefulSet', namespace, 'db', keep);
+    await succeed(['teardown', 'deploy/operator', '-n', namespace]);
+    await gone('StatefulSet', namespace, 'db');
+    await holdBack(null);
+    await sweep(namespace);
+    await expectVolume(second, 'Released/Retain');
+    for (const volume of [first, second]) await cluster.expectNoPurge(namespace, volume);
+  },
+);
+
+test.concurrent('restore gives a claim all of its owners back, or none', async () => {
+  const namespace = await world.namespace();
+  const web = await world.create(workload('Deployment', namespace, 'web'));
+  const spec = { suspend: true, template: { spec: podSpec({ restartPolicy: 'Never' }) } };
+  const others = {
+    both: workload('Deployment', namespace, 'worker'),
+    'with-set': workload('StatefulSet', namespace, 'db'),
+    'with-job': {
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      metadata: { namespace, name: 'load' },
+      spec,
+    },
+  };
+  for (const [name, manifest] of Object.entries(others)) {
+    const ownerReferences = [web, await world.create(manifest)].map(referenceTo);
+    await createClaim(namespace, name, { ownerReferences });
+  }
+  await succeed(['teardown', `ns/${namespace}`]);
+  await succeed(['restore', `ns/${namespace}`, '--yes']);
+  expect(await tools.owners(namespace)).toMatchObject({
+    both: ['Deployment', 'Deployment'],
+    'with-set': [],
+    'with-job': [],
+  });
 });

@@ -26,8 +26,15 @@ export const custom = (kind, namespace, name, spec = {}) => ({
   spec,
 });
 
-export const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
-  ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+export const referenceTo = ({ apiVersion, kind, metadata: { name, uid } }) => ({
+  apiVersion,
+  kind,
+  name,
+  uid,
+});
+
+export const ownedBy = (owner) => ({
+  ownerReferences: [{ ...referenceTo(owner), controller: true }],
 });
 
 /** What the tests of `restore ns/NAME` do to a world. */

@@ -13,7 +13,7 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
-import { removeGuard } from '../../shared/storage/claim/guard.ts';
+import { handGuardOver, removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
 import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
@@ -22,7 +22,6 @@ import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
-  guard,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -119,9 +118,9 @@ function letGo(held: Held, view: View): Write | undefined {
   return edit(live, (draft) => {
     if (planned.claimEdits && !hasForeignOwner(live))
       keepOwners(draft, (owner) => !isItsPod(live, owner));
-    if (is('PersistentVolumeClaim', draft)) removeGuard(draft, 'relabel');
-    else if (!planned.hadGuard) unguard(draft, view.plan);
-    if (isAtOthersMercy(held, view)) guard(draft, view.plan);
+    const stays = isAtOthersMercy(held, view);
+    if (is('PersistentVolumeClaim', draft)) (stays ? handGuardOver : removeGuard)(draft, 'relabel');
+    else if (!stays && !planned.hadGuard) unguard(draft, view.plan);
   });
 }
 

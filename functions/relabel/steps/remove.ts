@@ -29,17 +29,13 @@ function followsPolicy(workload: Subject, { metadata }: KubeObject): boolean {
   );
 }
 
-/** Its successor would own that claim again. */
-function disownedClaimOf(
-  workload: Subject,
-  { belongings, progress }: View,
-): KubeObject | undefined {
+/** Its successor would own that again. */
+function disownedBy(workload: Subject, { belongings, progress }: View): KubeObject | undefined {
   // On the way back, the owners are yet to be restored.
   if (progress.side !== 'after') return undefined;
   return belongings.find(
     ({ planned, live }) =>
-      live.kind === 'PersistentVolumeClaim' &&
-      !followsPolicy(workload, live) &&
+      !(planned.claimEdits && followsPolicy(workload, live)) &&
       planned.owners.some(
         ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,
       ) &&
@@ -55,7 +51,7 @@ function changeSince(workload: Subject, view: View): string | undefined {
   if (!isDeepStrictEqual(contentOf(workload), contentOf(recorded)))
     return 'it was changed meanwhile';
   if (strayClaims[0]) return `it has come to own ${describe(strayClaims[0])}`;
-  const disowned = disownedClaimOf(workload, view);
+  const disowned = disownedBy(workload, view);
   if (disowned) return `it no longer owns ${describe(disowned)}`;
   const resized = revisions.find((live) =>
     plan.revisions.some(

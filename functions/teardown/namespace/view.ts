@@ -11,9 +11,10 @@ import type { Reader } from '../../shared/kubernetes/reader.ts';
 import { readOwnedOutside } from '../../shared/storage/owned-outside.ts';
 import { readProtection, type ProtectionView } from '../../shared/storage/protection.ts';
 import { isRevision } from '../../shared/workloads/workload.ts';
+import { handsDownTerms } from '../heirs.ts';
 import { ownRecord } from '../record.ts';
 import { judgeSetting, mayExpire, type Order } from '../request.ts';
-import { fitsSet, handsDownTerms, type Found } from '../view.ts';
+import { fitsSet, type Found } from '../view.ts';
 
 export interface Contents {
   /** Each workload, as its own teardown would see it. */

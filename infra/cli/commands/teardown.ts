@@ -167,7 +167,7 @@ async function follow(
   }
   // A leftover that stays is reported, but holds nothing up.
   const reasons = findings.map(({ reason }) => reason).filter((one) => one !== 'QuarantineBlocked');
-  const why = last.isPaused ? 'it is paused' : reasons.join(', ');
+  const why = last.isPaused ? 'it is paused' : [...new Set(reasons)].join(', ');
   if (why) throw new Failure(`The teardown of ${describe(key)} cannot go on: ${why}. ${wayOn}`);
 }
 

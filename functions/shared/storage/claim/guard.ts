@@ -10,6 +10,9 @@ import { ownersOf } from './owners.ts';
 
 export type GuardHolder = 'reconcile-claims' | 'teardown' | 'relabel';
 
+/** Holds a guard that is the user's to take off. */
+const user = 'user';
+
 const guardSchema = z.object({
   version: z.literal(1),
   uid: z.string(),
@@ -90,7 +93,8 @@ export function addGuard(
   const { name, uid } = namespace.metadata;
   const guard = isGuarded(draft) ? [] : [{ apiVersion: 'v1', kind: 'Namespace', name, uid }];
   setOwners(draft, [...ownersOf(draft).filter((owner) => !copies.includes(owner)), ...guard]);
-  const holders = [...new Set([...(record?.holders ?? []), holder])];
+  const earlier = record?.holders.filter((one) => one !== user || foreign) ?? [];
+  const holders = [...new Set([...earlier, holder])];
   guardRecord.write(draft, {
     version: 1,
     uid: draft.metadata.uid,
@@ -120,6 +124,14 @@ export function removeGuard(draft: Claim, holder: string): void {
   );
 }
 
+/** Turns one chore's hold on a draft's guard into the user's, so that no chore or release takes the guard off. */
+export function handGuardOver(draft: Claim, holder: GuardHolder): void {
+  const record = recordOf(draft);
+  if (!record?.holders.includes(holder)) return;
+  const holders = [...new Set(record.holders.map((one) => (one === holder ? user : one)))];
+  guardRecord.write(draft, { ...record, holders, foreign: true });
+}
+
 /** Whether a relabel or a resize has the claim in hand. Its set, with its settings, may then be away. */
 export function isBeingRecreated(claim: Claim): boolean {
   return guardHolders(claim).includes('relabel');
@@ -127,7 +139,9 @@ export function isBeingRecreated(claim: Claim): boolean {
 
 /** A holder that a later release has added counts as a teardown. */
 export function isGuardedForTeardown(claim: Claim): boolean {
-  return guardHolders(claim).some((holder) => !['reconcile-claims', 'relabel'].includes(holder));
+  return guardHolders(claim).some(
+    (holder) => !['reconcile-claims', 'relabel', user].includes(holder),
+  );
 }
 
 /** Whether a teardown or a relabel has the claim in hand. */

@@ -57,12 +57,14 @@ function claimsOf(object: Saved): (name: string) => boolean {
   return (name) => membershipsOf(name).length > 0;
 }
 
-/** Kubernetes and kubetender set a claim's other owners themselves, by its set's policy. */
+/**
+ * Whether a set, a pod or the Namespace owns a claim is for Kubernetes and kubetender to say. Without such an
+ * owner, its others could take it along.
+ */
 export function ownersInCopy(saved: Saved): OwnerReference[] {
-  const isClaim = is('PersistentVolumeClaim', saved);
-  return (saved.metadata.ownerReferences ?? []).filter(
-    ({ kind }) => !isClaim || !['StatefulSet', 'Pod', 'Namespace'].includes(kind),
-  );
+  const owners = saved.metadata.ownerReferences ?? [];
+  const isManaged = owners.some(({ kind }) => ['StatefulSet', 'Pod', 'Namespace'].includes(kind));
+  return is('PersistentVolumeClaim', saved) && isManaged ? [] : owners;
 }
 
 /** The terms of the disks that an object speaks for. A copy that may be old is also held against the hold's list. */

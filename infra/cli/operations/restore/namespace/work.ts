@@ -158,15 +158,21 @@ async function ownerNow(
   return plan.wanted.some(({ object }) => keyOfObject(object) === key) ? 'later' : undefined;
 }
 
+/** All of its owners or none, for with only some it could go sooner than it would have. */
+async function ownersNow(work: Work, saved: Saved): Promise<OwnerReference[] | 'later'> {
+  const { disowned = [] } = work.plan.precautions.get(saved.metadata.uid) ?? {};
+  const due = ownersInCopy(saved).filter((owner) => !disowned.includes(owner));
+  const found = await Promise.all(due.map((owner) => ownerNow(work, owner)));
+  if (found.includes('later')) return 'later';
+  return found.every((owner) => typeof owner === 'object') ? found : [];
+}
+
 export async function finish(work: Work, saved: Saved): Promise<void> {
   const key = keyOfObject(saved);
   const known = work.made.get(key) ?? work.plan.live.get(key);
   if (known && !isUnfinished(known)) return;
-  const { disowned = [] } = work.plan.precautions.get(saved.metadata.uid) ?? {};
-  const due = ownersInCopy(saved).filter((owner) => !disowned.includes(owner));
-  const found = await Promise.all(due.map((owner) => ownerNow(work, owner)));
-  if (found.includes('later')) return;
-  const owners = found.filter((owner) => typeof owner === 'object');
+  const owners = await ownersNow(work, saved);
+  if (owners === 'later') return;
   const live = work.made.get(key) ?? (await work.writes.get(saved));
   const done =
     live &&
