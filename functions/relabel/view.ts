@@ -8,10 +8,13 @@ import {
   type LabelSelector,
   type Namespace,
   type Objects,
+  type OwnerReference,
   type Pod,
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { matchesSelector } from '../shared/kubernetes/selectors.ts';
+import { kindIdOf } from '../shared/kubernetes/served.ts';
+import { ownersOf } from '../shared/storage/claim/owners.ts';
 import type { Disarming } from '../shared/storage/disarm.ts';
 import { goingOwnersOf, readOwners } from '../shared/storage/ownership.ts';
 import type { Belonging, Dependent, Journal, Plan } from './journal.ts';
@@ -33,8 +36,8 @@ export interface View extends Journal {
   belongings: { planned: Belonging; live: KubeObject }[];
   /** Claims that the workload owns, and that the plan does not know. */
   strayClaims: KubeObject[];
-  /** While the workload is to be created: the UIDs of its own owners that have gone meanwhile. */
-  lostOwners: string[];
+  /** While the workload is to be created: whether one of its own owners has gone meanwhile. */
+  hasLostOwner: boolean;
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
   /** What the journal has yet to switch off. It is read only while the workload is going, or went unattended. */
@@ -118,13 +121,13 @@ async function readDependents(reader: Reader, { plan }: Journal): Promise<View['
   return found.flat();
 }
 
-async function readLostOwners(reader: Reader, { plan, progress }: Journal): Promise<string[]> {
+async function hasLostOwner(reader: Reader, { plan, progress }: Journal): Promise<boolean> {
   const { before } = plan.workload;
-  if (progress.steps[0] !== 'create') return [];
-  return goingOwnersOf(
-    before,
-    await readOwners(reader, before.metadata.namespace ?? '', [before], 'any'),
-  );
+  if (progress.steps[0] !== 'create') return false;
+  const owners = await readOwners(reader, before.metadata.namespace ?? '', [before], 'any');
+  const isUnserved = (owner: OwnerReference): boolean =>
+    owner.kind !== 'Namespace' && owners.get(kindIdOf(owner)) === undefined;
+  return goingOwnersOf(before, owners).length > 0 || ownersOf(before).some(isUnserved);
 }
 
 export async function readView(reader: Reader, journal: Journal, fetch: Fetch): Promise<View> {
@@ -173,7 +176,7 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
     strayClaims: claims.filter(
       (claim) => workload && isOwnedBy(claim, workload) && !known.has(claim.metadata.uid),
     ),
-    lostOwners: workload ? [] : await readLostOwners(reader, journal),
+    hasLostOwner: !workload && (await hasLostOwner(reader, journal)),
     outOfReach: wanted.filter((_, index) => others[index] === 'out-of-reach'),
   };
 }

@@ -1,8 +1,10 @@
+import type { Action } from '../shared/chores/chore.ts';
 import { describe, isObserved, type StatefulSet } from '../shared/kubernetes/objects.ts';
 import { isInRange } from '../shared/storage/claim/membership.ts';
+import { hasForeignOwner } from '../shared/storage/claim/owners.ts';
 import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { resumeJobs, unbrake } from './brakes.ts';
-import { endHold, heldClaims, type Held } from './claims.ts';
+import { endHold, formerOwnerOf, heldClaims, type Held } from './claims.ts';
 import { ordinalOf } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type TeardownRecord } from './record.ts';
 import { editing, take, waitFor, type Step } from './step.ts';
@@ -34,10 +36,16 @@ function isSettled(view: Found<StatefulSet>, { claim }: Held): boolean {
   );
 }
 
+/** The controller takes a claim back only with its pod. Until then another owner would be the only one. */
+function giveBack(held: Held): Action[] {
+  const formerOwner = hasForeignOwner(held.claim) ? formerOwnerOf(held) : undefined;
+  return endHold(held, 'is intact', { formerOwner });
+}
+
 function removeGuards(view: Found, now: Date): Step {
   const held = heldClaims(view);
   if (!isOfSet(view) || held.length === 0) return undefined;
-  const actions = held.flatMap((one) => (isSettled(view, one) ? endHold(one, 'is intact') : []));
+  const actions = held.filter((one) => isSettled(view, one)).flatMap(giveBack);
   return take(actions) ?? waitFor('its controller to settle, before the guards come off', now);
 }
 

@@ -1,5 +1,11 @@
 import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
-import { describe, isOwnedBy, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
+import {
+  describe,
+  isOwnedBy,
+  isTerminating,
+  refOf,
+  type OwnerReference,
+} from '../shared/kubernetes/objects.ts';
 import { blockerOf } from '../shared/storage/blockers.ts';
 import { guardHolders } from '../shared/storage/claim/guard.ts';
 import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
@@ -102,6 +108,13 @@ export function goesWithSet(facts: ClaimFacts, context: Context): boolean {
   return !isGuarded && fateWithSet(facts, context) === 'deleted';
 }
 
+/** The set's reference, if the teardown's scale-down has taken it off the claim. */
+export function formerOwnerOf({ claim, membership, hold }: Held): OwnerReference | undefined {
+  if (!membership || !hold.wasOwned || isOwnedBy(claim, membership.set)) return undefined;
+  const { apiVersion, kind, metadata } = membership.set;
+  return { apiVersion, kind, name: metadata.name, uid: metadata.uid };
+}
+
 /** Takes the guard off and, in the same write, the references to the set's pods. */
 export function endHold(held: Held, fate: string, needs: ClaimNeeds = {}): Action[] {
   const { claim } = held;
@@ -125,9 +138,7 @@ export function leaveToPolicy(held: Held, context: Context): Action[] {
   const goes = goesWithSet(held, context);
   // If someone else has deleted the set, there may have been no time to protect its disks.
   if (withSet === 'deleted' && !(goes && blockerOf('teardown', held, context))) {
-    const { apiVersion, kind, metadata } = membership.set;
-    const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid };
-    const formerOwner = goes && !isOwnedBy(claim, membership.set) ? reference : undefined;
+    const formerOwner = goes ? formerOwnerOf(held) : undefined;
     const ending = endHold(held, 'is left to whenDeleted: Delete', {
       mayGoWithSet: true,
       formerOwner,

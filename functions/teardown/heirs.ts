@@ -1,8 +1,16 @@
-import type { Context } from '../shared/chores/chore.ts';
-import { namespaceRef, type KubeObject } from '../shared/kubernetes/objects.ts';
+import { actionsFor, type Action, type Context } from '../shared/chores/chore.ts';
+import {
+  describe,
+  isTerminating,
+  namespaceRef,
+  type KubeObject,
+} from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
+import { hasSettings } from '../shared/settings/effective.ts';
+import { isInHand } from '../shared/storage/claim/guard.ts';
+import { needsOfMember, settleClaim } from '../shared/storage/claim/settle.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
-import type { Disk } from '../shared/storage/facts.ts';
+import { isPausedClaim, type ClaimFacts, type Disk } from '../shared/storage/facts.ts';
 import { dependsOn, readOwners, uidsOf } from '../shared/storage/ownership.ts';
 import { readProtection } from '../shared/storage/protection.ts';
 import { hasTermSettings } from '../shared/storage/terms.ts';
@@ -10,13 +18,13 @@ import { protectionStep } from '../shared/storage/volume/protect.ts';
 import { quarantineStep } from '../shared/storage/volume/quarantine.ts';
 import { take, type Step } from './step.ts';
 
-// A set's settings go with it, so every volume that they apply to must first have them on record.
+// A set's settings go with it, so every claim and volume that they apply to must first have them on record.
 
 export function handsDownTerms(workload: KubeObject | undefined): boolean {
   return workload?.kind === 'StatefulSet' && hasTermSettings(workload);
 }
 
-/** The disks of each such set that may go with the workload, also those whose claims are deleted. */
+/** The disks of each set with settings that may go with the workload, also those whose claims are deleted. */
 export async function readHeirs(
   reader: Reader,
   workload: KubeObject,
@@ -24,7 +32,8 @@ export async function readHeirs(
 ): Promise<Disk[]> {
   const { namespace = '', uid } = workload.metadata;
   const all = await reader.listMetadata('StatefulSet', { namespace, lean: true });
-  const sets = all.filter(handsDownTerms);
+  // The workload's own claims get its other settings with their guard.
+  const sets = all.filter((set) => (set.metadata.uid === uid ? handsDownTerms : hasSettings)(set));
   const owners = await readOwners(reader, namespace, sets, 'namespaced');
   const going = uidsOf(
     sets.filter(
@@ -33,7 +42,7 @@ export async function readHeirs(
   );
   if (going.size === 0) return [];
   const whole = { ...context, isNamespaceEdit: false };
-  const needs = { users: undefined, neighbours: undefined };
+  const needs = { users: undefined, neighbours: undefined, revisions: () => true };
   const { claims, volumes } = await readProtection(namespaceRef(namespace), reader, whole, needs);
   return [...claims.values(), ...volumes.values()].filter((disk) =>
     (disk.claim ? [disk.membership ?? []].flat() : disk.memberships).some(({ set }) =>
@@ -42,9 +51,22 @@ export async function readHeirs(
   );
 }
 
-export function handDownTerms(heirs: Disk[], context: Context): Step {
-  const steps = heirs.map((disk) =>
-    disk.claim ? protectionStep(disk, undefined, context) : quarantineStep(disk, context),
+function recordingOrigin(facts: ClaimFacts, context: Context): Action[] {
+  const { claim } = facts;
+  const { origin } = needsOfMember(facts, context);
+  if (!origin || isTerminating(claim) || isInHand(claim) || isPausedClaim(facts)) return [];
+  const message = `Recorded the settings of its set on ${describe(claim)}.`;
+  return actionsFor(settleClaim(facts, { origin }), { reason: 'OriginRecorded', message });
+}
+
+export function handDownSettings(heirs: Disk[], context: Context): Step {
+  const actions = heirs.flatMap((disk) =>
+    disk.claim
+      ? [
+          ...protectiveIn(protectionStep(disk, undefined, context)),
+          ...recordingOrigin(disk, context),
+        ]
+      : protectiveIn(quarantineStep(disk, context)),
   );
-  return take(steps.flatMap(protectiveIn));
+  return take(actions);
 }

@@ -15,7 +15,7 @@ import { replicasOf, type Workload } from '../shared/workloads/workload.ts';
 import { protectAll, secure, stakeOf } from './belongings.ts';
 import { brake, brakeWords, isBraked, isIdle, suspendJobs } from './brakes.ts';
 import { claimsOf, goesWithSet, holdClaims } from './claims.ts';
-import { handDownTerms } from './heirs.ts';
+import { handDownSettings } from './heirs.ts';
 import { overduePods, podsToStop, stopUnreadyPod } from './pods.ts';
 import { setFinalizer, teardownRecord, type Stop, type Stopping } from './record.ts';
 import { editing, report, take, waitFor, type Step } from './step.ts';
@@ -139,7 +139,7 @@ function prepareClaims(view: Found, { by, since }: Stop, context: Context): Step
   return (
     secure(view.workload, going, by, context) ??
     protectAll(claims, context) ??
-    handDownTerms(view.heirs ?? [], context)
+    handDownSettings(view.heirs ?? [], context)
   );
 }
 

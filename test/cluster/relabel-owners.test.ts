@@ -1,8 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { minute } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { after, failingCreates, useBareCluster, withoutHistory } from '../support/hold.ts';
 import { statefulSet, workload } from '../support/manifests.ts';
-import { ownedBy, referenceTo } from '../support/namespaces.ts';
+import { addOwners, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A relabel that does not end as planned leaves no claim to its other owners alone.
 
@@ -14,18 +15,13 @@ const relabel = (namespace, ...words) => ['relabel', ...words, '-n', namespace];
 const web = (namespace, app = 'web') =>
   workload('Deployment', namespace, 'web', { labels: { app } });
 
-async function addOwners(namespace, name, ...owners) {
-  const { ownerReferences: own = [] } = (await world.get(PVC, namespace, name)).metadata;
-  const added = owners.map(referenceTo);
-  await world.patch(PVC, namespace, name, { metadata: { ownerReferences: [...own, ...added] } });
-}
-
 /** Two Deployments own a claim, and one of them is away. */
 async function sharedClaim() {
   const namespace = await world.namespace();
   await createClaim(namespace, 'shared');
   const manifests = [web(namespace), workload('Deployment', namespace, 'worker')];
   await addOwners(
+    world,
     namespace,
     'shared',
     ...(await Promise.all(manifests.map((one) => world.create(one)))),
@@ -71,6 +67,7 @@ test.concurrent.each([
   await cluster.sweep(namespace);
   const metadata = { namespace, name: 'app' };
   await addOwners(
+    world,
     namespace,
     'data-db-0',
     await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
@@ -110,16 +107,20 @@ test.concurrent(
 test.concurrent.each([
   ['app=pg', 'pg'],
   ['--abort', 'db'],
-])('%s brings back a set whose own owner has gone meanwhile', async (word, app) => {
+])('%s brings a set back with no owners if one has gone meanwhile', async (word, app) => {
   const namespace = await world.namespace();
   const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
-  const metadata = { namespace, name: 'app' };
-  const owner = await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
-  await world.patch('StatefulSet', namespace, 'db', {
-    metadata: { ownerReferences: [referenceTo(owner)] },
-  });
+  const owners = await Promise.all(
+    ['app', 'other'].map((name) =>
+      world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name } }),
+    ),
+  );
+  // The garbage collector leaves an object whose owner's kind is not served.
+  const unserved = { apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: randomUUID() };
+  const ownerReferences = [...owners.map(referenceTo), ...(word === '--abort' ? [unserved] : [])];
+  await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
-  await world.remove('ConfigMap', namespace, 'app', 'Orphan');
+  if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');
   await succeed(relabel(namespace, 'sts/db', word, '--timeout', '60s'), after(minute));
   const set = await world.get('StatefulSet', namespace, 'db');
   expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toEqual([

@@ -1,5 +1,6 @@
 import { day } from '../../events/duration.ts';
 import { dependsOn, readOwners } from '../../functions/shared/storage/ownership.ts';
+import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
@@ -12,7 +13,7 @@ import {
   useBareCluster,
 } from '../support/hold.ts';
 import { claim, podSpec, workload } from '../support/manifests.ts';
-import { ownedBy, referenceTo } from '../support/namespaces.ts';
+import { addOwners, onDay, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A teardown takes along whatever its subject owns, through anything and in any namespace.
 
@@ -275,7 +276,66 @@ test.concurrent('restore gives a claim all of its owners back, or none', async (
   await succeed(['restore', `ns/${namespace}`, '--yes']);
   expect(await tools.owners(namespace)).toMatchObject({
     both: ['Deployment', 'Deployment'],
-    'with-set': [],
+    'with-set': ['Deployment', 'StatefulSet'],
     'with-job': [],
   });
 });
+
+test.concurrent("a Delete set's claim gets back what kept it, but not the guard", async () => {
+  const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+  await createSet(namespace, { replicas: 3, whenDeleted: 'Delete' });
+  const keepers = [
+    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name: 'a' } }),
+    await world.get('Namespace', '', namespace),
+  ];
+  for (const [ordinal, keeper] of keepers.entries())
+    await addOwners(world, namespace, `data-db-${ordinal}`, keeper);
+  await sweep(namespace);
+  await succeed(['teardown', `ns/${namespace}`]);
+  await succeed(['restore', `ns/${namespace}`, '--yes']);
+  await world.annotate('Namespace', '', namespace, { 'reconcile-claims': null });
+  await sweep(namespace);
+  await tools.expectOwners(namespace, {
+    'data-db-0': ['ConfigMap', 'StatefulSet'],
+    'data-db-1': ['Namespace', 'StatefulSet'],
+    'data-db-2': ['StatefulSet'],
+  });
+});
+
+test.concurrent('the opt-out of a set that the workload owns outlives it', async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+  const metadata = ownedBy(await world.create(workload('Deployment', namespace, 'operator')));
+  const [volume] = await createSet(namespace, { settings: { 'collect-claims': 'disabled' } });
+  await world.patch('StatefulSet', namespace, 'db', { metadata });
+  await succeed(['teardown', 'deploy/operator', '-n', namespace]);
+  await gone('Pod', namespace, 'db-0');
+  for (const days of [0, 2]) await sweep(namespace, onDay(days));
+  expect(await cluster.stateOf(volume)).toBe('Bound/Delete');
+});
+
+test.concurrent(
+  'a cancel leaves no claim to its other owner while its pod is yet to come',
+  async () => {
+    const namespace = await world.namespace();
+    const spec = { podManagementPolicy: 'OrderedReady' };
+    await createSet(namespace, { replicas: 2, whenDeleted: 'Delete', whenScaled: 'Delete', spec });
+    const metadata = { namespace, name: 'app' };
+    await addOwners(
+      world,
+      namespace,
+      'data-db-1',
+      await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
+    );
+    const teardown = ['teardown', 'sts/db', '-n', namespace];
+    await cli(teardown, {
+      faultFor: ({ method, url }) =>
+        method === 'DELETE' && /statefulsets/.test(url)
+          ? { status: 401, reason: 'Unauthorized' }
+          : undefined,
+    });
+    const template = { metadata: { annotations: { [podKnobs.neverReady]: 'true' } } };
+    await world.patch('StatefulSet', namespace, 'db', { spec: { template } });
+    await succeed([...teardown, '--cancel']);
+    expect((await tools.owners(namespace))['data-db-1']).toEqual(['ConfigMap', 'StatefulSet']);
+  },
+);

@@ -37,6 +37,15 @@ export const ownedBy = (owner) => ({
   ownerReferences: [{ ...referenceTo(owner), controller: true }],
 });
 
+export async function addOwners(world, namespace, name, ...owners) {
+  const { ownerReferences: own = [] } = (await world.get('PersistentVolumeClaim', namespace, name))
+    .metadata;
+  const added = owners.map(referenceTo);
+  await world.patch('PersistentVolumeClaim', namespace, name, {
+    metadata: { ownerReferences: [...own, ...added] },
+  });
+}
+
 /** What the tests of `restore ns/NAME` do to a world. */
 export function namespaceTools(world) {
   const tools = {

@@ -52,11 +52,11 @@ function createRevisions(view: View): Next {
   );
 }
 
-/** With an owner that has gone, the garbage collector would delete it at once. */
+/** With an owner that has gone, or with only the others, the garbage collector could delete it too soon. */
 function createWorkload(view: View): Next {
-  const { plan, progress, lostOwners } = view;
+  const { plan, progress, hasLostOwner } = view;
   const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
-  keepOwners(object, ({ uid }) => !lostOwners.includes(uid));
+  keepOwners(object, () => !hasLostOwner);
   return writing('Create', [{ verb: 'create', object }]);
 }
 

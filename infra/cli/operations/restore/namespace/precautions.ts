@@ -6,7 +6,9 @@ import {
   type Manifest,
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletingFieldsOf,
   pauseRemark,
@@ -58,13 +60,18 @@ function claimsOf(object: Saved): (name: string) => boolean {
 }
 
 /**
- * Whether a set, a pod or the Namespace owns a claim is for Kubernetes and kubetender to say. Without such an
- * owner, its others could take it along.
+ * Kubernetes and kubetender give a claim its set, its pod and the guard themselves. Any other pod has gone
+ * for good, and without it the remaining owners could take the claim along.
  */
 export function ownersInCopy(saved: Saved): OwnerReference[] {
-  const owners = saved.metadata.ownerReferences ?? [];
-  const isManaged = owners.some(({ kind }) => ['StatefulSet', 'Pod', 'Namespace'].includes(kind));
-  return is('PersistentVolumeClaim', saved) && isManaged ? [] : owners;
+  const all = saved.metadata.ownerReferences ?? [];
+  if (!is('PersistentVolumeClaim', saved)) return all;
+  const copied = copiedGuardsOf(saved);
+  const owners = all.filter(
+    (one) => !isOurGuard(saved, one) && !copied.includes(one) && !isItsPod(saved, one),
+  );
+  const isByPolicy = owners.every((one) => isFromSet(saved, one));
+  return isByPolicy || owners.some(({ kind }) => kind === 'Pod') ? [] : owners;
 }
 
 /** The terms of the disks that an object speaks for. A copy that may be old is also held against the hold's list. */
