@@ -10,6 +10,7 @@ import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
   keep,
+  leavingReserved,
   optOut,
   protect,
   after,
@@ -299,12 +300,7 @@ test('and for one under a claim that lives, or a restore that was cut short', as
   const reserved = await createClaim(namespace, 'reserved');
   await quarantine(namespace, reserved, 'reserved');
   const restore = ['restore', 'reserved', '-n', namespace];
-  await cli(restore, {
-    faultFor: ({ method, url }) =>
-      method === 'POST' && /persistentvolumeclaims(?!.*dryRun)/.test(url)
-        ? { status: 401, reason: 'Unauthorized' }
-        : undefined,
-  });
+  await cli(restore, leavingReserved);
   expect((await termsOf(reserved)).restore).toBeDefined();
   const borrowed = await protectedBefore(namespace, 'data');
   await succeed(['uninstall', '--holds-only', '--yes']);

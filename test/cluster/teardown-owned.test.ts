@@ -6,6 +6,7 @@ import { eventually } from '../support/eventually.ts';
 import {
   after,
   keep,
+  leavingReserved,
   leavingSetAway,
   optOut,
   protect,
@@ -339,3 +340,40 @@ test.concurrent(
     expect((await tools.owners(namespace))['data-db-1']).toEqual(['ConfigMap', 'StatefulSet']);
   },
 );
+
+describe('a restore that was cut short keeps no later keep from its volume:', () => {
+  async function reserved(...flags) {
+    const namespace = await world.namespace(protect);
+    const [, volume] = await createSet(namespace, { replicas: 2 });
+    await tools.scale(namespace, 1);
+    await cluster.quarantine(namespace, volume, 'data-db-1');
+    if (flags.length > 0) await tools.scale(namespace, 2);
+    await cli(['restore', 'data-db-1', '-n', namespace, ...flags], leavingReserved);
+    expect((await termsOf(volume)).restore).toBeDefined();
+    return { namespace, volume };
+  }
+
+  test.concurrent('that of a set which is torn down', async () => {
+    const { namespace, volume } = await reserved('--replace');
+    await world.annotate('StatefulSet', namespace, 'db', keep);
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await sweep(namespace, after(2 * day));
+    await cluster.deleteClaim(namespace, 'data-db-1');
+    await sweep(namespace, after(3 * day));
+    await sweep(namespace, after(11 * day));
+    expect(await cluster.stateOf(volume)).toBe('Released/Retain');
+  });
+
+  test.concurrent('that of the claim which the set has made on it', async () => {
+    const { namespace, volume } = await reserved();
+    await tools.scale(namespace, 2);
+    expect(await tools.bound(namespace, 'data-db-1')).toBe(volume);
+    await world.annotate(PVC, namespace, 'data-db-1', keep);
+    await sweep(namespace);
+    await tools.scale(namespace, 1);
+    await cluster.deleteClaim(namespace, 'data-db-1');
+    await succeed(['restore', 'data-db-1', '-n', namespace]);
+    const { annotations } = (await world.get(PVC, namespace, 'data-db-1')).metadata;
+    expect(annotations['kubetender.io/keep']).toBe('enabled');
+  });
+});

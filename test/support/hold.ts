@@ -46,6 +46,14 @@ export const leavingSetAway: Call = {
       : undefined,
 };
 
+/** For a restore that is to stop once it has reserved the volume. */
+export const leavingReserved: Call = {
+  faultFor: ({ method, url }) =>
+    method !== 'GET' && /persistentvolumeclaims(?!.*dryRun)/.test(url)
+      ? { status: 401, reason: 'Unauthorized' }
+      : undefined,
+};
+
 /** For a relabel that is to stop before it has made anything again. */
 export const failingCreates: Call = {
   faultFor: ({ method, url }) =>

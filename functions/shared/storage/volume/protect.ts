@@ -30,7 +30,8 @@ import {
   volumeRecord,
   type VolumeRecord,
 } from './record.ts';
-import { recordFor, transition } from './transition.ts';
+import { claimInPlaceOf } from './safeguards.ts';
+import { amend, recordFor, transition } from './transition.ts';
 
 // What the volume of a claim that exists is to be: protected, exempt, or left to itself.
 
@@ -151,6 +152,21 @@ export function finishingRestore(
   });
 }
 
+/** A restore may never be finished, so stronger terms do not wait for that. */
+export function awaitingRestore(
+  volume: Volume,
+  record: VolumeRecord,
+  now: Date,
+): Partial<Decision> {
+  const actions = actionsFor(isTerminating(volume) ? undefined : amend(volume, record), {
+    reason: 'PurgeRescheduled',
+    message: `${describe(volume)} notes the terms on which it is kept.`,
+    protects: true,
+    quiet: true,
+  });
+  return { ...unfinishedRestore(volume, record, now), actions };
+}
+
 function whileRestoring(
   facts: ClaimFacts,
   volume: Volume,
@@ -164,9 +180,10 @@ function whileRestoring(
   if (!isOurs) return { actions: endingQuarantine(volume, record) };
   // A StatefulSet may have made the claim, and only the command gives it what the old one had.
   const isDone = isBoundPair(volume, claim) && restoredRecord.read(claim).state !== 'absent';
-  return isDone
-    ? { actions: finishingRestore(facts, volume, record, context) }
-    : unfinishedRestore(volume, record, context.now);
+  if (isDone) return { actions: finishingRestore(facts, volume, record, context) };
+  const terms = strongerOf(termsIn(record), termsOf(facts, context));
+  const saved = claimInPlaceOf(claim, record, context.config);
+  return awaitingRestore(volume, { ...record, ...terms, claim: saved }, context.now);
 }
 
 /** While the claim has the mark that the record answers, another worker may be about to delete it. */

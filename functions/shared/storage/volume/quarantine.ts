@@ -14,11 +14,10 @@ import {
   copiedRecord,
   heldWhileDeleted,
   remarkOnPurge,
-  unfinishedRestore,
   whilePurging,
   whileQuarantined,
 } from './findings.ts';
-import { endingQuarantine, notingTerms } from './protect.ts';
+import { awaitingRestore, endingQuarantine, notingTerms } from './protect.ts';
 import {
   asLeft,
   hasLabel,
@@ -183,7 +182,7 @@ function isAbandoned({ volume, record: { restore }, successor }: VolumeFacts, no
 /** The next claim of that name must not get the disk of a restore that was given up. */
 function whileReserved(facts: VolumeFacts, now: Date): Partial<Decision> {
   const { volume, record } = facts;
-  if (!isAbandoned(facts, now)) return unfinishedRestore(volume, record, now);
+  if (!isAbandoned(facts, now)) return awaitingRestore(volume, record, now);
   // Someone has asked for its data, so it no longer counts as swapped out.
   const cause = record.cause === 'replaced' ? 'deleted' : record.cause;
   const back = { ...record, cause, restore: undefined, suspended: true } as const;

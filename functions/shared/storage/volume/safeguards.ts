@@ -1,6 +1,10 @@
-import type { SettingKey } from '../../../../events/settings.ts';
-import type { KubeObject } from '../../kubernetes/objects.ts';
+import type { Config } from '../../../../events/config/config.ts';
+import { settingPrefix } from '../../../../events/names.ts';
+import { isSettingKey, settings, type SettingKey } from '../../../../events/settings.ts';
+import type { Claim, KubeObject } from '../../kubernetes/objects.ts';
 import { annotationsOf, effective, hasSettings, type Effective } from '../../settings/effective.ts';
+import { isSafestChoice, valueOfSetting } from '../../settings/safety.ts';
+import { isKeepingLabel } from '../declarations.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { termKeys } from '../terms.ts';
 import type { VolumeRecord } from './record.ts';
@@ -81,4 +85,32 @@ export function safeguardsOf(
     namespace: namespace && safeguardsOn(namespace, namespaceKeys),
   };
   return (safeguards.set ?? safeguards.namespace) ? safeguards : undefined;
+}
+
+function isSafeguard(key: string, text: string, record: VolumeRecord, config: Config): boolean {
+  if (!key.startsWith(settingPrefix)) return isKeepingLabel(key, text, config);
+  const name = key.slice(settingPrefix.length);
+  if (name !== 'undo-window' && name !== 'grace')
+    return isSettingKey(name) && isSafestChoice(name, text);
+  const old = record.claim.annotations[key];
+  const usual = name === 'grace' ? settings.grace.default : record.undoWindow;
+  return valueOfSetting(name, text) >= (old === undefined ? usual : valueOfSetting(name, old));
+}
+
+/** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */
+export function claimInPlaceOf(
+  living: Claim | undefined,
+  record: VolumeRecord,
+  config: Config,
+): VolumeRecord['claim'] {
+  const { claim } = record;
+  const merged = (field: 'labels' | 'annotations'): Record<string, string> => ({
+    ...claim[field],
+    ...Object.fromEntries(
+      Object.entries(living?.metadata[field] ?? {}).filter(([key, text]) =>
+        isSafeguard(key, text, record, config),
+      ),
+    ),
+  });
+  return { ...claim, labels: merged('labels'), annotations: merged('annotations') };
 }

@@ -1,7 +1,5 @@
 import type { Config } from '../../../../events/config/config.ts';
 import { settingPrefix } from '../../../../events/names.ts';
-import { isSettingKey, settings } from '../../../../events/settings.ts';
-import { isSafestChoice, valueOfSetting } from '../../../../functions/shared/settings/safety.ts';
 import { valueAt } from '../../../../functions/shared/kubernetes/json.ts';
 import {
   is,
@@ -15,11 +13,11 @@ import {
   type Restored,
 } from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
-import { isKeepingLabel } from '../../../../functions/shared/storage/declarations.ts';
 import {
   copyOfClaim,
   type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
+import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';
 
 // What a restored claim is made of.
 
@@ -36,34 +34,6 @@ export function claimToRestore(
 ): VolumeRecord['claim'] {
   const object = copy && (copy.isLastWord || unseen) ? copy.object : undefined;
   return object && is('PersistentVolumeClaim', object) ? copyOfClaim(object) : claim;
-}
-
-function isSafeguard(key: string, text: string, record: VolumeRecord, config: Config): boolean {
-  if (!key.startsWith(settingPrefix)) return isKeepingLabel(key, text, config);
-  const name = key.slice(settingPrefix.length);
-  if (name !== 'undo-window' && name !== 'grace')
-    return isSettingKey(name) && isSafestChoice(name, text);
-  const old = record.claim.annotations[key];
-  const usual = name === 'grace' ? settings.grace.default : record.undoWindow;
-  return valueOfSetting(name, text) >= (old === undefined ? usual : valueOfSetting(name, old));
-}
-
-/** The claim to make, with whatever keeps the disk of the `living` one safe, whose place it takes. */
-export function withSafeguardsOf(
-  living: Claim | undefined,
-  record: VolumeRecord,
-  config: Config,
-): VolumeRecord['claim'] {
-  const { claim } = record;
-  const merged = (field: 'labels' | 'annotations'): Record<string, string> => ({
-    ...claim[field],
-    ...Object.fromEntries(
-      Object.entries(living?.metadata[field] ?? {}).filter(([key, text]) =>
-        isSafeguard(key, text, record, config),
-      ),
-    ),
-  });
-  return { ...claim, labels: merged('labels'), annotations: merged('annotations') };
 }
 
 /** These say how a claim was provisioned, and one of them is immutable. */
@@ -95,7 +65,7 @@ export function lackedMetadata(
   made: Claim,
   config: Config,
 ): ReturnType<typeof metadataOf> {
-  const claim = withSafeguardsOf(made, record, config);
+  const claim = claimInPlaceOf(made, record, config);
   const old = metadataOf({ ...record, claim }, made.metadata.name);
   const lacked = (field: 'labels' | 'annotations'): Record<string, string> =>
     Object.fromEntries(

@@ -37,6 +37,7 @@ import {
   policyOf,
   recordOf,
 } from '../../../../functions/shared/storage/volume/record.ts';
+import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 import type { Candidate } from './choose.ts';
 import {
@@ -45,7 +46,6 @@ import {
   lackedMetadata,
   misfitOf,
   restoredFor,
-  withSafeguardsOf,
   type ClaimCopy,
 } from './claim.ts';
 import { refusalToReplace } from './replace-refusals.ts';
@@ -110,7 +110,7 @@ function reserve(view: RestoreView, { now, config }: Context): Action[] {
   const claim = lostClaimOf(view);
   const isDone = isReserved(view, claim);
   const saved = isDone ? record.claim : claimToRestore(record, view.copy);
-  const restored = withSafeguardsOf(view.facts?.claim, { ...record, claim: saved }, config);
+  const restored = claimInPlaceOf(view.facts?.claim, { ...record, claim: saved }, config);
   if (isDone && isDeepStrictEqual(restored, saved)) return [];
   const doubt = onSameDisk
     ? `${describe(onSameDisk)} is on the same disk`
