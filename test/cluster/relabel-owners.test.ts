@@ -1,9 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { minute } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
-import { after, failingCreates, useBareCluster, withoutHistory } from '../support/hold.ts';
+import {
+  after,
+  failingCreates,
+  stoppingAt,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
 import { statefulSet, workload } from '../support/manifests.ts';
-import { addOwners, ownedBy, referenceTo } from '../support/namespaces.ts';
+import { addOwners, configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A relabel that does not end as planned leaves no claim to its other owners alone.
 
@@ -65,13 +71,7 @@ test.concurrent.each([
   const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
   await createSet(namespace, { whenDeleted: 'Delete' });
   await cluster.sweep(namespace);
-  const metadata = { namespace, name: 'app' };
-  await addOwners(
-    world,
-    namespace,
-    'data-db-0',
-    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
-  );
+  await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   await succeed(relabel(namespace, 'sts/db', 'app=pg'), call);
   await world.annotate('Namespace', '', namespace, { 'reconcile-claims': null });
@@ -111,9 +111,7 @@ test.concurrent.each([
   const namespace = await world.namespace();
   const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
   const owners = await Promise.all(
-    ['app', 'other'].map((name) =>
-      world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name } }),
-    ),
+    ['app', 'other'].map((name) => world.create(configMap(namespace, name))),
   );
   // The garbage collector leaves an object whose owner's kind is not served.
   const unserved = { apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: randomUUID() };
@@ -137,12 +135,7 @@ test.concurrent('what is disowned before the delete is not owned again', async (
   await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
   await world.ready('Deployment', namespace, 'web');
   const command = relabel(namespace, 'deploy/web', 'app=www');
-  await cli(command, {
-    faultFor: ({ method, url }) =>
-      method === 'PATCH' && /pods(?!.*dryRun)/.test(url)
-        ? { status: 401, reason: 'Unauthorized' }
-        : undefined,
-  });
+  await cli(command, stoppingAt(/^PATCH .*pods/));
   await world.patch('ConfigMap', namespace, 'app', { metadata: { ownerReferences: null } });
   expect((await cli(command, after(minute))).output).toContain('it no longer owns ConfigMap');
   expect((await world.get('ConfigMap', namespace, 'app')).metadata.ownerReferences).toBeUndefined();

@@ -11,10 +11,11 @@ import {
   optOut,
   protect,
   reasonsIn,
+  stoppingAt,
   useBareCluster,
 } from '../support/hold.ts';
 import { claim, podSpec, workload } from '../support/manifests.ts';
-import { addOwners, onDay, ownedBy, referenceTo } from '../support/namespaces.ts';
+import { addOwners, configMap, onDay, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // A teardown takes along whatever its subject owns, through anything and in any namespace.
 
@@ -286,7 +287,7 @@ test.concurrent("a Delete set's claim gets back what kept it, but not the guard"
   const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
   await createSet(namespace, { replicas: 3, whenDeleted: 'Delete' });
   const keepers = [
-    await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace, name: 'a' } }),
+    await world.create(configMap(namespace, 'a')),
     await world.get('Namespace', '', namespace),
   ];
   for (const [ordinal, keeper] of keepers.entries())
@@ -320,20 +321,9 @@ test.concurrent(
     const namespace = await world.namespace();
     const spec = { podManagementPolicy: 'OrderedReady' };
     await createSet(namespace, { replicas: 2, whenDeleted: 'Delete', whenScaled: 'Delete', spec });
-    const metadata = { namespace, name: 'app' };
-    await addOwners(
-      world,
-      namespace,
-      'data-db-1',
-      await world.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
-    );
+    await addOwners(world, namespace, 'data-db-1', await world.create(configMap(namespace, 'app')));
     const teardown = ['teardown', 'sts/db', '-n', namespace];
-    await cli(teardown, {
-      faultFor: ({ method, url }) =>
-        method === 'DELETE' && /statefulsets/.test(url)
-          ? { status: 401, reason: 'Unauthorized' }
-          : undefined,
-    });
+    await cli(teardown, stoppingAt(/^DELETE .*statefulsets/));
     const template = { metadata: { annotations: { [podKnobs.neverReady]: 'true' } } };
     await world.patch('StatefulSet', namespace, 'db', { spec: { template } });
     await succeed([...teardown, '--cancel']);

@@ -38,29 +38,22 @@ export const withoutHistory: Call = {
     /Match=Exact|watch=true/.test(url) ? { status: 410, reason: 'Expired' } : undefined,
 };
 
-/** For a relabel that is to stop while its set is away. */
-export const leavingSetAway: Call = {
+/** For a command whose login expires at the first write that matches, dry runs apart. */
+export const stoppingAt = (write: RegExp): Call => ({
   faultFor: ({ method, url }) =>
-    method === 'POST' && /statefulsets(?!.*dryRun)/.test(url)
+    method !== 'GET' && !url.includes('dryRun') && write.test(`${method} ${url}`)
       ? { status: 401, reason: 'Unauthorized' }
       : undefined,
-};
+});
+
+/** For a relabel that is to stop while its set is away. */
+export const leavingSetAway = stoppingAt(/^POST .*statefulsets/);
 
 /** For a restore that is to stop once it has reserved the volume. */
-export const leavingReserved: Call = {
-  faultFor: ({ method, url }) =>
-    method !== 'GET' && /persistentvolumeclaims(?!.*dryRun)/.test(url)
-      ? { status: 401, reason: 'Unauthorized' }
-      : undefined,
-};
+export const leavingReserved = stoppingAt(/persistentvolumeclaims/);
 
 /** For a relabel that is to stop before it has made anything again. */
-export const failingCreates: Call = {
-  faultFor: ({ method, url }) =>
-    method === 'POST' && /apis\/apps(?!.*dryRun)/.test(url)
-      ? { status: 401, reason: 'Unauthorized' }
-      : undefined,
-};
+export const failingCreates = stoppingAt(/^POST .*apis\/apps/);
 
 /** A cluster for one test file, in which nothing of kubetender runs but the commands that a test gives. */
 export function useBareCluster(options: SandboxOptions = {}) {

@@ -1,7 +1,6 @@
 import { workloadKinds } from '../../../../../events/kinds.ts';
 import { beingRelabelled } from '../../../../../functions/shared/chores/journals.ts';
 import type { Cluster } from '../../../../../functions/shared/kubernetes/cluster.ts';
-import { valueOf } from '../../../../../functions/shared/kubernetes/records.ts';
 import {
   controllerOf,
   describe,
@@ -20,7 +19,6 @@ import {
 import {
   dependentKinds,
   journalKeyOf,
-  parseJournal,
   placementSites,
   revisionKindOf,
   type Plan,
@@ -29,6 +27,7 @@ import {
   type Subject,
   type Work,
 } from '../../../../../functions/relabel/index.ts';
+import { readJournal } from '../run.ts';
 import { listEverything, type Listed } from './everything.ts';
 
 /** A pod, or a template of pods to come, that is not the workload's. */
@@ -62,10 +61,8 @@ export interface Survey {
 
 async function readPlans(cluster: Cluster, namespace: string): Promise<Plan[]> {
   const keys = (await beingRelabelled(cluster, namespace)).map(journalKeyOf);
-  const stored = await Promise.all(
-    keys.map((key) => cluster.get('ConfigMap', key.namespace, key.name)),
-  );
-  return stored.flatMap((one) => valueOf(parseJournal(one))?.plan ?? []);
+  const journals = await Promise.all(keys.map((key) => readJournal(cluster, key)));
+  return journals.flatMap((journal) => journal?.plan ?? []);
 }
 
 function neighbourOf(object: Pod | Workload): Neighbour | undefined {
