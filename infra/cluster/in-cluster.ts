@@ -154,10 +154,10 @@ export function podManifests(config: Config, options: PodOptions): Manifest[] {
 /** Of the ConfigMap that the chart makes when an install or an upgrade has succeeded. */
 export const successName = 'chart-installed';
 
-/** Of the chart's pre-delete Job, and its account. */
+/** Of the account of the chart's two uninstall Jobs, and the start of their names. */
 export const hookName = 'kubetender-end-holds';
 
-/** The service account of the chart's pre-delete hook, with the rights of `uninstall --holds-only`. */
+/** The service account of those Jobs, with the rights of `uninstall --holds-only`. */
 export function endHoldsManifests(): Manifest[] {
   const account = { name: hookName, namespace: installNamespace };
   const { cluster, installNamespace: own } = accessOf(protectClaims, parseConfig({}));
@@ -171,7 +171,7 @@ export function endHoldsManifests(): Manifest[] {
         ...allow(['create'], ['PersistentVolume']),
         ...removing('ValidatingAdmissionPolicy', [holdName]),
         ...removing('ValidatingAdmissionPolicyBinding', bindingNames),
-        // The pod is still serving, and would make the policy again.
+        // A pod that still serves would make the policy again.
         ...removing('ClusterRoleBinding', [userOf(protectClaims.name)]),
       ],
       installNamespace: own,

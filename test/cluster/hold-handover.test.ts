@@ -5,7 +5,7 @@ import { protectedLabel } from '../../events/names.ts';
 import { endHolds } from '../../functions/shared/runtime/end-holds.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
-import { hookName, successName } from '../../infra/cluster/in-cluster.ts';
+import { successName } from '../../infra/cluster/in-cluster.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
@@ -169,8 +169,13 @@ test.concurrent('a word takes notice until someone can see that the owner stays'
 // These act on the whole cluster, and so come after the others.
 
 test("the chart's hook leaves the hold unless a release that has served is uninstalled", async () => {
-  const hook = async (call?) =>
-    (await succeed(['uninstall', '--holds-only', '--as-hook', '--yes'], call)).output;
+  const job = async (when, call?) =>
+    (await succeed(['uninstall', '--holds-only', '--as-hook', when, '--yes'], call)).output;
+  async function hook(call?) {
+    const output = await job('pre-delete', call);
+    expect(await job('post-delete', call)).toContain('The hold stays');
+    return output;
+  }
   const namespace = await world.namespace(protect);
   const volume = await createClaim(namespace, 'data');
   await sweep(namespace);
@@ -206,48 +211,13 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   await world.ready('Deployment', 'kubetender', 'kubetender');
   // Helm has not got as far as its mark of success.
   expect(await hook()).toContain('The hold stays');
-  const mark = ['create', 'configmap', successName, '-n', 'kubetender', '--from-literal=a=b'];
-  await world.kubectl(mark);
+  const metadata = { namespace: 'kubetender', name: successName, annotations: { a: 'b' } };
+  const mark = { apiVersion: 'v1', kind: 'ConfigMap', metadata };
+  await world.create(mark);
   expect(await hook()).toContain('The hold stays');
   await world.remove('ConfigMap', 'kubetender', successName);
-  // The Job of an uninstall that was interrupted, and then rolled back.
-  await world.kubectl([
-    'create',
-    'job',
-    hookName,
-    '-n',
-    'kubetender',
-    '--image=none',
-    '--field-manager=helm',
-  ]);
-  const job = await world.get('Job', 'kubetender', hookName);
-  await eventually(async () => {
-    await world.kubectl([
-      'delete',
-      'configmap',
-      successName,
-      '-n',
-      'kubetender',
-      '--ignore-not-found',
-    ]);
-    await world.kubectl([...mark, '--field-manager=helm']);
-    const { metadata } = await world.get('ConfigMap', 'kubetender', successName);
-    expect(metadata.creationTimestamp).not.toBe(job.metadata.creationTimestamp);
-  });
-  expect(await hook()).toContain('rolled back after this Job');
-  await world.remove('ConfigMap', 'kubetender', successName);
-  // A rollback with --no-hooks makes no mark.
-  await world.kubectl([
-    'annotate',
-    'deploy/kubetender',
-    '-n',
-    'kubetender',
-    'a=b',
-    '--field-manager=helm',
-  ]);
-  expect(await hook()).toContain('rolled back after this Job');
-  await world.remove('Job', 'kubetender', hookName);
-  await world.kubectl([...mark, '--field-manager=helm']);
+  await world.kubectl(['create', '-f', '-', '--field-manager=helm'], JSON.stringify(mark));
+  expect(await job('pre-delete')).toContain('The hold ends once');
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
   expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });

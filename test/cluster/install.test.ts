@@ -6,7 +6,7 @@ import { claimTools, PV, PVC } from '../support/claims.ts';
 import { kubetender, run } from '../support/command.ts';
 import { eventually } from '../support/eventually.ts';
 import { frugal } from '../support/frugal.ts';
-import { chartImage } from '../support/helm.ts';
+import { chartImage, renderChart } from '../support/helm.ts';
 import { runPods } from '../support/pods.ts';
 import { worldOf } from '../support/world.ts';
 
@@ -211,8 +211,20 @@ describe('with Helm', () => {
     await expectHealthy();
   });
 
+  test('the Jobs of an uninstall that was rolled back leave the hold', async () => {
+    const jobs = (await renderChart()).filter(({ kind }) => kind === 'Job');
+    for (const hook of ['pre-delete', 'post-delete']) {
+      const { args } = jobs.find(({ metadata }) => metadata.annotations['helm.sh/hook'] === hook)
+        .spec.template.spec.containers[0];
+      expect(await cli(args)).toMatchObject({ code: 0 });
+    }
+    await lose('after-rollback');
+    await expectAllQuarantined();
+    await expectHealthy();
+  });
+
   test('uninstall quarantines what is held, and leaves no hold', async () => {
-    // Frozen, so that the hook has to do it. It is woken in time to try to make the policy again.
+    // Frozen, so that the hook has to do it. It is woken in time to get in the way.
     const { child } = pods.serving();
     child.kill('SIGSTOP');
     await lose('before-uninstall');

@@ -200,6 +200,14 @@ async function errorOfUnfinished(options: SessionOptions, obstacles: string[]): 
   );
 }
 
+/** The first half of `endHolds`. It throws if something is in the way of the second. */
+export async function prepareToEndHolds(target: SessionOptions): Promise<ActionTaken[]> {
+  const { actions, findings } = await quarantineHeld(target);
+  const obstacles = findings.map(({ message }) => message);
+  if (obstacles.length > 0) throw await errorOfUnfinished(target, obstacles);
+  return actions;
+}
+
 const rounds = 5;
 
 /** Quarantines what is held, and only then removes the policy and its bindings. It takes an administrator's rights. */

@@ -34,7 +34,7 @@ each chore alone. A role that several chores add to gets all their rules.
 
 {{- $globs := $teardown.namespaces | default list | join "|" | replace "?" "." | replace "*" ".*" }}
 {{- range $object := $objects }}
-{{- /* Deleting it would destroy every held disk. Only the pre-delete hook does, once none is held. */}}
+{{- /* Deleting it would destroy every held disk. Only the post-delete hook does, once none is held. */}}
 {{- if ne $object.metadata.name $source.holdBinding }}
 {{- $_ := set $object.metadata "labels" (include "kubetender.labels" $ | fromJson) }}
 {{- end }}

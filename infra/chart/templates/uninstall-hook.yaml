@@ -1,17 +1,18 @@
-{{/* Before the release goes: quarantine what is held, and remove the hold, so that none is left with nobody to end it. */}}
+{{/* So that no hold is left with nobody to end it. The first Job can still keep the release; only the second ends the hold. */}}
 {{- $source := .Files.Get "files/objects.json" | fromJson }}
-{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $cleanup := dict "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- range $source.parts.hook.always }}
-{{- $_ := set .metadata "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook) }}
+{{- $_ := set .metadata "annotations" (merge (dict "helm.sh/hook" "pre-delete,post-delete" "helm.sh/hook-weight" "-1") $cleanup) }}
 {{ toYaml . }}
 ---
 {{- end }}
+{{- range $hook, $name := dict "pre-delete" "kubetender-end-holds-check" "post-delete" "kubetender-end-holds" }}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: kubetender-end-holds
-  namespace: {{ include "kubetender.namespace" . }}
-  annotations: {{ toJson $hook }}
+  name: {{ $name }}
+  namespace: {{ include "kubetender.namespace" $ }}
+  annotations: {{ merge (dict "helm.sh/hook" $hook) $cleanup | toJson }}
 spec:
   backoffLimit: 2
   # Helm leaves the Job behind if it is interrupted.
@@ -20,7 +21,9 @@ spec:
     spec:
       serviceAccountName: kubetender-end-holds
       restartPolicy: Never
-      {{- include "kubetender.pod" . | nindent 6 }}
+      {{- include "kubetender.pod" $ | nindent 6 }}
       containers:
-        - {{ include "kubetender.container" . | indent 10 | trim }}
-          args: [uninstall, --holds-only, --as-hook, --yes]
+        - {{ include "kubetender.container" $ | indent 10 | trim }}
+          args: [uninstall, --holds-only, --as-hook, {{ $hook }}, --yes]
+---
+{{- end }}

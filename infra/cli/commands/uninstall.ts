@@ -1,12 +1,12 @@
 import { Option, type Command } from 'commander';
 import { counted } from '../../../functions/shared/chores/words.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
-import { endHolds, leaveHolds } from '../../../functions/shared/runtime/end-holds.ts';
+import { endHolds } from '../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../functions/shared/runtime/platform.ts';
 import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
-import { whyHoldStays } from '../operations/uninstall/hook.ts';
+import { afterDelete, beforeDelete, type HookResult } from '../operations/uninstall/hook.ts';
 import { findRemnants, type Remnant } from '../operations/uninstall/remnants.ts';
 import {
   isToGo,
@@ -27,11 +27,13 @@ import { printReport, type Report } from '../report.ts';
 import { printTable } from '../table.ts';
 import { printJson, progress } from '../terminal.ts';
 
+const hooks = { 'pre-delete': beforeDelete, 'post-delete': afterDelete };
+
 interface Flags extends ClusterFlags, OutputFlags, Choices {
   yes?: boolean;
   stackIsGone?: boolean;
   holdsOnly?: boolean;
-  asHook?: boolean;
+  asHook?: keyof typeof hooks;
 }
 
 function planFor(remnant: Remnant, flags: Flags): string {
@@ -100,14 +102,17 @@ async function showPlan(target: Target, flags: Flags): Promise<void> {
 }
 
 async function removeHold(target: Target, flags: Flags): Promise<void> {
-  const why = flags.asHook && (await whyHoldStays(target));
-  const actions = why ? (await leaveHolds(target)).actions : await endHolds(target);
+  const { asHook } = flags;
+  const { actions, why }: HookResult = asHook
+    ? await hooks[asHook](target)
+    : { actions: await endHolds(target) };
   printReport({ actions, findings: [] }, flags);
-  progress(
-    why
-      ? `The hold stays: ${why}.`
-      : 'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
-  );
+  if (why) progress(`The hold stays: ${why}.`);
+  else if (asHook === 'pre-delete') progress('The hold ends once the release is gone.');
+  else
+    progress(
+      'No volume is held, and the policy is gone. From now on a delete is final. Quarantined volumes stay.',
+    );
 }
 
 async function removeAll(target: Target, flags: Flags): Promise<void> {
@@ -157,7 +162,7 @@ export function register(program: Command): void {
         'only quarantine what is held, and remove the policy that holds',
       ).conflicts('purge'),
     )
-    .addOption(new Option('--as-hook').hideHelp())
+    .addOption(new Option('--as-hook <hook>').choices(Object.keys(hooks)).hideHelp())
     .option('--no-restarts', 'leave pins and placement rules, whose removal restarts pods')
     .option('--stack-is-gone', 'go on although an AWS stack has applied the manifests')
     .addOption(rolloutTimeoutOption())

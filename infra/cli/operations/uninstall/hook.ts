@@ -1,26 +1,42 @@
+import type { ActionTaken } from '../../../../events/bus.ts';
 import { installNamespace } from '../../../../events/names.ts';
 import {
   isObserved,
+  isTerminating,
+  type ConfigMap,
   type KubeObject,
   type Objects,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import type { Writer } from '../../../../functions/shared/kubernetes/writers.ts';
-import { tendsHold } from '../../../../functions/shared/runtime/end-holds.ts';
+import { edit } from '../../../../functions/shared/kubernetes/writes.ts';
+import {
+  endHolds,
+  leaveHolds,
+  prepareToEndHolds,
+  tendsHold,
+} from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
-import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { hookName, successName } from '../../../cluster/in-cluster.ts';
+import {
+  installationData,
+  installationIn,
+  installationName,
+} from '../../../cluster/installation.ts';
 
-// The chart's Job also runs when nobody has asked to leave.
+// The chart's Jobs also run when nobody has asked to leave, and may start long after an uninstall that
+// was called off. So the first only judges the release, and the second ends the hold once that is gone.
 
-function deployersOf(object?: KubeObject): Writer[] {
-  return (
-    object?.metadata.managedFields?.filter(({ manager = '' }) => /helm|argocd/.test(manager)) ?? []
-  );
+export interface HookResult {
+  actions: ActionTaken[];
+  /** Why the hold stays, if it does. */
+  why?: string;
 }
 
 /** `helm template` renders hooks too, and any tool then makes them like other objects. */
-const isHook = (object?: KubeObject): boolean => deployersOf(object).length > 0;
+function isHook(object?: KubeObject): boolean {
+  const writers = object?.metadata.managedFields ?? [];
+  return writers.some(({ manager = '' }) => /helm|argocd/.test(manager));
+}
 
 const bornAt = (object?: KubeObject): string => object?.metadata.creationTimestamp ?? '';
 
@@ -33,26 +49,55 @@ function hasServed(deployment?: Objects['Deployment'], mark?: KubeObject): boole
   return hasSucceeded && conditions.some(({ reason }) => reason === 'NewReplicaSetAvailable');
 }
 
-/** The Job of an interrupted uninstall may start long afterwards. */
-function isOutdated(job: KubeObject, release: (KubeObject | undefined)[]): boolean {
-  return release.flatMap((one) => deployersOf(one)).some(({ time = '' }) => time > bornAt(job));
-}
-
-/** Why the Job must leave the hold, if it must. */
-export async function whyHoldStays({ cluster, config }: Target): Promise<string | undefined> {
+async function whyNoJobMay({ cluster }: Target): Promise<string | undefined> {
   const all = await cluster.listMetadata('Job', { namespace: installNamespace });
   // It may have got a prefix on the way.
   const jobs = all.filter((job) => job.metadata.name.includes(hookName));
   if (!jobs.every((job) => isHook(job)))
     return 'this Job was applied, and not made by helm uninstall. Render the chart with --no-hooks';
-  if (!tendsHold(config)) return 'this release never looked after it';
-  if (await isClusterPaused(cluster)) return 'the cluster is paused';
-  if (!(await cluster.get('ValidatingAdmissionPolicy', '', holdName))) return undefined;
-  const deployment = await cluster.get('Deployment', installNamespace, 'kubetender');
+  return (await isClusterPaused(cluster)) ? 'the cluster is paused' : undefined;
+}
+
+const unproved = 'nothing shows that this release has looked after it';
+
+async function whyReleaseMayNot(target: Target, mark?: ConfigMap): Promise<string | undefined> {
+  if (!tendsHold(target.config)) return 'this release never looked after it';
+  const deployment = await target.cluster.get('Deployment', installNamespace, 'kubetender');
+  return hasServed(deployment, mark) ? undefined : unproved;
+}
+
+/** The configuration goes with the release. On its mark, it tells the second Job that the hold may end. */
+async function handOver({ cluster }: Target, data?: ConfigMap['data']): Promise<void> {
   const mark = await cluster.get('ConfigMap', installNamespace, successName);
-  if (jobs.some((job) => isOutdated(job, [deployment, mark])))
-    return 'the release was upgraded or rolled back after this Job was made';
-  return hasServed(deployment, mark)
-    ? undefined
-    : 'nothing shows that this release has looked after it';
+  const write =
+    mark &&
+    edit(mark, (draft) => {
+      draft.data = data;
+    });
+  if (write) await cluster.write(write);
+}
+
+/** It throws, and so keeps the release, if the hold could not be ended afterwards. */
+export async function beforeDelete(target: Target): Promise<HookResult> {
+  await handOver(target);
+  const mark = await target.cluster.get('ConfigMap', installNamespace, successName);
+  const why = (await whyNoJobMay(target)) ?? (await whyReleaseMayNot(target, mark));
+  if (why) return { actions: (await leaveHolds(target)).actions, why };
+  const actions = await prepareToEndHolds(target);
+  await handOver(target, installationData(target.name, target.config));
+  return { actions };
+}
+
+export async function afterDelete(target: Target): Promise<HookResult> {
+  const { cluster } = target;
+  const installed = await cluster.get('ConfigMap', installNamespace, installationName);
+  if (installed && !isTerminating(installed))
+    return { actions: [], why: 'kubetender is installed' };
+  const mark = await cluster.get('ConfigMap', installNamespace, successName);
+  const why = await whyNoJobMay(target);
+  if (why !== undefined || !mark?.data) return { actions: [], why: why ?? unproved };
+  const { cluster: name, config } = installationIn(mark);
+  const actions = await endHolds({ ...target, name, config });
+  await handOver(target);
+  return { actions };
 }
