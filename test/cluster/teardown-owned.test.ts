@@ -61,6 +61,15 @@ test.concurrent('or a set elsewhere', async () => {
   expect([code, output]).toEqual([1, expect.stringContaining(`it owns StatefulSet ${other}/db`)]);
 });
 
+test.concurrent('or a claim elsewhere, through any kind', async () => {
+  const [parent, other] = await Promise.all([world.namespace(), world.namespace()]);
+  const app = configMap(other, 'app');
+  Object.assign(app.metadata, ownedBy(await world.get('Namespace', '', parent)));
+  await createClaim(other, 'data', ownedBy(await world.create(app)));
+  const { code, output } = await cli(['teardown', `ns/${parent}`]);
+  expect([code, output]).toEqual([1, expect.stringContaining(`it owns ${PVC} ${other}/data`)]);
+});
+
 describe('a guard that is copied into another namespace', () => {
   async function copyClaimOf(old) {
     const { annotations, ownerReferences } = (await world.get(PVC, old, 'data-db-0')).metadata;

@@ -1,8 +1,7 @@
-import { groupBy } from '../kubernetes/group-by.ts';
 import { describe, type KubeObject, type OwnerReference } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { isFromSet, isTemporary, ownersOf } from './claim/owners.ts';
-import { dependsOn, readOwners, uidsOf } from './ownership.ts';
+import { dependsOn, readOwners, uidsOf, whyUsualIsUnread } from './ownership.ts';
 
 // What a Namespace owns outside itself, where its teardown protects no disk.
 
@@ -14,12 +13,16 @@ function withOwnersOnly({ apiVersion, kind, metadata }: KubeObject): KubeObject 
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion, ownerReferences } };
 }
 
-/** The sets are looked at themselves, and a temporary claim is made to go with its pod. */
+/** The namespaces and the sets are looked at themselves, and a temporary claim is made to go with its pod. */
 function mayLeadFurther(owner: OwnerReference, of: KubeObject): boolean {
+  if (owner.kind === 'Namespace') return false;
   return of.kind !== 'PersistentVolumeClaim' || !(isFromSet(of, owner) || isTemporary(of));
 }
 
-/** What it owns or may own, also through pods and workloads. */
+/**
+ * What it owns, at any depth. An unread kind other than a pod or a workload does not count: the chore may
+ * read none, so a single operator's database would stop the teardown of every namespace.
+ */
 export async function readOwnedOutside(
   reader: Reader,
   namespace: KubeObject,
@@ -31,12 +34,12 @@ export async function readOwnedOutside(
     .filter(
       (one) => one.metadata.namespace !== namespace.metadata.name && ownersOf(one).length > 0,
     );
-  const owned: KubeObject[] = [];
-  for (const [home, objects] of groupBy(outside, ({ metadata }) => metadata.namespace ?? '')) {
-    const owners = await readOwners(reader, home, objects, 'usual', mayLeadFurther);
-    owned.push(...objects.filter((one) => dependsOn(one, uidsOf([namespace]), owners) !== false));
-  }
-  return owned;
+  const owners = await readOwners(reader, '', outside, 'any', mayLeadFurther);
+  const isInDoubt = whyUsualIsUnread(owners) !== undefined;
+  return outside.filter((one) => {
+    const isOwned = dependsOn(one, uidsOf([namespace]), owners);
+    return isInDoubt ? isOwned !== false : isOwned === true;
+  });
 }
 
 export function whyOwnedHinders(owned: KubeObject): string {
