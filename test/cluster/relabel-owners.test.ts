@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { minute } from '../../events/duration.ts';
+import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import {
   after,
@@ -62,6 +63,19 @@ test.concurrent('two relabels take turns with a claim that they share', async ()
   await succeed(relabel(namespace, 'deploy/web', 'app=www'), after(minute));
   await succeed(second);
   await tools.expectOwners(namespace, { shared: ['Deployment', 'Deployment'] });
+});
+
+test.concurrent('a journal that cannot be read may share anything', async () => {
+  const namespace = await sharedClaim();
+  const { metadata, data } = (await world.list('ConfigMap', 'kubetender')).find(
+    (one) => one.metadata.labels?.[journalNamespaceLabel] === namespace,
+  );
+  const later = Object.fromEntries(Object.keys(data).map((key) => [key, '{"version":2}']));
+  await world.patch('ConfigMap', 'kubetender', metadata.name, { data: later });
+  expect(await cli(relabel(namespace, 'deploy/worker', 'app=work'))).toMatchObject({
+    code: 1,
+    output: expect.stringContaining(`The journal ConfigMap kubetender/${metadata.name}`),
+  });
 });
 
 test.concurrent.each([

@@ -2,7 +2,6 @@ import {
   differingSizes,
   functionKindOf,
   journalManifest,
-  parseJournal,
   sizesOf,
   startOf,
   summaryOf,
@@ -25,6 +24,7 @@ import { creationFaults, refusalsOf } from './plan/rehearsal.ts';
 import { goalText, type Request } from './plan/request.ts';
 import { planResize, type ResizePlan } from './resize/plan.ts';
 import { sourceFindings } from './resize/source.ts';
+import { readJournal } from './run.ts';
 
 type Planned = ResizePlan & { workload: Subject };
 
@@ -159,20 +159,16 @@ function showRest(job: Job, { plan, progress: reached }: Journal): void {
 /** Whether a journal exists. It must be for the same request, if one is given. */
 export async function resume(job: Job): Promise<boolean> {
   const { object, key, target, flags, request } = job;
-  const reading = parseJournal(await target.cluster.get('ConfigMap', key.namespace, key.name));
-  if (reading.state === 'absent') return false;
-  if (reading.state === 'unreadable')
-    throw new Failure(
-      `The journal ${describe(key)} ${reading.problem}. Finish it with the kubetender that wrote it.`,
-    );
-  const { plan } = reading.value;
+  const journal = await readJournal(target.cluster, key);
+  if (!journal) return false;
+  const { plan } = journal;
   if (request && !flags.abort && goalText(request.goal) !== plan.request)
     throw new Failure(
       `${describe(object)} has another ${workOf(plan)} unfinished (${plan.request}). Finish it with "kubetender ${workOf(plan)} ${kubectlTarget(object).join(' ')}", or roll it back with --abort.`,
     );
-  if (!flags.abort) await resumeResize(job, reading.value);
+  if (!flags.abort) await resumeResize(job, journal);
   if (flags.detach) await requireFunction(job, plan);
-  if (flags.abort) await requireWayBack(job, reading.value);
-  if (target.config.dryRun) showRest(job, reading.value);
+  if (flags.abort) await requireWayBack(job, journal);
+  if (target.config.dryRun) showRest(job, journal);
   return true;
 }

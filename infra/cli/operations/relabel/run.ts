@@ -1,7 +1,7 @@
 import type { Chore, Key } from '../../../../functions/shared/chores/chore.ts';
 import type { Cluster } from '../../../../functions/shared/kubernetes/cluster.ts';
 import { isConflict, isNotFound } from '../../../../functions/shared/kubernetes/errors.ts';
-import type { KubeObject } from '../../../../functions/shared/kubernetes/objects.ts';
+import { describe, type KubeObject } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pathOf } from '../../../../functions/shared/kubernetes/paths.ts';
 import { valueOf } from '../../../../functions/shared/kubernetes/records.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
@@ -17,6 +17,7 @@ import {
   type Look,
   type Worker,
 } from '../../../../functions/relabel/index.ts';
+import { Failure } from '../../errors.ts';
 import type { Report } from '../../report.ts';
 import { runUntilDone } from '../until-done.ts';
 
@@ -48,7 +49,12 @@ function fetchWith(cluster: Cluster): Fetch {
 }
 
 export async function readJournal(cluster: Cluster, key: Key): Promise<Journal | undefined> {
-  return valueOf(parseJournal(await cluster.get('ConfigMap', key.namespace, key.name)));
+  const reading = parseJournal(await cluster.get('ConfigMap', key.namespace, key.name));
+  if (reading.state === 'unreadable')
+    throw new Failure(
+      `The journal ${describe(key)} ${reading.problem}. Finish it with the kubetender that wrote it.`,
+    );
+  return valueOf(reading);
 }
 
 /** Lets the next worker begin at once, instead of when the lease expires. */
