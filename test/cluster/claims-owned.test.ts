@@ -5,9 +5,9 @@ import { isOwnedBy } from '../../functions/shared/kubernetes/objects.ts';
 import { uidsOf } from '../../functions/shared/storage/ownership.ts';
 import { readClaimAtRisk } from '../../functions/shared/storage/restart.ts';
 import { claimTools, PV, PVC } from '../support/claims.ts';
-import { keep, optOut, protect, reclaimBy, useBareCluster } from '../support/hold.ts';
+import { keep, optOut, protect, reclaimBy, stoppingAt, useBareCluster } from '../support/hold.ts';
 import { claim, pod, settings, statefulSet, workload } from '../support/manifests.ts';
-import { ownedBy } from '../support/namespaces.ts';
+import { addOwners, configMap, ownedBy } from '../support/namespaces.ts';
 
 // A PVC goes with whatever owns it, so each operation must see that coming.
 
@@ -331,4 +331,52 @@ test.concurrent('restore --replace stops at an owning workload that it may not r
   });
   expect([code, output]).toEqual([1, expect.stringContaining('which PVCs a restart would delete')]);
   expect(await cluster.bound(namespace, 'data')).toBe(newer);
+});
+
+describe('a restored claim that another owner had kept from its set', () => {
+  async function keptByConfigMap(policy) {
+    const namespace = await world.namespace(protect);
+    const [volume] = await createSet(namespace, policy);
+    await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
+    await sweep(namespace);
+    return { namespace, volume };
+  }
+
+  async function deleteSet(namespace) {
+    await world.remove('StatefulSet', namespace, 'db');
+    await gone('Pod', namespace, 'db-0');
+  }
+
+  test.concurrent.each([
+    [{ whenDeleted: 'Delete' }, ['Namespace']],
+    [{ whenScaled: 'Delete' }, ['Namespace']],
+    [{}, []],
+  ])('under %j gets the owners %j, also after an interruption', async (policy, owners) => {
+    const { namespace } = await keptByConfigMap(policy);
+    await deleteSet(namespace);
+    await sweep(namespace);
+    await world.remove('ConfigMap', namespace, 'app');
+    await gone(PVC, namespace, 'data-db-0');
+    const restore = ['restore', 'data-db-0', '-n', namespace];
+    await cli(restore, stoppingAt(/^PATCH .*persistentvolumeclaims/));
+    await cluster.bound(namespace, 'data-db-0');
+    await sweep(namespace);
+    await cli(restore);
+    await createSet(namespace, policy);
+    await deleteSet(namespace);
+    await tools.expectOwners(namespace, { 'data-db-0': owners });
+  });
+
+  test.concurrent('or the newer one that it replaces', async () => {
+    const namespace = await world.namespace(protect);
+    const old = await createClaim(namespace, 'data-db-0');
+    await quarantine(namespace, old, 'data-db-0');
+    await createSet(namespace, { whenDeleted: 'Delete' });
+    await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
+    const { output } = await succeed(['restore', 'data-db-0', '--replace', '-n', namespace]);
+    expect(output).toContain('The Namespace does so now');
+    await deleteSet(namespace);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+    expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(old);
+  });
 });

@@ -2,16 +2,19 @@ import * as z from 'zod';
 import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { setOwners } from '../../kubernetes/writes.ts';
-import { ownersOf } from './owners.ts';
+import { retentionOf, type Membership } from './membership.ts';
+import { isFromSet, ownersOf } from './owners.ts';
 
 // The guard is a plain owner reference from a claim to its own Namespace. The garbage collector
 // deletes an object only when all its owners are gone, and the StatefulSet controller leaves other
 // owners alone, so a guarded claim outlives every scale-down and deletion of its set.
 
-export type GuardHolder = 'reconcile-claims' | 'teardown' | 'relabel';
-
 /** Holds a guard that is the user's to take off. */
 const user = 'user';
+
+export const everyHolder = ['reconcile-claims', 'teardown', 'relabel', user] as const;
+
+export type GuardHolder = (typeof everyHolder)[number];
 
 const guardSchema = z.object({
   version: z.literal(1),
@@ -76,6 +79,22 @@ export function copiedGuardsOf(claim: Claim): OwnerReference[] {
   );
 }
 
+/** Whether it has an owner that neither its set's controller nor kubetender would give it again. */
+export function hasOwnOwner(claim: Claim): boolean {
+  const copies = copiedGuardsOf(claim);
+  return ownersOf(claim).some(
+    (owner) => !isFromSet(claim, owner) && !isOurGuard(claim, owner) && !copies.includes(owner),
+  );
+}
+
+/** Whether only such an owner keeps its set's policy from deleting it. */
+export function outlivesSet(claim: Claim, membership?: Membership): boolean {
+  const isDeleting = membership
+    ? Object.values(retentionOf(membership.set)).includes('Delete')
+    : ownersOf(claim).some((owner) => isFromSet(claim, owner));
+  return isDeleting && hasOwnOwner(claim);
+}
+
 /**
  * Puts the guard on a draft. `namespace` must have been read live: a claim whose only owner has a
  * stale UID is deleted at once. The caller leaves a claim alone whose `guardRecord` is unreadable.
@@ -87,7 +106,7 @@ export function addGuard(
   basis: GuardBasis = guardBasisOf(draft),
 ): void {
   const record = recordOf(draft);
-  const foreign = isGuarded(draft) && (record ? record.foreign : true);
+  const foreign = holder === user || (isGuarded(draft) && (!record || record.foreign));
   // Only the record that is replaced here shows them to be copies.
   const copies = copiedGuardsOf(draft);
   const { name, uid } = namespace.metadata;
@@ -130,6 +149,14 @@ export function handGuardOver(draft: Claim, holder: GuardHolder): void {
   if (!record?.holders.includes(holder)) return;
   const holders = [...new Set(record.holders.map((one) => (one === holder ? user : one)))];
   guardRecord.write(draft, { ...record, holders, foreign: true });
+}
+
+/** For a restore that gives a draft the owners back for which it had put the guard on. */
+export function takeGuardBack(draft: Claim): void {
+  const record = recordOf(draft);
+  if (!record?.holders.includes(user)) return;
+  guardRecord.write(draft, { ...record, foreign: undefined });
+  removeGuard(draft, user);
 }
 
 /** Whether a relabel or a resize has the claim in hand. Its set, with its settings, may then be away. */

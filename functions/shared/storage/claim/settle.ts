@@ -9,6 +9,7 @@ import { shortestNotice } from '../loosening.ts';
 import { askedBy, saysKeep } from '../terms.ts';
 import {
   addGuard,
+  everyHolder,
   guardBasisOf,
   isInHand,
   removeGuard,
@@ -76,7 +77,7 @@ const hasNamespaceOwner = (claim: Claim): boolean =>
 
 function settleGuard(draft: Claim, { namespace }: ClaimFacts, needs: ClaimNeeds): void {
   const { guard = {}, guardBasis } = needs;
-  for (const holder of ['reconcile-claims', 'teardown', 'relabel'] as const) {
+  for (const holder of everyHolder) {
     if (guard[holder] && namespace) addGuard(draft, namespace, holder, guardBasis);
   }
   for (const [holder, isNeeded] of Object.entries(guard)) {

@@ -7,6 +7,7 @@ import { isUnreadable } from '../../kubernetes/known.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf } from '../blockers.ts';
 import { doubtOnFate } from '../claim/doomed.ts';
+import { hasOwnOwner } from '../claim/guard.ts';
 import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
 import { askedOf, termsOf } from '../claim/terms.ts';
@@ -167,6 +168,11 @@ export function awaitingRestore(
   return { ...unfinishedRestore(volume, record, now), actions };
 }
 
+/** Whether a restored claim is left to a set's policy that another owner had kept it from. */
+export function lacksGuard({ claim }: ClaimFacts, record: VolumeRecord): boolean {
+  return !!record.outlivesSet && claim.metadata.name === record.claim.name && !hasOwnOwner(claim);
+}
+
 function whileRestoring(
   facts: ClaimFacts,
   volume: Volume,
@@ -180,7 +186,8 @@ function whileRestoring(
   if (!isOurs) return { actions: endingQuarantine(volume, record) };
   // A StatefulSet may have made the claim, and only the command gives it what the old one had.
   const isDone = isBoundPair(volume, claim) && restoredRecord.read(claim).state !== 'absent';
-  if (isDone) return { actions: finishingRestore(facts, volume, record, context) };
+  if (isDone && !lacksGuard(facts, record))
+    return { actions: finishingRestore(facts, volume, record, context) };
   const terms = strongerOf(termsIn(record), termsOf(facts, context));
   const saved = claimInPlaceOf(claim, record, context.config);
   return awaitingRestore(volume, { ...record, ...terms, claim: saved }, context.now);

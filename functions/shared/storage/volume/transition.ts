@@ -2,6 +2,8 @@ import { protectedLabel, quarantineLabel, settingPrefix } from '../../../../even
 import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
 import { hasSettings } from '../../settings/effective.ts';
+import { isDoomed } from '../claim/doomed.ts';
+import { outlivesSet } from '../claim/guard.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { type Terms } from '../terms.ts';
 import { isNewlyKept, waiversOn } from './terms.ts';
@@ -148,6 +150,12 @@ function ownerFor(
   return !membership && earlier?.set ? (earlier.owner ?? owner) : owner;
 }
 
+/** A delete that is under way may have taken the other owner off already. */
+function outlivesSetFor(facts: ClaimFacts, earlier?: VolumeRecord): true | undefined {
+  if (outlivesSet(facts.claim, facts.membership)) return true;
+  return earlier?.outlivesSet && (!facts.membership || isDoomed(facts) || undefined);
+}
+
 /** Another claim, or another mark, starts the record afresh. */
 function startOf(claim: Claim, markedAt?: string, earlier?: VolumeRecord): string | undefined {
   const goesOn = earlier?.claim.uid === claim.metadata.uid && earlier.markedAt === markedAt;
@@ -169,6 +177,7 @@ export function recordFor(
     uid: volume.metadata.uid,
     claim: copyOfClaim(facts.claim),
     set: setNameOf(facts) ?? earlier?.set,
+    outlivesSet: outlivesSetFor(facts, earlier),
     owner: ownerFor(facts, earlier),
     safeguards: safeguardsOf(facts, earlier?.safeguards),
     reclaimPolicy: lastingPolicyOf(volume, stored),

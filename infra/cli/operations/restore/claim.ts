@@ -13,10 +13,7 @@ import {
   type Restored,
 } from '../../../../functions/shared/storage/claim/records.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
-import {
-  copyOfClaim,
-  type VolumeRecord,
-} from '../../../../functions/shared/storage/volume/record.ts';
+import type { VolumeRecord } from '../../../../functions/shared/storage/volume/record.ts';
 import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';
 
 // What a restored claim is made of.
@@ -27,13 +24,10 @@ export interface ClaimCopy {
   isLastWord: boolean;
 }
 
-/** The claim to make: as it was last seen, unless a copy knows better. */
-export function claimToRestore(
-  { claim, unseen }: VolumeRecord,
-  copy: ClaimCopy | undefined,
-): VolumeRecord['claim'] {
+/** The claim as a copy has it, if that knows better than the volume's record. */
+export function newerCopy({ unseen }: VolumeRecord, copy?: ClaimCopy): Claim | undefined {
   const object = copy && (copy.isLastWord || unseen) ? copy.object : undefined;
-  return object && is('PersistentVolumeClaim', object) ? copyOfClaim(object) : claim;
+  return object && is('PersistentVolumeClaim', object) ? object : undefined;
 }
 
 /** These say how a claim was provisioned, and one of them is immutable. */

@@ -12,6 +12,7 @@ import {
   type Pod,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
+import { outlivesSet } from '../../../../functions/shared/storage/claim/guard.ts';
 import {
   deletionOf,
   marking,
@@ -27,24 +28,27 @@ import { claimKey } from '../../../../functions/shared/storage/locate.ts';
 import { termsIn } from '../../../../functions/shared/storage/terms.ts';
 import {
   finishingRestore,
+  lacksGuard,
   protecting,
   protectionStep,
 } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
+  copyOfClaim,
   doubtOnPolicy,
   isBoundPair,
   isReleased,
   policyOf,
   recordOf,
+  type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
 import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 import type { Candidate } from './choose.ts';
 import {
   claimManifest,
-  claimToRestore,
   lackedMetadata,
   misfitOf,
+  newerCopy,
   restoredFor,
   type ClaimCopy,
 } from './claim.ts';
@@ -87,6 +91,17 @@ function markRestored(
   });
 }
 
+/** The owner itself may be gone, or be about to go, and would then take the claim along. */
+function guardAgain(facts: ClaimFacts, record: VolumeRecord): Action[] {
+  const write = lacksGuard(facts, record)
+    ? settleClaim(facts, { guard: { user: true } })
+    : undefined;
+  return actionsFor(write, {
+    reason: 'GuardAdded',
+    message: `Another owner kept ${describe(facts.claim)} from its set's Delete policy. The Namespace does so now, until you remove that owner reference.`,
+  });
+}
+
 /** The first of these that has anything to do. */
 function firstOf(...steps: Action[][]): RestoreStep {
   return { actions: steps.find((actions) => actions.length > 0) ?? [] };
@@ -104,23 +119,31 @@ function isReserved({ volume, record, name }: RestoreView, claim?: Claim): boole
   return record.restore?.name === name && named === name && uid === claim?.metadata.uid;
 }
 
+/** What the record is to say of the claim, by the copy and by the newer claim too. */
+function claimToSave(view: RestoreView, isFirst: boolean, { config }: Context): VolumeRecord {
+  const { record, facts } = view;
+  const copy = isFirst ? newerCopy(record, view.copy) : undefined;
+  const saved = { ...record, claim: copy ? copyOfClaim(copy) : record.claim };
+  const outlives = [copy, facts?.claim].some((one) => one && outlivesSet(one, facts?.membership));
+  const claim = claimInPlaceOf(facts?.claim, saved, config);
+  return { ...record, claim, ...(outlives && { outlivesSet: true }) };
+}
+
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */
-function reserve(view: RestoreView, { now, config }: Context): Action[] {
+function reserve(view: RestoreView, context: Context): Action[] {
   const { volume, record, name, onSameDisk } = view;
   const claim = lostClaimOf(view);
   const isDone = isReserved(view, claim);
-  const saved = isDone ? record.claim : claimToRestore(record, view.copy);
-  const restored = claimInPlaceOf(view.facts?.claim, { ...record, claim: saved }, config);
-  if (isDone && isDeepStrictEqual(restored, saved)) return [];
+  const saved = claimToSave(view, !isDone, context);
+  if (isDone && isDeepStrictEqual(saved, record)) return [];
   const doubt = onSameDisk
     ? `${describe(onSameDisk)} is on the same disk`
     : doubtOnPolicy(volume, record);
   const next = {
-    ...record,
-    claim: restored,
+    ...saved,
     reclaimPolicy: doubt ? 'Retain' : record.reclaimPolicy,
     wasLeft: undefined,
-    restore: { name, at: now.toISOString() },
+    restore: { name, at: context.now.toISOString() },
   };
   const remarks = doubt ? ` It stays Retain: ${doubt}.` : '';
   return actionsFor(transition(volume, { state: 'restoring', record: next, claim }), {
@@ -200,6 +223,8 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
   const marking = markRestored(facts, view, context);
   // A StatefulSet may have made the claim first.
   if (restoredRecord.read(claim).state === 'absent' && !unreadable) return { actions: marking };
+  const guarding = guardAgain(facts, record);
+  if (guarding.length > 0) return { actions: guarding };
   return isBoundPair(volume, claim)
     ? { actions: finishingRestore(facts, volume, record, context), later: 'finish' }
     : { actions: marking, later: 'touch' };

@@ -22,7 +22,12 @@ import {
   owns,
   type Writer,
 } from '../../../../../functions/shared/kubernetes/writers.ts';
-import type { MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
+import {
+  edit,
+  setOwners,
+  type MergePatch,
+} from '../../../../../functions/shared/kubernetes/writes.ts';
+import { takeGuardBack } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { restoredRecord } from '../../../../../functions/shared/storage/claim/records.ts';
 
 // An object comes back in two writes. The first creates it. The second gives it its owners and its
@@ -71,16 +76,19 @@ export function finishingPatch(
 ): MergePatch {
   const present = live.metadata.ownerReferences ?? [];
   const isControlled = present.some(({ controller }) => controller);
-  const added = owners.filter(
-    ({ uid, controller }) =>
-      !present.some((one) => one.uid === uid) && !(controller && isControlled),
-  );
-  return {
-    metadata: {
-      managedFields: asManagedFields(writersFor(live, earlier)),
-      ...(added.length > 0 && { ownerReferences: [...present, ...added] }),
-    },
-  };
+  const lacked = owners.filter(({ uid }) => !present.some((one) => one.uid === uid));
+  const added = lacked.filter(({ controller }) => !(controller && isControlled));
+  const needsNoGuard =
+    owners.length > 0 &&
+    added.length === lacked.length &&
+    owners.every(({ kind }) => kind !== 'Namespace');
+  const { metadata } =
+    edit(live, (draft) => {
+      if (added.length > 0) setOwners(draft, [...present, ...added]);
+      if (needsNoGuard && is('PersistentVolumeClaim', draft)) takeGuardBack(draft);
+    })?.patch ?? {};
+  const managedFields = asManagedFields(writersFor(live, earlier));
+  return { metadata: { ...(isRecord(metadata) && metadata), managedFields } };
 }
 
 /** A webhook may quote the object that it refuses. */
