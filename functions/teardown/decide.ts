@@ -10,6 +10,7 @@ import { finalize, keepLeftovers } from './aftermath.ts';
 import { objectionsTo, unknownsAmong } from './belongings.ts';
 import { putBack, tidyUp } from './cancel.ts';
 import { claimsOf, heldClaims } from './claims.ts';
+import { pausesAmong } from './heirs.ts';
 import {
   activeStop,
   hasFinalizer,
@@ -55,6 +56,7 @@ function tearDown(view: Found, { request }: Verdict, by: Stop['by'], context: Co
   const { workload } = view;
   const objections = [
     ...objectionsTo(workload, view.belongings, context),
+    ...pausesAmong(workload, view.ownedSets),
     ...unknownsAmong(workload, deletesClaims(workload) ? claimsOf(view) : [], context),
   ];
   if (objections.length > 0) return report(...objections);

@@ -1,4 +1,5 @@
-import { actionsFor, type Action, type Context } from '../shared/chores/chore.ts';
+import { actionsFor, type Action, type Context, type Finding } from '../shared/chores/chore.ts';
+import type { Known } from '../shared/kubernetes/known.ts';
 import {
   describe,
   isTerminating,
@@ -6,7 +7,7 @@ import {
   type KubeObject,
 } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
-import { hasSettings } from '../shared/settings/effective.ts';
+import { annotationsOf, hasSettings, isPaused } from '../shared/settings/effective.ts';
 import { isInHand } from '../shared/storage/claim/guard.ts';
 import { needsOfMember, settleClaim } from '../shared/storage/claim/settle.ts';
 import { protectiveIn } from '../shared/storage/danger.ts';
@@ -16,6 +17,7 @@ import { readProtection } from '../shared/storage/protection.ts';
 import { hasTermSettings } from '../shared/storage/terms.ts';
 import { protectionStep } from '../shared/storage/volume/protect.ts';
 import { quarantineStep } from '../shared/storage/volume/quarantine.ts';
+import { refusal } from './request.ts';
 import { take, type Step } from './step.ts';
 
 // A set's settings go with it, so every claim and volume that they apply to must first have them on record.
@@ -24,31 +26,41 @@ export function handsDownTerms(workload: KubeObject | undefined): boolean {
   return workload?.kind === 'StatefulSet' && hasTermSettings(workload);
 }
 
-/** The disks of each set with settings that may go with the workload, also those whose claims are deleted. */
-export async function readHeirs(
+export interface Heritage {
+  /** The sets with settings that the workload is known to own. */
+  ownedSets?: KubeObject[];
+  /** The disks of each set with settings that may go, also those whose claims are deleted. */
+  heirs?: Disk[];
+}
+
+export async function readHeritage(
   reader: Reader,
   workload: KubeObject,
   context: Context,
-): Promise<Disk[]> {
+): Promise<Heritage> {
   const { namespace = '', uid } = workload.metadata;
   const all = await reader.listMetadata('StatefulSet', { namespace, lean: true });
   // The workload's own claims get its other settings with their guard.
   const sets = all.filter((set) => (set.metadata.uid === uid ? handsDownTerms : hasSettings)(set));
   const owners = await readOwners(reader, namespace, sets, 'namespaced');
-  const going = uidsOf(
-    sets.filter(
-      (set) => set.metadata.uid === uid || dependsOn(set, new Set([uid]), owners) !== false,
-    ),
-  );
-  if (going.size === 0) return [];
+  const isOwned = (set: KubeObject): Known<boolean> => dependsOn(set, new Set([uid]), owners);
+  const going = uidsOf(sets.filter((set) => set.metadata.uid === uid || isOwned(set) !== false));
+  if (going.size === 0) return {};
   const whole = { ...context, isNamespaceEdit: false };
   const needs = { users: undefined, neighbours: undefined, revisions: () => true };
   const { claims, volumes } = await readProtection(namespaceRef(namespace), reader, whole, needs);
-  return [...claims.values(), ...volumes.values()].filter((disk) =>
+  const heirs = [...claims.values(), ...volumes.values()].filter((disk) =>
     (disk.claim ? [disk.membership ?? []].flat() : disk.memberships).some(({ set }) =>
       going.has(set.metadata.uid),
     ),
   );
+  return { ownedSets: sets.filter((set) => isOwned(set) === true), heirs };
+}
+
+export function pausesAmong(workload: KubeObject, ownedSets: KubeObject[] = []): Finding[] {
+  return ownedSets
+    .filter((set) => isPaused([annotationsOf(set, 'object')]))
+    .map((set) => refusal(workload, `it would take ${describe(set)} along, which is paused.`));
 }
 
 function recordingOrigin(facts: ClaimFacts, context: Context): Action[] {

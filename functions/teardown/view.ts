@@ -12,7 +12,7 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { retentionOf, setNamesFor } from '../shared/storage/claim/membership.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
-import type { ClaimFacts, Disk } from '../shared/storage/facts.ts';
+import type { ClaimFacts } from '../shared/storage/facts.ts';
 import { readDisks } from '../shared/storage/read.ts';
 import {
   isPodOfDeployment,
@@ -22,11 +22,11 @@ import {
   type Workload,
 } from '../shared/workloads/workload.ts';
 import { readBelongings, type Belonging } from './belongings.ts';
-import { handsDownTerms, readHeirs } from './heirs.ts';
+import { handsDownTerms, readHeritage, type Heritage } from './heirs.ts';
 import { hasFinalizer, requestAnnotation, teardownRecord } from './record.ts';
 import type { Order } from './request.ts';
 
-export interface View {
+export interface View extends Heritage {
   key: Key;
   workload?: Workload;
   /** Undefined, and the lists empty, where there is nothing to do. */
@@ -39,8 +39,6 @@ export interface View {
   pods: Pod[];
   /** For a StatefulSet: those whose names fit its own. */
   claims: ClaimFacts[];
-  /** The disks whose terms come from a set that goes: the workload, or one that it may own. */
-  heirs?: Disk[];
   /** For a StatefulSet that has claim templates: the metadata of its own. */
   revisions: KubeObject[];
   /** The other claims that would go with it, or may. */
@@ -149,7 +147,7 @@ async function readWhole(
   return {
     ...view,
     belongings: await readBelongings(reader, { ...view, workload }, everyClaim, context),
-    heirs: await readHeirs(reader, workload, context),
+    ...(await readHeritage(reader, workload, context)),
   };
 }
 

@@ -133,7 +133,8 @@ test.concurrent.each([
   await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');
-  await succeed(relabel(namespace, 'sts/db', word, '--timeout', '60s'), after(minute));
+  const again = relabel(namespace, 'sts/db', word, '--timeout', '60s');
+  expect((await succeed(again, after(minute))).output).toContain('It has no owners now');
   const set = await world.get('StatefulSet', namespace, 'db');
   expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toEqual([
     undefined,

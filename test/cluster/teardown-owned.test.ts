@@ -313,6 +313,16 @@ test.concurrent("a Delete set's claim gets back what kept it, but not the guard"
   });
 });
 
+test.concurrent('a paused set stops the teardown of its owner', async () => {
+  const namespace = await world.namespace();
+  const metadata = ownedBy(await world.create(workload('Deployment', namespace, 'operator')));
+  await createSet(namespace, { settings: { paused: 'enabled' } });
+  await world.patch('StatefulSet', namespace, 'db', { metadata });
+  const { code, output } = await cli(['teardown', 'deploy/operator', '-n', namespace]);
+  expect([code, output]).toEqual([1, expect.stringContaining('db along, which is paused')]);
+  expect((await world.get('Deployment', namespace, 'operator')).spec.replicas).not.toBe(0);
+});
+
 test.concurrent('the opt-out of a set that the workload owns outlives it', async () => {
   const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
   const metadata = ownedBy(await world.create(workload('Deployment', namespace, 'operator')));

@@ -162,6 +162,11 @@ function disown(
   });
 }
 
+function ownerRemark({ plan }: View, workload: KubeObject): string {
+  const isOrphan = ownersOf(plan.workload.before).length > 0 && ownersOf(workload).length === 0;
+  return isOrphan ? ' It has no owners now, for one of them has gone.' : '';
+}
+
 function finish(view: View): Next {
   const { plan, progress, workload } = view;
   if (workload?.metadata.uid === plan.workload.before.metadata.uid)
@@ -173,6 +178,7 @@ function finish(view: View): Next {
   const message =
     outcome.message +
     policyRemark(plan, workload) +
+    ownerRemark(view, workload) +
     guardRemark(view) +
     pauseRemark(workload, progress.disarming?.doubted ?? []);
   return { type: 'write', actions: [{ ...outcome, message, write }] };
