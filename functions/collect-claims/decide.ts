@@ -82,9 +82,23 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
+/** A leftover that something else has mounted has begun a new life, on which its set's policy has no say. */
+function noteReuse(facts: ClaimFacts): Action[] | undefined {
+  const { claim, users, membership, origin } = facts;
+  const { name } = claim.metadata;
+  const holders = ifKnown(users)?.holders.get(name) ?? [];
+  const isReused = holders.some((pod) => !name.endsWith(`-${pod.metadata.name}`));
+  if (membership ?? (!origin?.leftover || !isReused)) return undefined;
+  const write = settleClaim(facts, {
+    origin: { ...origin, leftover: undefined, witness: undefined },
+  });
+  const message = `${describe(claim)} is in use again, and no longer a leftover.`;
+  return actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
+}
+
 function whileKept(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
   const unmarking = unmark(facts, reason, now);
-  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
+  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) ?? noteReuse(facts) };
 }
 
 /** Until when a claim is left to the command that has marked it. */

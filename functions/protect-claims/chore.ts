@@ -46,7 +46,7 @@ import {
 } from './cluster.ts';
 import { watchDeletes, withDeleters } from './deletes.ts';
 import { locate } from './locate.ts';
-import { watchVolumes } from './watch.ts';
+import { watchVolumes, withMoved } from './watch.ts';
 
 type View =
   | ({ about: 'disks' } & ProtectionView)
@@ -61,7 +61,8 @@ async function read(key: Key, reader: Reader, context: Context): Promise<View> {
   if (kind === clusterKey.kind) return { about: 'cluster', ...(await readCluster(reader)) };
   const other = misplacedOn.find((one) => one === kind);
   if (other) return { about: 'settings', object: await reader.get(other, namespace, name) };
-  return { about: 'disks', ...(await readProtection(key, reader, context)) };
+  const view = await readProtection(key, reader, context);
+  return { about: 'disks', ...(await withMoved(reader, view)) };
 }
 
 /** A chore that is not installed cannot say so itself. A survey has its own check. */

@@ -1,5 +1,7 @@
+import pMap from 'p-map';
 import type { Decision } from '../shared/chores/chore.ts';
 import { ifKnown } from '../shared/kubernetes/known.ts';
+import type { Reader } from '../shared/kubernetes/reader.ts';
 import { noMemory, remembering, type Memory, type Watched } from '../shared/storage/memory.ts';
 import type { ProtectionView } from '../shared/storage/protection.ts';
 import { gone } from '../shared/storage/volume/findings.ts';
@@ -12,6 +14,18 @@ function pick<Value>(
   isChosen: (key: string) => boolean,
 ): Record<string, Value> {
   return Object.fromEntries(Object.entries(all).filter(([key]) => isChosen(key)));
+}
+
+/** A watched volume that a namespace's list lacks may have been bound in another. */
+export async function withMoved(reader: Reader, view: ProtectionView): Promise<ProtectionView> {
+  const { scope, memory, found } = view;
+  const missing = pick(memory.volumes, (name) => scope.volumes === 'all' && !found.has(name));
+  const names = Object.keys(missing).filter((name) => !missing[name]?.isPurgeDue);
+  const volumes = await pMap(names, (name) => reader.get('PersistentVolume', '', name), {
+    concurrency: 8,
+  });
+  const moved = volumes.flatMap((volume) => volume?.metadata.name ?? []);
+  return { ...view, found: new Set([...found, ...moved]) };
 }
 
 /** What has become of the volumes that were watched, and which are to be from now on. */

@@ -37,6 +37,8 @@ export const teardownSchema = z.object({
       warnedAt: z.iso.datetime().optional(),
       /** Outlasts the old ReplicaSet that shows the undo. */
       undone: z.literal(true).optional(),
+      /** Outlasts the record of another object, which showed that the request was for that one. */
+      inherited: z.literal(true).optional(),
     })
     .optional(),
   stop: stopSchema.optional(),
@@ -61,7 +63,7 @@ export function mayShowStaleRequest(object: KubeObject): boolean {
   const { uid, request } = valueOf(teardownRecord.read(object)) ?? {};
   const isRequested =
     !!request && request.text === object.metadata.annotations?.[requestAnnotation];
-  return isRequested && (uid !== object.metadata.uid || request.undone === true);
+  return isRequested && (uid !== object.metadata.uid || !!(request.undone ?? request.inherited));
 }
 
 export function activeStop(record: TeardownRecord | undefined): Stop | undefined {

@@ -73,9 +73,19 @@ function isInherited(subject: KubeObject, value: TeardownRequest, text: string):
   const created = new Date(subject.metadata.creationTimestamp ?? 0);
   if (value.when === 'at') return value.time < created;
   const record = valueOf(teardownRecord.read(subject));
-  if (!record || record.uid === subject.metadata.uid || record.request?.text !== text) return false;
+  if (record?.request?.text !== text) return false;
+  if (record.uid === subject.metadata.uid) return record.request.inherited === true;
   const hadBegun = record.stop !== undefined || value.when === 'now';
   return hadBegun || dueTime(value, record.request.seenAt) < created;
+}
+
+/** What a record that replaces another object's must go on showing. */
+export function inheritedRequest(subject: KubeObject, { config }: Context): Request | undefined {
+  const { value, text = '' } = effective('teardown', sourcesOf(subject, undefined, config));
+  const request = valueOf(teardownRecord.read(subject))?.request;
+  return request?.text === text && isInherited(subject, value, text)
+    ? { ...request, inherited: true }
+    : undefined;
 }
 
 function stale(subject: KubeObject, why: string): Finding {

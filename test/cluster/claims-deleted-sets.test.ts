@@ -36,6 +36,65 @@ describe("a deleted set's claims", () => {
     await expectVolume(volume, state);
   });
 
+  test.concurrent.each([
+    [optOut, protect],
+    [{ 'undo-window': '1h' }, protect],
+    [{ keep: 'disabled' }, keep],
+  ])('do not get back a %j that the set had dropped', async (word, terms) => {
+    const namespace = await world.namespace({ ...terms, 'reconcile-claims': 'enabled' });
+    const [volume] = await createSet(namespace, { settings: word });
+    await sweep(namespace);
+    await world.annotate('StatefulSet', namespace, 'db', { [Object.keys(word)[0]]: null });
+    await succeed(['protect', namespace, '--claims-only']);
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    const { undoWindow, keptBy, ending } = await termsOf(volume);
+    expect([undoWindow / day, !!keptBy, ending]).toEqual([7, terms === keep, undefined]);
+  });
+
+  test.concurrent('stay if no sweep saw them, but the others show its settings', async () => {
+    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
+    await createSet(namespace, { settings: keep });
+    await sweep(namespace);
+    await tools.scale(namespace, 2);
+    const unseen = await cluster.bound(namespace, 'data-db-1');
+    const other = await createClaim(namespace, 'data-other-1');
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    await expectVolume(other, 'Released/Retain');
+    await cluster.deleteClaim(namespace, 'data-db-0');
+    await sweep(namespace);
+    expect(await stateOf(unseen)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('that its keep had saved from their own setting outlast a release', async () => {
+    const namespace = await world.namespace(atOnce);
+    const [volume] = await createSet(namespace, { settings: keep });
+    await world.annotate(PVC, namespace, 'data-db-0', { 'collect-claims': 'when-unused' });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    await succeed(['claims', '--release', '-n', namespace]);
+    await sweep(namespace);
+    expect(await stateOf(volume)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('are no leftovers once something else has mounted them', async () => {
+    const namespace = await world.namespace();
+    const [, reused, unused] = await createSet(namespace, { replicas: 3 });
+    await tools.scale(namespace, 1);
+    await tools.setPolicy(namespace, 'Delete');
+    await succeed(['teardown', 'sts/db', '-n', namespace]);
+    await world.create(
+      workload('Deployment', namespace, 'web', { pod: { claims: ['data-db-1'] } }),
+    );
+    await world.ready('Deployment', namespace, 'web');
+    await sweep(namespace);
+    await succeed(['teardown', 'deploy/web', '-n', namespace]);
+    for (const days of [2, 4]) await sweep(namespace, after(days * day));
+    await expectVolume(unused, 'Released/Retain');
+    expect(await stateOf(reused)).toBe('Bound/Delete');
+  });
+
   test.concurrent(
     'are not collected by a Delete that a setting had made needless to prove',
     async () => {

@@ -1,5 +1,6 @@
 import { day } from '../../events/duration.ts';
 import { dependsOn, readOwners } from '../../functions/shared/storage/ownership.ts';
+import { teardownRecord } from '../../functions/teardown/record.ts';
 import { podKnobs } from '../../infra/sandbox/kubelet.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
@@ -311,6 +312,19 @@ test.concurrent("a Delete set's claim gets back what kept it, but not the guard"
     'data-db-1': ['Namespace', 'StatefulSet'],
     'data-db-2': ['StatefulSet'],
   });
+});
+
+test.concurrent("a namespace's cancelled teardown leaves a stale request stale", async () => {
+  const namespace = await world.namespace();
+  const copy = workload('Deployment', namespace, 'web', { settings: { teardown: 'now' } });
+  const request = { text: 'now', seenAt: new Date().toISOString() };
+  teardownRecord.write(copy, { version: 1, uid: 'of-its-original', request });
+  await world.create(copy);
+  await cli(['teardown', `ns/${namespace}`], stoppingAt(/^DELETE .*namespaces\/[^/]*$/));
+  await succeed(['teardown', `ns/${namespace}`, '--cancel']);
+  await world.ready('Deployment', namespace, 'web');
+  const config = { chores: ['teardown'], teardown: { namespaces: [namespace] } };
+  expect(reasonsIn(await sweep(namespace, { config }))).toContain('StaleTeardown');
 });
 
 test.concurrent('a paused set stops the teardown of its owner', async () => {

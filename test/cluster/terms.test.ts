@@ -18,6 +18,41 @@ const ephemeral = (values) => ({
   },
 });
 
+test.concurrent("a setting's return calls its notice off in a pause too", async () => {
+  const namespace = await world.namespace({ ...protect, 'undo-window': '14d' });
+  const volume = await createClaim(namespace, 'data');
+  const annotate = (values) => world.annotate('Namespace', '', namespace, values);
+  await sweep(namespace);
+  await annotate({ 'protect-claims': null, 'undo-window': null });
+  await sweep(namespace);
+  await annotate({ ...protect, paused: 'enabled' });
+  await sweep(namespace, after(15 * day));
+  await annotate({ 'protect-claims': null, paused: null });
+  expect(reasonsIn(await sweep(namespace, after(16 * day)))).toContain('ProtectionEnding');
+  expect(await termsOf(volume)).toMatchObject({ protectedBy: 'namespace' });
+});
+
+test.concurrent(
+  'a volume that moves to another namespace leaves its short window behind',
+  async () => {
+    const from = await world.namespace({ ...protect, 'undo-window': '1h' });
+    const to = await world.namespace();
+    const volume = await createClaim(from, 'data');
+    await succeed(['protect', from, to, '--claims-only']);
+    await world.patch(PV, '', volume, reclaimBy('Retain'));
+    await quarantine(from, volume);
+    const claimRef = { namespace: to, name: 'moved', uid: null, resourceVersion: null };
+    await world.patch(PV, '', volume, { spec: { claimRef } });
+    await world.create(claim(to, 'moved', { spec: { volumeName: volume } }));
+    await cluster.bound(to, 'moved');
+    await world.kubectl(['patch', 'pv', volume, '-p', JSON.stringify(reclaimBy('Delete'))]);
+    expect(reasonsIn(await sweep(from))).toEqual([]);
+    await cluster.deleteClaim(to, 'moved');
+    await sweep(to);
+    expect(await termsOf(volume)).toMatchObject({ undoWindow: 7 * day });
+  },
+);
+
 describe('keep', () => {
   test.concurrent('holds an ephemeral volume in a protected namespace', async () => {
     const namespace = await world.namespace(protect);

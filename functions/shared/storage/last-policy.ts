@@ -6,7 +6,7 @@ import { groupBy } from '../kubernetes/group-by.ts';
 import { describe, type Claim, type StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
-import { retentionOf } from './claim/membership.ts';
+import { retentionOf, setNamesFor } from './claim/membership.ts';
 import { claimSettingsOn, originOf, type Origin } from './claim/origin.ts';
 import { withOrigin } from './claim/settings.ts';
 import { settleClaim } from './claim/settle.ts';
@@ -76,8 +76,24 @@ export function recordingLastSettings(facts: ClaimFacts): Action[] {
   });
 }
 
+/** A replica that was added just before its set went has no origin. Those of the others show that the set had settings. */
+async function findUnseenReplicas(reader: Reader, claims: ClaimFacts[]): Promise<void> {
+  const setsOf = ({ claim }: ClaimFacts): string[] => setNamesFor(claim.metadata.name);
+  const unseen = claims.filter((one) => !one.membership && !one.origin && setsOf(one).length > 0);
+  const namespace = unseen[0]?.claim.metadata.namespace;
+  if (namespace === undefined) return;
+  const all = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
+  const origins = all.flatMap((one) => originOf(one) ?? []);
+  const withSettings = new Set(
+    origins.filter(({ settings }) => Object.keys(settings).length > 0).map(({ set }) => set.name),
+  );
+  for (const facts of unseen)
+    if (setsOf(facts).some((name) => withSettings.has(name))) facts.isOriginStale = true;
+}
+
 /** Finds the origins that may not say what their set last did. */
 export async function readLastPolicies(reader: Reader, claims: ClaimFacts[]): Promise<void> {
+  await findUnseenReplicas(reader, claims);
   if (!isLive(reader)) return;
   for (const some of groupBy(
     claims.filter(needsHistory),

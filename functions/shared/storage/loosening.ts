@@ -56,6 +56,12 @@ function noticeOf(
   return clock.givesNotice ? { at: noticeEnd(recorded, clock.now), what } : undefined;
 }
 
+/** What is left of a notice, now that only these settings are weaker. */
+function restOfNotice(keys: TermKey[], { ending }: Terms): Terms['ending'] {
+  const what = ending?.what.filter((one) => keys.some((key) => one.startsWith(key))) ?? [];
+  return ending && what.length > 0 ? { ...ending, what } : undefined;
+}
+
 /** `asked`, but with what is recorded for these settings. */
 function holding(keys: TermKey[], recorded: Terms, asked: Terms): Terms {
   const { undoWindow, windowBy } = keys.includes('undo-window') ? recorded : asked;
@@ -101,7 +107,7 @@ export function nextTerms(
   const weaker = weakerKeys(recorded, asked);
   if (weaker.length === 0) return asked.terms;
   if (isFrozen || asked.terms.paused || asked.unreadable.length > 0)
-    return { ...holding(weaker, recorded, asked.terms), ending: recorded.ending };
+    return { ...holding(weaker, recorded, asked.terms), ending: restOfNotice(weaker, recorded) };
 
   const unsaid = weaker.filter((key) => !isSaid(key, asked, recorded));
   return unsaid.length > 0 ? untilNoticeEnds(unsaid, recorded, asked, clock) : asked.terms;

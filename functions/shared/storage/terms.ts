@@ -202,11 +202,26 @@ function isShorter({ source, invalid, value }: Effective<'undo-window'>, than: n
   return !source || (!invalid && value < than);
 }
 
+/** A word that the volume does not show may have been taken back since, and its set can no longer say. */
+function withoutWeaker(said: Said, recorded: Terms): Said {
+  const sources: Source[] = [{ level: 'recorded', textOf: (key) => said[key] }];
+  const isOff = (key: 'protect-claims' | 'keep'): boolean =>
+    effective(key, sources).value === 'disabled';
+  const isFromAbove = recorded.windowBy === 'namespace' || recorded.windowBy === 'defaults';
+  const isWeaker: Partial<Record<string, boolean>> = {
+    'protect-claims': !!recorded.protectedBy && isOff('protect-claims'),
+    keep: saysKeep(recorded) && isOff('keep'),
+    'undo-window': isFromAbove && isShorter(effective('undo-window', sources), recorded.undoWindow),
+  };
+  return Object.fromEntries(Object.entries(said).filter(([key]) => !isWeaker[key]));
+}
+
 /**
- * What a deleted set said last. Its claim's origin has that as `said`, and the volume as `recorded`.
+ * What a deleted set said last. Its claim's origin has that as `noted`, and the volume as `recorded`.
  * They are written one after the other, so either may be behind, and the stronger counts.
  */
-export function lastSettingsOfSet(said: Said, recorded: Terms): Said {
+export function lastSettingsOfSet(noted: Said, recorded: Terms): Said {
+  const said = withoutWeaker(noted, recorded);
   const stands = (key: TermKey, level: string | undefined): boolean =>
     level === 'set' && !recorded.ending?.what.some((what) => what.startsWith(key));
   const window = effective('undo-window', [{ level: 'recorded', textOf: (key) => said[key] }]);

@@ -36,6 +36,7 @@ import {
 import {
   dueNow,
   hasStaleWarning,
+  inheritedRequest,
   isForAnother,
   judgeOrder,
   judgeSetting,
@@ -129,7 +130,8 @@ function stopWorkloads(contents: Contents, context: Context): Step {
   for (const tier of stopOrder(contents)) {
     const steps = tier.flatMap((view) => {
       const known = ownRecord(view.workload);
-      const record = { ...recordOn(view.workload, known?.request), stop: stopOf(known, fresh) };
+      const request = known?.request ?? inheritedRequest(view.workload, context);
+      const record = { ...recordOn(view.workload, request), stop: stopOf(known, fresh) };
       return stopFor(unreadableOn(view.workload)) ?? bringDown(view, record, context) ?? [];
     });
     if (steps.length > 0) return together(steps);

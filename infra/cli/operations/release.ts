@@ -56,7 +56,7 @@ function isSparedByRecords(facts: ClaimFacts, context: Context): boolean {
     'collect-claims',
     sourcesOf(claim, namespace, context.config),
   );
-  if (source?.level === 'object') return false;
+  if (source?.level === 'object' && value.length === 0) return false;
   if (mode !== 'disabled' && rows.restored?.claim?.(facts, context, 'collect')) return true;
   return value.includes('when-unused') && remembersSet(facts);
 }

@@ -65,7 +65,7 @@ export type Origin = z.infer<typeof originSchema>;
 
 export const originRecord = defineRecord('origin', originSchema);
 
-export function originOf(claim: Claim): Origin | undefined {
+export function originOf(claim: KubeObject): Origin | undefined {
   const origin = valueOf(originRecord.read(claim));
   return origin?.uid === claim.metadata.uid ? origin : undefined;
 }

@@ -89,11 +89,14 @@ function standIn(volume: Volume, namespace: string, terms: Terms, now: Date): Vo
 function recordOfHeld(
   volume: Volume,
   base: VolumeRecord,
-  covering: Terms | undefined,
+  { covering, unseen }: { covering?: Terms; unseen: Terms },
   now: Date,
 ): VolumeRecord {
   const isSameClaim = base.claim.uid === volume.spec?.claimRef?.uid;
-  const record = isSameClaim ? base : standIn(volume, base.claim.namespace, termsIn(base), now);
+  // What was said of an earlier claim does not shorten the undo of this one.
+  const record = isSameClaim
+    ? base
+    : standIn(volume, base.claim.namespace, strongerOf(termsIn(base), unseen), now);
   const terms = covering?.windowBy === 'defaults' ? { ...covering, undoWindow: 0 } : covering;
   return {
     ...record,
@@ -131,9 +134,9 @@ export function dueRecordOf(
   const stored = recordOf(volume);
   const covering = coverageOf(listOf(cluster.hold), namespace);
   const asked = askedBy(sources).terms;
-  const base =
-    stored ?? standIn(volume, namespace, covering ? strongerOf(asked, covering) : asked, now);
-  const record = state === 'held' ? recordOfHeld(volume, base, covering, now) : base;
+  const unseen = covering ? strongerOf(asked, covering) : asked;
+  const base = stored ?? standIn(volume, namespace, unseen, now);
+  const record = state === 'held' ? recordOfHeld(volume, base, { covering, unseen }, now) : base;
   const isClusterPaused = cluster.isPaused === true;
   // A Retain that someone sets calls a purge off, and is the volume's own from then on.
   const isCalledOff = record.purgedAt
