@@ -5,7 +5,9 @@ import { protectedLabel } from '../../events/names.ts';
 import { endHolds } from '../../functions/shared/runtime/end-holds.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
+import { afterDelete } from '../../infra/cli/operations/uninstall/hook.ts';
 import { successName } from '../../infra/cluster/in-cluster.ts';
+import { installationManifest, installationName } from '../../infra/cluster/installation.ts';
 import { PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
@@ -217,7 +219,23 @@ test("the chart's hook leaves the hold unless a release that has served is unins
   expect(await hook()).toContain('The hold stays');
   await world.remove('ConfigMap', 'kubetender', successName);
   await world.kubectl(['create', '-f', '-', '--field-manager=helm'], JSON.stringify(mark));
-  expect(await job('pre-delete')).toContain('The hold ends once');
+  for (const later of [['protect'], ['sweep']]) {
+    expect(await job('pre-delete')).toContain('The hold ends once');
+    await succeed([...later, '-n', namespace]);
+    expect(await job('post-delete')).toContain('The hold stays');
+  }
+
+  // A rollback comes while the second Job is at work.
+  await createClaim(namespace, 'held');
+  await job('pre-delete');
+  await deleteClaim(namespace, 'held');
+  const config = parseConfig({});
+  const rollBack = () => world.create(installationManifest('test', config));
+  const overtaken = beforeWrite(world.admin, () => true, rollBack);
+  expect(await afterDelete({ name: 'test', config, cluster: overtaken })).toHaveProperty('why');
+  await world.remove('ConfigMap', 'kubetender', installationName);
+  await cluster.expectHeld(volume);
+
   await world.annotate('Namespace', '', 'kubetender', { paused: 'enabled' });
   expect(await hook()).toContain('the cluster is paused');
   expect(await cli(['uninstall', '--holds-only', '--yes'])).toMatchObject({ code: 1 });

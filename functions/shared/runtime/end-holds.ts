@@ -3,7 +3,6 @@ import type { ActionTaken } from '../../../events/bus.ts';
 import type { Config } from '../../../events/config/config.ts';
 import { installNamespace, quarantineLabel, userOf } from '../../../events/names.ts';
 import { actionsFor, combine, type Context, type Decision, type Task } from '../chores/chore.ts';
-import type { Cluster } from '../kubernetes/cluster.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
 import {
   claimNamespaceOf,
@@ -36,6 +35,8 @@ import { replaceDeletedVolumes } from './stand-ins.ts';
 interface Ending extends SessionOptions {
   /** The claims are released right afterwards. */
   isReleasing?: boolean;
+  /** Asked before each write that removes something, for the work before those can take long. */
+  isCalledOff?: () => Promise<boolean>;
 }
 
 /** Only an installation that has looked after the hold ends it when it goes. */
@@ -118,9 +119,9 @@ function leaveRetains({ isReleasing }: Ending): Task<ProtectionView> {
   };
 }
 
-const removeHold: Task<KubeObject[]> = {
+const removeHold = ({ isCalledOff }: Ending): Task<KubeObject[]> => ({
   name: 'protect-claims',
-  read: (_, reader) => readHoldObjects(reader),
+  read: async (_, reader) => ((await isCalledOff?.()) ? [] : readHoldObjects(reader)),
   decide: ([object]) => ({
     actions: object
       ? [
@@ -133,7 +134,7 @@ const removeHold: Task<KubeObject[]> = {
       : [],
     findings: [],
   }),
-};
+});
 
 /** The findings name what only the hold can keep safe. */
 type Done = Pick<Outcome, 'actions' | 'findings'>;
@@ -172,9 +173,9 @@ async function leaveAllRetains(options: Ending): Promise<void> {
 }
 
 /** A chore that still runs would make the policy again. */
-async function cutOffChore(cluster: Cluster): Promise<void> {
+async function cutOffChore({ cluster, isCalledOff }: Ending): Promise<void> {
   const object = await cluster.get('ClusterRoleBinding', '', userOf('protect-claims'));
-  if (object) await cluster.write({ verb: 'delete', object });
+  if (object && !(await isCalledOff?.())) await cluster.write({ verb: 'delete', object });
 }
 
 /** For an installation that goes, and leaves the policy with nobody to look after it. */
@@ -227,9 +228,9 @@ export async function endHolds(target: Ending): Promise<ActionTaken[]> {
       if (obstacles.length > 0) continue;
       await leaveAllRetains(options);
     }
-    await cutOffChore(options.cluster);
+    await cutOffChore(options);
     const removal = await runChore(
-      removeHold,
+      removeHold(options),
       namespaceRef(installNamespace),
       openSession(options),
     );

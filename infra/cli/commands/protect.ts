@@ -16,6 +16,7 @@ import { interruptible, interruptSignal } from '../interrupt.ts';
 import { copyNamespace } from '../operations/protect/copy.ts';
 import { checkCluster, checkNamespace } from '../operations/protect/check.ts';
 import { protectNamespace } from '../operations/protect/opt-in.ts';
+import { callOffUninstall } from '../operations/uninstall/hook.ts';
 import {
   dryRunOption,
   examples,
@@ -115,6 +116,7 @@ async function protect(target: Connected, names: string[], flags: Flags): Promis
   const signal = interruptSignal();
   // A rehearsing installation must not make this do nothing.
   const config = { ...target.config, dryRun: flags.dryRun === true };
+  await callOffUninstall({ ...target, config });
   const options = interruptible({ ...target, config }, signal);
   const results = await pMap(names, (name) => protectOne(options, name, flags), { concurrency: 1 });
   const findings = results.flatMap((one) => one.findings);

@@ -10,6 +10,7 @@ import { interruptSignal } from '../interrupt.ts';
 import { requireNamespace } from '../namespace.ts';
 import { notifierFor, withNotifyFlags, type NotifyFlags } from '../notify.ts';
 import { proveSweep } from '../operations/protect/check.ts';
+import { callOffUninstall } from '../operations/uninstall/hook.ts';
 import {
   allNamespacesOption,
   dryRunOption,
@@ -37,6 +38,7 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
   await requireNamespace(target.cluster, flags.namespace);
   const notifier = await notifierFor(flags, target.config);
   const signal = interruptSignal();
+  await callOffUninstall(target);
   const before = listOf(await readHold(target.cluster));
   const { actions, failures, waiting, ...report } = await sweepHere({
     ...target,

@@ -7,6 +7,7 @@ import {
   type KubeObject,
   type Objects,
 } from '../../../../functions/shared/kubernetes/objects.ts';
+import { ignoreForbidden } from '../../../../functions/shared/kubernetes/errors.ts';
 import { edit } from '../../../../functions/shared/kubernetes/writes.ts';
 import {
   endHolds,
@@ -22,6 +23,7 @@ import {
   installationIn,
   installationName,
 } from '../../../cluster/installation.ts';
+import type { Connected } from '../../connect.ts';
 
 // The chart's Jobs also run when nobody has asked to leave, and may start long after an uninstall that
 // was called off. So the first only judges the release, and the second ends the hold once that is gone.
@@ -88,16 +90,29 @@ export async function beforeDelete(target: Target): Promise<HookResult> {
   return { actions };
 }
 
-export async function afterDelete(target: Target): Promise<HookResult> {
-  const { cluster } = target;
-  const installed = await cluster.get('ConfigMap', installNamespace, installationName);
-  if (installed && !isTerminating(installed))
-    return { actions: [], why: 'kubetender is installed' };
+/** A `protect` or a `sweep` that comes after the uninstall is the later word. */
+export async function callOffUninstall(target: Connected): Promise<void> {
+  if (target.configSource !== 'installed' && !target.config.dryRun)
+    await handOver(target).catch(ignoreForbidden);
+}
+
+/** The first Job's word, unless a rollback, another installation or a command has overtaken it. */
+async function readHandover({ cluster }: Target): Promise<ConfigMap | undefined> {
   const mark = await cluster.get('ConfigMap', installNamespace, successName);
+  const installed = await cluster.get('ConfigMap', installNamespace, installationName);
+  return mark?.data && (!installed || isTerminating(installed)) ? mark : undefined;
+}
+
+const calledOff = 'no uninstall that may end it is under way';
+
+export async function afterDelete(target: Target): Promise<HookResult> {
+  const handover = await readHandover(target);
   const why = await whyNoJobMay(target);
-  if (why !== undefined || !mark?.data) return { actions: [], why: why ?? unproved };
-  const { cluster: name, config } = installationIn(mark);
-  const actions = await endHolds({ ...target, name, config });
+  if (why !== undefined || !handover) return { actions: [], why: why ?? calledOff };
+  const { cluster: name, config } = installationIn(handover);
+  const isCalledOff = async (): Promise<boolean> => !(await readHandover(target));
+  const actions = await endHolds({ ...target, name, config, isCalledOff });
+  if (await isCalledOff()) return { actions, why: calledOff };
   await handOver(target);
   return { actions };
 }
