@@ -337,9 +337,16 @@ describe('a restored claim that another owner had kept from its set', () => {
   async function keptByConfigMap(policy) {
     const namespace = await world.namespace(protect);
     const [volume] = await createSet(namespace, policy);
-    await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
     await sweep(namespace);
+    await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
     return { namespace, volume };
+  }
+
+  async function deleteBothOwners(namespace) {
+    await deleteSet(namespace);
+    await sweep(namespace);
+    await world.remove('ConfigMap', namespace, 'app');
+    await gone(PVC, namespace, 'data-db-0');
   }
 
   async function deleteSet(namespace) {
@@ -347,24 +354,41 @@ describe('a restored claim that another owner had kept from its set', () => {
     await gone('Pod', namespace, 'db-0');
   }
 
-  test.concurrent.each([
-    [{ whenDeleted: 'Delete' }, ['Namespace']],
-    [{ whenScaled: 'Delete' }, ['Namespace']],
-    [{}, []],
-  ])('under %j gets the owners %j, also after an interruption', async (policy, owners) => {
-    const { namespace } = await keptByConfigMap(policy);
-    await deleteSet(namespace);
+  test.concurrent.each([{ whenDeleted: 'Delete' }, {}])(
+    'gets the guard under %j, also after an interruption',
+    async (policy) => {
+      const { namespace } = await keptByConfigMap(policy);
+      await sweep(namespace);
+      await deleteBothOwners(namespace);
+      const restore = ['restore', 'data-db-0', '-n', namespace];
+      await cli(restore, stoppingAt(/^PATCH .*persistentvolumeclaims/));
+      await cluster.bound(namespace, 'data-db-0');
+      await sweep(namespace);
+      await cli(restore);
+      await createSet(namespace, policy);
+      await deleteSet(namespace);
+      await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+    },
+  );
+
+  test.concurrent('also after a time under another name', async () => {
+    const { namespace } = await keptByConfigMap({ whenDeleted: 'Delete' });
     await sweep(namespace);
-    await world.remove('ConfigMap', namespace, 'app');
-    await gone(PVC, namespace, 'data-db-0');
-    const restore = ['restore', 'data-db-0', '-n', namespace];
-    await cli(restore, stoppingAt(/^PATCH .*persistentvolumeclaims/));
-    await cluster.bound(namespace, 'data-db-0');
-    await sweep(namespace);
-    await cli(restore);
-    await createSet(namespace, policy);
-    await deleteSet(namespace);
-    await tools.expectOwners(namespace, { 'data-db-0': owners });
+    await deleteBothOwners(namespace);
+    await succeed(['restore', 'data-db-0', '--as', 'look', '-n', namespace]);
+    await tools.expectOwners(namespace, { look: [] });
+    await cluster.deleteClaim(namespace, 'look');
+    await succeed(['restore', 'look', '--as', 'data-db-0', '-n', namespace]);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+  });
+
+  test.concurrent('gets no owner back if its set comes back with Retain', async () => {
+    const { namespace } = await keptByConfigMap({ whenDeleted: 'Delete' });
+    await createClaim(namespace, 'data-db-1');
+    await succeed(['protect', namespace]);
+    await deleteBothOwners(namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes']);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'], 'data-db-1': [] });
   });
 
   test.concurrent('or the newer one that it replaces', async () => {
@@ -374,9 +398,26 @@ describe('a restored claim that another owner had kept from its set', () => {
     await createSet(namespace, { whenDeleted: 'Delete' });
     await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
     const { output } = await succeed(['restore', 'data-db-0', '--replace', '-n', namespace]);
-    expect(output).toContain('The Namespace does so now');
+    expect(output).toContain('the Namespace takes its place');
     await deleteSet(namespace);
     await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
     expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(old);
+  });
+
+  test.concurrent('nor if someone has made that set again', async () => {
+    const { namespace } = await keptByConfigMap({ whenDeleted: 'Delete' });
+    await succeed(['protect', namespace]);
+    await succeed(['teardown', `ns/${namespace}`]);
+    await world.namespace({}, { name: namespace });
+    await world.create(statefulSet(namespace, 'db', { replicas: 0 }));
+    await succeed(['restore', `ns/${namespace}`, '--into-existing', '--yes']);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+  });
+
+  // Last, for it sweeps the whole cluster.
+  test('is seen although its volume was at rest', async () => {
+    const { volume } = await keptByConfigMap({ whenDeleted: 'Delete' });
+    await cli(['sweep']);
+    expect(await termsOf(volume)).toMatchObject({ hadOwner: true });
   });
 });

@@ -2,7 +2,6 @@ import * as z from 'zod';
 import type { Claim, KubeObject, OwnerReference } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { setOwners } from '../../kubernetes/writes.ts';
-import { retentionOf, type Membership } from './membership.ts';
 import { isFromSet, ownersOf } from './owners.ts';
 
 // The guard is a plain owner reference from a claim to its own Namespace. The garbage collector
@@ -87,12 +86,10 @@ export function hasOwnOwner(claim: Claim): boolean {
   );
 }
 
-/** Whether only such an owner keeps its set's policy from deleting it. */
-export function outlivesSet(claim: Claim, membership?: Membership): boolean {
-  const isDeleting = membership
-    ? Object.values(retentionOf(membership.set)).includes('Delete')
-    : ownersOf(claim).some((owner) => isFromSet(claim, owner));
-  return isDeleting && hasOwnOwner(claim);
+/** Whether it is a set's, and such an owner keeps it from that set's policy and from collection. */
+export function hasOwnerBesideSet(claim: Claim, set: string | undefined): boolean {
+  const isOfSet = set !== undefined || ownersOf(claim).some((owner) => isFromSet(claim, owner));
+  return isOfSet && hasOwnOwner(claim);
 }
 
 /**

@@ -8,6 +8,7 @@ import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/ob
 import { blockerOf } from '../blockers.ts';
 import { doubtOnFate } from '../claim/doomed.ts';
 import { hasOwnOwner } from '../claim/guard.ts';
+import { setNamesFor } from '../claim/membership.ts';
 import { isTemporary } from '../claim/owners.ts';
 import { markOf, restoredRecord } from '../claim/records.ts';
 import { askedOf, termsOf } from '../claim/terms.ts';
@@ -168,9 +169,9 @@ export function awaitingRestore(
   return { ...unfinishedRestore(volume, record, now), actions };
 }
 
-/** Whether a restored claim is left to a set's policy that another owner had kept it from. */
-export function lacksGuard({ claim }: ClaimFacts, record: VolumeRecord): boolean {
-  return !!record.outlivesSet && claim.metadata.name === record.claim.name && !hasOwnOwner(claim);
+/** Whether a restored claim is left to a set, from which another owner had kept it. */
+export function lacksGuard({ claim }: ClaimFacts, { hadOwner }: VolumeRecord): boolean {
+  return !!hadOwner && setNamesFor(claim.metadata.name).length > 0 && !hasOwnOwner(claim);
 }
 
 function whileRestoring(

@@ -46,8 +46,8 @@ const recordSchema = z.object({
   }),
   /** The name of the claim's StatefulSet. */
   set: z.string().optional(),
-  /** Another owner kept the set's policy from deleting the claim. A restore puts the guard in its place. */
-  outlivesSet: z.literal(true).optional(),
+  /** The claim had an owner beside that set. A restore puts the guard in its place. */
+  hadOwner: z.literal(true).optional(),
   /** Whose the claim is, by its set and its namespace. */
   owner: z.object({ team: z.string().optional(), application: z.string().optional() }).optional(),
   /** The settings of the claim's set and its namespace that make a disk safer. They outlive both here. */

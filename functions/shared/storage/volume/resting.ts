@@ -3,6 +3,7 @@ import { protectedLabel, quarantineLabel } from '../../../../events/names.ts';
 import { is, isTerminating, type KubeObject, type Volume } from '../../kubernetes/objects.ts';
 import { shortHash } from '../../kubernetes/records.ts';
 import { hasSettings } from '../../settings/effective.ts';
+import { hasOwnerBesideSet } from '../claim/guard.ts';
 import { askedOf, isOfUnprotectedClass } from '../claim/terms.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { coverageOf } from '../hold/list.ts';
@@ -29,11 +30,10 @@ export type Resting = KubeObject & {
   digest: string;
 };
 
-function digestOf(
-  { claim, set, owner, safeguards }: Pick<VolumeRecord, 'claim' | 'set' | 'owner' | 'safeguards'>,
-  terms: Terms,
-): string {
-  return shortHash(JSON.stringify([claim, set, owner, safeguards, termsIn(terms)]));
+type Saved = Pick<VolumeRecord, 'claim' | 'set' | 'hadOwner' | 'owner' | 'safeguards'>;
+
+function digestOf({ claim, set, hadOwner, owner, safeguards }: Saved, terms: Terms): string {
+  return shortHash(JSON.stringify([claim, set, hadOwner, owner, safeguards, termsIn(terms)]));
 }
 
 function digestOfUnprotected(volume: Volume): string | undefined {
@@ -84,6 +84,7 @@ export function asksForNoChange(facts: ClaimFacts, { digest }: Resting, config: 
         {
           claim: copyOfClaim(claim),
           set: setNameOf(facts),
+          hadOwner: hasOwnerBesideSet(claim, setNameOf(facts)) || undefined,
           owner,
           safeguards: safeguardsOf(facts),
         },

@@ -3,7 +3,7 @@ import type { Claim, Volume } from '../../kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../kubernetes/writes.ts';
 import { hasSettings } from '../../settings/effective.ts';
 import { isDoomed } from '../claim/doomed.ts';
-import { outlivesSet } from '../claim/guard.ts';
+import { hasOwnerBesideSet } from '../claim/guard.ts';
 import { setNameOf, type ClaimFacts } from '../facts.ts';
 import { type Terms } from '../terms.ts';
 import { isNewlyKept, waiversOn } from './terms.ts';
@@ -151,9 +151,9 @@ function ownerFor(
 }
 
 /** A delete that is under way may have taken the other owner off already. */
-function outlivesSetFor(facts: ClaimFacts, earlier?: VolumeRecord): true | undefined {
-  if (outlivesSet(facts.claim, facts.membership)) return true;
-  return earlier?.outlivesSet && (!facts.membership || isDoomed(facts) || undefined);
+function hadOwnerFor(facts: ClaimFacts, stored?: VolumeRecord): true | undefined {
+  if (hasOwnerBesideSet(facts.claim, setNameOf(facts))) return true;
+  return stored?.hadOwner && (!facts.membership || isDoomed(facts) || undefined);
 }
 
 /** Another claim, or another mark, starts the record afresh. */
@@ -177,7 +177,7 @@ export function recordFor(
     uid: volume.metadata.uid,
     claim: copyOfClaim(facts.claim),
     set: setNameOf(facts) ?? earlier?.set,
-    outlivesSet: outlivesSetFor(facts, earlier),
+    hadOwner: hadOwnerFor(facts, stored),
     owner: ownerFor(facts, earlier),
     safeguards: safeguardsOf(facts, earlier?.safeguards),
     reclaimPolicy: lastingPolicyOf(volume, stored),

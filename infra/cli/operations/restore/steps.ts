@@ -12,7 +12,7 @@ import {
   type Pod,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import { outlivesSet } from '../../../../functions/shared/storage/claim/guard.ts';
+import { hasOwnerBesideSet } from '../../../../functions/shared/storage/claim/guard.ts';
 import {
   deletionOf,
   marking,
@@ -98,7 +98,7 @@ function guardAgain(facts: ClaimFacts, record: VolumeRecord): Action[] {
     : undefined;
   return actionsFor(write, {
     reason: 'GuardAdded',
-    message: `Another owner kept ${describe(facts.claim)} from its set's Delete policy. The Namespace does so now, until you remove that owner reference.`,
+    message: `${describe(facts.claim)} had an owner beside its set. Unless that is restored too, the Namespace takes its place: remove that reference to let it go.`,
   });
 }
 
@@ -124,9 +124,10 @@ function claimToSave(view: RestoreView, isFirst: boolean, { config }: Context): 
   const { record, facts } = view;
   const copy = isFirst ? newerCopy(record, view.copy) : undefined;
   const saved = { ...record, claim: copy ? copyOfClaim(copy) : record.claim };
-  const outlives = [copy, facts?.claim].some((one) => one && outlivesSet(one, facts?.membership));
+  const set = facts?.membership?.set.metadata.name ?? record.set;
+  const hadOwner = [copy, facts?.claim].some((one) => one && hasOwnerBesideSet(one, set));
   const claim = claimInPlaceOf(facts?.claim, saved, config);
-  return { ...record, claim, ...(outlives && { outlivesSet: true }) };
+  return { ...record, claim, ...(hadOwner && { hadOwner }) };
 }
 
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */

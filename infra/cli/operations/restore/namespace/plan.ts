@@ -11,7 +11,12 @@ import { formerIn, isFresh, type Choices } from './gone.ts';
 import { chooseObjects, haveSameValue, isPassword, type Chosen } from './objects.ts';
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
-import { precautionFor, precautionWords, type Precaution } from './precautions.ts';
+import {
+  precautionFor,
+  precautionWords,
+  withClaimsDisowned,
+  type Precaution,
+} from './precautions.ts';
 import type { Source } from './source.ts';
 import { isUnfinished } from './write.ts';
 
@@ -195,7 +200,7 @@ export function planRestore(
     ...create,
     ...claimsToFinish(chosen, disks),
   ];
-  const precautions = due.map((object) => {
+  const each = due.map((object) => {
     const evidence = {
       source,
       restorable,
@@ -204,6 +209,7 @@ export function planRestore(
     };
     return precautionFor(object, manifestOf(object, source.name, now), evidence);
   });
+  const precautions = withClaimsDisowned(each);
   const plan: Plan = {
     ...{ ...chosen, source, choices, disks, create },
     precautions: new Map(precautions.map((one) => [one.object.metadata.uid, one])),

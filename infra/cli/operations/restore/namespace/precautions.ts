@@ -111,6 +111,17 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
   };
 }
 
+/** A set that comes back with Retain owns no claim, so the other owners alone would decide when that goes. */
+export function withClaimsDisowned(all: Precaution[]): Precaution[] {
+  const sets = all.filter(({ retained }) => retained.length > 0);
+  const isOfSets = (name: string): boolean => sets.some(({ object }) => claimsOf(object)(name));
+  return all.map((one) =>
+    is('PersistentVolumeClaim', one.object) && isOfSets(one.object.metadata.name)
+      ? { ...one, disowned: ownersInCopy(one.object) }
+      : one,
+  );
+}
+
 export function precautionWords({ object, retained, doubted, disowned }: Precaution): string[] {
   const policy = retained.map((field) => `${field}: Retain`).join(' and ');
   const owners = disowned.map(({ kind, name }) => `${kind} ${name}`).join(' and ');

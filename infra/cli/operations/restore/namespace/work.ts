@@ -21,6 +21,10 @@ import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
+import {
+  retentionOf,
+  setNamesFor,
+} from '../../../../../functions/shared/storage/claim/membership.ts';
 import { ownersInCopy } from './precautions.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
@@ -144,9 +148,18 @@ export async function create(work: Work, saved: Saved): Promise<void> {
   if (!saved.metadata.ownerReferences?.length) await finish(work, saved);
 }
 
+/** A set under Retain takes its reference off its claims again. */
+function letsGo(owner: Saved, saved: Saved): boolean {
+  const isItsSet =
+    is('PersistentVolumeClaim', saved) &&
+    setNamesFor(saved.metadata.name).includes(owner.metadata.name);
+  return isItsSet && is('StatefulSet', owner) && retentionOf(owner).whenDeleted === 'Retain';
+}
+
 /** `later` if it is still to come back. */
 async function ownerNow(
   work: Work,
+  saved: Saved,
   owner: OwnerReference,
 ): Promise<OwnerReference | 'later' | undefined> {
   const { plan, made, writes } = work;
@@ -154,7 +167,8 @@ async function ownerNow(
   const isServed = plan.source.served.byId.has(kindIdOf(owner));
   const live =
     made.get(key) ?? (isServed ? await writes.get({ ...owner, metadata: owner }) : undefined);
-  if (live && !isTerminating(live)) return { ...owner, uid: live.metadata.uid };
+  if (live && !isTerminating(live))
+    return letsGo(live, saved) ? undefined : { ...owner, uid: live.metadata.uid };
   return plan.wanted.some(({ object }) => keyOfObject(object) === key) ? 'later' : undefined;
 }
 
@@ -162,7 +176,7 @@ async function ownerNow(
 async function ownersNow(work: Work, saved: Saved): Promise<OwnerReference[] | 'later'> {
   const { disowned = [] } = work.plan.precautions.get(saved.metadata.uid) ?? {};
   const due = ownersInCopy(saved).filter((owner) => !disowned.includes(owner));
-  const found = await Promise.all(due.map((owner) => ownerNow(work, owner)));
+  const found = await Promise.all(due.map((owner) => ownerNow(work, saved, owner)));
   if (found.includes('later')) return 'later';
   return found.every((owner) => typeof owner === 'object') ? found : [];
 }
