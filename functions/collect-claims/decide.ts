@@ -7,7 +7,7 @@ import {
   type Decision,
 } from '../shared/chores/chore.ts';
 import { ifKnown } from '../shared/kubernetes/known.ts';
-import { describe, refOf } from '../shared/kubernetes/objects.ts';
+import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
 import { isInRange } from '../shared/storage/claim/membership.ts';
@@ -27,7 +27,7 @@ import {
   type ClaimState,
   type Evidence,
 } from '../shared/storage/claim/state.ts';
-import type { CollectionView } from '../shared/storage/collection.ts';
+import { isLeftToPolicy, type CollectionView } from '../shared/storage/collection.ts';
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 import { recordingLastSettings } from '../shared/storage/last-policy.ts';
 import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
@@ -82,23 +82,20 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
-/** A leftover that something else has mounted has begun a new life, on which its set's policy has no say. */
+/** A claim that something else wants has begun a new life, on which its set's policy has no say. */
 function noteReuse(facts: ClaimFacts): Action[] | undefined {
-  const { claim, users, membership, origin } = facts;
-  const { name } = claim.metadata;
-  const holders = ifKnown(users)?.holders.get(name) ?? [];
-  const isReused = holders.some((pod) => !name.endsWith(`-${pod.metadata.name}`));
-  if (membership ?? (!origin?.leftover || !isReused)) return undefined;
-  const write = settleClaim(facts, {
-    origin: { ...origin, leftover: undefined, witness: undefined },
-  });
-  const message = `${describe(claim)} is in use again, and no longer a leftover.`;
-  return actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
+  const { claim, users } = facts;
+  const user = ifKnown(users)?.byClaim.get(claim.metadata.name);
+  const isItsPod = claim.metadata.name.endsWith(user?.name.replace(/^Pod /, '-') ?? '');
+  if (!user || isItsPod || isTerminating(claim) || !isLeftToPolicy(facts)) return undefined;
+  const write = settleClaim(facts, { origin: { ...facts.origin, whenDeleted: 'Retain' } });
+  const message = `${describe(claim)} no longer goes by its deleted set's policy: ${user.name} refers to it.`;
+  return actionsFor(write, { reason: 'OriginRecorded', message, protects: true, quiet: true });
 }
 
 function whileKept(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
   const unmarking = unmark(facts, reason, now);
-  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) ?? noteReuse(facts) };
+  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
 }
 
 /** Until when a claim is left to the command that has marked it. */
@@ -108,6 +105,11 @@ function commandEndOf({ claim }: ClaimFacts): Date | undefined {
   return isCommands ? new Date(Date.parse(mark.since) + commandTime) : undefined;
 }
 
+/** What goes on in a pause too, for it can be seen only now. */
+function noteWhatKeeps(facts: ClaimFacts): Action[] | undefined {
+  return facts.isOriginFromHistory ? recordingLastSettings(facts) : noteReuse(facts);
+}
+
 function stepFor(
   facts: ClaimFacts,
   state: ClaimState,
@@ -115,7 +117,8 @@ function stepFor(
   context: Context,
 ): Partial<Decision> {
   const { now } = context;
-  if (facts.isOriginFromHistory) return { actions: recordingLastSettings(facts) };
+  const noting = noteWhatKeeps(facts);
+  if (noting) return { actions: noting };
   if (state.state === 'terminating' || facts.unreadable || isPausedDisk(facts)) return {};
   const commandEnd = commandEndOf(facts);
   if (commandEnd && commandEnd > now) return { againAt: commandEnd };

@@ -3,6 +3,7 @@ import type { Key } from '../shared/chores/chore.ts';
 import { isTerminating } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { claimNamesIn, claimNamesOf } from '../shared/storage/claim/mounts.ts';
+import { originOf } from '../shared/storage/claim/origin.ts';
 import { markOf } from '../shared/storage/claim/records.ts';
 import { idleKey } from '../shared/storage/idle.ts';
 import { claimKey, claimOfChangedVolume, locateClaims } from '../shared/storage/locate.ts';
@@ -19,11 +20,11 @@ async function claimsOfUser(
   const workload = await readWorkload(reader, { kind, namespace, name });
   const mounted = pod ? claimNamesOf(pod) : claimNamesIn(workload && templateOf(workload)?.spec);
   const freed = pod && !isTerminating(pod) ? [] : claims.map((claim) => claim.name);
-  // To a claim without a mark, one more user changes nothing.
-  const marked = (await readEach(reader, 'PersistentVolumeClaim', namespace, mounted)).filter(
-    markOf,
+  // To any other claim, one more user changes nothing.
+  const concerned = (await readEach(reader, 'PersistentVolumeClaim', namespace, mounted)).filter(
+    (claim) => markOf(claim) ?? originOf(claim)?.leftover,
   );
-  return [...freed, ...marked.map(({ metadata }) => metadata.name)];
+  return [...freed, ...concerned.map(({ metadata }) => metadata.name)];
 }
 
 function endsUse({ object, verb, claims = [] }: ObjectChanged): boolean {

@@ -52,19 +52,58 @@ describe("a deleted set's claims", () => {
     expect([undoWindow / day, !!keptBy, ending]).toEqual([7, terms === keep, undefined]);
   });
 
-  test.concurrent('stay if no sweep saw them, but the others show its settings', async () => {
-    const namespace = await world.namespace({ ...atOnce, 'collect-claims': 'when-unused' });
-    await createSet(namespace, { settings: keep });
+  test.concurrent.each([optOut, { 'undo-window': '1h' }])(
+    'get a later protection in spite of its %j',
+    async (word) => {
+      const namespace = await world.namespace({ 'reconcile-claims': 'enabled' });
+      const [volume] = await createSet(namespace, { settings: word });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+      await succeed(['protect', namespace, '--claims-only']);
+      await sweep(namespace);
+      expect(await termsOf(volume)).toMatchObject({
+        undoWindow: 7 * day,
+        protectedBy: 'namespace',
+      });
+    },
+  );
+
+  /** The set's second replica is made after the last sweep before its delete. */
+  async function unseenReplica(values, settings, propagation?) {
+    const namespace = await world.namespace(values);
+    await createSet(namespace, { settings });
     await sweep(namespace);
     await tools.scale(namespace, 2);
     const unseen = await cluster.bound(namespace, 'data-db-1');
+    await world.remove('StatefulSet', namespace, 'db', propagation);
+    await gone('StatefulSet', namespace, 'db');
+    await world.kubectl(['delete', 'pods', '--all', '-n', namespace]);
+    return { namespace, unseen };
+  }
+
+  const unused = { ...atOnce, 'collect-claims': 'when-unused' };
+  const deleteFirst = (namespace) => cluster.deleteClaim(namespace, 'data-db-0');
+  const release = (namespace) => succeed(['claims', '--release', '-n', namespace]);
+
+  test.concurrent.each([
+    ['keep, and a sweep', keep, 'Background', sweep],
+    ['keep, and the delete of the others', keep, 'Background', deleteFirst],
+    ['keep, and a release', keep, 'Background', release],
+    ['an orphan delete', {}, 'Orphan', sweep],
+  ])('stay if no sweep saw them, after %s', async (_, settings, propagation, step) => {
+    const { namespace, unseen } = await unseenReplica(unused, settings, propagation);
+    await step(namespace);
     const other = await createClaim(namespace, 'data-other-1');
-    await tools.deleteSet(namespace);
     await sweep(namespace);
     await expectVolume(other, 'Released/Retain');
-    await cluster.deleteClaim(namespace, 'data-db-0');
-    await sweep(namespace);
     expect(await stateOf(unseen)).toBe('Bound/Delete');
+  });
+
+  test.concurrent('get its window although they were first seen without it', async () => {
+    const { namespace, unseen } = await unseenReplica(protect, { 'undo-window': '30d' });
+    await sweep(namespace);
+    await quarantine(namespace, unseen, 'data-db-1');
+    expect(await termsOf(unseen)).toMatchObject({ undoWindow: 30 * day });
   });
 
   test.concurrent('that its keep had saved from their own setting outlast a release', async () => {
@@ -78,7 +117,13 @@ describe("a deleted set's claims", () => {
     expect(await stateOf(volume)).toBe('Bound/Delete');
   });
 
-  test.concurrent('are no leftovers once something else has mounted them', async () => {
+  test.concurrent.each([
+    {},
+    { 'kubetender.io/paused': 'enabled' },
+    { 'helm.sh/resource-policy': 'keep' },
+  ])('are no leftovers once something else has mounted them, under %j', async (meanwhile) => {
+    const annotate = (annotations) =>
+      world.patch(PVC, namespace, 'data-db-1', { metadata: { annotations } });
     const namespace = await world.namespace();
     const [, reused, unused] = await createSet(namespace, { replicas: 3 });
     await tools.scale(namespace, 1);
@@ -87,9 +132,10 @@ describe("a deleted set's claims", () => {
     await world.create(
       workload('Deployment', namespace, 'web', { pod: { claims: ['data-db-1'] } }),
     );
-    await world.ready('Deployment', namespace, 'web');
+    await annotate(meanwhile);
     await sweep(namespace);
     await succeed(['teardown', 'deploy/web', '-n', namespace]);
+    await annotate(Object.fromEntries(Object.keys(meanwhile).map((key) => [key, null])));
     for (const days of [2, 4]) await sweep(namespace, after(days * day));
     await expectVolume(unused, 'Released/Retain');
     expect(await stateOf(reused)).toBe('Bound/Delete');

@@ -371,6 +371,18 @@ describe('a restored claim that another owner had kept from its set', () => {
     },
   );
 
+  test.concurrent('also if that owner came while the set was away', async () => {
+    const namespace = await world.namespace(protect);
+    const [volume] = await createSet(namespace);
+    await sweep(namespace);
+    await deleteSet(namespace);
+    await addOwners(world, namespace, 'data-db-0', await world.create(configMap(namespace, 'app')));
+    await sweep(namespace);
+    await quarantine(namespace, volume, 'data-db-0');
+    await succeed(['restore', 'data-db-0', '-n', namespace]);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+  });
+
   test.concurrent('also after a time under another name', async () => {
     const { namespace } = await keptByConfigMap({ whenDeleted: 'Delete' });
     await sweep(namespace);

@@ -8,7 +8,7 @@ import { teardownRecord } from '../../functions/teardown/record.ts';
 import { afterDelete } from '../../infra/cli/operations/uninstall/hook.ts';
 import { successName } from '../../infra/cluster/in-cluster.ts';
 import { installationManifest, installationName } from '../../infra/cluster/installation.ts';
-import { PV, PVC } from '../support/claims.ts';
+import { claimTools, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import {
   keep,
@@ -338,6 +338,18 @@ test('a pause after the last binding has gone keeps no hold, and finds each quar
   ).rejects.toThrow('The hold has ended');
   expect(await termsOf(volume)).toMatchObject({ wasLeft: true });
   await pause(null);
+});
+
+test('uninstall leaves an opt-out where only a ledger knew of one', async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-unused', paused: 'enabled' });
+  await cluster.createSet(namespace, { settings: { 'collect-claims': 'disabled' } });
+  await sweep(namespace);
+  await claimTools(world).deleteSet(namespace);
+  await world.annotate('Namespace', '', namespace, { paused: null });
+  await cli(['uninstall', '--yes']);
+  expect((await world.get(PVC, namespace, 'data-db-0')).metadata.annotations).toMatchObject(
+    settings({ 'collect-claims': 'disabled' }),
+  );
 });
 
 test('uninstall leaves the record that shows a teardown to be stale', async () => {

@@ -52,6 +52,10 @@ export function ledgerOf(namespace: string): string {
   return `${ledgerPrefix}-${namespace}`;
 }
 
+export function namespaceOfLedger(name: string): string | undefined {
+  return /^[^-]+-([^.]+)/.exec(name)?.[1];
+}
+
 /** On the further pages of a namespace's ledger: that namespace. */
 export const pageLabel = `${statePrefix}ledger-of`;
 
@@ -123,7 +127,7 @@ export function openLedgers(cluster: Cluster): Ledgers {
   ): Promise<ConfigMap | undefined> {
     const data = { [field]: JSON.stringify(ledger) };
     if (!stored) {
-      const owner = /^[^-]+-(.+)\./.exec(name)?.[1];
+      const owner = name.includes('.') && namespaceOfLedger(name);
       const labels = { [ledgerLabel]: 'true', ...(owner && { [pageLabel]: owner }) };
       const metadata = { name, namespace: installNamespace, labels };
       return (await createInInstallNamespace(cluster, {

@@ -3,6 +3,7 @@ import { isKnown } from '../kubernetes/known.ts';
 import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
+import type { Origin } from './claim/origin.ts';
 import { markOf } from './claim/records.ts';
 import { graceEndOf, isAskedToGo } from './claim/state.ts';
 import { type Pricing, readPricing } from './cost.ts';
@@ -23,6 +24,11 @@ export function isCandidate(facts: ClaimFacts, context: Context): boolean {
   return kind === 'unproven' || (kind === 'stopped' && context.survey === true);
 }
 
+/** Whether the Delete of a set that is gone may yet count for it. */
+export function isLeftToPolicy(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
+  return !facts.membership && facts.origin?.whenDeleted === 'Delete';
+}
+
 /** Reads what it takes to tell which claims nothing wants. */
 export async function readCollection(
   scope: Scope,
@@ -39,7 +45,7 @@ export async function readCollection(
     volume: (facts) => isCandidate(facts, context),
     unlessResting: (facts) =>
       !context.survey && !!markOf(facts.claim) && (graceEndOf(facts) ?? 0) > context.now,
-    users: (disk) => !!disk.claim && isCandidate(disk, context),
+    users: (disk) => !!disk.claim && (isCandidate(disk, context) || isLeftToPolicy(disk)),
   });
   const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));
   const pricing = hasCosts ? await readPricing(reader, config, []) : { config, storageClasses: [] };

@@ -3,6 +3,7 @@ import { actionsFor, type Action } from '../chores/chore.ts';
 import { isLive, type Cluster } from '../kubernetes/cluster.ts';
 import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
+import { ifKnown, unlessForbidden } from '../kubernetes/known.ts';
 import { describe, type Claim, type StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
@@ -12,6 +13,7 @@ import { withOrigin } from './claim/settings.ts';
 import { settleClaim } from './claim/settle.ts';
 import { markFor, restsOnRecordedPolicy } from './claim/state.ts';
 import type { ClaimFacts } from './facts.ts';
+import { recordOf } from './volume/record.ts';
 
 // A set can be changed and deleted before its claims have recorded that. So a Delete on record collects
 // a claim only if the API server's history shows that it was the last policy. Where it shows other
@@ -76,19 +78,28 @@ export function recordingLastSettings(facts: ClaimFacts): Action[] {
   });
 }
 
-/** A replica that was added just before its set went has no origin. Those of the others show that the set had settings. */
+/** The sets that the claims of a namespace remember, and those whose `keep` a volume does. */
+async function readKnownSets(reader: Reader, namespace: string): Promise<Set<string | undefined>> {
+  const claims = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
+  const query = { claimNamespace: namespace, lean: true };
+  const volumes = ifKnown(await unlessForbidden(reader.list('PersistentVolume', query))) ?? [];
+  const kept = volumes.map((volume) => recordOf(volume)).filter((one) => one?.keptBy === 'set');
+  return new Set([...claims.map((one) => originOf(one)?.set.name), ...kept.map((one) => one?.set)]);
+}
+
+/** A replica that was added just before its set went has no origin, so nothing says how that set wanted it treated. */
 async function findUnseenReplicas(reader: Reader, claims: ClaimFacts[]): Promise<void> {
   const setsOf = ({ claim }: ClaimFacts): string[] => setNamesFor(claim.metadata.name);
-  const unseen = claims.filter((one) => !one.membership && !one.origin && setsOf(one).length > 0);
+  const unseen = claims.filter(
+    (one) =>
+      !(one.membership ?? one.origin ?? markFor(one)) &&
+      !one.isOriginStale &&
+      setsOf(one).length > 0,
+  );
   const namespace = unseen[0]?.claim.metadata.namespace;
   if (namespace === undefined) return;
-  const all = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
-  const origins = all.flatMap((one) => originOf(one) ?? []);
-  const withSettings = new Set(
-    origins.filter(({ settings }) => Object.keys(settings).length > 0).map(({ set }) => set.name),
-  );
-  for (const facts of unseen)
-    if (setsOf(facts).some((name) => withSettings.has(name))) facts.isOriginStale = true;
+  const known = await readKnownSets(reader, namespace);
+  for (const facts of unseen) facts.isOriginStale = setsOf(facts).some((name) => known.has(name));
 }
 
 /** Finds the origins that may not say what their set last did. */

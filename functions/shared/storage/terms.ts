@@ -203,7 +203,7 @@ function isShorter({ source, invalid, value }: Effective<'undo-window'>, than: n
 }
 
 /** A word that the volume does not show may have been taken back since, and its set can no longer say. */
-function withoutWeaker(said: Said, recorded: Terms): Said {
+export function withoutWeaker(said: Said, recorded: Terms): Said {
   const sources: Source[] = [{ level: 'recorded', textOf: (key) => said[key] }];
   const isOff = (key: 'protect-claims' | 'keep'): boolean =>
     effective(key, sources).value === 'disabled';

@@ -19,7 +19,7 @@ import { effective, isPaused, sourcesOf } from '../../../functions/shared/settin
 import { blockerOf, rows } from '../../../functions/shared/storage/blockers.ts';
 import { doubtOnFate, isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
 import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
-import { isScaledAway } from '../../../functions/shared/storage/claim/membership.ts';
+import { isScaledAway, setNamesFor } from '../../../functions/shared/storage/claim/membership.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
@@ -40,13 +40,14 @@ import { recordOf, volumeRecord } from '../../../functions/shared/storage/volume
 
 type View = ProtectionView & { relabelled?: ObjectRef };
 
-/** Whether its records, or its volume's, have something that its set has said. */
+/** Whether a record has something that its set has said. For a set that is gone, that may be the ledger or another claim's. */
 function remembersSet(facts: ClaimFacts): boolean {
   const { membership, origin } = facts;
   if (membership) return !!origin?.operator || Object.keys(origin?.settings ?? {}).length > 0;
   const volume = ownVolumeOf(facts);
-  const { set, keptBy } = (volume && recordOf(volume)) ?? {};
-  return !!(origin ?? set ?? keptBy);
+  return (
+    setNamesFor(facts.claim.metadata.name).length > 0 || !!(volume && recordOf(volume)?.keptBy)
+  );
 }
 
 /** Whether those records may be all that keeps it from collection, now or once its set is gone. */

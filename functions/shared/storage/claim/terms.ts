@@ -16,10 +16,11 @@ import {
   protectedAnyway,
   saysKeep,
   termsIn,
+  withoutWeaker,
   type Asked,
   type Terms,
 } from '../terms.ts';
-import { hasLabel, recordOf } from '../volume/record.ts';
+import { exemptLabel, hasLabel, recordOf } from '../volume/record.ts';
 import { doubtOnFate, isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
@@ -41,11 +42,26 @@ function isOwnedOrUsed({ claim, membership, users }: ClaimFacts): boolean {
   );
 }
 
+/** Protection that begins after a set's delete is the later word. */
+function sourcesBeforeRecord(
+  { settings, origin, namespace }: ClaimFacts,
+  volume: Volume,
+): Source[] {
+  const others = settings.sources.filter(({ level }) => level !== 'recorded');
+  if (!origin || others.length === settings.sources.length || hasLabel(volume, exemptLabel))
+    return settings.sources;
+  const { terms } = askedBy(others);
+  const said = terms.protectedBy ? withoutWeaker(origin.settings, terms) : origin.settings;
+  return others.toSpliced(1, 0, sourceOfDeletedSet(origin.set.name, said, namespace));
+}
+
 /** A set's settings outlive it: in the claim's origin, and in the terms on its volume. */
 function sourcesOfClaim(facts: ClaimFacts, volume: Volume): Source[] {
   const { claim, settings, membership, origin, namespace } = facts;
-  const record = membership ? undefined : recordOf(volume);
-  if (!record?.set || record.claim.name !== claim.metadata.name) return settings.sources;
+  if (membership) return settings.sources;
+  const record = recordOf(volume);
+  if (!record) return sourcesBeforeRecord(facts, volume);
+  if (!record.set || record.claim.name !== claim.metadata.name) return settings.sources;
   const others = settings.sources.filter(({ level }) => level !== 'recorded');
   const hasOrigin = origin && others.length < settings.sources.length;
   const said = (hasOrigin ? origin.settings : record.safeguards?.set) ?? {};

@@ -10,9 +10,9 @@ const stemOf = ({ claim }: VolumeRecord): string => claim.name.replace(/\d+$/, '
 
 const birthOf = ({ volume }: VolumeFacts): string => volume.metadata.creationTimestamp ?? '';
 
-/** A replica whose claim went unseen has no record of its set. Those of the other replicas say what the set asked for. */
+/** A replica that was not seen while its set lived has no record of it. Those of the other replicas say what the set asked for. */
 function withTermsOfSet(record: VolumeRecord, replicas: VolumeRecord[] = []): VolumeRecord {
-  if (!record.unseen || replicas.length === 0) return record;
+  if (record.set !== undefined || replicas.length === 0) return record;
   const ofSet = replicas.map(({ undoWindow, windowBy, keptBy }): Terms => ({
     undoWindow: windowBy === 'set' ? undoWindow : 0,
     windowBy,

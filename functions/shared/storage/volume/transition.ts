@@ -152,7 +152,7 @@ function ownerFor(
 
 /** A delete that is under way may have taken the other owner off already. */
 function hadOwnerFor(facts: ClaimFacts, stored?: VolumeRecord): true | undefined {
-  if (hasOwnerBesideSet(facts.claim, setNameOf(facts))) return true;
+  if (hasOwnerBesideSet(facts.claim, setNameOf(facts) ?? stored?.set)) return true;
   return stored?.hadOwner && (!facts.membership || isDoomed(facts) || undefined);
 }
 

@@ -25,7 +25,7 @@ import {
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
 import { pinsRecord } from '../../../../functions/shared/pins/record.ts';
-import { ledgerLabel } from '../../../../functions/shared/runtime/ledger.ts';
+import { ledgerLabel, namespaceOfLedger } from '../../../../functions/shared/runtime/ledger.ts';
 import { findHeld, readHoldObjects } from '../../../../functions/shared/storage/hold/read.ts';
 import {
   exemptLabel,
@@ -165,7 +165,8 @@ async function hold(cluster: Cluster): Promise<Remnant[]> {
 function inInstallNamespace(stored: KubeObject): Remnant[] {
   const { name, labels = {}, annotations = {} } = stored.metadata;
   const object = refOf(stored);
-  if (ledgerLabel in labels) return [{ part: 'home', object, what: 'a ledger' }];
+  if (ledgerLabel in labels)
+    return [{ part: 'home', object, what: 'a ledger', claimNamespace: namespaceOfLedger(name) }];
   if (name === successName) return [{ part: 'home', object, what: "the chart's mark" }];
   if (!name.startsWith(journalPrefix)) return [];
   const subject = `${annotations[journalWorkloadAnnotation] ?? ''} in ${labels[journalNamespaceLabel] ?? ''}`;

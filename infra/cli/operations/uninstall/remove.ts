@@ -175,8 +175,10 @@ export async function removeRemnants(
 
   removal.actions.push(...(await endHolds({ ...target, isReleasing: true })));
   const stopped = await findRemnants(target.cluster);
-  const namespaces = among(stopped, 'claim', 'protected').map(
-    ({ claimNamespace, object }) => claimNamespace ?? object.namespace,
+  // A ledger may be all that keeps a claim from collection.
+  const namespaces = among(stopped, 'claim', 'protected', 'home').flatMap(
+    ({ part, claimNamespace, object }) =>
+      claimNamespace ?? (part === 'home' ? [] : object.namespace),
   );
   await pMap(new Set(namespaces), (name) => run(releaseClaims(true), namespaceRef(name)), {
     concurrency: 4,
