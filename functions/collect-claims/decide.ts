@@ -7,13 +7,14 @@ import {
   type Decision,
 } from '../shared/chores/chore.ts';
 import { ifKnown } from '../shared/kubernetes/known.ts';
-import { describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
+import { controllerOf, describe, isTerminating, refOf } from '../shared/kubernetes/objects.ts';
 import { valueOf } from '../shared/kubernetes/records.ts';
 import { blockerOf, type Blocker } from '../shared/storage/blockers.ts';
 import { isInRange } from '../shared/storage/claim/membership.ts';
 import {
   commandTime,
   marking,
+  notingLongerTimes,
   notingTimes,
   quarantining,
 } from '../shared/storage/claim/quarantine.ts';
@@ -31,6 +32,7 @@ import { isLeftToPolicy, type CollectionView } from '../shared/storage/collectio
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 import { recordingLastSettings } from '../shared/storage/last-policy.ts';
 import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
+import type { User } from '../shared/storage/users.ts';
 import { findingsAbout } from './findings.ts';
 
 function whileMarked(facts: ClaimFacts, mark: Mark, context: Context): Partial<Decision> {
@@ -82,12 +84,21 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
+/** The pod of a deleted set outlasts it for a moment. A bare one of that name is somebody's own. */
+function isPodOfSet({ claim, users }: ClaimFacts, { name }: User): boolean {
+  const holders = ifKnown(users)?.holders.get(claim.metadata.name) ?? [];
+  return (
+    claim.metadata.name.endsWith(name.replace(/^Pod /, '-')) &&
+    holders.every((pod) => controllerOf(pod)?.kind === 'StatefulSet')
+  );
+}
+
 /** A claim that something else wants has begun a new life, on which its set's policy has no say. */
 function noteReuse(facts: ClaimFacts): Action[] | undefined {
   const { claim, users } = facts;
   const user = ifKnown(users)?.byClaim.get(claim.metadata.name);
-  const isItsPod = claim.metadata.name.endsWith(user?.name.replace(/^Pod /, '-') ?? '');
-  if (!user || isItsPod || isTerminating(claim) || !isLeftToPolicy(facts)) return undefined;
+  if (!user || isPodOfSet(facts, user) || isTerminating(claim) || !isLeftToPolicy(facts))
+    return undefined;
   const write = settleClaim(facts, { origin: { ...facts.origin, whenDeleted: 'Retain' } });
   const message = `${describe(claim)} no longer goes by its deleted set's policy: ${user.name} refers to it.`;
   return actionsFor(write, { reason: 'OriginRecorded', message, protects: true, quiet: true });
@@ -107,7 +118,8 @@ function commandEndOf({ claim }: ClaimFacts): Date | undefined {
 
 /** What goes on in a pause too, for it can be seen only now. */
 function noteWhatKeeps(facts: ClaimFacts): Action[] | undefined {
-  return facts.isOriginFromHistory ? recordingLastSettings(facts) : noteReuse(facts);
+  if (facts.isOriginFromHistory) return recordingLastSettings(facts);
+  return noteReuse(facts) ?? (isPausedDisk(facts) ? notingLongerTimes(facts) : undefined);
 }
 
 function stepFor(

@@ -1,4 +1,5 @@
 import { day } from '../../events/duration.ts';
+import { originOf } from '../../functions/shared/storage/claim/origin.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import {
   keep,
@@ -9,7 +10,8 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
-import { workload } from '../support/manifests.ts';
+import { eventually } from '../support/eventually.ts';
+import { pod, workload } from '../support/manifests.ts';
 
 // What a set said of its PVCs outlives it, and what it may have said last is never guessed.
 
@@ -294,6 +296,49 @@ test.concurrent("a PVC's own opt-out of collection leaves its owners mended", as
   await tools.setPolicy(namespace, 'Retain');
   await sweep(namespace);
   await tools.expectOwners(namespace, { 'data-db-0': [], 'data-db-1': [] });
+});
+
+test.concurrent("a bare pod with a replica's name also ends its deleted set's say", async () => {
+  const tools = claimTools(world);
+  const namespace = await world.namespace();
+  const [, volume] = await createSet(namespace, { replicas: 2 });
+  await tools.scale(namespace, 1);
+  await tools.setPolicy(namespace, 'Delete');
+  await succeed(['teardown', 'sts/db', '-n', namespace]);
+  await world.create(pod(namespace, 'db-1', { claims: ['data-db-1'] }));
+  await eventually(async () =>
+    expect((await world.get('Pod', namespace, 'db-1')).spec.nodeName).toBeDefined(),
+  );
+  await sweep(namespace);
+  await world.kubectl(['delete', 'pod', 'db-1', '-n', namespace]);
+  for (const days of [2, 4]) await sweep(namespace, after(days * day));
+  expect(await stateOf(volume)).toBe('Bound/Delete');
+});
+
+test.concurrent('a mark keeps a longer window that only a pause saw', async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+  const volume = await createClaim(namespace, 'data');
+  for (const values of [{}, { paused: 'enabled', 'undo-window': '60d' }]) {
+    await world.annotate('Namespace', '', namespace, values);
+    await sweep(namespace);
+  }
+  await world.annotate('Namespace', '', namespace, { paused: null, 'undo-window': null });
+  for (const days of [2, 4]) await sweep(namespace, after(days * day));
+  expect(await termsOf(volume)).toMatchObject({ undoWindow: 60 * day });
+});
+
+test.concurrent("--replace leaves a set's claim as guarded and opted out as it was", async () => {
+  const tools = claimTools(world);
+  const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+  const old = await createClaim(namespace, 'data-db-0', { settings: protect });
+  await quarantine(namespace, old, 'data-db-0');
+  const settings = { 'collect-claims': 'disabled' };
+  await createSet(namespace, { whenDeleted: 'Delete', settings });
+  await sweep(namespace);
+  await succeed(['restore', 'data-db-0', '--replace', '-n', namespace]);
+  await tools.deleteSet(namespace);
+  await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
+  expect(originOf(await world.get(PVC, namespace, 'data-db-0'))).toMatchObject({ settings });
 });
 
 describe('a restore', () => {

@@ -57,6 +57,18 @@ export function notingTimes(facts: ClaimFacts, mark: Mark): Action[] {
   });
 }
 
+/** The same for a pause, in which a time may only grow. */
+export function notingLongerTimes(facts: ClaimFacts): Action[] | undefined {
+  const mark = markOf(facts.claim);
+  const [noted, due] = [mark?.times, timesOf(facts)];
+  if (!mark || !noted) return undefined;
+  const gains = (['grace', 'undo-window'] as const).map(
+    (key) => due[key].length - noted[key].length,
+  );
+  if (Math.min(...gains) < 0 || Math.max(...gains) === 0) return undefined;
+  return notingTimes(facts, mark).map((action) => ({ ...action, protects: true }));
+}
+
 /** What a claim owns has no undo, and so stays. */
 export function deletionOf(claim: Claim): Write {
   return { verb: 'delete', object: claim, propagation: 'Orphan' };

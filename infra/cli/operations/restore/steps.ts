@@ -20,7 +20,7 @@ import {
 } from '../../../../functions/shared/storage/claim/quarantine.ts';
 import { markOf, restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
 import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
-import { settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
+import { needsOfMember, settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../../functions/shared/storage/facts.ts';
 import { isHoldable } from '../../../../functions/shared/storage/hold/list.ts';
@@ -99,6 +99,18 @@ function guardAgain(facts: ClaimFacts, record: VolumeRecord): Action[] {
   return actionsFor(write, {
     reason: 'GuardAdded',
     message: `${describe(facts.claim)} had an owner beside its set. Unless that is restored too, the Namespace takes its place: remove that reference to let it go.`,
+  });
+}
+
+/** The set may go before a sweep comes, so the claim gets now the guard and the origin that its settings ask for. */
+function joinSet(facts: ClaimFacts, context: Context): Action[] {
+  if (!context.config.chores.includes('reconcile-claims')) return [];
+  const { origin, guardBasis } = needsOfMember(facts, context);
+  const guard = guardBasis && { 'reconcile-claims': true };
+  return actionsFor(settleClaim(facts, { origin: origin ?? undefined, guard, guardBasis }), {
+    reason: 'OriginRecorded',
+    message: `${describe(facts.claim)} belongs to its set again.`,
+    quiet: true,
   });
 }
 
@@ -224,8 +236,8 @@ function bind(view: RestoreView, facts: ClaimFacts, context: Context): RestoreSt
   const marking = markRestored(facts, view, context);
   // A StatefulSet may have made the claim first.
   if (restoredRecord.read(claim).state === 'absent' && !unreadable) return { actions: marking };
-  const guarding = guardAgain(facts, record);
-  if (guarding.length > 0) return { actions: guarding };
+  const [settling] = [...guardAgain(facts, record), ...joinSet(facts, context)];
+  if (settling) return { actions: [settling] };
   return isBoundPair(volume, claim)
     ? { actions: finishingRestore(facts, volume, record, context), later: 'finish' }
     : { actions: marking, later: 'touch' };
