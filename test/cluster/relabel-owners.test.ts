@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { minute } from '../../events/duration.ts';
+import { day, minute } from '../../events/duration.ts';
 import { journalNamespaceLabel } from '../../functions/shared/chores/journals.ts';
 import { claimTools, PVC } from '../support/claims.ts';
 import {
   after,
   failingCreates,
+  protect,
   stoppingAt,
   useBareCluster,
   withoutHistory,
@@ -154,4 +155,52 @@ test.concurrent('what is disowned before the delete is not owned again', async (
   await world.patch('ConfigMap', namespace, 'app', { metadata: { ownerReferences: null } });
   expect((await cli(command, after(minute))).output).toContain('it no longer owns ConfigMap');
   expect((await world.get('ConfigMap', namespace, 'app')).metadata.ownerReferences).toBeUndefined();
+});
+
+test.concurrent.each([
+  ['app=www', 'Relabelled'],
+  ['--abort', 'it no longer owns'],
+])('nor after the hand-back, by %s', async (word, said) => {
+  const namespace = await world.namespace();
+  await createClaim(namespace, 'data');
+  await addOwners(world, namespace, 'data', await world.create(web(namespace)));
+  await world.ready('Deployment', namespace, 'web');
+  const seen = { isMade: false };
+  function faultFor({ method, url }) {
+    if (!url.includes('/deployments') || url.includes('dryRun')) return undefined;
+    seen.isMade ||= method === 'POST';
+    return seen.isMade && method === 'PATCH' ? { status: 401, reason: 'Unauthorized' } : undefined;
+  }
+  await cli(relabel(namespace, 'deploy/web', 'app=www'), { faultFor });
+  await tools.expectOwners(namespace, { data: ['Deployment'] });
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: null } });
+  expect((await cli(relabel(namespace, 'deploy/web', word), after(minute))).output).toContain(said);
+  expect(await tools.owners(namespace)).toEqual({ data: [] });
+});
+
+test.concurrent('--forget refuses a set that lacks a claim template', async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace);
+  await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
+  await world.create(statefulSet(namespace, 'db', { templates: ['store'] }));
+  expect(await cli(relabel(namespace, 'sts/db', '--forget'), after(minute))).toMatchObject({
+    code: 1,
+    output: expect.stringContaining('lacks the claim template data'),
+  });
+});
+
+test.concurrent('a volume that a set asks for is left alone while that is away', async () => {
+  const namespace = await world.namespace(protect);
+  const [volume] = await createSet(namespace);
+  await cluster.sweep(namespace);
+  await tools.scale(namespace, 0);
+  await cluster.quarantine(namespace, volume, 'data-db-0');
+  await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
+  await world.annotate('Namespace', '', namespace, { 'undo-window': '9d' });
+  await cluster.sweep(namespace);
+  expect(await cluster.termsOf(volume)).toMatchObject({ suspended: true, undoWindow: 9 * day });
+  expect(await cli(['collect', `pv/${volume}`])).toMatchObject({
+    code: 1,
+    output: expect.stringContaining('is being relabelled'),
+  });
 });

@@ -1,6 +1,10 @@
 import { settingPrefix } from '../../../events/names.ts';
 import { describe, isObserved, type StatefulSet } from '../../shared/kubernetes/objects.ts';
-import { firstOrdinalOf, membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import {
+  firstOrdinalOf,
+  membershipsAmong,
+  templatesOf,
+} from '../../shared/storage/claim/membership.ts';
 import { declarationOn } from '../../shared/storage/declarations.ts';
 import { replicasOf } from '../../shared/workloads/workload.ts';
 import { settingsOn } from '../doubt.ts';
@@ -33,6 +37,16 @@ function stopIfSmaller(theirs: Subject, plan: Plan): Next {
   );
 }
 
+/** Its claims would pass for those of a set that its user has deleted. */
+function stopIfOtherClaims(theirs: Subject, old: Subject): Next {
+  if (theirs.kind !== 'StatefulSet' || old.kind !== 'StatefulSet') return undefined;
+  const lacked = templatesOf(old).filter((name) => !templatesOf(theirs).includes(name));
+  if (lacked.length === 0) return undefined;
+  return stopping(
+    `the new ${describe(theirs)} lacks the claim template ${lacked.join(', ')}, whose PVCs could be collected. Delete it with --cascade=orphan, and finish or abort first`,
+  );
+}
+
 function lackedDeclaration(theirs: Subject, old: Subject): string[] {
   const key = declarationOn(theirs) ? undefined : declarationOn(old);
   const { labels, annotations } = old.metadata;
@@ -57,6 +71,7 @@ function stopIfUnset(theirs: Subject, old: Subject): Next {
 export function forget(theirs: Subject, plan: Plan): Next {
   const isUnseen = theirs.kind === 'StatefulSet' && !isObserved(theirs);
   return (
+    stopIfOtherClaims(theirs, plan.workload.before) ??
     stopIfSmaller(theirs, plan) ??
     stopIfUnset(theirs, plan.workload.before) ??
     waitingIf(isUnseen, `the controller to see ${describe(theirs)}`) ??

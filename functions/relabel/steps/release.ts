@@ -22,6 +22,7 @@ import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
+  hasGuard,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -56,7 +57,7 @@ function dropDeadOwners(draft: KubeObject, { plan, workload, revisions }: View):
 
 /** The references that it had, to the successors of its owners. */
 function ownersToRestore({ planned, live }: Held, view: View): OwnerReference[] {
-  const owners = successors(view);
+  const owners = hasGuard(live) ? successors(view) : [];
   const set = owners.find((owner) => owner.kind === 'StatefulSet');
   // Under Retain, a reference from one of its claims to the set is only a way to lose the claim.
   const isRetained = !set || retentionOf(set).whenDeleted !== 'Delete';

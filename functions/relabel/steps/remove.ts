@@ -10,7 +10,7 @@ import {
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import { isInRange, membershipsAmong } from '../../shared/storage/claim/membership.ts';
 import { workloadFor } from '../doubt.ts';
-import { contentOf, markLabel, markOf } from '../marks.ts';
+import { contentOf, hasGuard, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
 import { sideOf, type View } from '../view.ts';
@@ -31,10 +31,10 @@ function followsPolicy(workload: Subject, { metadata }: KubeObject): boolean {
 
 /** Its successor would own that again. */
 function disownedBy(workload: Subject, { belongings, progress }: View): KubeObject | undefined {
-  // On the way back, the owners are yet to be restored.
-  if (progress.side !== 'after') return undefined;
   return belongings.find(
     ({ planned, live }) =>
+      // On the way back, the owners of what is guarded are yet to be restored.
+      (progress.side === 'after' || !hasGuard(live)) &&
       !(planned.claimEdits && followsPolicy(workload, live)) &&
       planned.owners.some(
         ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,

@@ -3,7 +3,7 @@ import { protectedLabel } from '../../../../events/names.ts';
 import { actionsFor, type Action, type Context, type Decision } from '../../chores/chore.ts';
 import { unreadableAmong } from '../../chores/findings.ts';
 import { ifKnown, isKnown } from '../../kubernetes/known.ts';
-import { describe, isTerminating, type Volume } from '../../kubernetes/objects.ts';
+import { describe, isTerminating, namespaceRef, type Volume } from '../../kubernetes/objects.ts';
 import { blockerOf, type Situation } from '../blockers.ts';
 import { slotToPurge } from '../cap.ts';
 import { gibOf } from '../cost.ts';
@@ -68,20 +68,29 @@ export function retainingShared(volume: Volume, record: VolumeRecord, other: Vol
 
 /** What the record of a quarantined volume has yet to say. No purge comes before it does. */
 function bookkeeping(facts: VolumeFacts, demand: string | undefined, now: Date): Action[] {
-  const { volume, record, users, neighbours } = facts;
+  const { volume, record, neighbours } = facts;
   if (isTerminating(volume)) return [];
   const other = ifKnown(neighbours)?.onSameDisk;
   if (other && purgePolicyOf(record) !== 'Retain') return retainingShared(volume, record, other);
   if (demand && !record.suspended)
     return notingTerms(volume, { ...record, suspended: true }, 'has its undo window stopped');
-  // Deleting the empty claim is the first step of a restore by hand. It must not set off the purge.
-  if (!demand && record.suspended && [users, neighbours].every(isKnown))
-    return notingTerms(
-      volume,
-      { ...record, suspended: undefined, resumedAt: now.toISOString() },
-      'starts its undo window afresh',
-    );
-  return notingTerms(volume, record, 'notes the terms on which it is kept');
+  const noting = notingTerms(volume, record, 'notes the terms on which it is kept');
+  return noting.length > 0 || demand ? noting : resuming(facts, now);
+}
+
+/**
+ * Deleting the empty claim is the first step of a restore by hand, and must not set off the purge.
+ * This protects nothing, so it waits for a relabel, whose workload may be what asks for the volume.
+ */
+function resuming({ volume, record, users, neighbours }: VolumeFacts, now: Date): Action[] {
+  if (!record.suspended || ![users, neighbours].every(isKnown)) return [];
+  const resumed = { ...record, suspended: undefined, resumedAt: now.toISOString() };
+  const workload = namespaceRef(record.claim.namespace);
+  return notingTerms(volume, resumed, 'starts its undo window afresh').map((action) => ({
+    ...action,
+    protects: false,
+    workload,
+  }));
 }
 
 /** For a volume that is in use, or reserved by a restore. */

@@ -96,6 +96,7 @@ async function run(task: Task, key: Key, { options, result, timeout }: Work): Pr
 
 async function takeVolume(volume: Volume, work: Work): Promise<void> {
   const { namespace } = claimFor(volume, work.namespace);
+  await refuseDuringRelabel(refOf(volume), work, namespace);
   const task = collectVolume({ ...work, volume: refOf(volume), namespace });
   await run(task, volumeKey(namespace, volume.metadata.name), work);
 }
@@ -121,8 +122,12 @@ async function volumeOfGone(ref: ObjectRef, { options: { cluster } }: Work): Pro
 }
 
 /** While a workload is away, nothing shows which claims it mounts. */
-async function refuseDuringRelabel(ref: ObjectRef, { options }: Work): Promise<void> {
-  const away = await unlessForbidden(beingRelabelled(options.cluster, ref.namespace));
+async function refuseDuringRelabel(
+  ref: ObjectRef,
+  { options }: Work,
+  namespace = ref.namespace,
+): Promise<void> {
+  const away = await unlessForbidden(beingRelabelled(options.cluster, namespace));
   if (!isKnown(away))
     throw new Refusal(
       `${describe(ref)} stays: whether a workload is being relabelled is not known, because ${away.why}`,
