@@ -38,11 +38,6 @@ export function guard(draft: Draft, plan: Plan): void {
   addOwner(draft, { apiVersion: 'v1', kind: 'Namespace', name, uid: plan.namespaceUid });
 }
 
-/** Without the guard an object has been handed back, and its owners are its user's business again. */
-export function hasGuard({ metadata }: KubeObject): boolean {
-  return metadata.ownerReferences?.some(({ kind }) => kind === 'Namespace') ?? false;
-}
-
 export function unguard(draft: Draft, plan: Plan): void {
   keepOwners(draft, ({ uid }) => uid !== plan.namespaceUid);
 }

@@ -16,13 +16,17 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { handGuardOver, removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
+import {
+  hasForeignOwner,
+  hasNamespaceOwner,
+  isItsPod,
+  ownersOf,
+} from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
-  hasGuard,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -57,7 +61,8 @@ function dropDeadOwners(draft: KubeObject, { plan, workload, revisions }: View):
 
 /** The references that it had, to the successors of its owners. */
 function ownersToRestore({ planned, live }: Held, view: View): OwnerReference[] {
-  const owners = hasGuard(live) ? successors(view) : [];
+  // Without the guard it has been handed back, and its owners are its user's business again.
+  const owners = hasNamespaceOwner(live) ? successors(view) : [];
   const set = owners.find((owner) => owner.kind === 'StatefulSet');
   // Under Retain, a reference from one of its claims to the set is only a way to lose the claim.
   const isRetained = !set || retentionOf(set).whenDeleted !== 'Delete';

@@ -9,8 +9,9 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import { isInRange, membershipsAmong } from '../../shared/storage/claim/membership.ts';
+import { hasNamespaceOwner } from '../../shared/storage/claim/owners.ts';
 import { workloadFor } from '../doubt.ts';
-import { contentOf, hasGuard, markLabel, markOf } from '../marks.ts';
+import { contentOf, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
 import { sideOf, type View } from '../view.ts';
@@ -34,7 +35,7 @@ function disownedBy(workload: Subject, { belongings, progress }: View): KubeObje
   return belongings.find(
     ({ planned, live }) =>
       // On the way back, the owners of what is guarded are yet to be restored.
-      (progress.side === 'after' || !hasGuard(live)) &&
+      (progress.side === 'after' || !hasNamespaceOwner(live)) &&
       !(planned.claimEdits && followsPolicy(workload, live)) &&
       planned.owners.some(
         ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,

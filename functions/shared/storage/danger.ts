@@ -5,7 +5,7 @@ import { ifKnown } from '../kubernetes/known.ts';
 import { describe, is, type Claim, type Volume } from '../kubernetes/objects.ts';
 import type { MergePatch, Write } from '../kubernetes/writes.ts';
 import { isWorkload, type Workload } from '../workloads/workload.ts';
-import { ownersOf } from './claim/owners.ts';
+import { hasNamespaceOwner, ownersOf } from './claim/owners.ts';
 import { mayUncover, type HoldList } from './hold/list.ts';
 import { bindingNames, listIn, type Policy } from './hold/policy.ts';
 import { exemptLabel, hasLabel, isReleased, policyOf } from './volume/record.ts';
@@ -38,11 +38,7 @@ function losesGuard(claim: Claim, owners: unknown): boolean {
   if (!Array.isArray(owners) || owners.some((one) => valueAt(one, 'kind') === 'Namespace'))
     return false;
   const known = ownersOf(claim).map(({ uid }): unknown => uid);
-  return owners.some(
-    (one) =>
-      ownersOf(claim).some(({ kind }) => kind === 'Namespace') ||
-      !known.includes(valueAt(one, 'uid')),
-  );
+  return owners.some((one) => hasNamespaceOwner(claim) || !known.includes(valueAt(one, 'uid')));
 }
 
 function dangerToVolume(volume: Volume, patch: MergePatch): Danger | undefined {

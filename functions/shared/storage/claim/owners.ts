@@ -7,6 +7,10 @@ export function ownersOf(claim: KubeObject): OwnerReference[] {
   return claim.metadata.ownerReferences ?? [];
 }
 
+export function hasNamespaceOwner(object: KubeObject): boolean {
+  return ownersOf(object).some(({ kind }) => kind === 'Namespace');
+}
+
 /** Whether a reference is to the claim's pod, as the controller writes it for `whenScaled: Delete`. */
 export function isItsPod(
   { metadata }: KubeObject,

@@ -60,8 +60,8 @@ export function notingTimes(facts: ClaimFacts, mark: Mark): Action[] {
 /** The same for a pause, in which a time may only grow. */
 export function notingLongerTimes(facts: ClaimFacts): Action[] | undefined {
   const mark = markOf(facts.claim);
-  const [noted, due] = [mark?.times, timesOf(facts)];
-  if (!mark || !noted) return undefined;
+  if (!mark?.times) return undefined;
+  const [noted, due] = [mark.times, timesOf(facts)];
   const gains = (['grace', 'undo-window'] as const).map(
     (key) => due[key].length - noted[key].length,
   );

@@ -17,7 +17,7 @@ import {
   type GuardHolder,
 } from './guard.ts';
 import { originFrom, originRecord, type Origin } from './origin.ts';
-import { contradictsPolicy, isFromSet, ownersOf } from './owners.ts';
+import { contradictsPolicy, hasNamespaceOwner, isFromSet, ownersOf } from './owners.ts';
 import {
   markRecord,
   restoredRecord,
@@ -71,9 +71,6 @@ function dropOwners(draft: Claim, isDropped: (owner: OwnerReference) => boolean)
       ownersOf(draft).filter((owner) => !isDropped(owner)),
     );
 }
-
-const hasNamespaceOwner = (claim: Claim): boolean =>
-  ownersOf(claim).some(({ kind }) => kind === 'Namespace');
 
 function settleGuard(draft: Claim, { namespace }: ClaimFacts, needs: ClaimNeeds): void {
   const { guard = {}, guardBasis } = needs;

@@ -60,12 +60,12 @@ async function whyNoJobMay({ cluster }: Target): Promise<string | undefined> {
   return (await isClusterPaused(cluster)) ? 'the cluster is paused' : undefined;
 }
 
-const unproved = 'nothing shows that this release has looked after it';
-
 async function whyReleaseMayNot(target: Target, mark?: ConfigMap): Promise<string | undefined> {
   if (!tendsHold(target.config)) return 'this release never looked after it';
   const deployment = await target.cluster.get('Deployment', installNamespace, 'kubetender');
-  return hasServed(deployment, mark) ? undefined : unproved;
+  return hasServed(deployment, mark)
+    ? undefined
+    : 'nothing shows that this release has looked after it';
 }
 
 /** The configuration goes with the release. On its mark, it tells the second Job that the hold may end. */

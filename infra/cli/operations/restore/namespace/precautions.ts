@@ -113,8 +113,10 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
 
 /** A set that comes back with Retain owns no claim, so the other owners alone would decide when that goes. */
 export function withClaimsDisowned(all: Precaution[]): Precaution[] {
-  const sets = all.filter(({ retained }) => retained.length > 0);
-  const isOfSets = (name: string): boolean => sets.some(({ object }) => claimsOf(object)(name));
+  const tests = all
+    .filter(({ retained }) => retained.length > 0)
+    .map(({ object }) => claimsOf(object));
+  const isOfSets = (name: string): boolean => tests.some((isOfSet) => isOfSet(name));
   return all.map((one) =>
     is('PersistentVolumeClaim', one.object) && isOfSets(one.object.metadata.name)
       ? { ...one, disowned: ownersInCopy(one.object) }
