@@ -3,6 +3,10 @@ import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { protectedLabel } from '../../events/names.ts';
 import { endHolds } from '../../functions/shared/runtime/end-holds.ts';
+import {
+  bindingManifest,
+  installedBindingName,
+} from '../../functions/shared/storage/hold/policy.ts';
 import { policyLabel, volumeRecord } from '../../functions/shared/storage/volume/record.ts';
 import { teardownRecord } from '../../functions/teardown/record.ts';
 import { afterDelete } from '../../infra/cli/operations/uninstall/hook.ts';
@@ -260,6 +264,16 @@ test('the hold is ended only by someone who can see whether an owner is going', 
   await succeed(end);
   await finishDelete();
   await cluster.expectVolume(volume, 'Released/Retain');
+});
+
+test("the chart's hook takes off a binding that has no policy, whatever the release has done", async () => {
+  const binding = bindingManifest(installedBindingName);
+  await world.create(binding);
+  for (const when of ['pre-delete', 'post-delete']) {
+    const { output } = await succeed(['uninstall', '--holds-only', '--as-hook', when, '--yes']);
+    expect(output).not.toContain('The hold stays');
+  }
+  expect(await world.get(binding.kind, '', installedBindingName)).toBeUndefined();
 });
 
 test('uninstall leaves room for a Retain beside an older window, and under a deleted claim', async () => {

@@ -16,6 +16,7 @@ import {
   tendsHold,
 } from '../../../../functions/shared/runtime/end-holds.ts';
 import type { Target } from '../../../../functions/shared/runtime/platform.ts';
+import { holdName } from '../../../../functions/shared/storage/hold/policy.ts';
 import { isClusterPaused } from '../../../../functions/shared/storage/pause.ts';
 import { hookName, successName } from '../../../cluster/in-cluster.ts';
 import {
@@ -79,12 +80,19 @@ async function handOver({ cluster }: Target, data?: ConfigMap['data']): Promise<
   if (write) await cluster.write(write);
 }
 
+async function hasPolicy({ cluster }: Target): Promise<boolean> {
+  return (await cluster.get('ValidatingAdmissionPolicy', '', holdName)) !== undefined;
+}
+
 /** It throws, and so keeps the release, if the hold could not be ended afterwards. */
 export async function beforeDelete(target: Target): Promise<HookResult> {
   await handOver(target);
   const mark = await target.cluster.get('ConfigMap', installNamespace, successName);
   const why = (await whyNoJobMay(target)) ?? (await whyReleaseMayNot(target, mark));
-  if (why) return { actions: (await leaveHolds(target)).actions, why };
+  if (why) {
+    const { actions } = await leaveHolds(target);
+    return { actions, why: (await hasPolicy(target)) ? why : undefined };
+  }
   const actions = await prepareToEndHolds(target);
   await handOver(target, installationData(target.name, target.config));
   return { actions };
@@ -96,22 +104,27 @@ export async function callOffUninstall(target: Connected): Promise<void> {
     await handOver(target).catch(ignoreForbidden);
 }
 
-/** The first Job's word, unless a rollback, another installation or a command has overtaken it. */
-async function readHandover({ cluster }: Target): Promise<ConfigMap | undefined> {
-  const mark = await cluster.get('ConfigMap', installNamespace, successName);
-  const installed = await cluster.get('ConfigMap', installNamespace, installationName);
-  return mark?.data && (!installed || isTerminating(installed)) ? mark : undefined;
+/**
+ * The installation whose hold may end: on the first Job's word, or because only a binding is left of it.
+ * None once a rollback, another installation or a command has overtaken the uninstall.
+ */
+async function readLeaving(target: Target): Promise<Target | undefined> {
+  const mark = await target.cluster.get('ConfigMap', installNamespace, successName);
+  const installed = await target.cluster.get('ConfigMap', installNamespace, installationName);
+  if (installed && !isTerminating(installed)) return undefined;
+  if (!mark?.data) return (await hasPolicy(target)) ? undefined : target;
+  const { cluster: name, config } = installationIn(mark);
+  return { ...target, name, config };
 }
 
 const calledOff = 'no uninstall that may end it is under way';
 
 export async function afterDelete(target: Target): Promise<HookResult> {
-  const handover = await readHandover(target);
+  const leaving = await readLeaving(target);
   const why = await whyNoJobMay(target);
-  if (why !== undefined || !handover) return { actions: [], why: why ?? calledOff };
-  const { cluster: name, config } = installationIn(handover);
-  const isCalledOff = async (): Promise<boolean> => !(await readHandover(target));
-  const actions = await endHolds({ ...target, name, config, isCalledOff });
+  if (why !== undefined || !leaving) return { actions: [], why: why ?? calledOff };
+  const isCalledOff = async (): Promise<boolean> => !(await readLeaving(target));
+  const actions = await endHolds({ ...leaving, isCalledOff });
   if (await isCalledOff()) return { actions, why: calledOff };
   await handOver(target);
   return { actions };
