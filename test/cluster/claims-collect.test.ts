@@ -1,6 +1,8 @@
 import { day, hour } from '../../events/duration.ts';
+import { collectClaims } from '../../functions/collect-claims/chore.ts';
 import { ApiError } from '../../functions/shared/kubernetes/errors.ts';
-import { claimTools, later, PVC } from '../support/claims.ts';
+import { claimKey } from '../../functions/shared/storage/locate.ts';
+import { claimTools, later, PV, PVC } from '../support/claims.ts';
 import { eventually } from '../support/eventually.ts';
 import { claim, pod, podSpec, workload } from '../support/manifests.ts';
 import { reasonsOf } from '../support/runs.ts';
@@ -234,6 +236,48 @@ test.concurrent('a read that fails leads to no write', async () => {
   await expect(collect(namespace, { cluster })).rejects.toThrow('forbidden');
   expect(await tools.state(namespace, 'data', 'orphaned')).toBeUndefined();
 });
+
+test.concurrent(
+  'a replica that no chore saw stays while the volumes cannot be listed',
+  async () => {
+    const namespace = await muted({});
+    const volume = await createClaim(namespace, 'data-db-1', { settings: unused });
+    const list = (kind, query) =>
+      kind === PV && query?.claimNamespace
+        ? Promise.reject(new ApiError(403, 'Forbidden', 'forbidden'))
+        : world.admin.list(kind, query);
+    const key = claimKey(namespace, 'data-db-1');
+    await world.run(collectClaims, key, { cluster: { ...world.admin, list } });
+    expect(await tools.state(namespace, 'data-db-1', 'orphaned')).toBeUndefined();
+    expect(await tools.volume(volume)).toBe('Bound/Delete');
+  },
+);
+
+test.concurrent.each(['guarded', 'enabled'])(
+  "a use ends the say of a deleted set's policy, on events alone, under %s",
+  async (mode) => {
+    const namespace = await world.namespace({ 'reconcile-claims': mode });
+    const [, reused, other] = await createSet(namespace, { replicas: 3 });
+    await scale(namespace, 1);
+    await tools.setPolicy(namespace, 'Delete');
+    await eventually(async () =>
+      expect(await tools.state(namespace, 'data-db-1', 'origin')).toMatchObject({
+        whenDeleted: 'Delete',
+      }),
+    );
+    await deleteSet(namespace);
+    for (const name of ['data-db-1', 'data-db-2']) await hasRecord(namespace, name, 'orphaned');
+    const web = { replicas: 0, pod: { claims: ['data-db-1'] } };
+    await world.create(workload('Deployment', namespace, 'web', web));
+    await eventually(async () =>
+      expect(await tools.state(namespace, 'data-db-1', 'orphaned')).toBeUndefined(),
+    );
+    await world.remove('Deployment', namespace, 'web');
+    for (const days of [2, 4]) await collect(namespace, { now: later(days * day) });
+    await tools.expectVolume(other, 'Released/Retain');
+    expect(await tools.volume(reused)).toBe('Bound/Delete');
+  },
+);
 
 describe('an orphan delete', () => {
   test.concurrent(

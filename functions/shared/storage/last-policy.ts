@@ -3,7 +3,7 @@ import { actionsFor, type Action } from '../chores/chore.ts';
 import { isLive, type Cluster } from '../kubernetes/cluster.ts';
 import { ignoreCompacted } from '../kubernetes/errors.ts';
 import { groupBy } from '../kubernetes/group-by.ts';
-import { ifKnown, unlessForbidden } from '../kubernetes/known.ts';
+import { isKnown, unlessForbidden } from '../kubernetes/known.ts';
 import { describe, type Claim, type StatefulSet } from '../kubernetes/objects.ts';
 import { lastPassing, objectAt } from '../kubernetes/past.ts';
 import type { Reader } from '../kubernetes/reader.ts';
@@ -82,7 +82,7 @@ export function recordingLastSettings(facts: ClaimFacts): Action[] {
 async function readKnownSets(reader: Reader, namespace: string): Promise<Set<string | undefined>> {
   const claims = await reader.listMetadata('PersistentVolumeClaim', { namespace, lean: true });
   const query = { claimNamespace: namespace, lean: true };
-  const volumes = ifKnown(await unlessForbidden(reader.list('PersistentVolume', query))) ?? [];
+  const volumes = await reader.list('PersistentVolume', query);
   const kept = volumes.map((volume) => recordOf(volume)).filter((one) => one?.keptBy === 'set');
   return new Set([...claims.map((one) => originOf(one)?.set.name), ...kept.map((one) => one?.set)]);
 }
@@ -98,8 +98,9 @@ async function findUnseenReplicas(reader: Reader, claims: ClaimFacts[]): Promise
   );
   const namespace = unseen[0]?.claim.metadata.namespace;
   if (namespace === undefined) return;
-  const known = await readKnownSets(reader, namespace);
-  for (const facts of unseen) facts.isOriginStale = setsOf(facts).some((name) => known.has(name));
+  const known = await unlessForbidden(readKnownSets(reader, namespace));
+  for (const facts of unseen)
+    facts.isOriginStale = !isKnown(known) || setsOf(facts).some((name) => known.has(name));
 }
 
 /** Finds the origins that may not say what their set last did. */

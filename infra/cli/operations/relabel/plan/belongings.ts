@@ -2,6 +2,7 @@ import type { Config } from '../../../../../events/config/config.ts';
 import { settingPrefix } from '../../../../../events/names.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
+import { hasNamespaceOwner } from '../../../../../functions/shared/storage/claim/owners.ts';
 import { ephemeralClaimNamesOf } from '../../../../../functions/shared/storage/claim/mounts.ts';
 import {
   controllerOf,
@@ -97,7 +98,7 @@ export function belongingsOf(
       .map(({ uid: _, ...owner }) => owner);
     const claimEdits = claimEditsOf(object, workload, config);
     if (owners.length === 0 && !claimEdits && !isClaimOfPod(object)) return [];
-    const hadGuard = ownerReferences.some(({ kind }) => kind === 'Namespace') || undefined;
+    const hadGuard = hasNamespaceOwner(object) || undefined;
     return [{ object: refOf(object), apiVersion, resource, owners, hadGuard, claimEdits }];
   });
 }

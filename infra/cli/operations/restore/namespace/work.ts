@@ -15,16 +15,16 @@ import {
 import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
+import {
+  retentionOf,
+  setNamesFor,
+} from '../../../../../functions/shared/storage/claim/membership.ts';
 import { disarm } from '../../../../../functions/shared/storage/disarm.ts';
 import { RestoreError } from '../choose.ts';
 import { keyOf, keyOfObject } from './kinds.ts';
 import { manifestOf } from './manifest.ts';
 import { haveSameValue } from './objects.ts';
 import { isDefaultAccount, type Plan } from './plan.ts';
-import {
-  retentionOf,
-  setNamesFor,
-} from '../../../../../functions/shared/storage/claim/membership.ts';
 import { ownersInCopy } from './precautions.ts';
 import { finishingPatch, isUnfinished, withoutValues, type Writes } from './write.ts';
 
