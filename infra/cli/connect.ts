@@ -7,6 +7,7 @@ import type { Connection } from '../../functions/shared/kubernetes/connection.ts
 import { isForbidden } from '../../functions/shared/kubernetes/errors.ts';
 import type { Target } from '../../functions/shared/runtime/platform.ts';
 import { readInstallation } from '../cluster/installation.ts';
+import type { KubeconfigContext } from '../cluster/kubeconfig/kubeconfig.ts';
 import { configFrom } from './config.ts';
 import { Failure } from './errors.ts';
 import type { ClusterFlags, FleetFlags } from './options.ts';
@@ -42,16 +43,23 @@ function ignoreUnusable(error: unknown): undefined {
   if (!isForbidden(error) && !(error instanceof ConfigError)) throw error;
 }
 
-/**
- * The cluster that the flags name, with the caller's rights. A command that only reads may go on
- * without the installed configuration; one that writes may not, for it holds the limits.
- */
-export async function connect(
-  flags: ClusterFlags,
-  { readOnly = false, quiet = false } = {},
-): Promise<Connected> {
+interface Manner {
+  /** A command that only reads may go on without the installed configuration. One that writes may not, for it holds the limits. */
+  readOnly?: boolean;
+  quiet?: boolean;
+}
+
+/** The cluster that the flags name, with the caller's rights. */
+export async function connect(flags: ClusterFlags, manner?: Manner): Promise<Connected> {
   const { openKubeconfig } = await import('../cluster/kubeconfig/kubeconfig.ts');
-  const context = openKubeconfig(flags);
+  return connectTo(openKubeconfig(flags), flags, manner);
+}
+
+export async function connectTo(
+  context: KubeconfigContext,
+  flags: ClusterFlags,
+  { readOnly = false, quiet = false }: Manner = {},
+): Promise<Connected> {
   const cluster = createCluster(context.connection);
   let configSource: Connected['configSource'] = flags.config ? 'file' : 'none';
   const installation = flags.config

@@ -2,9 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { parseConfig } from '../../events/config/config.ts';
 import { day } from '../../events/duration.ts';
 import { namespaceRef } from '../../functions/shared/kubernetes/objects.ts';
+import { tokenConnection } from '../../functions/shared/kubernetes/token-connection.ts';
 import { runChore } from '../../functions/shared/runtime/runner.ts';
 import { openSession } from '../../functions/shared/runtime/session.ts';
 import { recordOf } from '../../functions/shared/storage/volume/record.ts';
+import { connectTo } from '../../infra/cli/connect.ts';
+import { shortfallsOf, sweepAndProve } from '../../infra/cli/operations/sweep.ts';
 import { writeKubeconfig } from '../../infra/sandbox/kubeconfig.ts';
 import { startSandbox, type SandboxOptions } from '../../infra/sandbox/sandbox.ts';
 import { claimTools, later, PV, PVC } from './claims.ts';
@@ -66,24 +69,33 @@ export function useBareCluster(options: SandboxOptions = {}) {
   const tools = claimTools(world);
   const handles = new Map<string, string>();
 
-  async function cli(args: string[], { config, user = 'admin', faultFor, env }: Call = {}) {
+  async function withAccess({ user = 'admin', faultFor }: Call, work) {
     const proxy = faultFor && (await startProxy(sandbox, faultFor));
-    const { headers } = await sandbox.connectionFor(user).credentials(false);
-    const token = headers.authorization.replace('Bearer ', '');
-    const KUBECONFIG = proxy
-      ? writeKubeconfig(`${sandbox.directory}/${randomUUID()}`, {
-          server: proxy.url,
-          ca: proxy.ca,
-          token,
-        })
-      : sandbox.kubeconfigFor(user);
-    const words = [...args, ...(config ? ['--config', '-'] : [])];
-    const result = await kubetender(words, {
-      input: JSON.stringify(config),
-      env: { KUBECONFIG, ...env },
+    return work((proxy ?? sandbox).accessFor(user)).finally(() => proxy?.stop());
+  }
+
+  const cli = (args: string[], call: Call = {}) =>
+    withAccess(call, async (access) => {
+      const { config, user = 'admin', faultFor, env } = call;
+      const KUBECONFIG = faultFor
+        ? writeKubeconfig(`${sandbox.directory}/${randomUUID()}`, access)
+        : sandbox.kubeconfigFor(user);
+      const words = [...args, ...(config ? ['--config', '-'] : [])];
+      const result = await kubetender(words, {
+        input: JSON.stringify(config),
+        env: { KUBECONFIG, ...env },
+      });
+      return { ...result, output: result.stdout + result.stderr };
     });
-    proxy?.stop();
-    return { ...result, output: result.stdout + result.stderr };
+
+  /** The work of `kubetender sweep`, without the start of a process, which is most of its time. */
+  async function sweepInProcess(access, namespace?: string) {
+    const connection = tokenConnection(access);
+    const target = await connectTo({ connection, clusterName: 'sandbox', namespace: '' }, {});
+    const report = await sweepAndProve(target, { namespace });
+    (await connection.credentials(false)).agent.destroy();
+    expect(shortfallsOf(report)).toEqual([]);
+    return JSON.parse(JSON.stringify({ actions: report.actions, findings: report.findings }));
   }
 
   async function succeed(args: string[], call?: Call) {
@@ -121,9 +133,12 @@ export function useBareCluster(options: SandboxOptions = {}) {
     dataOf: (namespace, name) => eventually(() => sandbox.disks.read({ namespace, name }, 'data')),
 
     /** Sweeps one namespace, or with `-A` all, and returns the report. */
-    async sweep(namespace: string, call?: Call) {
-      const scope = namespace === '-A' ? [] : ['-n', namespace];
-      return JSON.parse((await succeed(['sweep', ...scope, '-o', 'json'], call)).stdout);
+    async sweep(scope: string, call: Call = {}) {
+      const namespace = scope === '-A' ? undefined : scope;
+      if (!call.config && !call.env)
+        return withAccess(call, (access) => sweepInProcess(access, namespace));
+      const words = ['sweep', ...(namespace ? ['-n', namespace] : []), '-o', 'json'];
+      return JSON.parse((await succeed(words, call)).stdout);
     },
 
     /** One run of one chore, some days from now. A sweep would also refresh the namespace's copy. */

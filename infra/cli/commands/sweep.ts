@@ -1,16 +1,11 @@
 import type { Command } from 'commander';
-import { messageOf } from '../../../functions/shared/kubernetes/errors.ts';
 import { describe } from '../../../functions/shared/kubernetes/objects.ts';
-import { listOf, readHold } from '../../../functions/shared/storage/hold/read.ts';
-import { choresOf, unservedWishes } from '../../../functions/sweep/index.ts';
-import { sweepHere } from '../../host/sweep-here.ts';
-import { connect, resolverFor } from '../connect.ts';
+import { connect } from '../connect.ts';
 import { Failure } from '../errors.ts';
 import { interruptSignal } from '../interrupt.ts';
 import { requireNamespace } from '../namespace.ts';
 import { notifierFor, withNotifyFlags, type NotifyFlags } from '../notify.ts';
-import { proveSweep } from '../operations/protect/check.ts';
-import { callOffUninstall } from '../operations/uninstall/hook.ts';
+import { shortfallsOf, sweepAndProve } from '../operations/sweep.ts';
 import {
   allNamespacesOption,
   dryRunOption,
@@ -20,47 +15,23 @@ import {
   type ClusterFlags,
   type OutputFlags,
 } from '../options.ts';
-import { printReport, type Report } from '../report.ts';
+import { printReport } from '../report.ts';
 import { progress } from '../terminal.ts';
-
-function failIfIncomplete(findings: Report['findings'], failures: string[]): void {
-  const has = (wanted: string): boolean => findings.some(({ reason }) => reason === wanted);
-  const missing = has('ProtectionMissing')
-    ? ['Not everything that has opted in is protected.']
-    : [];
-  const lines = [...failures, ...missing];
-  if (lines.length > 0) throw new Failure(lines.join('\n'));
-  if (has('WriteRefused')) throw new Failure('Some writes were refused.');
-}
 
 async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<void> {
   const target = await connect(flags);
   await requireNamespace(target.cluster, flags.namespace);
   const notifier = await notifierFor(flags, target.config);
   const signal = interruptSignal();
-  await callOffUninstall(target);
-  const before = listOf(await readHold(target.cluster));
-  const { actions, failures, waiting, ...report } = await sweepHere({
-    ...target,
+  const report = await sweepAndProve(target, {
     namespace: flags.namespace,
-    // Where that chore is not installed, nothing else refreshes a namespace's copy.
-    chores: choresOf({ ...target.config, chores: [...target.config.chores, 'protect-objects'] }),
-    images: resolverFor(target.config),
     mustStop: () => signal.aborted,
     publish: notifier.publish,
     onProgress(done, total) {
       if (done % 50 === 0) progress(`Swept ${done} of ${total} pieces`);
     },
   });
-  const isProtecting =
-    target.config.chores.includes('protect-claims') && !target.config.dryRun && !signal.aborted;
-  const more = isProtecting
-    ? await proveSweep(target, before, actions, flags.namespace)
-    : await unservedWishes(target, flags.namespace);
-  await notifier
-    .publish(more.map((detail) => ({ 'detail-type': 'Finding Raised', detail })))
-    .catch(() => undefined);
-  const findings = [...report.findings, ...more];
+  const { actions, findings, failures, waiting } = report;
   printReport({ actions, findings }, flags);
   for (const { chore, key, againAt, waitsFor } of waiting) {
     const when = waitsFor ? `, and waits for ${waitsFor}` : ` from ${againAt.toISOString()}`;
@@ -69,11 +40,9 @@ async function sweep(flags: ClusterFlags & OutputFlags & NotifyFlags): Promise<v
   if (actions.length === 0 && failures.length === 0) progress('Nothing is due.');
   const isNotified = await notifier.finish();
   signal.throwIfAborted();
-  const lines = failures.map(
-    ({ chore, key, error }) => `${chore} failed on ${describe(key)}: ${messageOf(error)}`,
-  );
+  const lines = shortfallsOf(report);
   if (!isNotified) lines.push('Some notifications could not be sent.');
-  failIfIncomplete(findings, lines);
+  if (lines.length > 0) throw new Failure(lines.join('\n'));
 }
 
 export function register(program: Command): void {
