@@ -58,7 +58,7 @@ function checkNames(view: View, { order }: Worker): Next {
     return stopping(
       `${describe(theirs)} is left of a workload that someone else created meanwhile. Delete it with --cascade=orphan`,
     );
-  if (order === 'forget') return forget(view.workload, view.plan);
+  if (order === 'forget') return forget(view.workload, view);
   return stopping(
     `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods and revisions that it started, using --cascade=orphan for the workload`,
   );

@@ -1,6 +1,13 @@
 import { statePrefix } from '../../events/names.ts';
-import type { KubeObject, Manifest, OwnerReference } from '../shared/kubernetes/objects.ts';
+import {
+  is,
+  type KubeObject,
+  type Manifest,
+  type OwnerReference,
+} from '../shared/kubernetes/objects.ts';
 import { copyOf, setMetadata, setOwners } from '../shared/kubernetes/writes.ts';
+import { isBeingRecreated } from '../shared/storage/claim/guard.ts';
+import { hasNamespaceOwner } from '../shared/storage/claim/owners.ts';
 import type { Plan } from './journal.ts';
 import { withLabels, type Side } from './labels.ts';
 import type { Revision, Subject } from './objects.ts';
@@ -12,6 +19,9 @@ import type { Revision, Subject } from './objects.ts';
 export const markLabel = `${statePrefix}relabel`;
 
 export const probeAnnotation = `${statePrefix}relabel-echo`;
+
+/** On what a workload owned, from the hand-back until its guard is off: the UID of the successor. */
+export const handedBackAnnotation = `${statePrefix}relabel-handed-back`;
 
 type Draft = Pick<Manifest, 'metadata'>;
 
@@ -40,6 +50,15 @@ export function guard(draft: Draft, plan: Plan): void {
 
 export function unguard(draft: Draft, plan: Plan): void {
   keepOwners(draft, ({ uid }) => uid !== plan.namespaceUid);
+}
+
+/** Whether it is yet to be handed to this workload. Afterwards its owners are its user's business again. */
+export function awaitsOwners(belonging: KubeObject, workload?: KubeObject): boolean {
+  const isGuarded = is('PersistentVolumeClaim', belonging)
+    ? isBeingRecreated(belonging)
+    : hasNamespaceOwner(belonging);
+  const handedTo = belonging.metadata.annotations?.[handedBackAnnotation];
+  return isGuarded && (handedTo === undefined || handedTo !== workload?.metadata.uid);
 }
 
 export function unmark(draft: Draft): void {

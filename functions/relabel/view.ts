@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { groupOf, kinds } from '../../events/kinds.ts';
+import { notRead, Unknown, type Known } from '../shared/kubernetes/known.ts';
 import {
   controllerOf,
   isActive,
@@ -16,7 +17,7 @@ import { matchesSelector } from '../shared/kubernetes/selectors.ts';
 import { kindIdOf } from '../shared/kubernetes/served.ts';
 import { ownersOf } from '../shared/storage/claim/owners.ts';
 import type { Disarming } from '../shared/storage/disarm.ts';
-import { goingOwnersOf, readOwners } from '../shared/storage/ownership.ts';
+import { goingOwnersOf, readOwners, unreadOwners } from '../shared/storage/ownership.ts';
 import type { Belonging, Dependent, Journal, Plan } from './journal.ts';
 import { entryOf, type Side } from './labels.ts';
 import { markLabel, markOf } from './marks.ts';
@@ -36,8 +37,8 @@ export interface View extends Journal {
   belongings: { planned: Belonging; live: KubeObject }[];
   /** Claims that the workload owns, and that the plan does not know. */
   strayClaims: KubeObject[];
-  /** While the workload is to be created: whether one of its own owners has gone meanwhile. */
-  hasLostOwner: boolean;
+  /** Whether one of the workload's own owners has gone. It is read before the first step, and for the create. */
+  hasLostOwner: Known<boolean>;
   /** Belongings that this worker has no means to read. */
   outOfReach: Belonging[];
   /** What the journal has yet to switch off. It is read only while the workload is going, or went unattended. */
@@ -121,13 +122,14 @@ async function readDependents(reader: Reader, { plan }: Journal): Promise<View['
   return found.flat();
 }
 
-async function hasLostOwner(reader: Reader, { plan, progress }: Journal): Promise<boolean> {
+async function hasLostOwner(reader: Reader, plan: Plan): Promise<Known<boolean>> {
   const { before } = plan.workload;
-  if (progress.steps[0] !== 'create') return false;
   const owners = await readOwners(reader, before.metadata.namespace ?? '', [before], 'any');
   const isUnserved = (owner: OwnerReference): boolean =>
     owner.kind !== 'Namespace' && owners.get(kindIdOf(owner)) === undefined;
-  return goingOwnersOf(before, owners).length > 0 || ownersOf(before).some(isUnserved);
+  if (goingOwnersOf(before, owners).length > 0 || ownersOf(before).some(isUnserved)) return true;
+  const [unread] = unreadOwners([before], owners);
+  return unread ? new Unknown(`no ${unread.kind} could be read`) : false;
 }
 
 export async function readView(reader: Reader, journal: Journal, fetch: Fetch): Promise<View> {
@@ -176,7 +178,8 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
     strayClaims: claims.filter(
       (claim) => workload && isOwnedBy(claim, workload) && !known.has(claim.metadata.uid),
     ),
-    hasLostOwner: !workload && (await hasLostOwner(reader, journal)),
+    hasLostOwner:
+      step === (workload ? 'protect' : 'create') ? await hasLostOwner(reader, plan) : notRead,
     outOfReach: wanted.filter((_, index) => others[index] === 'out-of-reach'),
   };
 }

@@ -144,6 +144,32 @@ test.concurrent.each([
   expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
 });
 
+test.concurrent(
+  'a workload is neither deleted nor made while its owner cannot be read',
+  async () => {
+    const namespace = await world.namespace();
+    await createSet(namespace, { whenDeleted: 'Delete' });
+    const metadata = { namespace, name: 'app' };
+    const owner = await world.create({ apiVersion: 'v1', kind: 'Secret', metadata });
+    await world.patch('StatefulSet', namespace, 'db', {
+      metadata: { ownerReferences: [referenceTo(owner)] },
+    });
+    const command = relabel(namespace, 'sts/db', 'app=pg');
+    const blind = {
+      faultFor: ({ url }) =>
+        url.includes('/secrets') ? { status: 403, reason: 'Forbidden' } : { ahead: minute },
+    };
+    for (const [stop, isThere] of [
+      [stoppingAt(/^PATCH .*pods/), true],
+      [{ faultFor: (request) => failingCreates.faultFor(request) ?? { ahead: minute } }, false],
+    ]) {
+      await cli(command, stop);
+      expect((await cli(command, blind)).output).toContain('no Secret could be read');
+      expect(!!(await world.get('StatefulSet', namespace, 'db'))).toBe(isThere);
+    }
+  },
+);
+
 test.concurrent('what is disowned before the delete is not owned again', async () => {
   const namespace = await world.namespace();
   const ownerReferences = [referenceTo(await world.create(web(namespace)))];
@@ -158,22 +184,29 @@ test.concurrent('what is disowned before the delete is not owned again', async (
 });
 
 test.concurrent.each([
-  ['app=www', 'Relabelled'],
-  ['--abort', 'it no longer owns'],
-])('nor after the hand-back, by %s', async (word, said) => {
+  ['app=www', 'Relabelled', ['Deployment']],
+  ['--abort', 'it no longer owns', ['Deployment']],
+  ['app=www', 'Relabelled', ['Deployment', 'Namespace']],
+  ['--abort', 'it no longer owns', ['Deployment', 'Namespace']],
+])('nor after the hand-back, by %s: %s, with the owners %j', async (word, said, owners) => {
   const namespace = await world.namespace();
   await createClaim(namespace, 'data');
   await addOwners(world, namespace, 'data', await world.create(web(namespace)));
   await world.ready('Deployment', namespace, 'web');
-  const seen = { isMade: false };
+  // After the create come the claim's hand-back, the removal of its guard, and a last patch of the workload.
+  const seen = { isMade: false, patches: 0 };
   function faultFor({ method, url }) {
-    if (!url.includes('/deployments') || url.includes('dryRun')) return undefined;
+    if (!/deployments|persistentvolumeclaims/.test(url) || url.includes('dryRun')) return undefined;
     seen.isMade ||= method === 'POST';
-    return seen.isMade && method === 'PATCH' ? { status: 401, reason: 'Unauthorized' } : undefined;
+    const isTooMany = seen.isMade && method === 'PATCH' && ++seen.patches > 3 - owners.length;
+    return isTooMany ? { status: 401, reason: 'Unauthorized' } : undefined;
   }
   await cli(relabel(namespace, 'deploy/web', 'app=www'), { faultFor });
-  await tools.expectOwners(namespace, { data: ['Deployment'] });
-  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: null } });
+  await tools.expectOwners(namespace, { data: owners });
+  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
+  await world.patch(PVC, namespace, 'data', {
+    metadata: { ownerReferences: ownerReferences.filter(({ kind }) => kind !== 'Deployment') },
+  });
   expect((await cli(relabel(namespace, 'deploy/web', word), after(minute))).output).toContain(said);
   expect(await tools.owners(namespace)).toEqual({ data: [] });
 });
@@ -188,6 +221,27 @@ test.concurrent('--forget refuses a set that lacks a claim template', async () =
     output: expect.stringContaining('lacks the claim template data'),
   });
 });
+
+test.concurrent(
+  'and a Deployment that does not name a claim of the deleted revisions',
+  async () => {
+    const namespace = await world.namespace();
+    await createClaim(namespace, 'data');
+    await world.create(
+      workload('Deployment', namespace, 'web', {
+        labels: { app: 'web' },
+        pod: { claims: ['data'] },
+      }),
+    );
+    await world.ready('Deployment', namespace, 'web');
+    await cli(relabel(namespace, 'deploy/web', 'app=www'), failingCreates);
+    await world.create(web(namespace, 'www'));
+    expect(await cli(relabel(namespace, 'deploy/web', '--forget'), after(minute))).toMatchObject({
+      code: 1,
+      output: expect.stringContaining('does not name the PVC data'),
+    });
+  },
+);
 
 test.concurrent('a volume that a set asks for is left alone while that is away', async () => {
   const namespace = await world.namespace(protect);

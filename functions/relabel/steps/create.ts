@@ -12,7 +12,7 @@ import { keepOwners, manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
-import { writePods } from './guard.ts';
+import { stopIfOwnerUnread, writePods } from './guard.ts';
 import { turning, waiting, waitingIf, writing, type Next } from './step.ts';
 
 /** A controller that was adopting while it was deleted leaves references, which keep the next one out. */
@@ -57,7 +57,7 @@ function createWorkload(view: View): Next {
   const { plan, progress, hasLostOwner } = view;
   const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
   keepOwners(object, () => !hasLostOwner);
-  return writing('Create', [{ verb: 'create', object }]);
+  return stopIfOwnerUnread(view) ?? writing('Create', [{ verb: 'create', object }]);
 }
 
 /** Creates the revisions and then the workload, each once its controller can see all it must adopt. */

@@ -5,11 +5,13 @@ import {
   membershipsAmong,
   templatesOf,
 } from '../../shared/storage/claim/membership.ts';
+import { claimNamesIn } from '../../shared/storage/claim/mounts.ts';
 import { declarationOn } from '../../shared/storage/declarations.ts';
-import { replicasOf } from '../../shared/workloads/workload.ts';
+import { replicasOf, templateOf } from '../../shared/workloads/workload.ts';
 import { settingsOn } from '../doubt.ts';
 import type { Plan } from '../journal.ts';
-import type { Subject } from '../objects.ts';
+import { podControllers, type Subject } from '../objects.ts';
+import type { View } from '../view.ts';
 import { stopping, turning, waitingIf, type Next } from './step.ts';
 
 // A manifest that is applied while its workload is away makes a new one, which lacks what was set by hand.
@@ -37,13 +39,29 @@ function stopIfSmaller(theirs: Subject, plan: Plan): Next {
   );
 }
 
+const startOver = 'Delete it with --cascade=orphan, and finish or abort first';
+
 /** Its claims would pass for those of a set that its user has deleted. */
 function stopIfOtherClaims(theirs: Subject, old: Subject): Next {
   if (theirs.kind !== 'StatefulSet' || old.kind !== 'StatefulSet') return undefined;
   const lacked = templatesOf(old).filter((name) => !templatesOf(theirs).includes(name));
   if (lacked.length === 0) return undefined;
   return stopping(
-    `the new ${describe(theirs)} lacks the claim template ${lacked.join(', ')}, whose PVCs could be collected. Delete it with --cascade=orphan, and finish or abort first`,
+    `the new ${describe(theirs)} lacks the claim template ${lacked.join(', ')}, whose PVCs could be collected. ${startOver}`,
+  );
+}
+
+const claimsIn = (workloads: Subject[]): string[] =>
+  workloads.flatMap((one) => claimNamesIn(templateOf(one)?.spec));
+
+/** The revisions that the relabel has deleted kept the claims that they name from collection. */
+function stopIfUnmounted(theirs: Subject, { plan, revisions }: View): Next {
+  const named = claimsIn([theirs, ...podControllers(revisions)]);
+  const history = podControllers(plan.revisions.map(({ before }) => before));
+  const lacked = [...new Set(claimsIn(history))].filter((name) => !named.includes(name));
+  if (lacked.length === 0) return undefined;
+  return stopping(
+    `the new ${describe(theirs)} does not name the PVC ${lacked.join(', ')}, which the old one's revisions kept from collection. ${startOver}`,
   );
 }
 
@@ -68,10 +86,12 @@ function stopIfUnset(theirs: Subject, old: Subject): Next {
 }
 
 /** Ends the work, and keeps the workload that someone else has created. */
-export function forget(theirs: Subject, plan: Plan): Next {
+export function forget(theirs: Subject, view: View): Next {
+  const { plan } = view;
   const isUnseen = theirs.kind === 'StatefulSet' && !isObserved(theirs);
   return (
     stopIfOtherClaims(theirs, plan.workload.before) ??
+    stopIfUnmounted(theirs, view) ??
     stopIfSmaller(theirs, plan) ??
     stopIfUnset(theirs, plan.workload.before) ??
     waitingIf(isUnseen, `the controller to see ${describe(theirs)}`) ??

@@ -1,4 +1,5 @@
 import { addGuard } from '../../shared/storage/claim/guard.ts';
+import { isKnown } from '../../shared/kubernetes/known.ts';
 import { describe, is, type KubeObject, type Pod } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import type { Plan } from '../journal.ts';
@@ -30,6 +31,14 @@ export function guardWrite(
 
 export function stopIfOutOfReach({ outOfReach: [first] }: View): Next {
   return first && stopping(`it owns ${describe(first.object)}, which the function may not touch`);
+}
+
+/** With an owner that has gone, the garbage collector would delete its successor, and all that this owns. */
+export function stopIfOwnerUnread({ hasLostOwner }: View): Next {
+  if (isKnown(hasLostOwner)) return undefined;
+  return stopping(
+    `it is not known whether its owners still exist, because ${hasLostOwner.why}. It takes the right to list those`,
+  );
 }
 
 export function writePods(view: View, stage: Stage): Next {

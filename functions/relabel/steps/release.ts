@@ -16,17 +16,14 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { handGuardOver, removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import {
-  hasForeignOwner,
-  hasNamespaceOwner,
-  isItsPod,
-  ownersOf,
-} from '../../shared/storage/claim/owners.ts';
+import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
+  awaitsOwners,
+  handedBackAnnotation,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -61,8 +58,7 @@ function dropDeadOwners(draft: KubeObject, { plan, workload, revisions }: View):
 
 /** The references that it had, to the successors of its owners. */
 function ownersToRestore({ planned, live }: Held, view: View): OwnerReference[] {
-  // Without the guard it has been handed back, and its owners are its user's business again.
-  const owners = hasNamespaceOwner(live) ? successors(view) : [];
+  const owners = awaitsOwners(live, view.workload) ? successors(view) : [];
   const set = owners.find((owner) => owner.kind === 'StatefulSet');
   // Under Retain, a reference from one of its claims to the set is only a way to lose the claim.
   const isRetained = !set || retentionOf(set).whenDeleted !== 'Delete';
@@ -90,8 +86,12 @@ function handBack(held: Held, view: View): Write | undefined {
   return edit(held.live, (draft) => {
     dropDeadOwners(draft, view);
     if (is('PersistentVolumeClaim', draft)) keepOwners(draft, ({ uid }) => !leaving.has(uid));
-    for (const owner of ownersToRestore(held, view))
-      if (!(owner.controller && controllerOf(draft))) addOwner(draft, owner);
+    for (const owner of ownersToRestore(held, view)) {
+      const isOwned = ownersOf(draft).some(({ uid }) => uid === owner.uid);
+      if (isOwned || (owner.controller && controllerOf(draft))) continue;
+      addOwner(draft, owner);
+      setMetadata(draft, 'annotations', handedBackAnnotation, view.workload?.metadata.uid);
+    }
     if (claimEdits && is('PersistentVolumeClaim', draft)) followNewSet(draft, claimEdits, view);
   });
 }
@@ -124,6 +124,7 @@ function letGo(held: Held, view: View): Write | undefined {
   return edit(live, (draft) => {
     if (planned.claimEdits && !hasForeignOwner(live))
       keepOwners(draft, (owner) => !isItsPod(live, owner));
+    setMetadata(draft, 'annotations', handedBackAnnotation, undefined);
     const stays = isAtOthersMercy(held, view);
     if (is('PersistentVolumeClaim', draft)) (stays ? handGuardOver : removeGuard)(draft, 'relabel');
     else if (!stays && !planned.hadGuard) unguard(draft, view.plan);

@@ -9,13 +9,12 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import { isInRange, membershipsAmong } from '../../shared/storage/claim/membership.ts';
-import { hasNamespaceOwner } from '../../shared/storage/claim/owners.ts';
 import { workloadFor } from '../doubt.ts';
-import { contentOf, markLabel, markOf } from '../marks.ts';
+import { awaitsOwners, contentOf, markLabel, markOf } from '../marks.ts';
 import type { Subject } from '../objects.ts';
 import { selectorAt } from '../sites.ts';
 import { sideOf, type View } from '../view.ts';
-import { protect, stopIfOutOfReach } from './guard.ts';
+import { protect, stopIfOutOfReach, stopIfOwnerUnread } from './guard.ts';
 import { turning, waitingIf, writing, type Next } from './step.ts';
 
 export function orphanDelete(object: KubeObject): Write {
@@ -34,8 +33,7 @@ function followsPolicy(workload: Subject, { metadata }: KubeObject): boolean {
 function disownedBy(workload: Subject, { belongings, progress }: View): KubeObject | undefined {
   return belongings.find(
     ({ planned, live }) =>
-      // On the way back, the owners of what is guarded are yet to be restored.
-      (progress.side === 'after' || !hasNamespaceOwner(live)) &&
+      (progress.side === 'after' || !awaitsOwners(live, workload)) &&
       !(planned.claimEdits && followsPolicy(workload, live)) &&
       planned.owners.some(
         ({ kind, name }) => kind === workload.kind && name === workload.metadata.name,
@@ -102,7 +100,8 @@ export function begin(view: View): Next {
   if (progress.side === 'after' && (!workload || isTerminating(workload))) {
     return giveUp(view, 'someone deleted it');
   }
-  return earlyExit(view) ?? stopIfOutOfReach(view) ?? protect(view);
+  const unread = workload && stopIfOwnerUnread(view);
+  return earlyExit(view) ?? stopIfOutOfReach(view) ?? unread ?? protect(view);
 }
 
 /** Deletes the workload, then its revisions, and leaves their pods running. */
