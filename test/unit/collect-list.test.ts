@@ -56,6 +56,10 @@ test.each([
 test('what was said in another way than by deleting a row is not passed over in silence', async () => {
   const marked = bare.replace('uid\n', 'uid,Keep?\n').replace('uid-1e5', 'uid-1e5,yes');
   expect((await read(marked)).notes).toEqual([expect.stringContaining('"keep?" is not read')]);
+  const beside = bare.replace('uid-1e5', 'uid-1e5,KEEP');
+  expect((await read(beside)).notes).toEqual([expect.stringMatching(/"no. \d+" is not read/)]);
+  const twice = bare.replace(/^storage(.*uid-1e5)$/m, '$&\nkept$1');
+  expect((await read(twice)).rows).toEqual([rows[0]]);
   expect(await read(JSON.stringify({ storage, claims: [] }))).toEqual({
     rows: [rows[1]],
     notes: [expect.stringContaining('mar-1 stays')],

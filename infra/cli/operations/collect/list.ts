@@ -88,7 +88,9 @@ function recordsIn(text: string, delimiter: string, file: string): Record<string
       record_delimiter: ['\r\n', '\n', '\r'],
       relax_column_count: true,
       trim: true,
-      columns: (header: string[]) => header.map((name) => cellText(name).toLowerCase()),
+      // A remark may stand beside the table, under no heading.
+      columns: (header: string[]) =>
+        [...header, ''].map((name, index) => cellText(name).toLowerCase() || `no. ${index + 1}`),
       skip_records_with_empty_values: true,
     });
   } catch (error) {
@@ -128,12 +130,16 @@ function listInCsv(text: string, file: string): List {
   const added = [...columns].filter(
     (column) => !written.includes(column) && records.some((record) => record[column]),
   );
-  const kept = records.filter(({ type }) => cellText(type) === 'kept').length;
+  const kept = records.filter(({ type }) => cellText(type).toLowerCase() === 'kept');
+  const keptUids = new Set(kept.flatMap(({ uid }) => cellText(uid).toLowerCase() || []));
+  const rows = records.flatMap((record) => listedInRow(record, file) ?? []);
   return {
-    rows: records.flatMap((record) => listedInRow(record, file) ?? []),
+    rows: rows.filter(({ object }) => !keptUids.has(object.uid ?? '')),
     notes: [
       ...added.map((name) => `The column "${name}" is not read. To spare a disk, delete its row.`),
-      ...(kept > 0 ? [`Passed over: ${counted(kept, 'row')} of the type "kept".`] : []),
+      ...(kept.length > 0
+        ? [`Passed over: ${counted(kept.length, 'row')} of the type "kept".`]
+        : []),
     ],
   };
 }
