@@ -327,6 +327,19 @@ test.concurrent('a mark keeps a longer window that only a pause saw', async () =
   expect(await termsOf(volume)).toMatchObject({ undoWindow: 60 * day });
 });
 
+test.concurrent("and that window holds for a namespace's teardown too", async () => {
+  const namespace = await world.namespace({
+    'collect-claims': 'when-unused',
+    'undo-window': '60d',
+  });
+  const volume = await createClaim(namespace, 'data');
+  await sweep(namespace);
+  await world.annotate('Namespace', '', namespace, { 'undo-window': null });
+  await succeed(['teardown', `ns/${namespace}`]);
+  await expectVolume(volume, 'Released/Retain');
+  expect(await termsOf(volume)).toMatchObject({ undoWindow: 60 * day });
+});
+
 test.concurrent("--replace leaves a set's claim as guarded and opted out as it was", async () => {
   const tools = claimTools(world);
   const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });

@@ -75,11 +75,7 @@ export function deletionOf(claim: Claim): Write {
 }
 
 function termsOfMarked(facts: ClaimFacts, { cause }: Mark, context: Context): Terms {
-  const due = termsOf(facts, context);
-  const terms = {
-    ...due,
-    undoWindow: Math.max(due.undoWindow, timesOf(facts)['undo-window'].length),
-  };
+  const terms = termsOf(facts, context);
   // Of two disks with data, only a person can tell which is not needed.
   const isRival = cause === 'replaced' && hasOwnData(facts.claim, context.now);
   return isRival && !saysKeep(terms) ? { ...terms, keptBy: 'replace' } : terms;

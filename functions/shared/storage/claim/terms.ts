@@ -25,7 +25,9 @@ import { doubtOnFate, isDoomed } from './doomed.ts';
 import { isBeingRecreated, isOurGuard } from './guard.ts';
 import { isInRange } from './membership.ts';
 import { isTemporary, ownersOf } from './owners.ts';
+import { markOf } from './records.ts';
 import { sourceOfDeletedSet } from './settings.ts';
+import { timesOf } from './times.ts';
 
 // What the rule of `terms.ts` makes of one claim.
 
@@ -82,9 +84,18 @@ export function isScratch(facts: ClaimFacts): boolean {
   return isTemporary(facts.claim) && !askedBy(sourcesOfDisk(facts)).isExplicit;
 }
 
+/** The window that a mark has announced holds whoever deletes the claim. */
+function withWindowOfMark(asked: Asked, facts: ClaimFacts): Asked {
+  if (!markOf(facts.claim)) return asked;
+  const { length, by } = timesOf(facts)['undo-window'];
+  if (length <= asked.terms.undoWindow) return asked;
+  const terms = { ...asked.terms, undoWindow: length, windowBy: by };
+  return { ...asked, terms, words: { ...asked.words, 'undo-window': undefined } };
+}
+
 /** What the settings ask for a claim. That its kind or its class exempts it is nobody's word. */
 export function askedOf(facts: ClaimFacts, config: Config): Asked {
-  const asked = askedBy(sourcesOfDisk(facts));
+  const asked = withWindowOfMark(askedBy(sourcesOfDisk(facts)), facts);
   if (!asked.terms.protectedBy) return asked;
   const isOfExemptClass =
     asked.isBlanket && isOfUnprotectedClass(facts.claim, config) && !isBeingTornDown(facts);
