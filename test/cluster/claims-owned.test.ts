@@ -380,6 +380,8 @@ describe('a restored claim that another owner had kept from its set', () => {
     await sweep(namespace);
     await quarantine(namespace, volume, 'data-db-0');
     await succeed(['restore', 'data-db-0', '-n', namespace]);
+    const { output } = await succeed(['claims', '--release', '-n', namespace]);
+    expect(output).toContain('Its Namespace stays an owner');
     await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'] });
   });
 

@@ -51,6 +51,7 @@ test.concurrent('teardown refuses a namespace that owns another', async () => {
   });
   const { code, output } = await cli(['teardown', `ns/${parent}`]);
   expect([code, output]).toEqual([1, expect.stringContaining(`it owns Namespace ${child}`)]);
+  expect(output).not.toContain('is to be deleted');
 });
 
 test.concurrent('or a set elsewhere', async () => {

@@ -187,8 +187,15 @@ async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> 
 const takesDisks = (view: Seen): boolean =>
   !('pods' in view) || protectsClaims(view.workload) || view.belongings.length > 0;
 
-async function prepare(view: Seen, target: Connected, context: Context): Promise<void> {
-  for (const line of forecast(view, context)) progress(line);
+async function prepare(
+  view: Seen,
+  order: Order,
+  target: Connected,
+  context: Context,
+): Promise<void> {
+  const { findings } = teardownTask(order).decide(view, context);
+  if (!findings.some(({ reason }) => reason === 'TeardownRefused'))
+    for (const line of forecast(view, context)) progress(line);
   if (!view.namespace) return;
   for (const line of await copyBeforeDelete(target, view.namespace)) progress(line);
 }
@@ -200,11 +207,12 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   const context = { config, now: cluster.now() };
   const view = await teardownTask({ uid: '', cancel }).read(key, cluster, context);
   checkSubject(view, target, cancel);
-  if (!cancel) await prepare(view, target, context);
+  const order = { uid: subjectOf(view)?.metadata.uid ?? '', cancel };
+  if (!cancel) await prepare(view, order, target, context);
 
   const report: Report = { actions: [], findings: [] };
   try {
-    await follow(key, { uid: subjectOf(view)?.metadata.uid ?? '', cancel }, target, flags, report);
+    await follow(key, order, target, flags, report);
     if (takesDisks(view) && !cancel && !config.dryRun)
       report.actions.push(...(await quarantineWhatGoes(target, namespaceOf(key))));
   } finally {

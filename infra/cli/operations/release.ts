@@ -18,8 +18,14 @@ import {
 import { effective, isPaused, sourcesOf } from '../../../functions/shared/settings/effective.ts';
 import { blockerOf, rows } from '../../../functions/shared/storage/blockers.ts';
 import { doubtOnFate, isDoomed } from '../../../functions/shared/storage/claim/doomed.ts';
-import { copiedGuardsOf, guardHolders } from '../../../functions/shared/storage/claim/guard.ts';
+import {
+  copiedGuardsOf,
+  guardHolders,
+  isNamespaceReference,
+  isOurGuard,
+} from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway, setNamesFor } from '../../../functions/shared/storage/claim/membership.ts';
+import { ownersOf } from '../../../functions/shared/storage/claim/owners.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
@@ -78,9 +84,15 @@ function withoutRecords(facts: ClaimFacts, context: Context): Action[] {
   const remark = isSpared
     ? ` In their place it has ${optOut}=disabled, or it could be collected.`
     : '';
+  const isNamespaceLeft = ownersOf(claim).some(
+    (owner) => isNamespaceReference(claim, owner) && !isOurGuard(claim, owner),
+  );
+  const ownerRemark = isNamespaceLeft
+    ? ' Its Namespace stays an owner until you remove that reference.'
+    : '';
   return actionsFor(write, {
     reason: 'ClaimReleased',
-    message: `${describe(claim)} has no guard and no record of kubetender's.${remark}`,
+    message: `${describe(claim)} has no guard and no record of kubetender's.${remark}${ownerRemark}`,
     focus: claimKey(refOf(claim).namespace, claim.metadata.name),
   });
 }

@@ -35,7 +35,7 @@ function recordOf(claim: Claim): z.infer<typeof guardSchema> | undefined {
   return record?.uid === claim.metadata.uid ? record : undefined;
 }
 
-function isNamespaceReference(claim: Claim, owner: OwnerReference): boolean {
+export function isNamespaceReference(claim: Claim, owner: OwnerReference): boolean {
   return (
     owner.apiVersion === 'v1' &&
     owner.kind === 'Namespace' &&
