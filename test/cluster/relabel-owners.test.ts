@@ -6,6 +6,7 @@ import {
   after,
   failingCreates,
   protect,
+  reasonsIn,
   stoppingAt,
   useBareCluster,
   withoutHistory,
@@ -243,6 +244,19 @@ test.concurrent(
   },
 );
 
+test.concurrent('the claim of a workload that is away is no orphan', async () => {
+  const namespace = await world.namespace({ 'collect-claims': 'when-unused' });
+  await createClaim(namespace, 'data');
+  await world.create(
+    workload('Deployment', namespace, 'web', { replicas: 0, pod: { claims: ['data'] } }),
+  );
+  await world.ready('Deployment', namespace, 'web');
+  await cli(relabel(namespace, 'deploy/web', 'app=www'), failingCreates);
+  expect(
+    reasonsIn(await cluster.sweep(namespace, { config: { chores: ['collect-claims'] } })),
+  ).toEqual([]);
+});
+
 test.concurrent('a volume that a set asks for is left alone while that is away', async () => {
   const namespace = await world.namespace(protect);
   const [volume] = await createSet(namespace);
@@ -251,7 +265,7 @@ test.concurrent('a volume that a set asks for is left alone while that is away',
   await cluster.quarantine(namespace, volume, 'data-db-0');
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   await world.annotate('Namespace', '', namespace, { 'undo-window': '9d' });
-  await cluster.sweep(namespace);
+  expect(reasonsIn(await cluster.sweep(namespace, after(9 * day)))).not.toContain('PurgeImminent');
   expect(await cluster.termsOf(volume)).toMatchObject({ suspended: true, undoWindow: 9 * day });
   expect(await cli(['collect', `pv/${volume}`])).toMatchObject({
     code: 1,

@@ -7,6 +7,7 @@ import { isClusterPaused } from '../storage/pause.ts';
 import { chunksOf } from './discover.ts';
 import { fingerprintOf } from './entries.ts';
 import { actionEntry, announce } from './outcomes.ts';
+import { withoutFalseOrphans } from './relabels.ts';
 import { entriesOf, mustHandBack, raise, type Outcome, type Run } from './run.ts';
 import { signatureOf } from './step.ts';
 
@@ -53,7 +54,7 @@ export async function conclude(
   const { session, outcome } = run;
   const blocks = decision.actions.flatMap((action) => run.blocked.get(signatureOf(action)) ?? []);
   const findings = distinct([
-    ...decision.findings,
+    ...(await withoutFalseOrphans(session.cluster, run.whole, decision.findings)),
     ...blocks.flatMap(({ finding }) => finding ?? []),
   ]);
   outcome.findings = outcome.findings.concat(entriesOf(run, findings));

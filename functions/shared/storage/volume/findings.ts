@@ -122,7 +122,7 @@ export function whileQuarantined(
   const { volume, record } = facts;
   const end = purgeTimeOf(volume, record);
   if (demand) return { findings: [deleted(facts, undefined, now), suspended(facts, demand, now)] };
-  if (!end || record.paused)
+  if (!end || record.paused || record.suspended)
     return { findings: [deleted(facts, undefined, now), ...mayBeRetained(volume, record)] };
   const isRetained = purgePolicyOf(record) === 'Retain';
   const tellAt = isRetained ? end : new Date(end.getTime() - day);
