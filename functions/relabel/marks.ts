@@ -20,8 +20,8 @@ export const markLabel = `${statePrefix}relabel`;
 
 export const probeAnnotation = `${statePrefix}relabel-echo`;
 
-/** On what a workload owned, from the hand-back until its guard is off: the UID of the successor. */
-export const handedBackAnnotation = `${statePrefix}relabel-handed-back`;
+/** On a belonging, while it is guarded: the UID of the incarnation of the workload that it last belonged to. */
+export const belongedAnnotation = `${statePrefix}relabel-belonged`;
 
 type Draft = Pick<Manifest, 'metadata'>;
 
@@ -54,11 +54,11 @@ export function unguard(draft: Draft, plan: Plan): void {
 
 /** Whether it is yet to be handed to this workload. Afterwards its owners are its user's business again. */
 export function awaitsOwners(belonging: KubeObject, workload?: KubeObject): boolean {
-  const isGuarded = is('PersistentVolumeClaim', belonging)
-    ? isBeingRecreated(belonging)
-    : hasNamespaceOwner(belonging);
-  const handedTo = belonging.metadata.annotations?.[handedBackAnnotation];
-  return isGuarded && (handedTo === undefined || handedTo !== workload?.metadata.uid);
+  const isGuarded =
+    hasNamespaceOwner(belonging) &&
+    (!is('PersistentVolumeClaim', belonging) || isBeingRecreated(belonging));
+  const last = belonging.metadata.annotations?.[belongedAnnotation];
+  return isGuarded && (last === undefined || last !== workload?.metadata.uid);
 }
 
 export function unmark(draft: Draft): void {

@@ -15,13 +15,24 @@ import {
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { matchesSelector } from '../shared/kubernetes/selectors.ts';
 import { kindIdOf } from '../shared/kubernetes/served.ts';
-import { ownersOf } from '../shared/storage/claim/owners.ts';
+import { hasForeignOwner, ownersOf } from '../shared/storage/claim/owners.ts';
 import type { Disarming } from '../shared/storage/disarm.ts';
-import { goingOwnersOf, readOwners, unreadOwners } from '../shared/storage/ownership.ts';
+import {
+  goingOwnersOf,
+  listedAmong,
+  readOwners,
+  unreadOwners,
+} from '../shared/storage/ownership.ts';
 import type { Belonging, Dependent, Journal, Plan } from './journal.ts';
 import { entryOf, type Side } from './labels.ts';
-import { markLabel, markOf } from './marks.ts';
-import { podControllers, selectorIn, type Revision, type Subject } from './objects.ts';
+import { markLabel, markOf, namesController } from './marks.ts';
+import {
+  podControllers,
+  revisionKindOf,
+  selectorIn,
+  type Revision,
+  type Subject,
+} from './objects.ts';
 
 /** A journal, and the present state of all that it names. */
 export interface View extends Journal {
@@ -35,8 +46,8 @@ export interface View extends Journal {
     slices: KubeObject[];
   }[];
   belongings: { planned: Belonging; live: KubeObject }[];
-  /** Claims that the workload owns, and that the plan does not know. */
-  strayClaims: KubeObject[];
+  /** The claims, and the owners of claims, that the workload has come to own since the plan. */
+  strays: KubeObject[];
   /** Whether one of the workload's own owners has gone. It is read before the first step, and for the create. */
   hasLostOwner: Known<boolean>;
   /** Belongings that this worker has no means to read. */
@@ -132,6 +143,32 @@ async function hasLostOwner(reader: Reader, plan: Plan): Promise<Known<boolean>>
   return unread ? new Unknown(`no ${unread.kind} could be read`) : false;
 }
 
+/** The delete would take the workload's reference off these for good. */
+async function readStrays(
+  reader: Reader,
+  { plan, progress }: Journal,
+  workload: Subject | undefined,
+  claims: KubeObject[],
+): Promise<KubeObject[]> {
+  if (!workload || progress.steps[0] === 'release') return [];
+  const { kind } = workload;
+  const { namespace = '', name } = workload.metadata;
+  const isOther = (owner: OwnerReference): boolean =>
+    owner.kind !== 'Pod' && !namesController(owner, plan);
+  const owners = await readOwners(reader, namespace, claims, 'namespaced', isOther);
+  const planned = new Map(plan.belongings.map((one) => [one.object.uid, one]));
+  function isPlanned(object: KubeObject): boolean {
+    const known = planned.get(object.metadata.uid);
+    // Alone, a set's reference to its claim is only a way to lose that.
+    if (known?.claimEdits && !hasForeignOwner(object)) return true;
+    return known?.owners.some((one) => one.kind === kind && one.name === name) ?? false;
+  }
+  const revisionKind = revisionKindOf(workload);
+  return [...claims, ...[...owners.keys()].flatMap((id) => listedAmong(owners, id))].filter(
+    (one) => one.kind !== revisionKind && isOwnedBy(one, workload) && !isPlanned(one),
+  );
+}
+
 export async function readView(reader: Reader, journal: Journal, fetch: Fetch): Promise<View> {
   const { plan, progress } = journal;
   const { kind, metadata } = plan.workload.before;
@@ -160,7 +197,6 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
   ]);
   const revisions = found.filter((revision) => revision !== undefined);
   const claimsByUid = new Map(claims.map((claim) => [claim.metadata.uid, claim]));
-  const known = new Set(plan.belongings.map(({ object }) => object.uid));
 
   return {
     ...journal,
@@ -175,9 +211,7 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
         ? [{ planned, live }]
         : [];
     }),
-    strayClaims: claims.filter(
-      (claim) => workload && isOwnedBy(claim, workload) && !known.has(claim.metadata.uid),
-    ),
+    strays: await readStrays(reader, journal, workload, claims),
     hasLostOwner:
       step === (workload ? 'protect' : 'create') ? await hasLostOwner(reader, plan) : notRead,
     outOfReach: wanted.filter((_, index) => others[index] === 'out-of-reach'),

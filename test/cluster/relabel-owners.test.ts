@@ -24,6 +24,21 @@ const relabel = (namespace, ...words) => ['relabel', ...words, '-n', namespace];
 const web = (namespace, app = 'web') =>
   workload('Deployment', namespace, 'web', { labels: { app } });
 
+/** A Deployment that owns the claim `data`. */
+async function ownedClaim() {
+  const namespace = await world.namespace();
+  await createClaim(namespace, 'data');
+  await addOwners(world, namespace, 'data', await world.create(web(namespace)));
+  await world.ready('Deployment', namespace, 'web');
+  return namespace;
+}
+
+async function keepOnly(namespace, kind) {
+  const { metadata } = await world.get(PVC, namespace, 'data');
+  const ownerReferences = metadata.ownerReferences.filter((owner) => owner.kind === kind);
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences } });
+}
+
 /** Two Deployments own a claim, and one of them is away. */
 async function sharedClaim() {
   const namespace = await world.namespace();
@@ -123,7 +138,7 @@ test.concurrent(
 test.concurrent.each([
   ['app=pg', 'pg'],
   ['--abort', 'db'],
-])('%s brings a set back with no owners if one has gone meanwhile', async (word, app) => {
+])('%s brings a set back without its owners if one has gone meanwhile', async (word, app) => {
   const namespace = await world.namespace();
   const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
   const owners = await Promise.all(
@@ -136,10 +151,12 @@ test.concurrent.each([
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');
   const again = relabel(namespace, 'sts/db', word, '--timeout', '60s');
-  expect((await succeed(again, after(minute))).output).toContain('It has no owners now');
+  expect((await succeed(again, after(minute))).output).toContain(
+    'It has only its Namespace as an owner now',
+  );
   const set = await world.get('StatefulSet', namespace, 'db');
-  expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toEqual([
-    undefined,
+  expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toMatchObject([
+    [{ kind: 'Namespace' }],
     app,
   ]);
   expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
@@ -190,10 +207,7 @@ test.concurrent.each([
   ['app=www', 'Relabelled', ['Deployment', 'Namespace']],
   ['--abort', 'it no longer owns', ['Deployment', 'Namespace']],
 ])('nor after the hand-back, by %s: %s, with the owners %j', async (word, said, owners) => {
-  const namespace = await world.namespace();
-  await createClaim(namespace, 'data');
-  await addOwners(world, namespace, 'data', await world.create(web(namespace)));
-  await world.ready('Deployment', namespace, 'web');
+  const namespace = await ownedClaim();
   // After the create come the claim's hand-back, the removal of its guard, and a last patch of the workload.
   const seen = { isMade: false, patches: 0 };
   function faultFor({ method, url }) {
@@ -204,27 +218,94 @@ test.concurrent.each([
   }
   await cli(relabel(namespace, 'deploy/web', 'app=www'), { faultFor });
   await tools.expectOwners(namespace, { data: owners });
-  const { ownerReferences } = (await world.get(PVC, namespace, 'data')).metadata;
-  await world.patch(PVC, namespace, 'data', {
-    metadata: { ownerReferences: ownerReferences.filter(({ kind }) => kind !== 'Deployment') },
-  });
+  await keepOnly(namespace, 'Namespace');
   expect((await cli(relabel(namespace, 'deploy/web', word), after(minute))).output).toContain(said);
   expect(await tools.owners(namespace)).toEqual({ data: [] });
 });
 
-test.concurrent('--forget refuses a set that lacks a claim template', async () => {
+test.concurrent('nor if its owners were cleared while the workload was away', async () => {
+  const namespace = await ownedClaim();
+  await cli(relabel(namespace, 'deploy/web', 'app=www'), failingCreates);
+  await world.patch(PVC, namespace, 'data', { metadata: { ownerReferences: null } });
+  await succeed(relabel(namespace, 'deploy/web', 'app=www'), after(minute));
+  expect(await tools.owners(namespace)).toEqual({ data: [] });
+});
+
+test.concurrent('nor after an abort has guarded it again', async () => {
+  const namespace = await ownedClaim();
+  await cli(relabel(namespace, 'deploy/web', 'app=www'), stoppingAt(/^DELETE .*configmaps/));
+  const abort = relabel(namespace, 'deploy/web', '--abort');
+  const { faultFor } = stoppingAt(/^DELETE .*deployments/);
+  await cli(abort, { faultFor: (request) => faultFor(request) ?? { ahead: minute } });
+  await tools.expectOwners(namespace, { data: ['Deployment', 'Namespace'] });
+  await keepOnly(namespace, 'Namespace');
+  expect((await cli(abort, after(2 * minute))).output).toContain('it no longer owns');
+  expect(await tools.owners(namespace)).toEqual({ data: [] });
+});
+
+test.concurrent.each([PVC, 'ConfigMap'])(
+  'a %s that is owned before the delete stays so',
+  async (kind) => {
+    const namespace = await world.namespace();
+    const deployment = await world.create(web(namespace));
+    await world.ready('Deployment', namespace, 'web');
+    const [pod] = await world.list('Pod', namespace);
+    const owner = kind === PVC ? pod : await world.create(configMap(namespace, 'data'));
+    await createClaim(namespace, 'data', { ownerReferences: [referenceTo(owner)] });
+    const command = relabel(namespace, 'deploy/web', 'app=www');
+    await cli(command, stoppingAt(/^PATCH .*pods/));
+    const { ownerReferences = [] } = (await world.get(kind, namespace, 'data')).metadata;
+    const metadata = { ownerReferences: [...ownerReferences, referenceTo(deployment)] };
+    await world.patch(kind, namespace, 'data', { metadata });
+    expect((await cli(command, after(minute))).output).toContain(`it has come to own ${kind}`);
+    expect((await world.get(kind, namespace, 'data')).metadata.ownerReferences).toContainEqual(
+      referenceTo(deployment),
+    );
+  },
+);
+
+test.concurrent.each([
+  ['lacks the claim template data', {}, { templates: ['store'] }],
+  ['does not name the PVC backups', { pod: { claims: ['backups'] } }, {}],
+  ['lacks the owner ConfigMap app', {}, {}],
+])('--forget refuses a set that %s', async (words, ours, theirs) => {
   const namespace = await world.namespace();
-  await createSet(namespace);
+  await createClaim(namespace, 'backups');
+  await createSet(namespace, ours);
+  const ownerReferences = [referenceTo(await world.create(configMap(namespace, 'app')))];
+  await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
-  await world.create(statefulSet(namespace, 'db', { templates: ['store'] }));
+  await world.create(statefulSet(namespace, 'db', theirs));
   expect(await cli(relabel(namespace, 'sts/db', '--forget'), after(minute))).toMatchObject({
     code: 1,
-    output: expect.stringContaining('lacks the claim template data'),
+    output: expect.stringContaining(words),
   });
 });
 
+test.concurrent('the claims go by the set that --forget keeps, not by the old one', async () => {
+  const namespace = await world.namespace({ 'reconcile-claims': 'guarded', grace: '0s' });
+  const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+  await cluster.sweep(namespace);
+  await cli(relabel(namespace, 'sts/db', 'tier=x'), failingCreates);
+  await world.create(statefulSet(namespace, 'db'));
+  await succeed(relabel(namespace, 'sts/db', '--forget'), after(minute));
+  await tools.deleteSet(namespace);
+  await cluster.sweep(namespace, after(minute));
+  expect(await cluster.stateOf(volume)).toBe('Bound/Delete');
+});
+
+test.concurrent("a claim that was made by hand does not become the set's", async () => {
+  const namespace = await world.namespace();
+  await createSet(namespace);
+  await createClaim(namespace, 'data-db-99', { labels: { app: 'pg' } });
+  const command = relabel(namespace, 'sts/db', 'app=pg');
+  expect((await cli(command)).output).toContain('data-db-99 looks made by hand');
+  await world.annotate(PVC, namespace, 'data-db-99', { 'collect-claims': 'disabled' });
+  await succeed(command);
+});
+
 test.concurrent(
-  'and a Deployment that does not name a claim of the deleted revisions',
+  '--forget refuses a Deployment that does not name a claim of the deleted revisions',
   async () => {
     const namespace = await world.namespace();
     await createClaim(namespace, 'data');
@@ -267,6 +348,8 @@ test.concurrent('a volume that a set asks for is left alone while that is away',
   await world.annotate('Namespace', '', namespace, { 'undo-window': '9d' });
   expect(reasonsIn(await cluster.sweep(namespace, after(9 * day)))).not.toContain('PurgeImminent');
   expect(await cluster.termsOf(volume)).toMatchObject({ suspended: true, undoWindow: 9 * day });
+  const cancel = await cli(['teardown', 'sts/db', '--cancel', '-n', namespace]);
+  expect(cancel.output).toContain('comes back with any teardown');
   expect(await cli(['collect', `pv/${volume}`])).toMatchObject({
     code: 1,
     output: expect.stringContaining('is being relabelled'),

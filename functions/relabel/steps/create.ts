@@ -7,8 +7,9 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
+import { ownersOf } from '../../shared/storage/claim/owners.ts';
 import { workloadFor } from '../doubt.ts';
-import { keepOwners, manifestOf } from '../marks.ts';
+import { guard, keepOwners, manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
@@ -52,11 +53,15 @@ function createRevisions(view: View): Next {
   );
 }
 
-/** With an owner that has gone, or with only the others, the garbage collector could delete it too soon. */
+/**
+ * With an owner that has gone, or with only the others, the garbage collector could delete it too soon.
+ * The Namespace stands in for those, for an owner also keeps a set's claims from collection.
+ */
 function createWorkload(view: View): Next {
   const { plan, progress, hasLostOwner } = view;
   const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
   keepOwners(object, () => !hasLostOwner);
+  if (hasLostOwner && ownersOf(plan.workload.before).length > 1) guard(object, plan);
   return stopIfOwnerUnread(view) ?? writing('Create', [{ verb: 'create', object }]);
 }
 

@@ -6,6 +6,7 @@ import {
   templatesOf,
 } from '../../shared/storage/claim/membership.ts';
 import { claimNamesIn } from '../../shared/storage/claim/mounts.ts';
+import { ownersOf } from '../../shared/storage/claim/owners.ts';
 import { declarationOn } from '../../shared/storage/declarations.ts';
 import { replicasOf, templateOf } from '../../shared/workloads/workload.ts';
 import { settingsOn } from '../doubt.ts';
@@ -54,14 +55,23 @@ function stopIfOtherClaims(theirs: Subject, old: Subject): Next {
 const claimsIn = (workloads: Subject[]): string[] =>
   workloads.flatMap((one) => claimNamesIn(templateOf(one)?.spec));
 
-/** The revisions that the relabel has deleted kept the claims that they name from collection. */
+/** What the relabel has deleted kept the claims that it names from collection. */
 function stopIfUnmounted(theirs: Subject, { plan, revisions }: View): Next {
   const named = claimsIn([theirs, ...podControllers(revisions)]);
-  const history = podControllers(plan.revisions.map(({ before }) => before));
+  const history = podControllers([plan.workload, ...plan.revisions].map(({ before }) => before));
   const lacked = [...new Set(claimsIn(history))].filter((name) => !named.includes(name));
   if (lacked.length === 0) return undefined;
   return stopping(
-    `the new ${describe(theirs)} does not name the PVC ${lacked.join(', ')}, which the old one's revisions kept from collection. ${startOver}`,
+    `the new ${describe(theirs)} does not name the PVC ${lacked.join(', ')}, which the old one or its revisions kept from collection. ${startOver}`,
+  );
+}
+
+/** An owner keeps a set's claims from collection. */
+function stopIfDisowned(theirs: Subject, old: Subject): Next {
+  const [owner] = old.kind === 'StatefulSet' && ownersOf(theirs).length === 0 ? ownersOf(old) : [];
+  if (!owner) return undefined;
+  return stopping(
+    `the new ${describe(theirs)} lacks the owner ${owner.kind} ${owner.name}, which kept its PVCs from collection. ${startOver}`,
   );
 }
 
@@ -92,6 +102,7 @@ export function forget(theirs: Subject, view: View): Next {
   return (
     stopIfOtherClaims(theirs, plan.workload.before) ??
     stopIfUnmounted(theirs, view) ??
+    stopIfDisowned(theirs, plan.workload.before) ??
     stopIfSmaller(theirs, plan) ??
     stopIfUnset(theirs, plan.workload.before) ??
     waitingIf(isUnseen, `the controller to see ${describe(theirs)}`) ??

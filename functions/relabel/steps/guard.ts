@@ -1,10 +1,16 @@
 import { addGuard } from '../../shared/storage/claim/guard.ts';
 import { isKnown } from '../../shared/kubernetes/known.ts';
-import { describe, is, type KubeObject, type Pod } from '../../shared/kubernetes/objects.ts';
+import {
+  describe,
+  is,
+  isOwnedBy,
+  type KubeObject,
+  type Pod,
+} from '../../shared/kubernetes/objects.ts';
 import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts';
 import type { Plan } from '../journal.ts';
 import { labelsAt, type Stage } from '../labels.ts';
-import { guard, markLabel } from '../marks.ts';
+import { belongedAnnotation, guard, markLabel } from '../marks.ts';
 import type { View } from '../view.ts';
 import { stopping, writing, type Next } from './step.ts';
 
@@ -22,8 +28,11 @@ export function guardWrite(
   object: KubeObject,
   plan: Plan,
   namespace: KubeObject | undefined,
+  workload?: KubeObject,
 ): Write | undefined {
   return edit(object, (draft) => {
+    if (workload && isOwnedBy(object, workload))
+      setMetadata(draft, 'annotations', belongedAnnotation, workload.metadata.uid);
     if (namespace && is('PersistentVolumeClaim', draft)) addGuard(draft, namespace, 'relabel');
     else guard(draft, plan);
   });
@@ -49,9 +58,9 @@ export function writePods(view: View, stage: Stage): Next {
 /** Guards all that the garbage collector could take along with the workload. */
 export function protect(view: View): Next {
   const { plan, namespace, pods, revisions, belongings } = view;
-  const others = [...revisions, ...belongings.map(({ live }) => live)];
   return writing('Guard', [
     ...pods.map((pod) => podWrite(pod, plan)),
-    ...others.map((object) => guardWrite(object, plan, namespace)),
+    ...revisions.map((revision) => guardWrite(revision, plan, namespace)),
+    ...belongings.map(({ live }) => guardWrite(live, plan, namespace, view.workload)),
   ]);
 }

@@ -16,14 +16,19 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { handGuardOver, removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
+import {
+  hasForeignOwner,
+  hasNamespaceOwner,
+  isItsPod,
+  ownersOf,
+} from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
 import {
   addOwner,
   awaitsOwners,
-  handedBackAnnotation,
+  belongedAnnotation,
   isWorkloadOf,
   keepOwners,
   markLabel,
@@ -73,10 +78,12 @@ function ownersToRestore({ planned, live }: Held, view: View): OwnerReference[] 
 function followNewSet(draft: Claim, edits: Edits, view: View): void {
   if (Object.keys(edits).length > 0)
     draft.metadata.labels = labelsAt(view.progress.side, draft.metadata.labels, edits);
-  const set = successors(view).find((owner) => owner.kind === 'StatefulSet');
+  const { workload: set } = view;
+  if (set?.kind !== 'StatefulSet' || isTerminating(set)) return;
   const origin = originOf(draft)?.set;
-  if (set && origin?.name === set.metadata.name && origin.uid !== set.metadata.uid)
-    followSet(draft, set, view.revisions);
+  // The revisions of someone else's set have not been read.
+  if (origin?.name === set.metadata.name && origin.uid !== set.metadata.uid)
+    followSet(draft, set, sideOf(set, view) ? view.revisions : undefined);
 }
 
 function handBack(held: Held, view: View): Write | undefined {
@@ -90,7 +97,7 @@ function handBack(held: Held, view: View): Write | undefined {
       const isOwned = ownersOf(draft).some(({ uid }) => uid === owner.uid);
       if (isOwned || (owner.controller && controllerOf(draft))) continue;
       addOwner(draft, owner);
-      setMetadata(draft, 'annotations', handedBackAnnotation, view.workload?.metadata.uid);
+      setMetadata(draft, 'annotations', belongedAnnotation, view.workload?.metadata.uid);
     }
     if (claimEdits && is('PersistentVolumeClaim', draft)) followNewSet(draft, claimEdits, view);
   });
@@ -124,7 +131,7 @@ function letGo(held: Held, view: View): Write | undefined {
   return edit(live, (draft) => {
     if (planned.claimEdits && !hasForeignOwner(live))
       keepOwners(draft, (owner) => !isItsPod(live, owner));
-    setMetadata(draft, 'annotations', handedBackAnnotation, undefined);
+    setMetadata(draft, 'annotations', belongedAnnotation, undefined);
     const stays = isAtOthersMercy(held, view);
     if (is('PersistentVolumeClaim', draft)) (stays ? handGuardOver : removeGuard)(draft, 'relabel');
     else if (!stays && !planned.hadGuard) unguard(draft, view.plan);
@@ -170,8 +177,9 @@ function disown(
 }
 
 function ownerRemark({ plan }: View, workload: KubeObject): string {
-  const isOrphan = ownersOf(plan.workload.before).length > 0 && ownersOf(workload).length === 0;
-  return isOrphan ? ' It has no owners now, for one of them has gone.' : '';
+  if (ownersOf(workload).length >= ownersOf(plan.workload.before).length) return '';
+  const left = hasNamespaceOwner(workload) ? 'only its Namespace as an owner' : 'no owners';
+  return ` It has ${left} now, for one of its owners has gone.`;
 }
 
 function finish(view: View): Next {

@@ -44,12 +44,12 @@ function disownedBy(workload: Subject, { belongings, progress }: View): KubeObje
 
 /** What has happened since the plan that deleting the workload now would undo or harm. */
 function changeSince(workload: Subject, view: View): string | undefined {
-  const { plan, progress, revisions, dependents, strayClaims } = view;
+  const { plan, progress, revisions, dependents, strays } = view;
   const isOriginal = progress.side === 'after';
   const recorded = isOriginal ? plan.workload.before : workloadFor(view, 'after');
   if (!isDeepStrictEqual(contentOf(workload), contentOf(recorded)))
     return 'it was changed meanwhile';
-  if (strayClaims[0]) return `it has come to own ${describe(strayClaims[0])}`;
+  if (strays[0]) return `it has come to own ${describe(strays[0])}`;
   const disowned = disownedBy(workload, view);
   if (disowned) return `it no longer owns ${describe(disowned)}`;
   const resized = revisions.find((live) =>

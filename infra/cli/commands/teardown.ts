@@ -8,6 +8,8 @@ import {
   type Key,
   type Task,
 } from '../../../functions/shared/chores/chore.ts';
+import { beingRelabelled } from '../../../functions/shared/chores/journals.ts';
+import { ignoreForbidden } from '../../../functions/shared/kubernetes/errors.ts';
 import {
   describe,
   isTerminating,
@@ -184,6 +186,14 @@ async function connectTo(text: string, flags: Flags): Promise<[Connected, Key]> 
   return [target, key];
 }
 
+async function refuseIfAway({ cluster }: Connected, key: Key): Promise<void> {
+  const away = await beingRelabelled(cluster, namespaceOf(key)).catch(ignoreForbidden);
+  if (away?.some(({ kind, name }) => kind === key.kind && name === key.name))
+    throw new Failure(
+      `${describe(key)} is being relabelled or resized, and comes back with any teardown that it had. Finish that, and run this again.`,
+    );
+}
+
 const takesDisks = (view: Seen): boolean =>
   !('pods' in view) || protectsClaims(view.workload) || view.belongings.length > 0;
 
@@ -206,6 +216,7 @@ async function tearDown(text: string, flags: Flags): Promise<void> {
   const cancel = flags.cancel === true;
   const context = { config, now: cluster.now() };
   const view = await teardownTask({ uid: '', cancel }).read(key, cluster, context);
+  if (!subjectOf(view)) await refuseIfAway(target, key);
   checkSubject(view, target, cancel);
   const order = { uid: subjectOf(view)?.metadata.uid ?? '', cancel };
   if (!cancel) await prepare(view, order, target, context);

@@ -165,7 +165,7 @@ export function originFrom(claim: Claim, membership: Membership, seen?: KubeObje
 }
 
 /** Points a draft's origin, if it has one, at a set that was made again under the same name. */
-export function followSet(draft: Claim, set: StatefulSet, revisions: KubeObject[] = []): void {
+export function followSet(draft: Claim, set: StatefulSet, revisions?: KubeObject[]): void {
   const [membership] = membershipsAmong([set])(draft.metadata.name);
   if (membership && originOf(draft))
     originRecord.write(draft, originFrom(draft, membership, revisions));

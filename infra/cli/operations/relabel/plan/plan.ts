@@ -15,6 +15,7 @@ import { belongingsOf, editsFrom } from './belongings.ts';
 import { impactOf, type Impact } from './dependents.ts';
 import { monitorFindings } from './monitors.ts';
 import {
+  handMadeFaults,
   overlapFaults,
   recordFaults,
   rolloutFaults,
@@ -138,6 +139,7 @@ export async function planRelabel(
     ...rolloutFaults(survey, work),
     ...overlapFaults(survey, plan),
     ...recordFaults(survey, plan),
+    ...handMadeFaults(survey, plan),
     ...sharingFaults(survey, plan),
     ...impact.faults,
   ];

@@ -1,8 +1,12 @@
-import { isSystemNamespace } from '../../../../../events/names.ts';
+import { isSystemNamespace, settingPrefix } from '../../../../../events/names.ts';
+import { annotationsOf, effective } from '../../../../../functions/shared/settings/effective.ts';
 import { guardRecord } from '../../../../../functions/shared/storage/claim/guard.ts';
+import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
+import { makerOf } from '../../../../../functions/shared/storage/claim/origin.ts';
 import {
   controllerOf,
   describe,
+  is,
   isActive,
   isObserved,
   isTerminating,
@@ -122,6 +126,22 @@ export function overlapFaults(survey: Survey, plan: Plan): string[] {
       faults.push(`its new selector would capture ${describe(object)}`);
   }
   return faults;
+}
+
+/** A claim that was made by hand is told from a set's by the selector, unless its origin has the verdict. */
+export function handMadeFaults({ everything }: Survey, { workload }: Plan): string[] {
+  const { before, after } = workload;
+  if (before.kind !== 'StatefulSet' || after.kind !== 'StatefulSet') return [];
+  return everything.flatMap(({ object }) => {
+    if (!is('PersistentVolumeClaim', object)) return [];
+    const [was, willBe] = [before, after].map((set) =>
+      membershipsAmong([set])(object.metadata.name).map((one) => makerOf(object, one)),
+    );
+    const { source, value } = effective('collect-claims', [annotationsOf(object, 'object')]);
+    return was?.[0] === 'hand' && willBe?.[0] === 'set' && !(source && value.length === 0)
+      ? `${describe(object)} looks made by hand, and would pass for the set's own by its new selector. Annotate it with ${settingPrefix}collect-claims=disabled`
+      : [];
+  });
 }
 
 /** An object has one guard, which the first relabel to end would take off. */
