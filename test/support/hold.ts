@@ -92,8 +92,8 @@ export function useBareCluster(options: SandboxOptions = {}) {
   async function sweepInProcess(access, namespace?: string) {
     const connection = tokenConnection(access);
     const target = await connectTo({ connection, clusterName: 'sandbox', namespace: '' }, {});
-    const report = await sweepAndProve(target, { namespace });
-    (await connection.credentials(false)).agent.destroy();
+    const { agent } = await connection.credentials(false);
+    const report = await sweepAndProve(target, { namespace }).finally(() => agent.destroy());
     expect(shortfallsOf(report)).toEqual([]);
     return JSON.parse(JSON.stringify({ actions: report.actions, findings: report.findings }));
   }

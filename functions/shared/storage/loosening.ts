@@ -26,8 +26,9 @@ export function noticeEnd(recorded: Terms, now: Date): string {
 }
 
 /** The settings for which `asked` is weaker than `recorded`. */
-export function weakerKeys(recorded: Terms, { terms }: Asked): TermKey[] {
-  const isCorrected = recorded.keptBy === unreadableWindowOn(terms.windowBy);
+export function weakerKeys(recorded: Terms, { terms, words }: Asked): TermKey[] {
+  const isCorrected =
+    words['undo-window'] !== undefined && recorded.keptBy === unreadableWindowOn(terms.windowBy);
   // A window that cannot be read keeps the disk only until it is corrected, so it is no stand-in for `keep`.
   const stillKeeps = saysKeep(recorded) ? saysKeep(terms) : !!terms.keptBy || isCorrected;
   const isWeaker: Record<TermKey, boolean> = {

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Config } from '../../../../events/config/config.ts';
 import {
   actionsFor,
   type Action,
@@ -52,6 +53,7 @@ import {
   restoredFor,
   type ClaimCopy,
 } from './claim.ts';
+import { asSafeAs } from './in-place.ts';
 import { refusalToReplace } from './replace-refusals.ts';
 
 /** One volume on its way back to a claim. */
@@ -131,6 +133,16 @@ function isReserved({ volume, record, name }: RestoreView, claim?: Claim): boole
   return record.restore?.name === name && named === name && uid === claim?.metadata.uid;
 }
 
+function claimToMake(
+  view: RestoreView,
+  saved: VolumeRecord,
+  config: Config,
+): VolumeRecord['claim'] {
+  const { facts } = view;
+  const claim = claimInPlaceOf(facts?.claim, saved, config);
+  return facts && !asksForVolume(view, facts) ? asSafeAs(facts, claim) : claim;
+}
+
 /** What the record is to say of the claim, by the copy and by the newer claim too. */
 function claimToSave(view: RestoreView, isFirst: boolean, { config }: Context): VolumeRecord {
   const { record, facts } = view;
@@ -138,8 +150,7 @@ function claimToSave(view: RestoreView, isFirst: boolean, { config }: Context): 
   const saved = { ...record, claim: copy ? copyOfClaim(copy) : record.claim };
   const set = facts?.membership?.set.metadata.name ?? record.set;
   const hadOwner = [copy, facts?.claim].some((one) => one && hasOwnerBesideSet(one, set));
-  const claim = claimInPlaceOf(facts?.claim, saved, config);
-  return { ...record, claim, ...(hadOwner && { hadOwner }) };
+  return { ...record, claim: claimToMake(view, saved, config), ...(hadOwner && { hadOwner }) };
 }
 
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */

@@ -80,13 +80,17 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
   return isRbac(object) && !(isFormer && isFresh(source));
 }
 
+export function isAutoscalerOf(scaler: Saved, { kind, metadata }: Saved): boolean {
+  const target = (field: string): unknown => valueAt(scaler, 'spec', 'scaleTargetRef', field);
+  return kind === target('kind') && metadata.name === target('name');
+}
+
 /** Whether it is an autoscaler of something that may lose PVCs as it shrinks, and may have outgrown it. */
 function couldScaleAway(entry: Gone, { living }: Source, gone: Gone[]): boolean {
   const { object } = entry;
   if (!valueAt(object, 'spec', 'scaleTargetRef')) return false;
   const field = (...path: string[]): unknown => valueAt(object, 'spec', ...path);
-  const isTarget = ({ kind, metadata }: Saved): boolean =>
-    kind === field('scaleTargetRef', 'kind') && metadata.name === field('scaleTargetRef', 'name');
+  const isTarget = (target: Saved): boolean => isAutoscalerOf(object, target);
   // Within its range, an autoscaler keeps a set's PVCs from collection. A stopped set's size is not known.
   const isAtRisk = (target: Saved): boolean =>
     is('StatefulSet', target)

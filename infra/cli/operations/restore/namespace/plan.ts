@@ -200,11 +200,16 @@ export function planRestore(
     ...create,
     ...claimsToFinish(chosen, disks),
   ];
+  const present = new Set([...chosen.live.keys(), ...create.map(keyOfObject)]);
+  const staysGone = chosen.all
+    .map(({ object }) => object)
+    .filter((one) => !present.has(keyOfObject(one)));
   const each = due.map((object) => {
     const evidence = {
       source,
       restorable,
       config,
+      staysGone,
       namesakes: byKey.get(keyOfObject(object)) ?? [],
     };
     return precautionFor(object, manifestOf(object, source.name, now), evidence);

@@ -19,6 +19,7 @@ import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
 import { isFresh, type Gone } from './gone.ts';
+import { isAutoscalerOf } from './objects.ts';
 import type { Source } from './source.ts';
 
 // Which objects of a copy are doubted, and what `disarm.ts` then does to them. It is pure.
@@ -34,6 +35,8 @@ interface Evidence {
   source: Source;
   /** Every object that has had its kind and name, itself included. */
   namesakes: Gone[];
+  /** The objects that do not come back. */
+  staysGone: Saved[];
   restorable: Restorable;
   config: Config;
 }
@@ -99,12 +102,15 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
   // A claim that lives has had a life of which no copy knows.
   const isPolicyLast = isLast && ![...restorable.claims.keys()].some(claimsOf(object));
   const promised = promisedFor(object, isLast, restorable);
+  // Within its range, that kept the set's claims from collection.
+  const losesAutoscaler =
+    is('StatefulSet', object) && evidence.staysGone.some((one) => isAutoscalerOf(one, object));
   return {
     object,
     isLastWord: isLast,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
     doubted: [
-      ...(isLast ? [] : removalsOf(toMake, namespace, config)),
+      ...(isLast && !losesAutoscaler ? [] : removalsOf(toMake, namespace, config)),
       ...wordsAgainst(toMake, promised),
     ],
     disowned: disownedOf(object, isLast, evidence),
