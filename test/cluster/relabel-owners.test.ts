@@ -146,7 +146,7 @@ test.concurrent.each([
   );
   // The garbage collector leaves an object whose owner's kind is not served.
   const unserved = { apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: randomUUID() };
-  const ownerReferences = [...owners.map(referenceTo), ...(word === '--abort' ? [unserved] : [])];
+  const ownerReferences = word === '--abort' ? [unserved] : owners.map(referenceTo);
   await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
   await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
   if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');

@@ -7,7 +7,6 @@ import {
   type KubeObject,
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
-import { ownersOf } from '../../shared/storage/claim/owners.ts';
 import { workloadFor } from '../doubt.ts';
 import { guard, keepOwners, manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
@@ -55,13 +54,13 @@ function createRevisions(view: View): Next {
 
 /**
  * With an owner that has gone, or with only the others, the garbage collector could delete it too soon.
- * The Namespace stands in for those, for an owner also keeps a set's claims from collection.
+ * The Namespace stands in for them, for an owner also keeps a set's claims from collection.
  */
 function createWorkload(view: View): Next {
   const { plan, progress, hasLostOwner } = view;
   const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
   keepOwners(object, () => !hasLostOwner);
-  if (hasLostOwner && ownersOf(plan.workload.before).length > 1) guard(object, plan);
+  if (hasLostOwner) guard(object, plan);
   return stopIfOwnerUnread(view) ?? writing('Create', [{ verb: 'create', object }]);
 }
 

@@ -16,12 +16,7 @@ import { edit, setMetadata, type Write } from '../../shared/kubernetes/writes.ts
 import { handGuardOver, removeGuard } from '../../shared/storage/claim/guard.ts';
 import { retentionOf } from '../../shared/storage/claim/membership.ts';
 import { followSet, originOf } from '../../shared/storage/claim/origin.ts';
-import {
-  hasForeignOwner,
-  hasNamespaceOwner,
-  isItsPod,
-  ownersOf,
-} from '../../shared/storage/claim/owners.ts';
+import { hasForeignOwner, isItsPod, ownersOf } from '../../shared/storage/claim/owners.ts';
 import { pauseRemark } from '../../shared/storage/disarm.ts';
 import { uidsOf } from '../../shared/storage/ownership.ts';
 import { labelsAt, type Edits } from '../labels.ts';
@@ -177,9 +172,11 @@ function disown(
 }
 
 function ownerRemark({ plan }: View, workload: KubeObject): string {
-  if (ownersOf(workload).length >= ownersOf(plan.workload.before).length) return '';
-  const left = hasNamespaceOwner(workload) ? 'only its Namespace as an owner' : 'no owners';
-  return ` It has ${left} now, for one of its owners has gone.`;
+  const isOwned = (object: KubeObject): boolean =>
+    ownersOf(object).some(({ uid }) => uid !== plan.namespaceUid);
+  return isOwned(plan.workload.before) && !isOwned(workload)
+    ? ' It has only its Namespace as an owner now, for one of its owners has gone.'
+    : '';
 }
 
 function finish(view: View): Next {
