@@ -41,6 +41,16 @@ function sayOf(workload: Subject): unknown {
   ];
 }
 
+/** An owner keeps a set's claims from collection. So a set that comes back without one is doubted too. */
+export function doubtOnOrphan(view: View, config: Config): Disarming | undefined {
+  const { plan, progress, namespace, workload, hasLostOwner } = view;
+  const { before } = plan.workload;
+  const isOrphan = !workload && hasLostOwner === true && before.kind === 'StatefulSet';
+  if (!isOrphan || progress.disarming) return undefined;
+  const doubted = removalsOf(before, namespace, config);
+  return doubted.length > 0 ? { retained: deletingFieldsOf(before), doubted } : undefined;
+}
+
 /** For a workload that is gone or going: what to switch off in its successor, if that is not yet in the journal. */
 export async function readDoubt(
   cluster: Cluster,

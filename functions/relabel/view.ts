@@ -46,7 +46,7 @@ export interface View extends Journal {
     slices: KubeObject[];
   }[];
   belongings: { planned: Belonging; live: KubeObject }[];
-  /** The claims, and the owners of claims, that the workload has come to own since the plan. */
+  /** The claims, and the owners of claims, that the workload or a revision has come to own since the plan. */
   strays: KubeObject[];
   /** Whether one of the workload's own owners has gone. It is read before the first step, and for the create. */
   hasLostOwner: Known<boolean>;
@@ -143,30 +143,29 @@ async function hasLostOwner(reader: Reader, plan: Plan): Promise<Known<boolean>>
   return unread ? new Unknown(`no ${unread.kind} could be read`) : false;
 }
 
-/** The delete would take the workload's reference off these for good. */
+/** The deletes of the workload and its revisions would take a reference off these for good. */
 async function readStrays(
   reader: Reader,
   { plan, progress }: Journal,
-  workload: Subject | undefined,
+  controllers: KubeObject[],
   claims: KubeObject[],
 ): Promise<KubeObject[]> {
-  if (!workload || progress.steps[0] === 'release') return [];
-  const { kind } = workload;
-  const { namespace = '', name } = workload.metadata;
+  if (progress.steps[0] === 'release') return [];
+  const { before } = plan.workload;
   const isOther = (owner: OwnerReference): boolean =>
     owner.kind !== 'Pod' && !namesController(owner, plan);
+  const { namespace = '' } = before.metadata;
   const owners = await readOwners(reader, namespace, claims, 'namespaced', isOther);
   const planned = new Map(plan.belongings.map((one) => [one.object.uid, one]));
-  function isPlanned(object: KubeObject): boolean {
+  function isPlanned(object: KubeObject, { kind, metadata: { name } }: KubeObject): boolean {
     const known = planned.get(object.metadata.uid);
     // Alone, a set's reference to its claim is only a way to lose that.
     if (known?.claimEdits && !hasForeignOwner(object)) return true;
     return known?.owners.some((one) => one.kind === kind && one.name === name) ?? false;
   }
-  const revisionKind = revisionKindOf(workload);
-  return [...claims, ...[...owners.keys()].flatMap((id) => listedAmong(owners, id))].filter(
-    (one) => one.kind !== revisionKind && isOwnedBy(one, workload) && !isPlanned(one),
-  );
+  return [...claims, ...[...owners.keys()].flatMap((id) => listedAmong(owners, id))]
+    .filter(({ kind }) => kind !== revisionKindOf(before))
+    .filter((one) => controllers.some((owner) => isOwnedBy(one, owner) && !isPlanned(one, owner)));
 }
 
 export async function readView(reader: Reader, journal: Journal, fetch: Fetch): Promise<View> {
@@ -211,7 +210,7 @@ export async function readView(reader: Reader, journal: Journal, fetch: Fetch): 
         ? [{ planned, live }]
         : [];
     }),
-    strays: await readStrays(reader, journal, workload, claims),
+    strays: await readStrays(reader, journal, controllersIn({ workload, revisions }), claims),
     hasLostOwner:
       step === (workload ? 'protect' : 'create') ? await hasLostOwner(reader, plan) : notRead,
     outOfReach: wanted.filter((_, index) => others[index] === 'out-of-reach'),

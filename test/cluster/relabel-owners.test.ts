@@ -138,29 +138,31 @@ test.concurrent(
 test.concurrent.each([
   ['app=pg', 'pg'],
   ['--abort', 'db'],
-])('%s brings a set back without its owners if one has gone meanwhile', async (word, app) => {
-  const namespace = await world.namespace();
-  const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
-  const owners = await Promise.all(
-    ['app', 'other'].map((name) => world.create(configMap(namespace, name))),
-  );
-  // The garbage collector leaves an object whose owner's kind is not served.
-  const unserved = { apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: randomUUID() };
-  const ownerReferences = word === '--abort' ? [unserved] : owners.map(referenceTo);
-  await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
-  await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
-  if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');
-  const again = relabel(namespace, 'sts/db', word, '--timeout', '60s');
-  expect((await succeed(again, after(minute))).output).toContain(
-    'It has only its Namespace as an owner now',
-  );
-  const set = await world.get('StatefulSet', namespace, 'db');
-  expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toMatchObject([
-    [{ kind: 'Namespace' }],
-    app,
-  ]);
-  expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
-});
+])(
+  '%s brings a set back paused and with no owners if one has gone meanwhile',
+  async (word, app) => {
+    const namespace = await world.namespace({ 'collect-claims': 'when-scaled' });
+    const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
+    const owners = await Promise.all(
+      ['app', 'other'].map((name) => world.create(configMap(namespace, name))),
+    );
+    // The garbage collector leaves an object whose owner's kind is not served.
+    const unserved = { apiVersion: 'example.com/v1', kind: 'Thing', name: 'a', uid: randomUUID() };
+    const ownerReferences = word === '--abort' ? [unserved] : owners.map(referenceTo);
+    await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
+    await cli(relabel(namespace, 'sts/db', 'app=pg'), failingCreates);
+    if (word !== '--abort') await world.remove('ConfigMap', namespace, 'app', 'Orphan');
+    const again = relabel(namespace, 'sts/db', word, '--timeout', '60s');
+    expect((await succeed(again, after(minute))).output).toContain('It has no owners now');
+    const set = await world.get('StatefulSet', namespace, 'db');
+    expect([set.metadata.ownerReferences, set.spec.selector.matchLabels.app]).toEqual([
+      undefined,
+      app,
+    ]);
+    expect(set.metadata.annotations).toMatchObject({ 'kubetender.io/paused': 'enabled' });
+    expect(await cluster.dataOf(namespace, 'data-db-0')).toBe(volume);
+  },
+);
 
 test.concurrent(
   'a workload is neither deleted nor made while its owner cannot be read',
@@ -243,26 +245,26 @@ test.concurrent('nor after an abort has guarded it again', async () => {
   expect(await tools.owners(namespace)).toEqual({ data: [] });
 });
 
-test.concurrent.each([PVC, 'ConfigMap'])(
-  'a %s that is owned before the delete stays so',
-  async (kind) => {
-    const namespace = await world.namespace();
-    const deployment = await world.create(web(namespace));
-    await world.ready('Deployment', namespace, 'web');
-    const [pod] = await world.list('Pod', namespace);
-    const owner = kind === PVC ? pod : await world.create(configMap(namespace, 'data'));
-    await createClaim(namespace, 'data', { ownerReferences: [referenceTo(owner)] });
-    const command = relabel(namespace, 'deploy/web', 'app=www');
-    await cli(command, stoppingAt(/^PATCH .*pods/));
-    const { ownerReferences = [] } = (await world.get(kind, namespace, 'data')).metadata;
-    const metadata = { ownerReferences: [...ownerReferences, referenceTo(deployment)] };
-    await world.patch(kind, namespace, 'data', { metadata });
-    expect((await cli(command, after(minute))).output).toContain(`it has come to own ${kind}`);
-    expect((await world.get(kind, namespace, 'data')).metadata.ownerReferences).toContainEqual(
-      referenceTo(deployment),
-    );
-  },
-);
+test.concurrent.each([
+  [PVC, 'Deployment'],
+  [PVC, 'ReplicaSet'],
+  ['ConfigMap', 'Deployment'],
+])('a %s that the %s comes to own before the delete stays so', async (kind, ownerKind) => {
+  const namespace = await world.namespace();
+  await world.create(web(namespace));
+  await world.ready('Deployment', namespace, 'web');
+  const added = referenceTo((await world.list(ownerKind, namespace))[0]);
+  const [pod] = await world.list('Pod', namespace);
+  const owner = kind === PVC ? pod : await world.create(configMap(namespace, 'data'));
+  await createClaim(namespace, 'data', { ownerReferences: [referenceTo(owner)] });
+  const command = relabel(namespace, 'deploy/web', 'app=www');
+  await cli(command, stoppingAt(/^PATCH .*pods/));
+  const { ownerReferences = [] } = (await world.get(kind, namespace, 'data')).metadata;
+  const metadata = { ownerReferences: [...ownerReferences, added] };
+  await world.patch(kind, namespace, 'data', { metadata });
+  expect((await cli(command, after(minute))).output).toContain(`it has come to own ${kind}`);
+  expect((await world.get(kind, namespace, 'data')).metadata.ownerReferences).toContainEqual(added);
+});
 
 test.concurrent.each([
   ['lacks the claim template data', {}, { templates: ['store'] }],

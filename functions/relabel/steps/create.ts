@@ -8,7 +8,7 @@ import {
 } from '../../shared/kubernetes/objects.ts';
 import { matchesSelector } from '../../shared/kubernetes/selectors.ts';
 import { workloadFor } from '../doubt.ts';
-import { guard, keepOwners, manifestOf } from '../marks.ts';
+import { keepOwners, manifestOf } from '../marks.ts';
 import { podControllers, selectorIn, type Subject } from '../objects.ts';
 import { sideOf, type View } from '../view.ts';
 import { awaitCaches } from './caches.ts';
@@ -52,15 +52,11 @@ function createRevisions(view: View): Next {
   );
 }
 
-/**
- * With an owner that has gone, or with only the others, the garbage collector could delete it too soon.
- * The Namespace stands in for them, for an owner also keeps a set's claims from collection.
- */
+/** With an owner that has gone, or with only the others, the garbage collector could delete it too soon. */
 function createWorkload(view: View): Next {
   const { plan, progress, hasLostOwner } = view;
   const object = manifestOf(workloadFor(view, progress.side), plan, progress.side);
   keepOwners(object, () => !hasLostOwner);
-  if (hasLostOwner) guard(object, plan);
   return stopIfOwnerUnread(view) ?? writing('Create', [{ verb: 'create', object }]);
 }
 

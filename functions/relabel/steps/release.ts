@@ -172,11 +172,8 @@ function disown(
 }
 
 function ownerRemark({ plan }: View, workload: KubeObject): string {
-  const isOwned = (object: KubeObject): boolean =>
-    ownersOf(object).some(({ uid }) => uid !== plan.namespaceUid);
-  return isOwned(plan.workload.before) && !isOwned(workload)
-    ? ' It has only its Namespace as an owner now, for one of its owners has gone.'
-    : '';
+  const isOrphan = ownersOf(plan.workload.before).length > 0 && ownersOf(workload).length === 0;
+  return isOrphan ? ' It has no owners now, for one of them has gone.' : '';
 }
 
 function finish(view: View): Next {
