@@ -12,7 +12,6 @@ import {
 } from '../support/hold.ts';
 import { eventually } from '../support/eventually.ts';
 import { pod, workload } from '../support/manifests.ts';
-import { configMap, ownedBy } from '../support/namespaces.ts';
 
 // What a set said of its PVCs outlives it, and what it may have said last is never guessed.
 
@@ -367,57 +366,6 @@ test.concurrent(
     expect(await termsOf(volume)).toMatchObject({ keptBy: expect.any(String), ending: {} });
   },
 );
-
-describe('--replace leaves a claim as safe from collection as the newer one was by', () => {
-  const unused = { 'collect-claims': 'when-unused' };
-  const optsOut = { 'collect-claims': 'disabled' };
-  const makeNewer = {
-    'an owner': async (namespace, name) => {
-      const owner = await world.create(configMap(namespace, 'app'));
-      await createClaim(namespace, name, ownedBy(owner));
-    },
-    "its namespace's opt-out": async (namespace, name) => {
-      await world.annotate('Namespace', '', namespace, optsOut);
-      await createClaim(namespace, name);
-    },
-    "its deleted set's opt-out": async (namespace) => {
-      await createSet(namespace, { settings: optsOut });
-      await sweep(namespace);
-      await claimTools(world).deleteSet(namespace);
-    },
-  };
-
-  test.concurrent.each(Object.keys(makeNewer))('%s', async (how) => {
-    const name = how.includes('set') ? 'data-db-0' : 'data';
-    const namespace = await world.namespace(unused);
-    const old = await createClaim(namespace, name, { settings: { ...unused, grace: '0s' } });
-    await sweep(namespace);
-    await gone(PVC, namespace, name);
-    await makeNewer[how](namespace, name);
-    await succeed(['restore', name, '--replace', '-n', namespace]);
-    for (const days of [8, 10]) await sweep(namespace, after(days * day));
-    expect(await stateOf(old)).toBe('Bound/Delete');
-  });
-});
-
-test.concurrent('a set that comes back without its autoscaler is paused', async () => {
-  const namespace = await world.namespace({ ...protect, 'collect-claims': 'when-scaled' });
-  const [, leftover] = await createSet(namespace, { replicas: 2 });
-  const scaleTargetRef = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db' };
-  await world.create({
-    apiVersion: 'autoscaling/v2',
-    kind: 'HorizontalPodAutoscaler',
-    metadata: { namespace, name: 'db' },
-    spec: { maxReplicas: 3, scaleTargetRef },
-  });
-  await claimTools(world).scale(namespace, 1);
-  await succeed(['protect', namespace]);
-  await claimTools(world).deleteSet(namespace);
-  await world.remove('HorizontalPodAutoscaler', namespace, 'db');
-  await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
-  for (const days of [0, 2]) await sweep(namespace, after(days * day));
-  expect(await stateOf(leftover)).toBe('Bound/Delete');
-});
 
 describe('a restore', () => {
   async function restoredWithoutSet(ofNamespace, ofSet) {

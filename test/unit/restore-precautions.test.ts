@@ -37,7 +37,6 @@ function precaution(object, situation = {}) {
   };
   const { retained, doubted } = precautionFor(object, object, {
     source: { former: copy, own: lives ? copy : undefined, others },
-    staysGone: [],
     namesakes: [{ object, isExact, isFormer }, ...namesakes.map((one) => ({ object: one }))],
     restorable: { claims: new Map(claims.map((name) => [name, {}])), records, listed },
     config: parseConfig(config),

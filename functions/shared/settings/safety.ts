@@ -1,15 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import { settings, type SettingKey, type Settings } from '../../../events/settings.ts';
 import type { Effective } from './effective.ts';
 
-const isEnabled = (value: string): boolean => value === 'enabled';
-
-const tests: { [Key in SettingKey]?: (value: Settings[Key]) => boolean } = {
-  'protect-claims': isEnabled,
-  keep: isEnabled,
-  paused: isEnabled,
-  'reconcile-claims': (value) => value === 'guarded',
-  'collect-claims': (triggers) => triggers.length === 0,
-  teardown: ({ when }) => when === 'never',
+/** The choices that keep a disk safest. No duration is one. */
+export const safestChoices: Partial<Record<SettingKey, string>> = {
+  'protect-claims': 'enabled',
+  keep: 'enabled',
+  paused: 'enabled',
+  'reconcile-claims': 'guarded',
+  'collect-claims': 'disabled',
+  teardown: 'disabled',
 };
 
 /** What a setting's text means, however it is spelt. */
@@ -17,11 +17,16 @@ export function valueOfSetting<Key extends SettingKey>(key: Key, text: string): 
   return settings[key].parse(text) ?? settings[key].inert;
 }
 
-function passes<Key extends SettingKey>(key: Key, value: Settings[Key]): boolean {
-  return tests[key]?.(value) ?? false;
+function isSafest(key: SettingKey, value: unknown): boolean {
+  const safest = safestChoices[key];
+  return safest !== undefined && isDeepStrictEqual(value, valueOfSetting(key, safest));
 }
 
-/** Whether a setting leaves a disk less safe in the `one` place than in the `other`. A time that cannot be read never ends. */
+export function isSafestChoice(key: SettingKey, text: string | undefined): boolean {
+  return text !== undefined && isSafest(key, valueOfSetting(key, text));
+}
+
+/** Whether a setting could cost a disk in the `one` place, and not in the `other`. A time that cannot be read never ends. */
 export function isLessSafe<Key extends SettingKey>(
   one: Effective<Key>,
   other: Effective<Key>,
@@ -30,10 +35,5 @@ export function isLessSafe<Key extends SettingKey>(
   if (typeof mine === 'number') return !one.invalid && (other.invalid || mine < Number(theirs));
   if (Array.isArray(mine) && Array.isArray(theirs))
     return !theirs.includes('when-unused') && mine.some((trigger) => !theirs.includes(trigger));
-  return passes(one.key, other.value) && !passes(one.key, one.value);
-}
-
-/** Whether it is the choice that keeps a disk safest. No duration is. */
-export function isSafestChoice(key: SettingKey, text: string | undefined): boolean {
-  return text !== undefined && passes(key, valueOfSetting(key, text));
+  return isSafest(one.key, theirs) && !isSafest(one.key, mine);
 }

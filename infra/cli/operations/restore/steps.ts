@@ -53,7 +53,7 @@ import {
   restoredFor,
   type ClaimCopy,
 } from './claim.ts';
-import { asSafeAs } from './in-place.ts';
+import { asSafeAs, asSafeUnder, remarkOnSettings } from './in-place.ts';
 import { refusalToReplace } from './replace-refusals.ts';
 
 /** One volume on its way back to a claim. */
@@ -140,7 +140,8 @@ function claimToMake(
 ): VolumeRecord['claim'] {
   const { facts } = view;
   const claim = claimInPlaceOf(facts?.claim, saved, config);
-  return facts && !asksForVolume(view, facts) ? asSafeAs(facts, claim) : claim;
+  const isSwap = facts && !asksForVolume(view, facts);
+  return asSafeUnder(view.name, isSwap ? asSafeAs(facts, claim) : claim, config);
 }
 
 /** What the record is to say of the claim, by the copy and by the newer claim too. */
@@ -169,7 +170,8 @@ function reserve(view: RestoreView, context: Context): Action[] {
     wasLeft: undefined,
     restore: { name, at: context.now.toISOString() },
   };
-  const remarks = doubt ? ` It stays Retain: ${doubt}.` : '';
+  const remarks =
+    remarkOnSettings(record.claim, saved.claim) + (doubt ? ` It stays Retain: ${doubt}.` : '');
   return actionsFor(transition(volume, { state: 'restoring', record: next, claim }), {
     reason: 'VolumeReserved',
     message: `${describe(volume)} is reserved for ${record.claim.namespace}/${name}.${remarks}`,

@@ -12,6 +12,7 @@ import { chooseObjects, haveSameValue, isPassword, type Chosen } from './objects
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
 import {
+  lackedBy,
   precautionFor,
   precautionWords,
   withClaimsDisowned,
@@ -201,15 +202,12 @@ export function planRestore(
     ...claimsToFinish(chosen, disks),
   ];
   const present = new Set([...chosen.live.keys(), ...create.map(keyOfObject)]);
-  const staysGone = chosen.all
-    .map(({ object }) => object)
-    .filter((one) => !present.has(keyOfObject(one)));
   const each = due.map((object) => {
     const evidence = {
       source,
       restorable,
       config,
-      staysGone,
+      lacks: lackedBy(object, chosen.all, present),
       namesakes: byKey.get(keyOfObject(object)) ?? [],
     };
     return precautionFor(object, manifestOf(object, source.name, now), evidence);

@@ -6,6 +6,7 @@ import {
   type Manifest,
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
+import { annotationsOf, effective } from '../../../../../functions/shared/settings/effective.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
@@ -19,6 +20,7 @@ import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
 import type { Restorable } from '../choose.ts';
 import { isFresh, type Gone } from './gone.ts';
+import { keyOf } from './kinds.ts';
 import { isAutoscalerOf } from './objects.ts';
 import type { Source } from './source.ts';
 
@@ -27,6 +29,7 @@ import type { Source } from './source.ts';
 export interface Precaution extends Disarming {
   object: Saved;
   isLastWord: boolean;
+  lacks: string[];
   /** The owners that a claim does not get back, for it would go with them. */
   disowned: OwnerReference[];
 }
@@ -35,8 +38,8 @@ interface Evidence {
   source: Source;
   /** Every object that has had its kind and name, itself included. */
   namesakes: Gone[];
-  /** The objects that do not come back. */
-  staysGone: Saved[];
+  /** What kept its claims from collection, and does not come back. */
+  lacks?: string[];
   restorable: Restorable;
   config: Config;
 }
@@ -93,24 +96,44 @@ function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerRe
   return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
 }
 
+/** The owners and autoscalers of a set that are not `present`, by key. Either kind keeps its claims from collection. */
+export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): string[] {
+  if (!is('StatefulSet', object)) return [];
+  const scalers = gone
+    .filter((one) => isAutoscalerOf(one.object, object))
+    .map((one) => ({ ...one.object, name: one.object.metadata.name }));
+  const lacked = [...ownersInCopy(object), ...scalers].filter(
+    (one) => one.kind !== 'Namespace' && !present.has(keyOf(one, one.name)),
+  );
+  return [...new Set(lacked.map(({ kind, name }) => `${kind} ${name}`))];
+}
+
+/** The `collect-claims` of a set's living claims themselves. */
+function collectingOfClaims(set: Saved, { restorable }: Evidence): string[] {
+  const own = [...restorable.claims.values()]
+    .filter(({ metadata }) => claimsOf(set)(metadata.name))
+    .map((claim) => effective('collect-claims', [annotationsOf(claim, 'object')]))
+    .filter(({ value }) => value.length > 0);
+  return [...new Set(own.map(({ key, text = '' }) => `${key}=${text}`))];
+}
+
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
-  const { source, restorable, config } = evidence;
+  const { source, restorable, config, lacks = [] } = evidence;
   const { namespace } = source.own ?? source.former ?? {};
   const toMake = { ...object, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence);
   // A claim that lives has had a life of which no copy knows.
   const isPolicyLast = isLast && ![...restorable.claims.keys()].some(claimsOf(object));
   const promised = promisedFor(object, isLast, restorable);
-  // Within its range, that kept the set's claims from collection.
-  const losesAutoscaler =
-    is('StatefulSet', object) && evidence.staysGone.some((one) => isAutoscalerOf(one, object));
   return {
     object,
     isLastWord: isLast,
+    lacks,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
     doubted: [
-      ...(isLast && !losesAutoscaler ? [] : removalsOf(toMake, namespace, config)),
+      ...(isLast && lacks.length === 0 ? [] : removalsOf(toMake, namespace, config)),
+      ...(lacks.length > 0 ? collectingOfClaims(object, evidence) : []),
       ...wordsAgainst(toMake, promised),
     ],
     disowned: disownedOf(object, isLast, evidence),
@@ -130,12 +153,22 @@ export function withClaimsDisowned(all: Precaution[]): Precaution[] {
   );
 }
 
-export function precautionWords({ object, retained, doubted, disowned }: Precaution): string[] {
+export function precautionWords({
+  object,
+  retained,
+  doubted,
+  disowned,
+  lacks,
+}: Precaution): string[] {
   const policy = retained.map((field) => `${field}: Retain`).join(' and ');
   const owners = disowned.map(({ kind, name }) => `${kind} ${name}`).join(' and ');
   const changes =
     (policy && ` It gets ${policy} in place of Delete.`) +
     (owners && ` ${owners} will not own it.`) +
     pauseRemark(object, doubted);
-  return changes ? [`${describe(object)} may have been changed after its copy.${changes}`] : [];
+  const why =
+    lacks.length > 0
+      ? `comes back without ${lacks.join(' and ')}, which kept its PVCs from collection`
+      : 'may have been changed after its copy';
+  return changes ? [`${describe(object)} ${why}.${changes}`] : [];
 }

@@ -31,6 +31,7 @@ import {
   type Stage,
 } from './kinds.ts';
 import { isFresh } from './gone.ts';
+import { isAutoscalerOf } from './objects.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
@@ -158,18 +159,23 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
   return volumes.map(([name]) => name).filter((name) => !done.restored.includes(name));
 }
 
-/** Those that may start now. An operator that missed its Secret would make up another. */
+/** An operator that missed its Secret would make up another. A set's owner and autoscaler keep its claims from collection. */
+function needs(object: Saved, other: Saved): boolean {
+  const isKeeper = isAutoscalerOf(other, object) || isOwnedBy(object, other);
+  if (is('StatefulSet', object) && isKeeper) return true;
+  return is('Secret', other) && isOwnedBy(other, object) && mayStartPods(object);
+}
+
+/** Those that may start now. */
 function clearToStart({ plan, failed, result, missing }: Work, objects: Saved[]): Saved[] {
   const held = heldBack(objects, missing, plan.all, plan.choices.only.length > 0);
   return objects.filter((object) => {
     const claim = held.get(object);
-    const secret = [...failed].find(
-      (one) => is('Secret', one) && isOwnedBy(one, object) && mayStartPods(object),
-    );
+    const lacked = [...failed].find((one) => needs(object, one));
     if (claim) result.failures.push(heldBackWords(object, claim));
-    else if (secret)
-      result.failures.push(`${describe(object)} is left out until ${describe(secret)} is back.`);
-    return !claim && !secret;
+    else if (lacked)
+      result.failures.push(`${describe(object)} is left out until ${describe(lacked)} is back.`);
+    return !claim && !lacked;
   });
 }
 

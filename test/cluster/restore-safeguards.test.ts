@@ -1,0 +1,141 @@
+import { day } from '../../events/duration.ts';
+import { claimTools, PVC } from '../support/claims.ts';
+import { after, keep, protect, useBareCluster } from '../support/hold.ts';
+import { settings } from '../support/manifests.ts';
+import { configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
+
+// What kept a claim from collection does so after a restore too, or something stands in for it.
+
+const cluster = useBareCluster();
+const { world, cli, succeed, sweep, gone, createClaim, createSet, stateOf, quarantine } = cluster;
+const tools = claimTools(world);
+
+const collect = (value) => ({ 'collect-claims': value });
+const unused = collect('when-unused');
+const annotationsOf = async (namespace, name) =>
+  (await world.get(PVC, namespace, name)).metadata.annotations;
+const replace = (namespace, name) => succeed(['restore', name, '--replace', '-n', namespace]);
+
+async function expectNoCollection(namespace, volume) {
+  for (const days of [8, 10]) await sweep(namespace, after(days * day));
+  expect(await stateOf(volume)).toBe('Bound/Delete');
+}
+
+describe('--replace', () => {
+  const makeNewer = {
+    'an owner': async (namespace, name) => {
+      const owner = await world.create(configMap(namespace, 'app'));
+      await createClaim(namespace, name, ownedBy(owner));
+    },
+    "its namespace's opt-out": async (namespace, name) => {
+      await world.annotate('Namespace', '', namespace, collect('disabled'));
+      await createClaim(namespace, name);
+    },
+    "its deleted set's opt-out": async (namespace) => {
+      await createSet(namespace, { settings: collect('disabled') });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+    },
+  };
+
+  test.concurrent.each(Object.keys(makeNewer))('stands in for %s', async (how) => {
+    const name = how.includes('set') ? 'data-db-0' : 'data';
+    const namespace = await world.namespace(unused);
+    const old = await createClaim(namespace, name, { settings: { ...unused, grace: '0s' } });
+    await sweep(namespace);
+    await gone(PVC, namespace, name);
+    await makeNewer[how](namespace, name);
+    expect((await replace(namespace, name)).output).toContain('collect-claims=disabled');
+    await expectNoCollection(namespace, old);
+  });
+
+  test.concurrent.each([
+    [{ settings: collect('when-scaled') }, collect('when-deleted'), collect('disabled')],
+    [{ settings: { 'undo-window': '30d' } }, { 'undo-window': '60d' }, { 'undo-window': '60d' }],
+    [{ settings: { 'undo-window': '30d' } }, { 'undo-window': '9d' }, { 'undo-window': '30d' }],
+    [{ labels: settings({ keep: 'disabled' }) }, keep, keep],
+  ])('only tightens %j under %j', async (own, shared, result) => {
+    const namespace = await world.namespace({ ...protect, ...shared });
+    await quarantine(namespace, await createClaim(namespace, 'data', own));
+    await createClaim(namespace, 'data');
+    await replace(namespace, 'data');
+    expect(await annotationsOf(namespace, 'data')).toMatchObject(settings(result));
+  });
+
+  test.concurrent(
+    "gives a claim nothing of a deleted set's that would outrank a later word",
+    async () => {
+      const namespace = await world.namespace({
+        ...protect,
+        ...collect('when-deleted,when-scaled'),
+      });
+      await quarantine(namespace, await createClaim(namespace, 'data-db-0'), 'data-db-0');
+      await createSet(namespace, { settings: { 'undo-window': '14d', ...collect('when-scaled') } });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+      await replace(namespace, 'data-db-0');
+      const given = Object.entries(await annotationsOf(namespace, 'data-db-0'));
+      expect(Object.fromEntries(given.filter(([key]) => key.startsWith('kubetender.io/')))).toEqual(
+        settings(collect('disabled')),
+      );
+    },
+  );
+});
+
+test.concurrent('under --as an opt-out stands in for a label', async () => {
+  const namespace = await world.namespace({ ...protect, ...unused });
+  const labels = { 'strimzi.io/cluster': 'events' };
+  await quarantine(namespace, await createClaim(namespace, 'data', { labels }));
+  await succeed(['restore', 'data', '--as', 'other', '-n', namespace]);
+  expect(await annotationsOf(namespace, 'other')).toMatchObject(settings(collect('disabled')));
+});
+
+describe('a set', () => {
+  const scaleTargetRef = { apiVersion: 'apps/v1', kind: 'StatefulSet', name: 'db' };
+  const autoscaler = (namespace) => ({
+    apiVersion: 'autoscaling/v2',
+    kind: 'HorizontalPodAutoscaler',
+    metadata: { namespace, name: 'db' },
+    spec: { maxReplicas: 3, scaleTargetRef },
+  });
+
+  /** A set with a leftover that only its autoscaler or its owner keeps. Both are deleted. */
+  async function deletedWith(kind, where = 'Namespace') {
+    const namespace = await world.namespace(protect);
+    const [, leftover] = await createSet(namespace, { replicas: 2 });
+    const keeper = await world.create(
+      kind === 'ConfigMap' ? configMap(namespace, 'db') : autoscaler(namespace),
+    );
+    const ownerReferences = kind === 'ConfigMap' ? [referenceTo(keeper)] : [];
+    await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
+    const at = where === PVC ? [namespace, 'data-db-1'] : ['', namespace];
+    await world.annotate(where, ...at, collect('when-scaled'));
+    await tools.scale(namespace, 1);
+    await succeed(['protect', namespace]);
+    await tools.deleteSet(namespace);
+    await world.remove(kind, namespace, 'db');
+    return { namespace, leftover };
+  }
+
+  test.concurrent.each([
+    ['HorizontalPodAutoscaler', 'Namespace'],
+    ['HorizontalPodAutoscaler', PVC],
+    ['ConfigMap', 'Namespace'],
+  ])('comes back paused without its %s, if the %s asks for collection', async (kind, where) => {
+    const { namespace, leftover } = await deletedWith(kind, where);
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
+    expect(output).toContain(`comes back without ${kind} db`);
+    await expectNoCollection(namespace, leftover);
+  });
+
+  test.concurrent('is left out if its autoscaler is refused', async () => {
+    const { namespace } = await deletedWith('HorizontalPodAutoscaler');
+    const faultFor = ({ method, url }) =>
+      method === 'POST' && url.includes('autoscalers')
+        ? { status: 403, reason: 'Forbidden' }
+        : undefined;
+    const { output } = await cli(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+    expect(output).toMatch(/db is left out until HorizontalPodAutoscaler/);
+    expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
+  });
+});
