@@ -3,7 +3,6 @@ import type { Context, Decision, Finding } from '../shared/chores/chore.ts';
 import { describe, isTerminating, kubectlTarget, refOf } from '../shared/kubernetes/objects.ts';
 import type { Write } from '../shared/kubernetes/writes.ts';
 import { isPaused, sourcesOf } from '../shared/settings/effective.ts';
-import { doubtOnOrphan } from './doubt.ts';
 import { record, workOf, type Progress, type StepName } from './journal.ts';
 import { leaseFor, leaseTime, wayBack } from './route.ts';
 import { create } from './steps/create.ts';
@@ -63,11 +62,6 @@ function checkNames(view: View, { order }: Worker): Next {
   return stopping(
     `someone else created ${describe(theirs)} meanwhile. To keep theirs, run the command with --forget. Otherwise delete theirs, with the pods and revisions that it started, using --cascade=orphan for the workload`,
   );
-}
-
-function disarming(view: View, { config }: Context): Next {
-  const doubt = view.doubt ?? doubtOnOrphan(view, config);
-  return doubt && turning({ disarming: doubt });
 }
 
 function nextFor(view: View, context: Context, worker: Worker): Next {
@@ -163,7 +157,7 @@ export function decide(view: View, context: Context, worker: Worker): Decision {
     return { actions: [], findings: [], againAt: new Date(lease.until), waitsFor };
   }
   // The journal's next write hides what happened before it, so this comes first.
-  const next = disarming(view, context) ?? nextFor(view, context, worker);
+  const next = view.doubt ? turning({ disarming: view.doubt }) : nextFor(view, context, worker);
   if (!next) return close(view);
   if (next.type !== 'turn')
     return adjustLease(view, next, worker, now) ?? carryOut(view, next, now);

@@ -6,7 +6,7 @@ import { ignoreCompacted, ignoreForbidden } from '../shared/kubernetes/errors.ts
 import { statesSince } from '../shared/kubernetes/past.ts';
 import { copyOf } from '../shared/kubernetes/writes.ts';
 import { firstOrdinalOf, retentionOf } from '../shared/storage/claim/membership.ts';
-import { deletingFieldsOf, disarm, removalsOf, type Disarming } from '../shared/storage/disarm.ts';
+import { deletingFieldsOf, disarm, doubtsAbout, type Disarming } from '../shared/storage/disarm.ts';
 import { strongestTerms, wordsAgainst } from '../shared/storage/loosening.ts';
 import { replicasOf } from '../shared/workloads/workload.ts';
 import type { Journal } from './journal.ts';
@@ -42,32 +42,38 @@ function sayOf(workload: Subject): unknown {
 }
 
 /** An owner keeps a set's claims from collection. So a set that comes back without one is doubted too. */
-export function doubtOnOrphan(view: View, config: Config): Disarming | undefined {
-  const { plan, progress, namespace, workload, hasLostOwner } = view;
-  const { before } = plan.workload;
-  const isOrphan = !workload && hasLostOwner === true && before.kind === 'StatefulSet';
-  if (!isOrphan || progress.disarming) return undefined;
-  const doubted = removalsOf(before, namespace, config);
-  return doubted.length > 0 ? { retained: deletingFieldsOf(before), doubted } : undefined;
+export function isOrphanedSet({ plan, workload, hasLostOwner }: View): boolean {
+  return !workload && hasLostOwner === true && plan.workload.before.kind === 'StatefulSet';
 }
 
-/** For a workload that is gone or going: what to switch off in its successor, if that is not yet in the journal. */
-export async function readDoubt(
-  cluster: Cluster,
-  { plan, progress, stored, namespace, workload }: View,
-  config: Config,
-): Promise<Disarming | undefined> {
+async function hasLastWord(cluster: Cluster, { plan, stored, workload }: View): Promise<boolean> {
   const { before } = plan.workload;
-  const words = before.kind === 'StatefulSet' ? wordsAgainst(before, [strongestTerms]) : [];
-  const retained = deletingFieldsOf(before);
-  const doubted = [...removalsOf(before, namespace, config), ...words];
-  if (progress.disarming ?? retained.length + doubted.length === 0) return undefined;
   const ref = { kind: before.kind, ...before.metadata };
   const states = workload
     ? [workload]
     : await statesSince(cluster, ref, stored.metadata.resourceVersion)
         .catch(ignoreCompacted)
         .catch(ignoreForbidden);
-  const isLastWord = states && isDeepStrictEqual(sayOf(states.at(-1) ?? before), sayOf(before));
-  return isLastWord ? undefined : { retained, doubted };
+  return !!states && isDeepStrictEqual(sayOf(states.at(-1) ?? before), sayOf(before));
+}
+
+/** For a workload that is gone or going: what to switch off in its successor, if that is not yet in the journal. */
+export async function readDoubt(
+  cluster: Cluster,
+  view: View,
+  config: Config,
+): Promise<Disarming | undefined> {
+  if (view.progress.disarming) return undefined;
+  const { before } = view.plan.workload;
+  const isSet = before.kind === 'StatefulSet';
+  const query = { namespace: before.metadata.namespace, lean: true };
+  const claims = isSet ? await cluster.listMetadata('PersistentVolumeClaim', query) : [];
+  const names = claims.map(({ metadata }) => metadata.name);
+  const words = isSet ? wordsAgainst(before, [strongestTerms]) : [];
+  const retained = deletingFieldsOf(before);
+  const doubted = [...doubtsAbout(before, view.namespace, names, config), ...words];
+  if (retained.length + doubted.length === 0) return undefined;
+  return isOrphanedSet(view) || !(await hasLastWord(cluster, view))
+    ? { retained, doubted }
+    : undefined;
 }

@@ -5,7 +5,7 @@ import { describe, isTerminating } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import type { Reading } from '../shared/kubernetes/records.ts';
 import { decide, type Worker } from './decide.ts';
-import { readDoubt } from './doubt.ts';
+import { isOrphanedSet, readDoubt } from './doubt.ts';
 import { parseJournal } from './journal.ts';
 import { readView, type Fetch, type View } from './view.ts';
 
@@ -27,7 +27,7 @@ async function withDoubt(
   const { lease } = view.progress;
   const isHeld = lease?.holder === worker.holder && new Date(lease.until) > now;
   const mayHaveChanged = view.workload ? isTerminating(view.workload) : !isHeld;
-  if (!mayHaveChanged || !isLive(reader)) return view;
+  if (!(mayHaveChanged || isOrphanedSet(view)) || !isLive(reader)) return view;
   return { ...view, doubt: await readDoubt(reader, view, config) };
 }
 

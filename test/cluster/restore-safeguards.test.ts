@@ -1,6 +1,13 @@
 import { day } from '../../events/duration.ts';
 import { claimTools, PVC } from '../support/claims.ts';
-import { after, keep, protect, useBareCluster } from '../support/hold.ts';
+import {
+  after,
+  keep,
+  protect,
+  stoppingAt,
+  useBareCluster,
+  withoutHistory,
+} from '../support/hold.ts';
 import { settings } from '../support/manifests.ts';
 import { configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
 
@@ -126,6 +133,31 @@ describe('a set', () => {
     const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
     expect(output).toContain(`comes back without ${kind} db`);
     await expectNoCollection(namespace, leftover);
+  });
+
+  test.concurrent('has its owner although the restore is cut short', async () => {
+    const { namespace, leftover } = await deletedWith('ConfigMap');
+    await cli(['restore', `ns/${namespace}`, '--yes'], stoppingAt(/^PATCH .*statefulsets/));
+    expect((await world.get('StatefulSet', namespace, 'db')).metadata.ownerReferences).toHaveLength(
+      1,
+    );
+    await expectNoCollection(namespace, leftover);
+  });
+
+  test.concurrent('from an old copy is paused if it has had more replicas since', async () => {
+    const namespace = await world.namespace(protect);
+    await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await tools.scale(namespace, 2);
+    const second = await cluster.bound(namespace, 'data-db-1');
+    await world.annotate(PVC, namespace, 'data-db-1', {
+      ...collect('when-scaled'),
+      paused: 'disabled',
+    });
+    await tools.deleteSet(namespace);
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    expect(output).toContain('replicas=1 may be out of date');
+    await expectNoCollection(namespace, second);
   });
 
   test.concurrent('is left out if its autoscaler is refused', async () => {

@@ -133,11 +133,9 @@ export function effective<Key extends SettingKey>(key: Key, sources: Source[]): 
     return firstOf(key, sources[0]?.object?.kind === 'Namespace' ? sources : at('object'));
   const doomed = key === 'protect-claims' && sources.find((source) => source.isTornDown);
   if (doomed) return firstOf(key, [{ ...doomed, textOf: () => 'enabled' }]);
-  if (key === 'paused') {
-    const namespace = firstOf(key, at('namespace'));
-    if (namespace.value === 'enabled') return namespace;
-  }
-  return firstOf(key, sources);
+  const above = key === 'paused' ? [at('namespace'), at('set')] : [];
+  const pause = above.map((some) => firstOf(key, some)).find(({ value }) => value === 'enabled');
+  return pause ?? firstOf(key, sources);
 }
 
 export function isPaused(sources: Source[]): boolean {

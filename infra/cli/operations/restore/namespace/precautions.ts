@@ -6,14 +6,13 @@ import {
   type Manifest,
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
-import { annotationsOf, effective } from '../../../../../functions/shared/settings/effective.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletingFieldsOf,
+  doubtsAbout,
   pauseRemark,
-  removalsOf,
   type Disarming,
 } from '../../../../../functions/shared/storage/disarm.ts';
 import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
@@ -108,23 +107,15 @@ export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): str
   return [...new Set(lacked.map(({ kind, name }) => `${kind} ${name}`))];
 }
 
-/** The `collect-claims` of a set's living claims themselves. */
-function collectingOfClaims(set: Saved, { restorable }: Evidence): string[] {
-  const own = [...restorable.claims.values()]
-    .filter(({ metadata }) => claimsOf(set)(metadata.name))
-    .map((claim) => effective('collect-claims', [annotationsOf(claim, 'object')]))
-    .filter(({ value }) => value.length > 0);
-  return [...new Set(own.map(({ key, text = '' }) => `${key}=${text}`))];
-}
-
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
   const { source, restorable, config, lacks = [] } = evidence;
   const { namespace } = source.own ?? source.former ?? {};
-  const toMake = { ...object, metadata: { ...object.metadata, ...manifest.metadata } };
+  const living = [...restorable.claims.keys()];
+  const toMake = { ...object, ...manifest, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence);
   // A claim that lives has had a life of which no copy knows.
-  const isPolicyLast = isLast && ![...restorable.claims.keys()].some(claimsOf(object));
+  const isPolicyLast = isLast && !living.some(claimsOf(object));
   const promised = promisedFor(object, isLast, restorable);
   return {
     object,
@@ -132,8 +123,7 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
     lacks,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
     doubted: [
-      ...(isLast && lacks.length === 0 ? [] : removalsOf(toMake, namespace, config)),
-      ...(lacks.length > 0 ? collectingOfClaims(object, evidence) : []),
+      ...(isLast && lacks.length === 0 ? [] : doubtsAbout(toMake, namespace, living, config)),
       ...wordsAgainst(toMake, promised),
     ],
     disowned: disownedOf(object, isLast, evidence),

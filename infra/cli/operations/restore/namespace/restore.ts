@@ -36,7 +36,16 @@ import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { asNewer, keepBothValues, swapValue } from './swap.ts';
-import { announce, create, finish, forEach, manifestFor, type Result, type Work } from './work.ts';
+import {
+  announce,
+  create,
+  finish,
+  forEach,
+  isOwnedSet,
+  manifestFor,
+  type Result,
+  type Work,
+} from './work.ts';
 import { writesIn } from './write.ts';
 
 // Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
@@ -184,7 +193,8 @@ async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   if (stage === 'configuration') await swapSecrets(work);
   if (stage === 'claims') work.missing = await restoreDisks(work);
   const due = plan.create.filter((object) => stageOf(object) === stage);
-  await forEach(work, clearToStart(work, due), (object) => create(work, object));
+  for (const some of [due.filter((one) => !isOwnedSet(one)), due.filter(isOwnedSet)])
+    await forEach(work, clearToStart(work, some), (object) => create(work, object));
   if (stage !== 'custom' && stage !== 'workloads') return;
   const onDisks = new Set(plan.disks.volumes.map(([name]) => keyOfObject(claimNamed(name))));
   const isThere = (key: string): boolean => made.has(key) || plan.live.has(key) || onDisks.has(key);

@@ -12,7 +12,11 @@ import {
   type Manifest,
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
-import { edit, type MergePatch } from '../../../../../functions/shared/kubernetes/writes.ts';
+import {
+  edit,
+  setOwners,
+  type MergePatch,
+} from '../../../../../functions/shared/kubernetes/writes.ts';
 import { actionEntry } from '../../../../../functions/shared/runtime/outcomes.ts';
 import type { SessionOptions } from '../../../../../functions/shared/runtime/session.ts';
 import {
@@ -112,6 +116,11 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
   return manifest;
 }
 
+/** Its owners keep its claims from collection, so it is made after them, and has them from the start. */
+export function isOwnedSet(saved: Saved): boolean {
+  return is('StatefulSet', saved) && ownersInCopy(saved).length > 0;
+}
+
 /**
  * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
  * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
@@ -119,6 +128,8 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
 async function make(work: Work, saved: Saved): Promise<Saved | undefined> {
   const { writes } = work;
   const manifest = manifestFor(work, saved);
+  const owners = isOwnedSet(saved) ? await ownersNow(work, saved) : [];
+  if (owners !== 'later') setOwners(manifest, owners);
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
