@@ -14,6 +14,7 @@ import {
   refOf,
   type OwnerReference,
 } from '../shared/kubernetes/objects.ts';
+import { annotationsOf, isPaused } from '../shared/settings/effective.ts';
 import { copiedGuardsOf, guardHolders, isGuarded } from '../shared/storage/claim/guard.ts';
 import type { Membership } from '../shared/storage/claim/membership.ts';
 import { isFromSet, ownersOf } from '../shared/storage/claim/owners.ts';
@@ -98,6 +99,19 @@ function whileSetExists(
   };
 }
 
+/** A restore or a relabel may have paused the set, unnoticed. So what keeps Kubernetes from deleting its claims goes on. */
+function whilePaused(facts: ClaimFacts, context: Context): Partial<Decision> {
+  const { claim, membership, settings } = facts;
+  const isSetsAlone =
+    settings.paused.source?.level === 'set' && !isPaused([annotationsOf(claim, 'object')]);
+  if (!membership || !isSetsAlone) return {};
+  const { guard, guardBasis, disown } = needsOfMember(facts, context);
+  const needs = { guard: guardBasis && guard, guardBasis, disown };
+  const words = wordsForOwners(facts, membership, needs) ?? wordsForGuard(facts, needs);
+  const workload = refOf(membership.set);
+  return { actions: words && actionsFor(settleClaim(facts, needs), { ...words, workload }) };
+}
+
 /** A guard stays once the set is gone: it harms nothing, and shows that it stopped a Delete. */
 function onceSetIsGone(facts: ClaimFacts): Partial<Decision> {
   const { claim, origin, fate } = facts;
@@ -142,7 +156,8 @@ function stepFor(facts: ClaimFacts, context: Context): Partial<Decision> {
   if (!namespace || isTerminating(namespace) || isTerminating(claim)) return {};
   const copies = copiedGuardsOf(claim);
   if (copies.length > 0) return dropCopiedGuard(facts, copies, context.now);
-  if (isPausedClaim(facts) || facts.setsMatchingName) return {};
+  if (facts.setsMatchingName) return {};
+  if (isPausedClaim(facts)) return whilePaused(facts, context);
   return membership ? whileSetExists(facts, membership, context) : onceSetIsGone(facts);
 }
 
