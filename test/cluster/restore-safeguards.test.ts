@@ -1,5 +1,9 @@
 import { day } from '../../events/duration.ts';
+import { collectClaims } from '../../functions/collect-claims/chore.ts';
+import { protectClaims } from '../../functions/protect-claims/chore.ts';
+import { reconcileClaims } from '../../functions/reconcile-claims/chore.ts';
 import { claimTools, PVC } from '../support/claims.ts';
+import { eventually } from '../support/eventually.ts';
 import {
   after,
   keep,
@@ -8,7 +12,7 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
-import { settings } from '../support/manifests.ts';
+import { settings, workload } from '../support/manifests.ts';
 import { configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // What kept a claim from collection does so after a restore too, or something stands in for it.
@@ -106,13 +110,24 @@ describe('a set', () => {
     spec: { maxReplicas: 3, scaleTargetRef },
   });
 
-  /** A set with a leftover that only its autoscaler or its owner keeps. Both are deleted. */
+  const keepers = {
+    HorizontalPodAutoscaler: autoscaler,
+    ConfigMap: (namespace) => configMap(namespace, 'db'),
+    Deployment: (namespace) =>
+      workload('Deployment', namespace, 'db', { replicas: 0, pod: { claims: ['data-db-1'] } }),
+  };
+  const refusingCreates = (resource) => ({
+    faultFor: ({ method, url }) =>
+      method === 'POST' && url.includes(resource)
+        ? { status: 403, reason: 'Forbidden' }
+        : undefined,
+  });
+
+  /** A set with a leftover that only its autoscaler, its owner or a user keeps. Both are deleted. */
   async function deletedWith(kind, where = 'Namespace') {
     const namespace = await world.namespace(protect);
     const [, leftover] = await createSet(namespace, { replicas: 2 });
-    const keeper = await world.create(
-      kind === 'ConfigMap' ? configMap(namespace, 'db') : autoscaler(namespace),
-    );
+    const keeper = await world.create(keepers[kind](namespace));
     const ownerReferences = kind === 'ConfigMap' ? [referenceTo(keeper)] : [];
     await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
     const at = where === PVC ? [namespace, 'data-db-1'] : ['', namespace];
@@ -128,6 +143,7 @@ describe('a set', () => {
     ['HorizontalPodAutoscaler', 'Namespace'],
     ['HorizontalPodAutoscaler', PVC],
     ['ConfigMap', 'Namespace'],
+    ['Deployment', 'Namespace'],
   ])('comes back paused without its %s, if the %s asks for collection', async (kind, where) => {
     const { namespace, leftover } = await deletedWith(kind, where);
     const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
@@ -160,13 +176,70 @@ describe('a set', () => {
     await expectNoCollection(namespace, second);
   });
 
+  test.concurrent('or if the chore has collected those since', async () => {
+    const namespace = await world.namespace(protect);
+    await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await tools.scale(namespace, 2);
+    const second = await cluster.bound(namespace, 'data-db-1');
+    await world.annotate(PVC, namespace, 'data-db-1', {
+      ...collect('when-deleted,when-scaled'),
+      grace: '0s',
+    });
+    await cluster.run(reconcileClaims, namespace);
+    await tools.deleteSet(namespace);
+    await eventually(async () => {
+      for (const chore of [protectClaims, collectClaims]) await cluster.run(chore, namespace);
+      expect(await world.get(PVC, namespace, 'data-db-1')).toBeUndefined();
+    });
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await expectNoCollection(namespace, second);
+  });
+
+  test.concurrent('or if its claims have belonged to a later set', async () => {
+    const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
+    await createSet(namespace);
+    await succeed(['protect', namespace]);
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    const [, second] = await createSet(namespace, { replicas: 2 });
+    await cluster.run(reconcileClaims, namespace);
+    await tools.deleteSet(namespace);
+    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+    await expectNoCollection(namespace, second);
+  });
+
+  test.concurrent('that is paused still has its claims guarded', async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+    const options = { replicas: 2, whenScaled: 'Delete', settings: { paused: 'enabled' } };
+    const [, volume] = await createSet(namespace, options);
+    await sweep(namespace);
+    await tools.scale(namespace, 1);
+    await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'], 'data-db-1': ['Namespace'] });
+    await expectNoCollection(namespace, volume);
+  });
+
+  test.concurrent('is left out while its owner is', async () => {
+    const namespace = await world.namespace(protect);
+    await createSet(namespace);
+    await createClaim(namespace, 'uploads');
+    const web = workload('Deployment', namespace, 'web', { pod: { claims: ['uploads'] } });
+    const ownerReferences = [referenceTo(await world.create(web))];
+    await world.patch('StatefulSet', namespace, 'db', { metadata: { ownerReferences } });
+    await succeed(['protect', namespace]);
+    await world.remove('Deployment', namespace, 'web');
+    await gone('StatefulSet', namespace, 'db');
+    await cluster.deleteClaim(namespace, 'uploads');
+    const restore = ['restore', `ns/${namespace}`, '--yes'];
+    const { output } = await cli(restore, refusingCreates('persistentvolumeclaims'));
+    expect(output).toContain('its owner is not back yet');
+    expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
+  });
+
   test.concurrent('is left out if its autoscaler is refused', async () => {
     const { namespace } = await deletedWith('HorizontalPodAutoscaler');
-    const faultFor = ({ method, url }) =>
-      method === 'POST' && url.includes('autoscalers')
-        ? { status: 403, reason: 'Forbidden' }
-        : undefined;
-    const { output } = await cli(['restore', `ns/${namespace}`, '--yes'], { faultFor });
+    const restore = ['restore', `ns/${namespace}`, '--yes'];
+    const { output } = await cli(restore, refusingCreates('autoscalers'));
     expect(output).toMatch(/db is left out until HorizontalPodAutoscaler/);
     expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
   });

@@ -38,7 +38,11 @@ function precaution(object, situation = {}) {
   const { retained, doubted } = precautionFor(object, object, {
     source: { former: copy, own: lives ? copy : undefined, others },
     namesakes: [{ object, isExact, isFormer }, ...namesakes.map((one) => ({ object: one }))],
-    restorable: { claims: new Map(claims.map((name) => [name, {}])), records, listed },
+    restorable: {
+      claims: new Map(claims.map((name) => [name, { metadata: { name } }])),
+      records,
+      listed,
+    },
     config: parseConfig(config),
   });
   return [...retained, ...doubted];

@@ -75,8 +75,13 @@ export function requestOf(spec: unknown): number {
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
 
-export function restoredFor({ metadata }: Volume, { cause }: VolumeRecord, now: Date): Restored {
-  const awaitsUse = ['deleted', 'collected', 'replaced'].includes(cause) || undefined;
+/** Unless a chore had collected it, a restored claim is not collected before its first use. */
+export function willAwaitUse({ cause }: VolumeRecord): boolean {
+  return ['deleted', 'collected', 'replaced'].includes(cause);
+}
+
+export function restoredFor({ metadata }: Volume, record: VolumeRecord, now: Date): Restored {
+  const awaitsUse = willAwaitUse(record) || undefined;
   return { version: 1, at: now.toISOString(), awaitsUse, volume: metadata.name };
 }
 

@@ -5,9 +5,15 @@ import {
   is,
   type Manifest,
   type OwnerReference,
+  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
-import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
+import {
+  isInRange,
+  membershipsAmong,
+} from '../../../../../functions/shared/storage/claim/membership.ts';
+import { claimNamesIn } from '../../../../../functions/shared/storage/claim/mounts.ts';
+import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
 import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletingFieldsOf,
@@ -17,9 +23,10 @@ import {
 } from '../../../../../functions/shared/storage/disarm.ts';
 import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
+import { isWorkload, templateOf } from '../../../../../functions/shared/workloads/workload.ts';
 import type { Restorable } from '../choose.ts';
 import { isFresh, type Gone } from './gone.ts';
-import { keyOf } from './kinds.ts';
+import { isMadeAgain, keyOf } from './kinds.ts';
 import { isAutoscalerOf } from './objects.ts';
 import type { Source } from './source.ts';
 
@@ -37,6 +44,8 @@ interface Evidence {
   source: Source;
   /** Every object that has had its kind and name, itself included. */
   namesakes: Gone[];
+  /** The claims that come back with it, and could then be collected. */
+  returning?: string[];
   /** What kept its claims from collection, and does not come back. */
   lacks?: string[];
   restorable: Restorable;
@@ -54,6 +63,16 @@ function isLastWord(object: Saved, { source, namesakes }: Evidence): boolean {
     metadata.uid === uid
       ? isExact && (isFormerLast || !isFormer)
       : (metadata.creationTimestamp ?? '') < creationTimestamp,
+  );
+}
+
+/** Whether a claim has belonged to a later set of its name, which the copy has missed. */
+function hasHadSuccessor(object: Saved, { claims }: Restorable): boolean {
+  const { name, uid, creationTimestamp = '' } = object.metadata;
+  const recorded = is('StatefulSet', object) ? [...claims.values()].map(originOf) : [];
+  return recorded.some(
+    (one) =>
+      one?.set.name === name && one.set.uid !== uid && one.set.createdAt >= creationTimestamp,
   );
 }
 
@@ -95,13 +114,19 @@ function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerRe
   return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
 }
 
-/** The owners and autoscalers of a set that are not `present`, by key. Either kind keeps its claims from collection. */
+function mountsLeftoverOf(user: Saved, set: StatefulSet): boolean {
+  const mounted =
+    isWorkload(user) && !isMadeAgain(user) ? claimNamesIn(templateOf(user)?.spec) : [];
+  return mounted.flatMap(membershipsAmong([set])).some((one) => !isInRange(one));
+}
+
+/** What kept a set's claims from collection and is not `present`, by key: its owners and autoscalers, and the users of its leftovers. */
 export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): string[] {
   if (!is('StatefulSet', object)) return [];
-  const scalers = gone
-    .filter((one) => isAutoscalerOf(one.object, object))
+  const others = gone
+    .filter((one) => isAutoscalerOf(one.object, object) || mountsLeftoverOf(one.object, object))
     .map((one) => ({ ...one.object, name: one.object.metadata.name }));
-  const lacked = [...ownersInCopy(object), ...scalers].filter(
+  const lacked = [...ownersInCopy(object), ...others].filter(
     (one) => one.kind !== 'Namespace' && !present.has(keyOf(one, one.name)),
   );
   return [...new Set(lacked.map(({ kind, name }) => `${kind} ${name}`))];
@@ -109,11 +134,11 @@ export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): str
 
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
-  const { source, restorable, config, lacks = [] } = evidence;
+  const { source, restorable, config, lacks = [], returning = [] } = evidence;
   const { namespace } = source.own ?? source.former ?? {};
   const living = [...restorable.claims.keys()];
   const toMake = { ...object, ...manifest, metadata: { ...object.metadata, ...manifest.metadata } };
-  const isLast = isLastWord(object, evidence);
+  const isLast = isLastWord(object, evidence) && !hasHadSuccessor(object, restorable);
   // A claim that lives has had a life of which no copy knows.
   const isPolicyLast = isLast && !living.some(claimsOf(object));
   const promised = promisedFor(object, isLast, restorable);
@@ -123,7 +148,9 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
     lacks,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
     doubted: [
-      ...(isLast && lacks.length === 0 ? [] : doubtsAbout(toMake, namespace, living, config)),
+      ...(isLast && lacks.length === 0
+        ? []
+        : doubtsAbout(toMake, namespace, [...living, ...returning], config)),
       ...wordsAgainst(toMake, promised),
     ],
     disowned: disownedOf(object, isLast, evidence),

@@ -121,6 +121,14 @@ export function isOwnedSet(saved: Saved): boolean {
   return is('StatefulSet', saved) && ownersInCopy(saved).length > 0;
 }
 
+/** Where the plan knew that one would be missing, it has taken precautions. */
+async function ownersOfSet(work: Work, saved: Saved): Promise<OwnerReference[]> {
+  const owners = await ownersNow(work, saved);
+  if (owners !== 'later') return owners;
+  if (work.plan.precautions.get(saved.metadata.uid)?.lacks.length) return [];
+  throw new RestoreError('its owner is not back yet. Run this again once it is.');
+}
+
 /**
  * Undefined if another object has taken its name. Kubernetes makes a bare `default` account in every
  * namespace, sooner or later than this does, so that one is taken over and ends the same either way.
@@ -128,8 +136,7 @@ export function isOwnedSet(saved: Saved): boolean {
 async function make(work: Work, saved: Saved): Promise<Saved | undefined> {
   const { writes } = work;
   const manifest = manifestFor(work, saved);
-  const owners = isOwnedSet(saved) ? await ownersNow(work, saved) : [];
-  if (owners !== 'later') setOwners(manifest, owners);
+  if (isOwnedSet(saved)) setOwners(manifest, await ownersOfSet(work, saved));
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
