@@ -99,12 +99,11 @@ function whileSetExists(
   };
 }
 
-/** A restore or a relabel may have paused the set, unnoticed. So what keeps Kubernetes from deleting its claims goes on. */
+/** A restore or a relabel may have paused the set or the namespace, unnoticed. So what keeps Kubernetes from deleting a claim goes on. */
 function whilePaused(facts: ClaimFacts, context: Context): Partial<Decision> {
   const { claim, membership, settings } = facts;
-  const isSetsAlone =
-    settings.paused.source?.level === 'set' && !isPaused([annotationsOf(claim, 'object')]);
-  if (!membership || !isSetsAlone) return {};
+  const isFromAbove = ['set', 'namespace'].includes(settings.paused.source?.level ?? '');
+  if (!membership || !isFromAbove || isPaused([annotationsOf(claim, 'object')])) return {};
   const { guard, guardBasis, disown } = needsOfMember(facts, context);
   const needs = { guard: guardBasis && guard, guardBasis, disown };
   const words = wordsForOwners(facts, membership, needs) ?? wordsForGuard(facts, needs);

@@ -92,8 +92,9 @@ export function isOriginStale(facts: ClaimFacts, wasStale: boolean, config: Conf
 
 /** Whether its origin, or lack of one, is yet to follow its set in a way that could have it collected. */
 export function isOriginBehind(facts: ClaimFacts, config: Config): boolean {
-  // Only `when-unused` collects a claim that has no origin.
-  const matters = facts.origin !== undefined || collectsUnused(facts.namespace, config);
+  // Only `when-unused` collects a claim that has no origin. It may be set after one should have been recorded.
+  const isMissed = facts.mode !== 'disabled' && isPausedDisk(facts);
+  const matters = facts.origin !== undefined || isMissed || collectsUnused(facts.namespace, config);
   return matters && differsFromSet(facts);
 }
 
