@@ -12,7 +12,7 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
-import { settings, workload } from '../support/manifests.ts';
+import { pod, settings, workload } from '../support/manifests.ts';
 import { configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // What kept a claim from collection does so after a restore too, or something stands in for it.
@@ -23,6 +23,7 @@ const tools = claimTools(world);
 
 const collect = (value) => ({ 'collect-claims': value });
 const unused = collect('when-unused');
+const paused = { paused: 'enabled' };
 const annotationsOf = async (namespace, name) =>
   (await world.get(PVC, namespace, name)).metadata.annotations;
 const replace = (namespace, name) => succeed(['restore', name, '--replace', '-n', namespace]);
@@ -112,6 +113,7 @@ describe('a set', () => {
 
   const keepers = {
     HorizontalPodAutoscaler: autoscaler,
+    Pod: (namespace) => pod(namespace, 'db', { claims: ['data-db-1'] }),
     ConfigMap: (namespace) => configMap(namespace, 'db'),
     Deployment: (namespace) =>
       workload('Deployment', namespace, 'db', { replicas: 0, pod: { claims: ['data-db-1'] } }),
@@ -136,6 +138,7 @@ describe('a set', () => {
     await succeed(['protect', namespace]);
     await tools.deleteSet(namespace);
     await world.remove(kind, namespace, 'db');
+    await gone(kind, namespace, 'db');
     return { namespace, leftover };
   }
 
@@ -144,6 +147,7 @@ describe('a set', () => {
     ['HorizontalPodAutoscaler', PVC],
     ['ConfigMap', 'Namespace'],
     ['Deployment', 'Namespace'],
+    ['Pod', 'Namespace'],
   ])('comes back paused without its %s, if the %s asks for collection', async (kind, where) => {
     const { namespace, leftover } = await deletedWith(kind, where);
     const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
@@ -176,25 +180,33 @@ describe('a set', () => {
     await expectNoCollection(namespace, second);
   });
 
-  test.concurrent('or if the chore has collected those since', async () => {
-    const namespace = await world.namespace(protect);
-    await createSet(namespace);
-    await succeed(['protect', namespace]);
-    await tools.scale(namespace, 2);
-    const second = await cluster.bound(namespace, 'data-db-1');
-    await world.annotate(PVC, namespace, 'data-db-1', {
-      ...collect('when-deleted,when-scaled'),
-      grace: '0s',
-    });
-    await cluster.run(reconcileClaims, namespace);
-    await tools.deleteSet(namespace);
-    await eventually(async () => {
-      for (const chore of [protectClaims, collectClaims]) await cluster.run(chore, namespace);
-      expect(await world.get(PVC, namespace, 'data-db-1')).toBeUndefined();
-    });
-    await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    await expectNoCollection(namespace, second);
-  });
+  test.concurrent.each(['it', 'a later set'])(
+    'or if the chore has collected those that %s had',
+    async (who) => {
+      const namespace = await world.namespace(protect);
+      await createSet(namespace);
+      await succeed(['protect', namespace]);
+      if (who === 'it') await tools.scale(namespace, 2);
+      else {
+        await tools.deleteSet(namespace);
+        await sweep(namespace);
+        await createSet(namespace, { replicas: 2 });
+      }
+      const second = await cluster.bound(namespace, 'data-db-1');
+      await world.annotate(PVC, namespace, 'data-db-1', {
+        ...collect('when-deleted,when-scaled'),
+        grace: '0s',
+      });
+      await cluster.run(reconcileClaims, namespace);
+      await tools.deleteSet(namespace);
+      await eventually(async () => {
+        for (const chore of [protectClaims, collectClaims]) await cluster.run(chore, namespace);
+        expect(await world.get(PVC, namespace, 'data-db-1')).toBeUndefined();
+      });
+      await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+      await expectNoCollection(namespace, second);
+    },
+  );
 
   test.concurrent('or if its claims have belonged to a later set', async () => {
     const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
@@ -209,13 +221,28 @@ describe('a set', () => {
     await expectNoCollection(namespace, second);
   });
 
-  test.concurrent('that is paused still has its claims guarded', async () => {
-    const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
-    const options = { replicas: 2, whenScaled: 'Delete', settings: { paused: 'enabled' } };
+  test.concurrent.each([
+    [paused, {}],
+    [{}, paused],
+  ])('with %j under %j still has its claims guarded', async (own, shared) => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'guarded', ...shared });
+    const options = { replicas: 2, whenScaled: 'Delete', settings: own };
     const [, volume] = await createSet(namespace, options);
     await sweep(namespace);
     await tools.scale(namespace, 1);
     await tools.expectOwners(namespace, { 'data-db-0': ['Namespace'], 'data-db-1': ['Namespace'] });
+    await expectNoCollection(namespace, volume);
+  });
+
+  test.concurrent('that went in a pause keeps its opt-out from a later collection', async () => {
+    const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+    const [volume] = await createSet(namespace, {
+      settings: { ...paused, ...collect('disabled') },
+    });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, unused);
     await expectNoCollection(namespace, volume);
   });
 
@@ -236,11 +263,14 @@ describe('a set', () => {
     expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
   });
 
-  test.concurrent('is left out if its autoscaler is refused', async () => {
-    const { namespace } = await deletedWith('HorizontalPodAutoscaler');
-    const restore = ['restore', `ns/${namespace}`, '--yes'];
-    const { output } = await cli(restore, refusingCreates('autoscalers'));
-    expect(output).toMatch(/db is left out until HorizontalPodAutoscaler/);
-    expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
-  });
+  test.concurrent.each(['HorizontalPodAutoscaler', 'Deployment'])(
+    'is left out if its %s is refused',
+    async (kind) => {
+      const { namespace } = await deletedWith(kind);
+      const restore = ['restore', `ns/${namespace}`, '--yes'];
+      const { output } = await cli(restore, refusingCreates(kind.toLowerCase()));
+      expect(output).toContain(`db is left out until ${kind}`);
+      expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
+    },
+  );
 });

@@ -5,7 +5,6 @@ import {
   is,
   type Manifest,
   type OwnerReference,
-  type StatefulSet,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
 import {
@@ -114,17 +113,24 @@ function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerRe
   return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
 }
 
-function mountsLeftoverOf(user: Saved, set: StatefulSet): boolean {
-  const mounted =
-    isWorkload(user) && !isMadeAgain(user) ? claimNamesIn(templateOf(user)?.spec) : [];
-  return mounted.flatMap(membershipsAmong([set])).some((one) => !isInRange(one));
+function namesLeftover(claims: string[], set: Saved): boolean {
+  return (
+    is('StatefulSet', set) && claims.flatMap(membershipsAmong([set])).some((one) => !isInRange(one))
+  );
+}
+
+/** Whether it is a set's autoscaler or mounts a leftover, which keeps that from collection. */
+export function keepsClaimsOf(other: Saved, set: Saved): boolean {
+  const pod = isWorkload(other) ? templateOf(other) : is('Pod', other) ? other : undefined;
+  const mounted = isMadeAgain(other) ? [] : claimNamesIn(pod?.spec);
+  return isAutoscalerOf(other, set) || namesLeftover(mounted, set);
 }
 
 /** What kept a set's claims from collection and is not `present`, by key: its owners and autoscalers, and the users of its leftovers. */
 export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): string[] {
   if (!is('StatefulSet', object)) return [];
   const others = gone
-    .filter((one) => isAutoscalerOf(one.object, object) || mountsLeftoverOf(one.object, object))
+    .filter((one) => keepsClaimsOf(one.object, object))
     .map((one) => ({ ...one.object, name: one.object.metadata.name }));
   const lacked = [...ownersInCopy(object), ...others].filter(
     (one) => one.kind !== 'Namespace' && !present.has(keyOf(one, one.name)),
@@ -132,10 +138,17 @@ export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): str
   return [...new Set(lacked.map(({ kind, name }) => `${kind} ${name}`))];
 }
 
+function doubtsOn(object: Saved, isLast: boolean, evidence: Evidence): string[] {
+  const { source, restorable, config, lacks = [], returning = [] } = evidence;
+  // The claims that have been collected no longer show whether there was a later set.
+  if (isLast && lacks.length === 0 && !namesLeftover(returning, object)) return [];
+  const { namespace } = source.own ?? source.former ?? {};
+  return doubtsAbout(object, namespace, [...restorable.claims.keys(), ...returning], config);
+}
+
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
-  const { source, restorable, config, lacks = [], returning = [] } = evidence;
-  const { namespace } = source.own ?? source.former ?? {};
+  const { restorable, lacks = [] } = evidence;
   const living = [...restorable.claims.keys()];
   const toMake = { ...object, ...manifest, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence) && !hasHadSuccessor(object, restorable);
@@ -147,12 +160,7 @@ export function precautionFor(object: Saved, manifest: Manifest, evidence: Evide
     isLastWord: isLast,
     lacks,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
-    doubted: [
-      ...(isLast && lacks.length === 0
-        ? []
-        : doubtsAbout(toMake, namespace, [...living, ...returning], config)),
-      ...wordsAgainst(toMake, promised),
-    ],
+    doubted: [...doubtsOn(toMake, isLast, evidence), ...wordsAgainst(toMake, promised)],
     disowned: disownedOf(object, isLast, evidence),
   };
 }

@@ -31,21 +31,12 @@ import {
   type Stage,
 } from './kinds.ts';
 import { isFresh } from './gone.ts';
-import { isAutoscalerOf } from './objects.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
+import { keepsClaimsOf } from './precautions.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { asNewer, keepBothValues, swapValue } from './swap.ts';
-import {
-  announce,
-  create,
-  finish,
-  forEach,
-  isOwnedSet,
-  manifestFor,
-  type Result,
-  type Work,
-} from './work.ts';
+import { announce, create, finish, forEach, manifestFor, type Result, type Work } from './work.ts';
 import { writesIn } from './write.ts';
 
 // Brings a namespace's objects back, with the caller's rights. All progress shows on the objects, so
@@ -168,9 +159,9 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
   return volumes.map(([name]) => name).filter((name) => !done.restored.includes(name));
 }
 
-/** An operator that missed its Secret would make up another. A set's owner and autoscaler keep its claims from collection. */
+/** An operator that missed its Secret would make up another. A set would lose what keeps its claims from collection. */
 function needs(object: Saved, other: Saved): boolean {
-  const isKeeper = isAutoscalerOf(other, object) || isOwnedBy(object, other);
+  const isKeeper = keepsClaimsOf(other, object) || isOwnedBy(object, other);
   if (is('StatefulSet', object) && isKeeper) return true;
   return is('Secret', other) && isOwnedBy(other, object) && mayStartPods(object);
 }
@@ -193,7 +184,8 @@ async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   if (stage === 'configuration') await swapSecrets(work);
   if (stage === 'claims') work.missing = await restoreDisks(work);
   const due = plan.create.filter((object) => stageOf(object) === stage);
-  for (const some of [due.filter((one) => !isOwnedSet(one)), due.filter(isOwnedSet)])
+  const isSet = (object: Saved): boolean => is('StatefulSet', object);
+  for (const some of [due.filter((one) => !isSet(one)), due.filter(isSet)])
     await forEach(work, clearToStart(work, some), (object) => create(work, object));
   if (stage !== 'custom' && stage !== 'workloads') return;
   const onDisks = new Set(plan.disks.volumes.map(([name]) => keyOfObject(claimNamed(name))));

@@ -116,12 +116,7 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
   return manifest;
 }
 
-/** Its owners keep its claims from collection, so it is made after them, and has them from the start. */
-export function isOwnedSet(saved: Saved): boolean {
-  return is('StatefulSet', saved) && ownersInCopy(saved).length > 0;
-}
-
-/** Where the plan knew that one would be missing, it has taken precautions. */
+/** They keep its claims from collection, so it has them from the start. Where the plan knew that one is missing, it has taken precautions. */
 async function ownersOfSet(work: Work, saved: Saved): Promise<OwnerReference[]> {
   const owners = await ownersNow(work, saved);
   if (owners !== 'later') return owners;
@@ -136,7 +131,7 @@ async function ownersOfSet(work: Work, saved: Saved): Promise<OwnerReference[]> 
 async function make(work: Work, saved: Saved): Promise<Saved | undefined> {
   const { writes } = work;
   const manifest = manifestFor(work, saved);
-  if (isOwnedSet(saved)) setOwners(manifest, await ownersOfSet(work, saved));
+  if (is('StatefulSet', saved)) setOwners(manifest, await ownersOfSet(work, saved));
   const made = await writes.create(manifest);
   if (made ?? !isDefaultAccount(saved)) return made;
   const bare = await writes.get(saved);
