@@ -150,7 +150,7 @@ async function readStrays(
   controllers: KubeObject[],
   claims: KubeObject[],
 ): Promise<KubeObject[]> {
-  if (progress.steps[0] === 'release') return [];
+  if (controllers.length === 0 || progress.steps[0] === 'release') return [];
   const { before } = plan.workload;
   const isOther = (owner: OwnerReference): boolean =>
     owner.kind !== 'Pod' && !namesController(owner, plan);

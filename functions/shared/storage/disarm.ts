@@ -52,8 +52,15 @@ function removalsOf(
   return removals.map(({ key, text = '' }) => `${key}=${text}`);
 }
 
+/** Whether it is a set, and one of these claims is out of its range. */
+export function hasLeftoverAmong(set: KubeObject, claims: string[]): set is StatefulSet {
+  return (
+    is('StatefulSet', set) && claims.flatMap(membershipsAmong([set])).some((one) => !isInRange(one))
+  );
+}
+
 /**
- * What a pause must keep from acting in a doubted object. Of `claims`, which live, one that is out of a set's
+ * What a pause must keep from acting in a doubted object. One of `claims` that is out of a set's
  * range may be collected by a setting of its own, or by another configuration. So the size counts too.
  */
 export function doubtsAbout(
@@ -63,9 +70,9 @@ export function doubtsAbout(
   config: Config,
 ): string[] {
   const removals = removalsOf(object, namespace, config);
-  if (!is('StatefulSet', object)) return removals;
-  const areInRange = claims.flatMap(membershipsAmong([object])).every((one) => isInRange(one));
-  return areInRange ? removals : [...removals, `replicas=${replicasOf(object)}`];
+  return hasLeftoverAmong(object, claims)
+    ? [...removals, `replicas=${replicasOf(object)}`]
+    : removals;
 }
 
 export function disarm(draft: Pick<Manifest, 'metadata'>, { retained, doubted }: Disarming): void {

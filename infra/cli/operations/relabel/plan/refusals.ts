@@ -1,5 +1,6 @@
 import { isSystemNamespace, settingPrefix } from '../../../../../events/names.ts';
-import { annotationsOf, effective } from '../../../../../functions/shared/settings/effective.ts';
+import { annotationsOf } from '../../../../../functions/shared/settings/effective.ts';
+import { isSafestChoice } from '../../../../../functions/shared/settings/safety.ts';
 import { guardRecord } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { makerOf } from '../../../../../functions/shared/storage/claim/origin.ts';
@@ -137,8 +138,8 @@ export function handMadeFaults({ everything }: Survey, { workload }: Plan): stri
     const [was, willBe] = [before, after].map((set) =>
       membershipsAmong([set])(object.metadata.name).map((one) => makerOf(object, one)),
     );
-    const { source, value } = effective('collect-claims', [annotationsOf(object, 'object')]);
-    return was?.[0] === 'hand' && willBe?.[0] === 'set' && !(source && value.length === 0)
+    const own = annotationsOf(object, 'object').textOf('collect-claims');
+    return was?.[0] === 'hand' && willBe?.[0] === 'set' && !isSafestChoice('collect-claims', own)
       ? `${describe(object)} looks made by hand, and would pass for the set's own by its new selector. Annotate it with ${settingPrefix}collect-claims=disabled`
       : [];
   });

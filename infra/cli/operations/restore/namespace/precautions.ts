@@ -7,16 +7,14 @@ import {
   type OwnerReference,
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
-import {
-  isInRange,
-  membershipsAmong,
-} from '../../../../../functions/shared/storage/claim/membership.ts';
+import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
 import { claimNamesIn } from '../../../../../functions/shared/storage/claim/mounts.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
 import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletingFieldsOf,
   doubtsAbout,
+  hasLeftoverAmong,
   pauseRemark,
   type Disarming,
 } from '../../../../../functions/shared/storage/disarm.ts';
@@ -113,17 +111,11 @@ function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerRe
   return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
 }
 
-function namesLeftover(claims: string[], set: Saved): boolean {
-  return (
-    is('StatefulSet', set) && claims.flatMap(membershipsAmong([set])).some((one) => !isInRange(one))
-  );
-}
-
 /** Whether it is a set's autoscaler or mounts a leftover, which keeps that from collection. */
 export function keepsClaimsOf(other: Saved, set: Saved): boolean {
   const pod = isWorkload(other) ? templateOf(other) : is('Pod', other) ? other : undefined;
   const mounted = isMadeAgain(other) ? [] : claimNamesIn(pod?.spec);
-  return isAutoscalerOf(other, set) || namesLeftover(mounted, set);
+  return isAutoscalerOf(other, set) || hasLeftoverAmong(set, mounted);
 }
 
 /** What kept a set's claims from collection and is not `present`, by key: its owners and autoscalers, and the users of its leftovers. */
@@ -141,7 +133,7 @@ export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): str
 function doubtsOn(object: Saved, isLast: boolean, evidence: Evidence): string[] {
   const { source, restorable, config, lacks = [], returning = [] } = evidence;
   // The claims that have been collected no longer show whether there was a later set.
-  if (isLast && lacks.length === 0 && !namesLeftover(returning, object)) return [];
+  if (isLast && lacks.length === 0 && !hasLeftoverAmong(object, returning)) return [];
   const { namespace } = source.own ?? source.former ?? {};
   return doubtsAbout(object, namespace, [...restorable.claims.keys(), ...returning], config);
 }
