@@ -6,7 +6,7 @@ import { ignoreCompacted, ignoreForbidden } from '../shared/kubernetes/errors.ts
 import { statesSince } from '../shared/kubernetes/past.ts';
 import { copyOf } from '../shared/kubernetes/writes.ts';
 import { firstOrdinalOf, retentionOf } from '../shared/storage/claim/membership.ts';
-import { deletingFieldsOf, disarm, doubtsAbout, type Disarming } from '../shared/storage/disarm.ts';
+import { deletingFieldsOf, disarm, removalsOf, type Disarming } from '../shared/storage/disarm.ts';
 import { strongestTerms, wordsAgainst } from '../shared/storage/loosening.ts';
 import { replicasOf } from '../shared/workloads/workload.ts';
 import type { Journal } from './journal.ts';
@@ -65,13 +65,9 @@ export async function readDoubt(
 ): Promise<Disarming | undefined> {
   if (view.progress.disarming) return undefined;
   const { before } = view.plan.workload;
-  const isSet = before.kind === 'StatefulSet';
-  const query = { namespace: before.metadata.namespace, lean: true };
-  const claims = isSet ? await cluster.listMetadata('PersistentVolumeClaim', query) : [];
-  const names = claims.map(({ metadata }) => metadata.name);
-  const words = isSet ? wordsAgainst(before, [strongestTerms]) : [];
+  const words = before.kind === 'StatefulSet' ? wordsAgainst(before, [strongestTerms]) : [];
   const retained = deletingFieldsOf(before);
-  const doubted = [...doubtsAbout(before, view.namespace, names, config), ...words];
+  const doubted = [...removalsOf(before, view.namespace, config), ...words];
   if (retained.length + doubted.length === 0) return undefined;
   return isOrphanedSet(view) || !(await hasLastWord(cluster, view))
     ? { retained, doubted }

@@ -211,6 +211,8 @@ test.concurrent('every kind of user protects its claim', async () => {
   await Promise.all([
     ...['hpa', 'keda'].map((name) => createSet(namespace, {}, name)),
     createSet(namespace, { replicas: 0 }, 'paused'),
+  ]);
+  await Promise.all([
     ...[...Object.keys(users), ...orphans].map((name) => createClaim(namespace, name)),
     ...Object.entries(marked).map(([name, options]) => createClaim(namespace, name, options)),
   ]);

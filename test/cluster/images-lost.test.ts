@@ -85,7 +85,8 @@ describe('a digest that the registry has lost', () => {
   });
 
   test.concurrent('stays while the registry merely fails to answer', async () => {
-    const s = await withLostPin();
+    // The installed chore, whose registry answers, must have no event left.
+    const s = await withLostPin('Deployment', ({ ns }) => world.muted.add(ns) && world.idle());
     const images = { lookUp: async () => ({ found: false, cause: 'down', message: 'HTTP 503' }) };
     expect(await s.look('Deployment', 'web', { images })).toMatchObject({
       actions: [],

@@ -141,8 +141,7 @@ test.concurrent.each([
 ])(
   '%s brings a set back paused and with no owners if one has gone meanwhile',
   async (word, app) => {
-    const namespace = await world.namespace();
-    await createClaim(namespace, 'data-db-1');
+    const namespace = await world.namespace({ 'collect-claims': 'when-deleted' });
     const [volume] = await createSet(namespace, { whenDeleted: 'Delete' });
     const owners = await Promise.all(
       ['app', 'other'].map((name) => world.create(configMap(namespace, name))),

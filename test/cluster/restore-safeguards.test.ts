@@ -145,14 +145,39 @@ describe('a set', () => {
   test.concurrent.each([
     ['HorizontalPodAutoscaler', 'Namespace'],
     ['HorizontalPodAutoscaler', PVC],
-    ['ConfigMap', 'Namespace'],
     ['Deployment', 'Namespace'],
     ['Pod', 'Namespace'],
-  ])('comes back paused without its %s, if the %s asks for collection', async (kind, where) => {
+  ])('keeps its leftover without its %s, if the %s asks for collection', async (kind, where) => {
     const { namespace, leftover } = await deletedWith(kind, where);
     const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
-    expect(output).toContain(`comes back without ${kind} db`);
+    expect(output).not.toContain('paused');
     await expectNoCollection(namespace, leftover);
+  });
+
+  test.concurrent('comes back paused without its owner', async () => {
+    const { namespace, leftover } = await deletedWith('ConfigMap');
+    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes', '--only', 'sts/db']);
+    expect(output).toContain('comes back without ConfigMap db');
+    await tools.deleteSet(namespace);
+    await world.annotate('Namespace', '', namespace, collect('when-deleted'));
+    await expectNoCollection(namespace, leftover);
+  });
+
+  test.concurrent('that is installed again gives up only the claims that it has used', async () => {
+    const namespace = await world.namespace(collect('when-scaled'));
+    const [, second, third] = await createSet(namespace, { replicas: 3 });
+    await sweep(namespace);
+    await tools.deleteSet(namespace);
+    await createSet(namespace, { replicas: 2 });
+    await sweep(namespace);
+    await tools.scale(namespace, 1);
+    await sweep(namespace);
+    await sweep(namespace, after(2 * day));
+    expect(await stateOf(second)).toBe('Released/Retain');
+    await expectNoCollection(namespace, third);
+    expect((await succeed(['claims', '-n', namespace])).output).toMatch(/data-db-2.*orphaned/);
+    await succeed(['collect', 'pvc/data-db-2', '-n', namespace]);
+    await gone(PVC, namespace, 'data-db-2');
   });
 
   test.concurrent('has its owner although the restore is cut short', async () => {
@@ -164,21 +189,23 @@ describe('a set', () => {
     await expectNoCollection(namespace, leftover);
   });
 
-  test.concurrent('from an old copy is paused if it has had more replicas since', async () => {
-    const namespace = await world.namespace(protect);
-    await createSet(namespace);
-    await succeed(['protect', namespace]);
-    await tools.scale(namespace, 2);
-    const second = await cluster.bound(namespace, 'data-db-1');
-    await world.annotate(PVC, namespace, 'data-db-1', {
-      ...collect('when-scaled'),
-      paused: 'disabled',
-    });
-    await tools.deleteSet(namespace);
-    const { output } = await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
-    expect(output).toContain('replicas=1 may be out of date');
-    await expectNoCollection(namespace, second);
-  });
+  test.concurrent(
+    'from an old copy keeps its claims if it has had more replicas since',
+    async () => {
+      const namespace = await world.namespace(protect);
+      await createSet(namespace);
+      await succeed(['protect', namespace]);
+      await tools.scale(namespace, 2);
+      const second = await cluster.bound(namespace, 'data-db-1');
+      await world.annotate(PVC, namespace, 'data-db-1', {
+        ...collect('when-scaled'),
+        paused: 'disabled',
+      });
+      await tools.deleteSet(namespace);
+      await succeed(['restore', `ns/${namespace}`, '--yes'], withoutHistory);
+      await expectNoCollection(namespace, second);
+    },
+  );
 
   test.concurrent.each(['it', 'a later set'])(
     'or if the chore has collected those that %s had',
@@ -264,13 +291,13 @@ describe('a set', () => {
   });
 
   test.concurrent.each(['HorizontalPodAutoscaler', 'Deployment'])(
-    'is left out if its %s is refused',
+    'keeps its leftover if its %s is refused',
     async (kind) => {
-      const { namespace } = await deletedWith(kind);
+      const { namespace, leftover } = await deletedWith(kind);
       const restore = ['restore', `ns/${namespace}`, '--yes'];
-      const { output } = await cli(restore, refusingCreates(kind.toLowerCase()));
-      expect(output).toContain(`db is left out until ${kind}`);
-      expect(await world.get('StatefulSet', namespace, 'db')).toBeUndefined();
+      expect((await cli(restore, refusingCreates(kind.toLowerCase()))).code).toBe(1);
+      expect(await world.get('StatefulSet', namespace, 'db')).toBeDefined();
+      await expectNoCollection(namespace, leftover);
     },
   );
 });

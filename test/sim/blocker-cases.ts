@@ -53,6 +53,7 @@ export const blockerCases: Record<string, History> = {
     ['end all pauses'],
   ]),
   operator: script([createSet(1, { byOperator: true }), collect, deleteSet]),
+  inherited: script([createSet(2), deleteSet, wait('2h'), createSet(1), collect]),
   restored: script([
     createSet(2),
     collect,

@@ -7,13 +7,6 @@ import type { Moment, World } from './wishes.ts';
 
 // What must have happened in the end. These rules keep "do nothing" from passing the others.
 
-/** What a history did that may rightly keep things for good. */
-export interface Causes {
-  everKept: boolean;
-  /** The values of `track` that relabels have put into a set's selector. */
-  tracks: Set<string>;
-}
-
 /** A volume whose claim is gone, and that the binder may not release. One that was deleted would vanish. */
 export const heldIn = ({ api }: World) =>
   api
@@ -41,7 +34,16 @@ export function restsOnRecords(now: Moment, disk: Disk, claim) {
   );
 }
 
-function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Causes) {
+/** Its set was made after it, and may not have been seen to use it. */
+function mayBeInherited({ api, namespace, met }: Moment, { metadata }) {
+  const set = api.get('StatefulSet', namespace, setName);
+  return (
+    set &&
+    (met.get(metadata.uid)?.size > 1 || metadata.creationTimestamp < set.metadata.creationTimestamp)
+  );
+}
+
+function isLeftoverDue(now: Moment, disk: Disk, claim, volume) {
   const pasts = wishes.setsOf(now, claim);
   const isClear = (past) =>
     past &&
@@ -50,18 +52,13 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
     !past.set.metadata.ownerReferences &&
     ['keep', 'paused'].every((key) => !wishes.settingOf(now, key, past.set)) &&
     !wishes.isTornDown(now, past.set);
-  // One that was in quarantine during a relabel comes back with its old labels, and so looks made by hand.
-  const hasOldLabels =
-    disk.isRestored && [...tracks].some((track) => track !== claim.metadata.labels?.track);
   return (
-    !hasOldLabels &&
-    !disk.mayAwaitUse &&
+    !disk.isRestored &&
+    !mayBeInherited(now, claim) &&
     !(disk.mayBeOptedOut && wishes.own(claim, 'collect-claims') === 'disabled') &&
     pasts.length === 1 &&
     isClear(pasts[0]) &&
     !wishes.isHandMade(claim) &&
-    // So looks one that was restored from a volume without a record: it has no labels.
-    Object.keys(claim.metadata.labels ?? {}).length > 0 &&
     !hasPod(now, claim) &&
     wishes.own(claim, 'keep') !== 'enabled' &&
     wishes.consentsFor(now, claim).every(Boolean) &&
@@ -73,7 +70,7 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume, { tracks }: Cause
 const isBeingRestored = ({ metadata }) =>
   metadata.annotations?.['state.kubetender.io/quarantine']?.includes('"restore":{');
 
-function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
+function isPurgeDue(now: Moment, disk: Disk, volume, everKept: boolean) {
   const { name } = disk.claim.metadata;
   const namespace = now.api.get('Namespace', '', now.namespace);
   return (
@@ -96,7 +93,7 @@ function isPurgeDue(now: Moment, disk: Disk, volume, { everKept }: Causes) {
 }
 
 /** The first leftover or quarantined volume that nothing wants and that kubetender is to remove. */
-export function overdue(promises: Promises, causes: Causes): string | undefined {
+export function overdue(promises: Promises, everKept: boolean): string | undefined {
   for (const disk of promises.disks.values()) {
     const now = promises.momentFor(disk);
     const [claim, volume] = [promises.holderOf(disk), promises.volumeOf(disk)];
@@ -105,9 +102,9 @@ export function overdue(promises: Promises, causes: Causes): string | undefined 
     if (!volume || wishes.rivalIn(now) || [volume, ...sets].some((one) => one && isGoing(one)))
       continue;
     const { name } = disk.claim.metadata;
-    if (claim && isLeftoverDue(now, disk, claim, volume, causes))
+    if (claim && isLeftoverDue(now, disk, claim, volume))
       return `The leftover ${name} is never removed`;
-    if (!claim && isPurgeDue(now, disk, volume, causes))
+    if (!claim && isPurgeDue(now, disk, volume, everKept))
       return `The volume of ${name} is never purged`;
   }
 }

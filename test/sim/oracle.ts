@@ -2,7 +2,7 @@ import { day, hour } from '../../events/duration.ts';
 import { quarantineLabel } from '../../events/names.ts';
 import { Binding } from './admission.ts';
 import { Disk as DiskKind, isLive, PV, PVC } from './api.ts';
-import { heldIn, overdue, restsOnRecords, type Causes } from './liveness.ts';
+import { heldIn, overdue, restsOnRecords } from './liveness.ts';
 import { forgetPasts, notePasts, settlePasts } from './pasts.ts';
 import { Promises, type Disk } from './promises.ts';
 import { namespaces, setName } from './scene.ts';
@@ -33,7 +33,7 @@ export class Oracle {
   violation?: Violation;
   promises: Promises;
   private wasUninstalled = false;
-  causes: Causes = { everKept: false, tracks: new Set() };
+  everKept = false;
   /** What happened, to show that the histories reach what the rules are about. */
   seen = { removals: 0, purges: 0, restores: 0, saves: 0, resizes: 0, refusals: 0, races: 0 };
   /** How things stood just before each of the user's actions that overtook a worker. */
@@ -107,7 +107,7 @@ export class Oracle {
   }
 
   requireNothingOverdue() {
-    const message = overdue(this.promises, this.causes);
+    const message = overdue(this.promises, this.everKept);
     if (message) this.fail('liveness', message);
   }
 
@@ -178,9 +178,7 @@ export class Oracle {
     if (isOurs && isTeardown(before, after)) this.onTeardown(before, actor);
     if (isOurs && kind === 'StatefulSet' && before?.spec.replicas > after?.spec.replicas)
       this.onScaleDown(metadata.namespace, actor);
-    if (kind === 'StatefulSet' && metadata.labels?.track)
-      this.causes.tracks.add(metadata.labels.track);
-    else if (kind === 'Namespace' && !after) this.onNamespaceGone(metadata.name);
+    if (kind === 'Namespace' && !after) this.onNamespaceGone(metadata.name);
     else if (kind === Binding && !after) this.onUnbound(actor);
     else if (kind === PVC) this.onClaim(before, after, actor);
     const disk = this.promises.disks.get(metadata.name);
@@ -249,7 +247,6 @@ export class Oracle {
     this.seen.restores++;
     this.restoredNames.add(claim.metadata.name);
     disk.isRestored = true;
-    disk.mayAwaitUse = !earlier.wasCollectedByChore;
     if (!disk.isRestoredByHand) disk.sparedUntil = this.world.api.clock.now + 7 * day;
     mirrorRestore(this.world, claim);
   }
@@ -262,7 +259,6 @@ export class Oracle {
       this.fail('undo', `${actor.name} removed ${name}, which has no volume to bring it back from`);
     if (!disk) return;
     disk.claim = claim;
-    disk.wasCollectedByChore = actor.name === 'collect-claims';
     disk.isBeyondKubernetes = wouldKubernetesKeep(this.world, disk);
     if (!isOurs && !disk.isBeyondKubernetes) return this.onOthersRemoval(disk, actor);
 

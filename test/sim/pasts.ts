@@ -1,10 +1,16 @@
 import { isGoing, PV, PVC } from './api.ts';
+import { isInRange } from './controllers.ts';
 import { setName } from './scene.ts';
 import * as wishes from './wishes.ts';
 import type { Moment } from './wishes.ts';
 
 // A deleted set cannot be read. These keep, for each claim, the states of its set that kubetender
 // may have been the last to see.
+
+function note(sets: Map<string, Set<string>>, claim, set) {
+  const { uid } = claim.metadata;
+  if (set) sets.set(uid, new Set(sets.get(uid)).add(set.metadata.uid));
+}
 
 /** Notes what kubetender may come to see. */
 export function notePasts(now: Moment, isOrphanDelete = false) {
@@ -14,6 +20,8 @@ export function notePasts(now: Moment, isOrphanDelete = false) {
     const set = wishes.setOf(now, claim);
     // A teardown takes time, so a new claim may meet a set that Kubernetes alone has removed.
     const real = wishes.setOf({ ...now, set: api.get('StatefulSet', namespace, setName) }, claim);
+    note(now.met, claim, real);
+    note(now.usedBy, claim, set && isInRange(set, wishes.ordinalOf(claim)) && set);
     let pasts = now.pasts.get(uid) ?? [undefined, ...(real && !set ? [{ set: real }] : [])];
     if (set && pasts.at(-1)?.set !== set) pasts = [...pasts, { set }];
     const rival = wishes.rivalIn(now);

@@ -61,6 +61,8 @@ export class Play {
       otherDefaults: [],
       tornDown: new Set(),
       pasts: new Map(),
+      usedBy: new Map(),
+      met: new Map(),
     };
     for (const api of [this.api, this.world.alone]) {
       for (const name of ['kubetender', ...namespaces]) api.create(namespaceNamed(name));
@@ -235,7 +237,7 @@ export class Play {
     this.noteCommands();
     if (scheduler.workers.length > 0) oracle.beforeAction(scheduler.turn++);
     this.actedAt = scheduler.turn;
-    oracle.causes.everKept ||= step.action === 'keep' && step.choice.value === 'enabled';
+    oracle.everKept ||= step.action === 'keep' && step.choice.value === 'enabled';
     if (step.action === 'undo-window' && step.choice.on !== 'defaults')
       oracle.promises.withOwnWindows.add(namespace);
     for (const move of moves) await this.make(move);

@@ -39,12 +39,10 @@ export interface Disk {
   isGuarded?: boolean;
   /** The controller that is to delete its claim, for a teardown has deleted what owns that. */
   takenBy?: string;
+  /** It is then collected only once it was seen in use. */
   isRestored?: boolean;
   /** It is not collected before this, for it has been restored. */
   sparedUntil?: number;
-  wasCollectedByChore?: boolean;
-  /** It was restored after a delete that no setting asked for, and so is collected only once it was seen in use. */
-  mayAwaitUse?: boolean;
   isRestoredByHand?: boolean;
   /** Its claim was released when only a record may have kept it from collection. */
   mayBeOptedOut?: boolean;

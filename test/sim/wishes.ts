@@ -19,6 +19,10 @@ export interface World {
   tornDown: Set<string>;
   /** By claim UID: each state of its set that kubetender may have been the last to see. */
   pasts: Map<string, PastSet[]>;
+  /** By claim UID: the UIDs of the user's sets that have had it in range. */
+  usedBy: Map<string, Set<string>>;
+  /** By claim UID: the UIDs of all sets that it has lived beside, those of a relabel too. */
+  met: Map<string, Set<string>>;
 }
 
 /** The world, seen from one namespace. */
@@ -123,6 +127,16 @@ export function firmNeedsFor(moment: Moment, claim): string[] {
   ].filter(Boolean);
 }
 
+function isOfEarlierSet(moment: Moment, claim) {
+  const set = setOf(moment, claim);
+  const { uid, creationTimestamp } = claim.metadata;
+  return (
+    isLive(set) &&
+    creationTimestamp < set.metadata.creationTimestamp &&
+    !moment.usedBy.get(uid)?.has(set.metadata.uid)
+  );
+}
+
 /** Why the user still wants a claim. */
 export function needsFor(moment: Moment, claim): string[] {
   const pasts = setsOf(moment, claim);
@@ -133,6 +147,7 @@ export function needsFor(moment: Moment, claim): string[] {
     ...firmNeedsFor(moment, claim),
     claim.metadata.labels?.['cnpg.io/cluster'] && "it has an operator's label",
     isHandMade(claim) && !isScratch && 'it is a backup made by hand',
+    isOfEarlierSet(moment, claim) && 'its set came after it, and has never used it',
     pasts.every((past) => past?.isOrphaned) && 'its set was deleted with --cascade=orphan',
     pasts.every((past) => past?.set.metadata.ownerReferences) && "its set is an operator's",
   ].filter(Boolean);

@@ -37,6 +37,7 @@ function precaution(object, situation = {}) {
   };
   const { retained, doubted } = precautionFor(object, object, {
     source: { former: copy, own: lives ? copy : undefined, others },
+    present: new Set(),
     namesakes: [{ object, isExact, isFormer }, ...namesakes.map((one) => ({ object: one }))],
     restorable: {
       claims: new Map(claims.map((name) => [name, { metadata: { name } }])),

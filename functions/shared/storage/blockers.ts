@@ -7,7 +7,7 @@ import { replicasOf } from '../workloads/workload.ts';
 import { isDoomed } from './claim/doomed.ts';
 import { isBeingRecreated, isGuardedForTeardown, isOurGuard } from './claim/guard.ts';
 import { isInRange } from './claim/membership.ts';
-import { makerOf } from './claim/origin.ts';
+import { isInherited, makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
 import { awaitsUse, restoredUntil } from './claim/records.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
@@ -327,9 +327,16 @@ export const rows: Record<string, Row> = {
         'set collect-claims on the claim itself',
       ),
   },
+  inherited: {
+    meaning: 'Its set was made after it, and has not been seen to use it †',
+    stops: ['collect'],
+    claim: ({ claim, membership }) =>
+      membership &&
+      isInherited(claim, membership) &&
+      unproven('its set was made after it, and has not been seen to use it', byCommand),
+  },
   restored: {
-    meaning:
-      'It was restored less than seven days ago or, if no chore had collected it, is still unused †',
+    meaning: 'It was restored less than seven days ago, or is still unused †',
     stops: ['collect'],
     claim({ claim }, { now }) {
       if (awaitsUse(claim))

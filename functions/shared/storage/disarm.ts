@@ -10,8 +10,7 @@ import {
 } from '../kubernetes/objects.ts';
 import { setMetadata } from '../kubernetes/writes.ts';
 import { effective, sourcesOf } from '../settings/effective.ts';
-import { replicasOf } from '../workloads/workload.ts';
-import { isInRange, membershipsAmong, retentionOf } from './claim/membership.ts';
+import { retentionOf } from './claim/membership.ts';
 
 // What is made again from a copy or a journal is nobody's word: it may say what its owner has
 // changed since. Unless it is known to be the last that was said, what could cost a disk is switched off.
@@ -32,7 +31,7 @@ export function deletingFieldsOf(object: KubeObject): Disarming['retained'] {
 }
 
 /** The settings that would remove an object or its claims. Inherited ones too, for it may have had an opt-out. */
-function removalsOf(
+export function removalsOf(
   object: KubeObject,
   namespace: KubeObject | undefined,
   config: Config,
@@ -52,29 +51,6 @@ function removalsOf(
   return removals.map(({ key, text = '' }) => `${key}=${text}`);
 }
 
-/** Whether it is a set, and one of these claims is out of its range. */
-export function hasLeftoverAmong(set: KubeObject, claims: string[]): set is StatefulSet {
-  return (
-    is('StatefulSet', set) && claims.flatMap(membershipsAmong([set])).some((one) => !isInRange(one))
-  );
-}
-
-/**
- * What a pause must keep from acting in a doubted object. One of `claims` that is out of a set's
- * range may be collected by a setting of its own, or by another configuration. So the size counts too.
- */
-export function doubtsAbout(
-  object: KubeObject,
-  namespace: KubeObject | undefined,
-  claims: string[],
-  config: Config,
-): string[] {
-  const removals = removalsOf(object, namespace, config);
-  return hasLeftoverAmong(object, claims)
-    ? [...removals, `replicas=${replicasOf(object)}`]
-    : removals;
-}
-
 export function disarm(draft: Pick<Manifest, 'metadata'>, { retained, doubted }: Disarming): void {
   const policy = (draft as StatefulSet).spec?.persistentVolumeClaimRetentionPolicy ?? {};
   for (const field of retained) policy[field] = 'Retain';
@@ -85,9 +61,5 @@ export function disarm(draft: Pick<Manifest, 'metadata'>, { retained, doubted }:
 export function pauseRemark(object: KubeObject | Manifest, doubted: string[]): string {
   if (doubted.length === 0) return '';
   const resume = annotateCommand(refOf(object), 'paused').join(' ');
-  const size =
-    object.kind === 'StatefulSet'
-      ? ' and its size, and it has any owner and autoscaler that it had'
-      : '';
-  return ` It comes back paused, for ${doubted.join(' and ')} may be out of date, and could cost a disk. Once you have checked its settings${size}: ${resume}`;
+  return ` It comes back paused, for ${doubted.join(' and ')} may be out of date, and could cost a disk. Once you have checked its settings: ${resume}`;
 }

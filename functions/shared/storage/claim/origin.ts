@@ -50,6 +50,8 @@ const originSchema = z.object({
   orphanDeleted: z.literal(true).optional(),
   /** Set once the set is seen to use the claim. Before that, it goes by the claim's looks. */
   madeBy: z.enum(['set', 'hand']).optional(),
+  /** An earlier set of this name left the claim, and this one has not been seen to use it. */
+  inherited: z.literal(true).optional(),
   /**
    * The set's policy is Delete, but it does not own the claim, so Kubernetes would leave it behind.
    * Names the chore that noted this: a teardown's word needs no opt-in.
@@ -90,6 +92,18 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
     matchesSelector({ matchLabels }, claim.metadata.labels) &&
     ordinal < firstOrdinalOf(set) + ordinalsBelieved;
   return looksMade ? 'set' : 'hand';
+}
+
+/**
+ * Whether it is out of the range of a set that came after it, and has not used it. Nobody has then
+ * scaled it away, and what kept it may have gone with the earlier set: a size, an autoscaler, an owner.
+ */
+export function isInherited(claim: Claim, membership: Membership): boolean {
+  if (isInRange(membership)) return false;
+  const { uid, creationTimestamp = '' } = membership.set.metadata;
+  const origin = originOf(claim);
+  if (origin) return origin.set.uid !== uid || origin.inherited === true;
+  return (claim.metadata.creationTimestamp ?? creationTimestamp) < creationTimestamp;
 }
 
 function revisionsToRecord(set: StatefulSet, revisions: KubeObject[], earlier: string[]): string[] {
@@ -160,6 +174,7 @@ export function originFrom(claim: Claim, membership: Membership, seen?: KubeObje
     operator: operatorOf(set),
     orphanDeleted,
     madeBy: makerOf(claim, membership),
+    inherited: isInherited(claim, membership) || undefined,
     ...leftoverOf(claim, membership, earlier),
   };
 }

@@ -6,7 +6,7 @@ import { reasonToKeep, type Blocker } from '../blockers.ts';
 import type { ClaimFacts } from '../facts.ts';
 import { guardHolders } from './guard.ts';
 import { retentionOf } from './membership.ts';
-import { originOf, type Origin } from './origin.ts';
+import { isInherited, originOf, type Origin } from './origin.ts';
 import { ownersOf } from './owners.ts';
 import { markOf, type Mark } from './records.ts';
 import { timesOf } from './times.ts';
@@ -92,7 +92,9 @@ export function restsOnRecordedPolicy(facts: ClaimFacts): boolean {
 function stateOfUnwanted(facts: ClaimFacts, reason: Blocker | undefined): ClaimState {
   const evidence = evidenceOf(facts);
   const isCollected = !reason && isAskedToGo(facts);
-  const isProven = evidence.cause !== 'unused' && (!reason || facts.operator !== undefined);
+  const { claim, membership, operator } = facts;
+  const isLeftBySet = operator !== undefined || (!!membership && isInherited(claim, membership));
+  const isProven = evidence.cause !== 'unused' && (!reason || isLeftBySet);
   return { state: isCollected || isProven ? 'orphaned' : 'idle', evidence, isCollected, reason };
 }
 

@@ -75,14 +75,8 @@ export function requestOf(spec: unknown): number {
   return bytesOf(typeof request === 'string' ? request : undefined);
 }
 
-/** Unless a chore had collected it, a restored claim is not collected before its first use. */
-export function willAwaitUse({ cause }: VolumeRecord): boolean {
-  return ['deleted', 'collected', 'replaced'].includes(cause);
-}
-
-export function restoredFor({ metadata }: Volume, record: VolumeRecord, now: Date): Restored {
-  const awaitsUse = willAwaitUse(record) || undefined;
-  return { version: 1, at: now.toISOString(), awaitsUse, volume: metadata.name };
+export function restoredFor({ metadata }: Volume, now: Date): Restored {
+  return { version: 1, at: now.toISOString(), awaitsUse: true, volume: metadata.name };
 }
 
 export function claimManifest(
@@ -111,7 +105,7 @@ export function claimManifest(
       volumeMode,
     },
   };
-  restoredRecord.write(object, restoredFor(volume, record, now));
+  restoredRecord.write(object, restoredFor(volume, now));
   return object;
 }
 

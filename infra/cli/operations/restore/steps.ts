@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Config } from '../../../../events/config/config.ts';
 import {
   actionsFor,
   type Action,
@@ -13,7 +12,6 @@ import {
   type Pod,
   type Volume,
 } from '../../../../functions/shared/kubernetes/objects.ts';
-import { hasOwnerBesideSet } from '../../../../functions/shared/storage/claim/guard.ts';
 import {
   deletionOf,
   marking,
@@ -34,7 +32,6 @@ import {
   protectionStep,
 } from '../../../../functions/shared/storage/volume/protect.ts';
 import {
-  copyOfClaim,
   doubtOnPolicy,
   isBoundPair,
   isReleased,
@@ -42,18 +39,10 @@ import {
   recordOf,
   type VolumeRecord,
 } from '../../../../functions/shared/storage/volume/record.ts';
-import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';
 import { transition } from '../../../../functions/shared/storage/volume/transition.ts';
 import type { Candidate } from './choose.ts';
-import {
-  claimManifest,
-  lackedMetadata,
-  misfitOf,
-  newerCopy,
-  restoredFor,
-  type ClaimCopy,
-} from './claim.ts';
-import { asSafeAs, asSafeUnder, remarkOnSettings } from './in-place.ts';
+import { claimManifest, lackedMetadata, misfitOf, restoredFor, type ClaimCopy } from './claim.ts';
+import { recordToSave, remarkOnSettings } from './in-place.ts';
 import { refusalToReplace } from './replace-refusals.ts';
 
 /** One volume on its way back to a claim. */
@@ -86,7 +75,7 @@ function markRestored(
 ): Action[] {
   const { claim } = facts;
   const metadata = lackedMetadata(record, claim, config);
-  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(volume, record, now) }), {
+  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(volume, now) }), {
     reason: 'ClaimRecreated',
     message: `${describe(claim)} is being restored.`,
     quiet: true,
@@ -133,33 +122,16 @@ function isReserved({ volume, record, name }: RestoreView, claim?: Claim): boole
   return record.restore?.name === name && named === name && uid === claim?.metadata.uid;
 }
 
-function claimToMake(
-  view: RestoreView,
-  saved: VolumeRecord,
-  config: Config,
-): VolumeRecord['claim'] {
-  const { facts } = view;
-  const claim = claimInPlaceOf(facts?.claim, saved, config);
-  const isSwap = facts && !asksForVolume(view, facts);
-  return asSafeUnder(view.name, isSwap ? asSafeAs(facts, claim) : claim, config);
-}
-
-/** What the record is to say of the claim, by the copy and by the newer claim too. */
-function claimToSave(view: RestoreView, isFirst: boolean, { config }: Context): VolumeRecord {
-  const { record, facts } = view;
-  const copy = isFirst ? newerCopy(record, view.copy) : undefined;
-  const saved = { ...record, claim: copy ? copyOfClaim(copy) : record.claim };
-  const set = facts?.membership?.set.metadata.name ?? record.set;
-  const hadOwner = [copy, facts?.claim].some((one) => one && hasOwnerBesideSet(one, set));
-  return { ...record, claim: claimToMake(view, saved, config), ...(hadOwner && { hadOwner }) };
-}
-
 /** Comes before the claim is made: a purge between the two would otherwise delete the disk. */
 function reserve(view: RestoreView, context: Context): Action[] {
   const { volume, record, name, onSameDisk } = view;
   const claim = lostClaimOf(view);
   const isDone = isReserved(view, claim);
-  const saved = claimToSave(view, !isDone, context);
+  const rival = view.facts && !asksForVolume(view, view.facts) ? view.facts : undefined;
+  const saved = recordToSave(
+    { ...view, rival, copy: isDone ? undefined : view.copy },
+    context.config,
+  );
   if (isDone && isDeepStrictEqual(saved, record)) return [];
   const doubt = onSameDisk
     ? `${describe(onSameDisk)} is on the same disk`

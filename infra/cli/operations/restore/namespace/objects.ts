@@ -80,7 +80,7 @@ function mayHaveBeenRevoked({ object, isFormer }: Gone, source: Source): boolean
   return isRbac(object) && !(isFormer && isFresh(source));
 }
 
-export function isAutoscalerOf(scaler: Saved, { kind, metadata }: Saved): boolean {
+function isAutoscalerOf(scaler: Saved, { kind, metadata }: Saved): boolean {
   const target = (field: string): unknown => valueAt(scaler, 'spec', 'scaleTargetRef', field);
   return kind === target('kind') && metadata.name === target('name');
 }

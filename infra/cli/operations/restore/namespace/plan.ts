@@ -9,11 +9,9 @@ import { heldBack, planDisks, type DiskPlan } from './disks.ts';
 import { claimNamed, keyOfObject } from './kinds.ts';
 import { formerIn, isFresh, type Choices } from './gone.ts';
 import { chooseObjects, haveSameValue, isPassword, type Chosen } from './objects.ts';
-import { willAwaitUse } from '../claim.ts';
 import { manifestOf } from './manifest.ts';
 import { isNamed, isSelected } from './only.ts';
 import {
-  lackedBy,
   precautionFor,
   precautionWords,
   withClaimsDisowned,
@@ -203,18 +201,9 @@ export function planRestore(
     ...claimsToFinish(chosen, disks),
   ];
   const present = new Set([...chosen.live.keys(), ...create.map(keyOfObject)]);
-  const returning = disks.volumes.flatMap(([name, { record }]) =>
-    willAwaitUse(record) ? [] : name,
-  );
   const each = due.map((object) => {
-    const evidence = {
-      source,
-      restorable,
-      config,
-      returning,
-      lacks: lackedBy(object, chosen.all, present),
-      namesakes: byKey.get(keyOfObject(object)) ?? [],
-    };
+    const namesakes = byKey.get(keyOfObject(object)) ?? [];
+    const evidence = { source, restorable, config, present, namesakes };
     return precautionFor(object, manifestOf(object, source.name, now), evidence);
   });
   const precautions = withClaimsDisowned(each);

@@ -8,23 +8,19 @@ import {
 } from '../../../../../functions/shared/kubernetes/objects.ts';
 import { copiedGuardsOf, isOurGuard } from '../../../../../functions/shared/storage/claim/guard.ts';
 import { membershipsAmong } from '../../../../../functions/shared/storage/claim/membership.ts';
-import { claimNamesIn } from '../../../../../functions/shared/storage/claim/mounts.ts';
 import { originOf } from '../../../../../functions/shared/storage/claim/origin.ts';
 import { isFromSet, isItsPod } from '../../../../../functions/shared/storage/claim/owners.ts';
 import {
   deletingFieldsOf,
-  doubtsAbout,
-  hasLeftoverAmong,
   pauseRemark,
+  removalsOf,
   type Disarming,
 } from '../../../../../functions/shared/storage/disarm.ts';
 import { wordsAgainst } from '../../../../../functions/shared/storage/loosening.ts';
 import type { Terms } from '../../../../../functions/shared/storage/terms.ts';
-import { isWorkload, templateOf } from '../../../../../functions/shared/workloads/workload.ts';
 import type { Restorable } from '../choose.ts';
 import { isFresh, type Gone } from './gone.ts';
-import { isMadeAgain, keyOf } from './kinds.ts';
-import { isAutoscalerOf } from './objects.ts';
+import { keyOf } from './kinds.ts';
 import type { Source } from './source.ts';
 
 // Which objects of a copy are doubted, and what `disarm.ts` then does to them. It is pure.
@@ -32,7 +28,8 @@ import type { Source } from './source.ts';
 export interface Precaution extends Disarming {
   object: Saved;
   isLastWord: boolean;
-  lacks: string[];
+  /** The owner that a set does not get back. It kept the set's claims from collection. */
+  lostOwner?: OwnerReference;
   /** The owners that a claim does not get back, for it would go with them. */
   disowned: OwnerReference[];
 }
@@ -41,10 +38,8 @@ interface Evidence {
   source: Source;
   /** Every object that has had its kind and name, itself included. */
   namesakes: Gone[];
-  /** The claims that come back with it, and could then be collected. */
-  returning?: string[];
-  /** What kept its claims from collection, and does not come back. */
-  lacks?: string[];
+  /** The keys of the objects that live, or are to come back. */
+  present: Set<string>;
   restorable: Restorable;
   config: Config;
 }
@@ -111,48 +106,29 @@ function disownedOf(object: Saved, isLast: boolean, evidence: Evidence): OwnerRe
   return is('PersistentVolumeClaim', object) && (lives || !isLast) ? ownersInCopy(object) : [];
 }
 
-/** Whether it is a set's autoscaler or mounts a leftover, which keeps that from collection. */
-export function keepsClaimsOf(other: Saved, set: Saved): boolean {
-  const pod = isWorkload(other) ? templateOf(other) : is('Pod', other) ? other : undefined;
-  const mounted = isMadeAgain(other) ? [] : claimNamesIn(pod?.spec);
-  return isAutoscalerOf(other, set) || hasLeftoverAmong(set, mounted);
-}
-
-/** What kept a set's claims from collection and is not `present`, by key: its owners and autoscalers, and the users of its leftovers. */
-export function lackedBy(object: Saved, gone: Gone[], present: Set<string>): string[] {
-  if (!is('StatefulSet', object)) return [];
-  const others = gone
-    .filter((one) => keepsClaimsOf(one.object, object))
-    .map((one) => ({ ...one.object, name: one.object.metadata.name }));
-  const lacked = [...ownersInCopy(object), ...others].filter(
-    (one) => one.kind !== 'Namespace' && !present.has(keyOf(one, one.name)),
-  );
-  return [...new Set(lacked.map(({ kind, name }) => `${kind} ${name}`))];
-}
-
-function doubtsOn(object: Saved, isLast: boolean, evidence: Evidence): string[] {
-  const { source, restorable, config, lacks = [], returning = [] } = evidence;
-  // The claims that have been collected no longer show whether there was a later set.
-  if (isLast && lacks.length === 0 && !hasLeftoverAmong(object, returning)) return [];
-  const { namespace } = source.own ?? source.former ?? {};
-  return doubtsAbout(object, namespace, [...restorable.claims.keys(), ...returning], config);
+function lostOwnerOf(object: Saved, { present }: Evidence): OwnerReference | undefined {
+  const owners = is('StatefulSet', object) ? ownersInCopy(object) : [];
+  return owners.find((one) => one.kind !== 'Namespace' && !present.has(keyOf(one, one.name)));
 }
 
 /** `manifest` is what would be made of `object`. */
 export function precautionFor(object: Saved, manifest: Manifest, evidence: Evidence): Precaution {
-  const { restorable, lacks = [] } = evidence;
+  const { source, restorable, config } = evidence;
   const living = [...restorable.claims.keys()];
   const toMake = { ...object, ...manifest, metadata: { ...object.metadata, ...manifest.metadata } };
   const isLast = isLastWord(object, evidence) && !hasHadSuccessor(object, restorable);
   // A claim that lives has had a life of which no copy knows.
   const isPolicyLast = isLast && !living.some(claimsOf(object));
   const promised = promisedFor(object, isLast, restorable);
+  const lostOwner = lostOwnerOf(object, evidence);
+  const { namespace } = source.own ?? source.former ?? {};
+  const removals = isLast && !lostOwner ? [] : removalsOf(toMake, namespace, config);
   return {
     object,
     isLastWord: isLast,
-    lacks,
+    lostOwner,
     retained: isPolicyLast ? [] : deletingFieldsOf(object),
-    doubted: [...doubtsOn(toMake, isLast, evidence), ...wordsAgainst(toMake, promised)],
+    doubted: [...removals, ...wordsAgainst(toMake, promised)],
     disowned: disownedOf(object, isLast, evidence),
   };
 }
@@ -175,7 +151,7 @@ export function precautionWords({
   retained,
   doubted,
   disowned,
-  lacks,
+  lostOwner,
 }: Precaution): string[] {
   const policy = retained.map((field) => `${field}: Retain`).join(' and ');
   const owners = disowned.map(({ kind, name }) => `${kind} ${name}`).join(' and ');
@@ -183,9 +159,8 @@ export function precautionWords({
     (policy && ` It gets ${policy} in place of Delete.`) +
     (owners && ` ${owners} will not own it.`) +
     pauseRemark(object, doubted);
-  const why =
-    lacks.length > 0
-      ? `comes back without ${lacks.join(' and ')}, which kept its PVCs from collection`
-      : 'may have been changed after its copy';
+  const why = lostOwner
+    ? `comes back without ${lostOwner.kind} ${lostOwner.name}, which kept its PVCs from collection`
+    : 'may have been changed after its copy';
   return changes ? [`${describe(object)} ${why}.${changes}`] : [];
 }

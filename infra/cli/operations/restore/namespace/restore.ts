@@ -33,7 +33,6 @@ import {
 import { isFresh } from './gone.ts';
 import { parseSelection } from './only.ts';
 import { heldBackWords, planRestore, type Plan } from './plan.ts';
-import { keepsClaimsOf } from './precautions.ts';
 import { readSource, restoredFrom } from './source.ts';
 import { asNewer, keepBothValues, swapValue } from './swap.ts';
 import { announce, create, finish, forEach, manifestFor, type Result, type Work } from './work.ts';
@@ -159,10 +158,8 @@ async function restoreDisks({ options, plan, result, timeout }: Work): Promise<s
   return volumes.map(([name]) => name).filter((name) => !done.restored.includes(name));
 }
 
-/** An operator that missed its Secret would make up another. A set would lose what keeps its claims from collection. */
+/** An operator that missed its Secret would make up another. */
 function needs(object: Saved, other: Saved): boolean {
-  const isKeeper = keepsClaimsOf(other, object) || isOwnedBy(object, other);
-  if (is('StatefulSet', object) && isKeeper) return true;
   return is('Secret', other) && isOwnedBy(other, object) && mayStartPods(object);
 }
 
@@ -184,6 +181,7 @@ async function carryOutStage(work: Work, stage: Stage): Promise<void> {
   if (stage === 'configuration') await swapSecrets(work);
   if (stage === 'claims') work.missing = await restoreDisks(work);
   const due = plan.create.filter((object) => stageOf(object) === stage);
+  // A set is made with its owner, which may be another workload.
   const isSet = (object: Saved): boolean => is('StatefulSet', object);
   for (const some of [due.filter((one) => !isSet(one)), due.filter(isSet)])
     await forEach(work, clearToStart(work, some), (object) => create(work, object));

@@ -120,7 +120,7 @@ export function manifestFor({ plan, options }: Work, saved: Saved): Manifest {
 async function ownersOfSet(work: Work, saved: Saved): Promise<OwnerReference[]> {
   const owners = await ownersNow(work, saved);
   if (owners !== 'later') return owners;
-  if (work.plan.precautions.get(saved.metadata.uid)?.lacks.length) return [];
+  if (work.plan.precautions.get(saved.metadata.uid)?.lostOwner) return [];
   throw new RestoreError('its owner is not back yet. Run this again once it is.');
 }
 
