@@ -18,7 +18,8 @@ import {
   notingTimes,
   quarantining,
 } from '../shared/storage/claim/quarantine.ts';
-import { markOf, restoredRecord, type Mark } from '../shared/storage/claim/records.ts';
+import { markOf, type Mark } from '../shared/storage/claim/records.ts';
+import { restoredRecord } from '../shared/storage/claim/restored.ts';
 import { settleClaim } from '../shared/storage/claim/settle.ts';
 import {
   graceEndOf,

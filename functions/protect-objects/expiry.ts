@@ -6,7 +6,7 @@ import type { Cluster } from '../shared/kubernetes/cluster.ts';
 import { is, isTerminating, type KubeObject, type Volume } from '../shared/kubernetes/objects.ts';
 import type { Reader } from '../shared/kubernetes/reader.ts';
 import { sourcesOf } from '../shared/settings/effective.ts';
-import { restoredUntil } from '../shared/storage/claim/records.ts';
+import { restoredUntil } from '../shared/storage/claim/restored.ts';
 import { shortestNotice } from '../shared/storage/loosening.ts';
 import { isClusterPaused } from '../shared/storage/pause.ts';
 import { askedBy, isForUnreadableWindow } from '../shared/storage/terms.ts';

@@ -180,6 +180,42 @@ describe('a set', () => {
     await gone(PVC, namespace, 'data-db-2');
   });
 
+  test.concurrent.each(['deleted', 'torn down', 'released'])(
+    'that is installed again, and %s, leaves the claims that it has not used',
+    async (how) => {
+      const namespace = await world.namespace(how === 'torn down' ? {} : collect('when-deleted'));
+      const [, second] = await createSet(namespace, { replicas: 2, settings: collect('disabled') });
+      await world.annotate('StatefulSet', namespace, 'db', { 'reconcile-claims': 'enabled' });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+      await createSet(namespace, { whenDeleted: 'Delete' });
+      await sweep(namespace);
+      if (how === 'released') {
+        await succeed(['claims', '--release', '-n', namespace]);
+        expect(await annotationsOf(namespace, 'data-db-1')).toMatchObject(
+          settings(collect('disabled')),
+        );
+      }
+      if (how === 'torn down') await succeed(['teardown', 'sts/db', '-n', namespace]);
+      else await tools.deleteSet(namespace);
+      await expectNoCollection(namespace, second);
+    },
+  );
+
+  test.concurrent('keeps a leftover that is restored after it, and looked at', async () => {
+    const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
+    await createSet(namespace);
+    const labels = (await world.get(PVC, namespace, 'data-db-0')).metadata.labels;
+    const volume = await createClaim(namespace, 'data-db-1', { labels });
+    await quarantine(namespace, volume, 'data-db-1');
+    await succeed(['restore', 'data-db-1', '-n', namespace]);
+    await world.create(pod(namespace, 'look', { claims: ['data-db-1'] }));
+    await sweep(namespace);
+    await world.remove('Pod', namespace, 'look');
+    await gone('Pod', namespace, 'look');
+    await expectNoCollection(namespace, volume);
+  });
+
   test.concurrent('has its owner although the restore is cut short', async () => {
     const { namespace, leftover } = await deletedWith('ConfigMap');
     await cli(['restore', `ns/${namespace}`, '--yes'], stoppingAt(/^PATCH .*statefulsets/));

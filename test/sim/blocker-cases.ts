@@ -56,8 +56,8 @@ export const blockerCases: Record<string, History> = {
   inherited: script([createSet(2), deleteSet, wait('2h'), createSet(1), collect]),
   restored: script([
     createSet(2),
-    collect,
-    scale(1),
+    set('collect-claims', 'when-unused'),
+    deleteSet,
     ['restore', { ordinal: 1, how: 'plainly' }],
     wait('2h'),
   ]),

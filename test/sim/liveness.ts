@@ -18,12 +18,18 @@ export const heldIn = ({ api }: World) =>
 const hasPod = ({ api, namespace }: Moment, claim) =>
   api.get('Pod', namespace, `${setName}-${wishes.ordinalOf(claim)}`) !== undefined;
 
+/** It is from before one of its sets, which may not have been seen to use it. */
+function mayBeInherited({ met }: Moment, disk: Disk, { metadata }) {
+  const births = [...(met.get(metadata.uid)?.values() ?? [])];
+  return disk.isRestored || births.length > 1 || metadata.creationTimestamp < births[0];
+}
+
 /**
- * Whether only a record may keep a claim from collection: that of a restore less than seven days ago or,
+ * Whether only a record may keep a claim from collection: that of a restore or an earlier set or,
  * where all that is unused is collected, that of a set that is gone, or has settings or an operator.
  */
 export function restsOnRecords(now: Moment, disk: Disk, claim) {
-  if (now.api.clock.now < disk.sparedUntil) return true;
+  if (mayBeInherited(now, disk, claim)) return true;
   const hasSay = ({ ownerReferences, annotations = {} }) =>
     ownerReferences || Object.keys(annotations).some((key) => key.startsWith('kubetender.io/'));
   const pasts = now.pasts.get(claim.metadata.uid) ?? [];
@@ -31,15 +37,6 @@ export function restsOnRecords(now: Moment, disk: Disk, claim) {
   return (
     wishes.settingOf(now, 'collect-claims') === 'when-unused' &&
     pasts.some((past) => past && (isGone || hasSay(past.set.metadata)))
-  );
-}
-
-/** Its set was made after it, and may not have been seen to use it. */
-function mayBeInherited({ api, namespace, met }: Moment, { metadata }) {
-  const set = api.get('StatefulSet', namespace, setName);
-  return (
-    set &&
-    (met.get(metadata.uid)?.size > 1 || metadata.creationTimestamp < set.metadata.creationTimestamp)
   );
 }
 
@@ -53,8 +50,7 @@ function isLeftoverDue(now: Moment, disk: Disk, claim, volume) {
     ['keep', 'paused'].every((key) => !wishes.settingOf(now, key, past.set)) &&
     !wishes.isTornDown(now, past.set);
   return (
-    !disk.isRestored &&
-    !mayBeInherited(now, claim) &&
+    !mayBeInherited(now, disk, claim) &&
     !(disk.mayBeOptedOut && wishes.own(claim, 'collect-claims') === 'disabled') &&
     pasts.length === 1 &&
     isClear(pasts[0]) &&

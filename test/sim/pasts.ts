@@ -7,9 +7,10 @@ import type { Moment } from './wishes.ts';
 // A deleted set cannot be read. These keep, for each claim, the states of its set that kubetender
 // may have been the last to see.
 
-function note(sets: Map<string, Set<string>>, claim, set) {
+function note(sets: Map<string, wishes.Births>, claim, set) {
   const { uid } = claim.metadata;
-  if (set) sets.set(uid, new Set(sets.get(uid)).add(set.metadata.uid));
+  if (set)
+    sets.set(uid, new Map(sets.get(uid)).set(set.metadata.uid, set.metadata.creationTimestamp));
 }
 
 /** Notes what kubetender may come to see. */

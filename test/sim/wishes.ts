@@ -19,11 +19,14 @@ export interface World {
   tornDown: Set<string>;
   /** By claim UID: each state of its set that kubetender may have been the last to see. */
   pasts: Map<string, PastSet[]>;
-  /** By claim UID: the UIDs of the user's sets that have had it in range. */
-  usedBy: Map<string, Set<string>>;
-  /** By claim UID: the UIDs of all sets that it has lived beside, those of a relabel too. */
-  met: Map<string, Set<string>>;
+  /** By claim UID: the user's sets that have had it in range. */
+  usedBy: Map<string, Births>;
+  /** By claim UID: all sets that it has lived beside, those of a relabel too. */
+  met: Map<string, Births>;
 }
+
+/** By UID: when each set was made. */
+export type Births = Map<string, string>;
 
 /** The world, seen from one namespace. */
 export interface Moment extends World {

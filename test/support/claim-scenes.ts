@@ -10,7 +10,8 @@ import { matchesSelector } from '../../functions/shared/kubernetes/selectors.ts'
 import { copyOf } from '../../functions/shared/kubernetes/writes.ts';
 import { addGuard } from '../../functions/shared/storage/claim/guard.ts';
 import { originRecord } from '../../functions/shared/storage/claim/origin.ts';
-import { markRecord, restoredRecord } from '../../functions/shared/storage/claim/records.ts';
+import { markRecord } from '../../functions/shared/storage/claim/records.ts';
+import { restoredRecord } from '../../functions/shared/storage/claim/restored.ts';
 import { emptyList } from '../../functions/shared/storage/hold/list.ts';
 import {
   bindingManifest,

@@ -9,7 +9,7 @@ import { isBeingRecreated, isGuardedForTeardown, isOurGuard } from './claim/guar
 import { isInRange } from './claim/membership.ts';
 import { isInherited, makerOf } from './claim/origin.ts';
 import { isOwnedOnlyByPods, ownersOf } from './claim/owners.ts';
-import { awaitsUse, restoredUntil } from './claim/records.ts';
+import { awaitsUse, restoredUntil } from './claim/restored.ts';
 import { askedOf, isMarkedKeep, isScratch } from './claim/terms.ts';
 import { declarationOn, labelAmong, operatorLabels, serverLabel } from './declarations.ts';
 import { hasOwnPause, ownVolumeOf, type ClaimFacts, type Disk, type VolumeFacts } from './facts.ts';
@@ -328,12 +328,11 @@ export const rows: Record<string, Row> = {
       ),
   },
   inherited: {
-    meaning: 'Its set was made after it, and has not been seen to use it †',
+    meaning: 'It is from before its set, which has not been seen to use it †',
     stops: ['collect'],
     claim: ({ claim, membership }) =>
-      membership &&
       isInherited(claim, membership) &&
-      unproven('its set was made after it, and has not been seen to use it', byCommand),
+      unproven('it is from before its set, which has not been seen to use it', byCommand),
   },
   restored: {
     meaning: 'It was restored less than seven days ago, or is still unused †',

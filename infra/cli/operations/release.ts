@@ -64,7 +64,8 @@ function isSparedByRecords(facts: ClaimFacts, context: Context): boolean {
     sourcesOf(claim, namespace, context.config),
   );
   if (source?.level === 'object' && value.length === 0) return false;
-  if (mode !== 'disabled' && rows.restored?.claim?.(facts, context, 'collect')) return true;
+  const isSparedBy = (row: string): unknown => rows[row]?.claim?.(facts, context, 'collect');
+  if (mode !== 'disabled' && ['restored', 'inherited'].some(isSparedBy)) return true;
   return value.includes('when-unused') && remembersSet(facts);
 }
 

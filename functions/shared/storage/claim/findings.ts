@@ -19,7 +19,7 @@ import { policyOf, recordOf, type VolumeRecord } from '../volume/record.ts';
 import { waiversOn } from '../volume/terms.ts';
 import { isInRange } from './membership.ts';
 import { isFromSet, isTemporary, ownersOf } from './owners.ts';
-import { isRestored } from './records.ts';
+import { isRestored } from './restored.ts';
 import { rescueOf, rescueWords, restoreCommand } from './rescue.ts';
 import { askedOf } from './terms.ts';
 

@@ -20,6 +20,7 @@ import {
   retentionOf,
   type Membership,
 } from './membership.ts';
+import { restoredRecord } from './restored.ts';
 
 /** The settings that a claim takes from its set, and must still know once the set is gone. */
 export const claimSettingKeys = [
@@ -50,7 +51,7 @@ const originSchema = z.object({
   orphanDeleted: z.literal(true).optional(),
   /** Set once the set is seen to use the claim. Before that, it goes by the claim's looks. */
   madeBy: z.enum(['set', 'hand']).optional(),
-  /** An earlier set of this name left the claim, and this one has not been seen to use it. */
+  /** The claim is from before this set, which has not been seen to use it. */
   inherited: z.literal(true).optional(),
   /**
    * The set's policy is Delete, but it does not own the claim, so Kubernetes would leave it behind.
@@ -95,14 +96,17 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
 }
 
 /**
- * Whether it is out of the range of a set that came after it, and has not used it. Nobody has then
- * scaled it away, and what kept it may have gone with the earlier set: a size, an autoscaler, an owner.
+ * Whether it is from before its set, living or gone, which has not used it. Nobody has then given it
+ * up, and what kept it may have gone with an earlier set: a size, an autoscaler, an owner, an opt-out.
  */
-export function isInherited(claim: Claim, membership: Membership): boolean {
+export function isInherited(claim: Claim, membership: Membership | undefined): boolean {
+  const origin = originOf(claim);
+  if (!membership) return origin?.inherited === true;
   if (isInRange(membership)) return false;
   const { uid, creationTimestamp = '' } = membership.set.metadata;
-  const origin = originOf(claim);
   if (origin) return origin.set.uid !== uid || origin.inherited === true;
+  // A restored claim is older than it looks.
+  if (restoredRecord.read(claim).state !== 'absent') return true;
   return (claim.metadata.creationTimestamp ?? creationTimestamp) < creationTimestamp;
 }
 
@@ -174,8 +178,9 @@ export function originFrom(claim: Claim, membership: Membership, seen?: KubeObje
     operator: operatorOf(set),
     orphanDeleted,
     madeBy: makerOf(claim, membership),
-    inherited: isInherited(claim, membership) || undefined,
-    ...leftoverOf(claim, membership, earlier),
+    ...(isInherited(claim, membership)
+      ? { inherited: true }
+      : leftoverOf(claim, membership, earlier)),
   };
 }
 

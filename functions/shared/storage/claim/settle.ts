@@ -18,14 +18,8 @@ import {
 } from './guard.ts';
 import { originFrom, originRecord, type Origin } from './origin.ts';
 import { contradictsPolicy, hasNamespaceOwner, isFromSet, ownersOf } from './owners.ts';
-import {
-  markRecord,
-  restoredRecord,
-  type Restored,
-  teardownHoldRecord,
-  type Mark,
-  type TeardownHold,
-} from './records.ts';
+import { markRecord, teardownHoldRecord, type Mark, type TeardownHold } from './records.ts';
+import { restoredRecord, type Restored } from './restored.ts';
 import { collectsUnused, hasInvalidOptIn } from './settings.ts';
 
 /**

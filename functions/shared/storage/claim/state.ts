@@ -93,7 +93,7 @@ function stateOfUnwanted(facts: ClaimFacts, reason: Blocker | undefined): ClaimS
   const evidence = evidenceOf(facts);
   const isCollected = !reason && isAskedToGo(facts);
   const { claim, membership, operator } = facts;
-  const isLeftBySet = operator !== undefined || (!!membership && isInherited(claim, membership));
+  const isLeftBySet = operator !== undefined || isInherited(claim, membership);
   const isProven = evidence.cause !== 'unused' && (!reason || isLeftBySet);
   return { state: isCollected || isProven ? 'orphaned' : 'idle', evidence, isCollected, reason };
 }

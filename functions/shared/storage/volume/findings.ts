@@ -4,7 +4,7 @@ import { earliest, type Decision, type Finding } from '../../chores/chore.ts';
 import { annotateCommand } from '../../chores/findings.ts';
 import { describe, isTerminating, refOf, type Volume } from '../../kubernetes/objects.ts';
 import { commandTime } from '../claim/quarantine.ts';
-import { hasOwnData, isRestored } from '../claim/records.ts';
+import { hasOwnData, isRestored } from '../claim/restored.ts';
 import { gibOf } from '../cost.ts';
 import type { VolumeFacts } from '../facts.ts';
 import type { Watched } from '../memory.ts';

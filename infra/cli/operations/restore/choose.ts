@@ -15,7 +15,7 @@ import {
   hasOwnData,
   restoredRecord,
   isRestored,
-} from '../../../../functions/shared/storage/claim/records.ts';
+} from '../../../../functions/shared/storage/claim/restored.ts';
 import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
 import { termsOf } from '../../../../functions/shared/storage/claim/terms.ts';
 import {

@@ -11,7 +11,7 @@ import {
 import {
   restoredRecord,
   type Restored,
-} from '../../../../functions/shared/storage/claim/records.ts';
+} from '../../../../functions/shared/storage/claim/restored.ts';
 import { bytesOf } from '../../../../functions/shared/storage/cost.ts';
 import type { VolumeRecord } from '../../../../functions/shared/storage/volume/record.ts';
 import { claimInPlaceOf } from '../../../../functions/shared/storage/volume/safeguards.ts';

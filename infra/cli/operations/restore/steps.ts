@@ -17,7 +17,8 @@ import {
   marking,
   quarantining,
 } from '../../../../functions/shared/storage/claim/quarantine.ts';
-import { markOf, restoredRecord } from '../../../../functions/shared/storage/claim/records.ts';
+import { markOf } from '../../../../functions/shared/storage/claim/records.ts';
+import { restoredRecord } from '../../../../functions/shared/storage/claim/restored.ts';
 import { rescueOf, rescueWords } from '../../../../functions/shared/storage/claim/rescue.ts';
 import { needsOfMember, settleClaim } from '../../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../../functions/shared/storage/danger.ts';

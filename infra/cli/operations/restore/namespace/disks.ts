@@ -11,7 +11,7 @@ import {
   isInRange,
   membershipsAmong,
 } from '../../../../../functions/shared/storage/claim/membership.ts';
-import { isRestored } from '../../../../../functions/shared/storage/claim/records.ts';
+import { isRestored } from '../../../../../functions/shared/storage/claim/restored.ts';
 import { uidsOf } from '../../../../../functions/shared/storage/ownership.ts';
 import { birthOf } from '../../../../../functions/shared/storage/volume/record.ts';
 import { chooseAll, hintFor, rivalOf, useOf, type Candidate, type Restorable } from '../choose.ts';

@@ -28,7 +28,7 @@ import {
   type MergePatch,
 } from '../../../../../functions/shared/kubernetes/writes.ts';
 import { takeGuardBack } from '../../../../../functions/shared/storage/claim/guard.ts';
-import { restoredRecord } from '../../../../../functions/shared/storage/claim/records.ts';
+import { restoredRecord } from '../../../../../functions/shared/storage/claim/restored.ts';
 
 // An object comes back in two writes. The first creates it. The second gives it its owners and its
 // old field managers, in place of the one that created it, which so marks the work that is left.
