@@ -12,7 +12,7 @@ import {
   useBareCluster,
   withoutHistory,
 } from '../support/hold.ts';
-import { pod, settings, workload } from '../support/manifests.ts';
+import { claim, pod, settings, statefulSet, workload } from '../support/manifests.ts';
 import { configMap, ownedBy, referenceTo } from '../support/namespaces.ts';
 
 // What kept a claim from collection does so after a restore too, or something stands in for it.
@@ -202,19 +202,43 @@ describe('a set', () => {
     },
   );
 
-  test.concurrent('keeps a leftover that is restored after it, and looked at', async () => {
-    const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
-    await createSet(namespace);
-    const labels = (await world.get(PVC, namespace, 'data-db-0')).metadata.labels;
-    const volume = await createClaim(namespace, 'data-db-1', { labels });
-    await quarantine(namespace, volume, 'data-db-1');
-    await succeed(['restore', 'data-db-1', '-n', namespace]);
-    await world.create(pod(namespace, 'look', { claims: ['data-db-1'] }));
-    await sweep(namespace);
-    await world.remove('Pod', namespace, 'look');
-    await gone('Pod', namespace, 'look');
-    await expectNoCollection(namespace, volume);
-  });
+  test.concurrent.each(['deleted', 'torn down'])(
+    'that never starts, and is %s, leaves the claims of an earlier one',
+    async (how) => {
+      const namespace = await world.namespace({ 'reconcile-claims': 'guarded' });
+      const [, second] = await createSet(namespace, { replicas: 2 });
+      await sweep(namespace);
+      await tools.deleteSet(namespace);
+      const options = { replicas: 2, whenDeleted: 'Delete', pod: { runtimeClassName: 'none' } };
+      await world.create(statefulSet(namespace, 'db', options));
+      await sweep(namespace);
+      if (how === 'torn down') await succeed(['teardown', 'sts/db', '-n', namespace]);
+      else await tools.deleteSet(namespace);
+      await sweep(namespace);
+      await expectNoCollection(namespace, second);
+    },
+  );
+
+  test.concurrent.each(['a new claim', 'its manifest'])(
+    'keeps a leftover that is restored to %s, and looked at',
+    async (to) => {
+      const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
+      await createSet(namespace);
+      const labels = (await world.get(PVC, namespace, 'data-db-0')).metadata.labels;
+      const volume = await createClaim(namespace, 'data-db-1', { labels });
+      await quarantine(namespace, volume, 'data-db-1');
+      if (to === 'its manifest') {
+        await world.create(claim(namespace, 'data-db-1', { labels, spec: { volumeName: volume } }));
+        await sweep(namespace);
+      }
+      await succeed(['restore', 'data-db-1', '-n', namespace]);
+      await world.create(pod(namespace, 'look', { claims: ['data-db-1'] }));
+      await sweep(namespace);
+      await world.remove('Pod', namespace, 'look');
+      await gone('Pod', namespace, 'look');
+      await expectNoCollection(namespace, volume);
+    },
+  );
 
   test.concurrent('has its owner although the restore is cut short', async () => {
     const { namespace, leftover } = await deletedWith('ConfigMap');

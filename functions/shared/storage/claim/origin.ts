@@ -95,6 +95,13 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
   return looksMade ? 'set' : 'hand';
 }
 
+/** A set starts its pods from the first ordinal on, and may never get as far as this one. */
+function hasReached(claim: Claim, membership: Membership): boolean {
+  const { set } = membership;
+  const hasPod = isInRange(membership, set.status?.replicas ?? 0);
+  return isInRange(membership) && (hasPod || isOwnedBy(claim, set));
+}
+
 /**
  * Whether it is from before its set, living or gone, which has not used it. Nobody has then given it
  * up, and what kept it may have gone with an earlier set: a size, an autoscaler, an owner, an opt-out.
@@ -102,7 +109,7 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
 export function isInherited(claim: Claim, membership: Membership | undefined): boolean {
   const origin = originOf(claim);
   if (!membership) return origin?.inherited === true;
-  if (isInRange(membership)) return false;
+  if (hasReached(claim, membership)) return false;
   const { uid, creationTimestamp = '' } = membership.set.metadata;
   if (origin) return origin.set.uid !== uid || origin.inherited === true;
   // A restored claim is older than it looks.

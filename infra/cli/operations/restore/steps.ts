@@ -76,7 +76,10 @@ function markRestored(
 ): Action[] {
   const { claim } = facts;
   const metadata = lackedMetadata(record, claim, config);
-  return actionsFor(settleClaim(facts, { metadata, restored: restoredFor(volume, now) }), {
+  // An origin from before the restore does not show that the set has used this disk.
+  const earlier = restoredRecord.read(claim).state === 'absent' ? facts.origin : undefined;
+  const origin = earlier && { ...earlier, inherited: true as const };
+  return actionsFor(settleClaim(facts, { metadata, origin, restored: restoredFor(volume, now) }), {
     reason: 'ClaimRecreated',
     message: `${describe(claim)} is being restored.`,
     quiet: true,
