@@ -30,6 +30,17 @@ test.each([
   expect(summaryOf(coverageOf(step(list, namespaceDefaults, 30), name))).toBe('1d');
 });
 
+test.each([
+  ['a window', { 'prod-*': on, '*-ledger': { 'undo-window': '30d' } }, '30d', '7d'],
+  ['keep', { 'prod-*': { keep: 'enabled' }, '*-ledger': on }, 'kept', 'kept'],
+  ['a shorter window', { 'prod-*': window('30d'), '*-ledger': window('1d') }, '1d', '30d'],
+])('where two globs cross, %s counts as for a namespace that is seen', (_, globs, both, one) => {
+  const list = step(emptyList, globs, 0);
+  expect(step(list, globs, 1)).toBe(list);
+  expect(summaryOf(coverageOf(list, 'prod-a-ledger'))).toBe(both);
+  expect(summaryOf(coverageOf(list, 'prod-a'))).toBe(one);
+});
+
 describe('a glob that a wider one has replaced', () => {
   const merged = step(step(emptyList, { 'prod-eu-*': on }, 0), { 'prod-*': on }, 0);
 
@@ -56,7 +67,7 @@ test.each([
   expect(coverageOf(list, 'test-database')).toBeUndefined();
 });
 
-test('whatever nested globs gave a namespace lasts seven days from when they stop giving it', () => {
+test('whatever its globs gave a namespace lasts seven days from when they stop giving it', () => {
   const name = 'prod-eu-1';
   const values = [
     on,
@@ -67,7 +78,7 @@ test('whatever nested globs gave a namespace lasts seven days from when they sto
     { 'undo-window': '30d' },
   ];
   const globs = fc.dictionary(
-    fc.constantFrom('*', 'prod-*', 'prod-eu-*'),
+    fc.constantFrom('*', 'prod-*', 'prod-eu-*', '*-1', '*-eu-1'),
     fc.constantFrom(...values),
     { noNullPrototype: true },
   );

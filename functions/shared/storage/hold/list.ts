@@ -9,6 +9,8 @@ import { exemptLabel, hasLabel, isReleased, policyOf } from '../volume/record.ts
 
 export const globSchema = z.object({
   glob: z.string(),
+  /** With this, the entry is for the names that match both, and have stronger terms for it. */
+  also: z.string().optional(),
   /** The stronger globs under which nothing is protected. */
   except: z.array(z.string()),
   terms: termsSchema,
@@ -51,10 +53,12 @@ function withWider(terms: Terms, wider: Terms): Terms {
 export function globCoverageOf({ globs }: HoldList, namespace: string): Terms | undefined {
   if (isSystemNamespace(namespace)) return undefined;
   const matches = (glob: string): boolean => matchesGlob(glob, namespace);
-  const [first, ...wider] = globs.filter(
-    ({ glob, except }) => matches(glob) && !except.some(matches),
+  const matching = globs.filter(
+    ({ glob, also = glob, except }) => matches(glob) && matches(also) && !except.some(matches),
   );
-  return first && wider.map(({ terms }) => terms).reduce(withWider, first.terms);
+  const [first, ...wider] = matching.map(({ terms }) => terms);
+  const raising = matching.filter(({ also }) => also).map(({ terms }) => terms);
+  return first && raising.reduce(strongerOf, wider.reduce(withWider, first));
 }
 
 /** The terms on which a namespace's volumes are held from birth, if they are. */
@@ -90,7 +94,9 @@ export function isHoldable(volume: Volume): boolean {
   return policyOf(volume) !== 'Retain' && !isReleased(volume) && !!volume.spec?.claimRef?.uid;
 }
 
-export const globKeyOf = ({ glob, except }: ProtectedGlob): string => [glob, ...except].join(' ');
+export function globKeyOf({ glob, also, except }: ProtectedGlob): string {
+  return [glob, also, ...except].join(' ');
+}
 
 /** Whether a volume that `list` covers has no hold under `next`, or weaker terms and no record of the present ones. */
 export function losesCover(volume: Volume, list: HoldList, next: HoldList): boolean {

@@ -9,7 +9,7 @@ import { mayOverlap } from '../../settings/globs.ts';
 import type { ClusterFacts } from '../facts.ts';
 import { mayBePaused } from '../pause.ts';
 import { nextTerms, noticeFor } from '../loosening.ts';
-import { askedBy, strongerOf, type Terms, termsIn } from '../terms.ts';
+import { askedBy, outlast, strongerOf, type Asked, type Terms, termsIn } from '../terms.ts';
 import {
   coverageOf,
   endOfProtection,
@@ -125,9 +125,10 @@ export function withNamespaces(
 function recordedFor(one: ProtectedGlob, { globs }: HoldList): Terms | undefined {
   const same = globs.find((old) => globKeyOf(old) === globKeyOf(one));
   if (same && !endOfProtection(same.terms)) return same.terms;
+  if (one.also) return same && { ...same.terms, ending: undefined };
   const [first, ...more] = globs
     .filter(({ glob }) => strongestGlobFirst(one.glob, glob) <= 0 && mayOverlap(one.glob, glob))
-    .filter(({ except }) => !except.includes(one.glob))
+    .filter(({ also, except }) => !also && !except.includes(one.glob))
     .map(({ terms }) => terms);
   return first && { ...more.reduce(strongerOf, first), ending: undefined };
 }
@@ -138,24 +139,48 @@ function optsOutOf(glob: string, stronger: string, config: Config): boolean {
   return !askedBy([...own, ...defaultsFor(glob, config)]).terms.protectedBy;
 }
 
+/** What the defaults ask for a name that matches both globs. */
+function askedUnder(glob: string, other: string, config: Config): Asked {
+  const sources = [glob, other].flatMap((one) => defaultsFor(one, config));
+  const ofGlobs = sources
+    .filter((source) => source.glob)
+    .sort((one, next) => strongestGlobFirst(one.glob ?? '', next.glob ?? ''));
+  return askedBy([...ofGlobs, ...sources.slice(-1)]);
+}
+
+type Wanted = ProtectedGlob & { asked: Asked };
+
+/** Settings are merged key by key, so a glob that only overlaps may give a longer window, or `keep`. */
+function wantedFor(glob: string, all: string[], config: Config): Wanted[] {
+  const asked = askedBy(defaultsFor(glob, config));
+  if (!asked.terms.protectedBy) return [];
+  const stronger = all.slice(0, all.indexOf(glob));
+  const except = stronger.filter((other) => optsOutOf(glob, other, config));
+  const comesFirst = (other: string): boolean =>
+    stronger.includes(other) && !!askedBy(defaultsFor(other, config)).terms.protectedBy;
+  const overlaps = all
+    .filter((also) => mayOverlap(glob, also) && !comesFirst(also))
+    .map((also) => ({ also, asked: askedUnder(glob, also, config) }))
+    .filter(({ asked: { terms } }) => terms.protectedBy && outlast(terms, asked.terms));
+  return [{ asked }, ...overlaps].map((one) => ({ ...one, glob, except, terms: one.asked.terms }));
+}
+
 /** The list with the configuration's defaults, under which a namespace is protected before anyone has seen it. */
 export function withGlobs(list: HoldList, isFrozen: boolean, context: Context): HoldList {
   const { config } = context;
   const all = [...new Set([...Object.keys(config.namespaceDefaults), '*'])].sort(
     strongestGlobFirst,
   );
-  const wanted = all.flatMap((glob, index) => {
-    const asked = askedBy(defaultsFor(glob, config));
-    const except = all.slice(0, index).filter((stronger) => optsOutOf(glob, stronger, config));
-    const one = { glob, except, terms: asked.terms };
-    return asked.terms.protectedBy ? { ...one, recorded: recordedFor(one, list), asked } : [];
-  });
+  const wanted = all
+    .flatMap((glob) => wantedFor(glob, all, config))
+    .map((one) => ({ ...one, recorded: recordedFor(one, list) }));
   const vanished = list.globs
     .filter((old) => !wanted.some((one) => globKeyOf(one) === globKeyOf(old)))
     .map((old) => ({ ...old, recorded: old.terms, asked: askedBy([]) }));
   const globs = [...wanted, ...vanished].flatMap((one) => {
     const terms = nextTerms(one.recorded, one.asked, context, isFrozen);
-    return terms.protectedBy ? { glob: one.glob, except: one.except, terms } : [];
+    const { glob, also, except } = one;
+    return terms.protectedBy ? { glob, also, except, terms } : [];
   });
   globs.sort((one, other) => strongestGlobFirst(one.glob, other.glob));
   return isDeepStrictEqual(copyOf(globs), copyOf(list.globs)) ? list : { ...list, globs };

@@ -79,10 +79,11 @@ function byTerms(entries: [string, Terms][]): Record<string, string[]> {
   );
 }
 
-function globCondition({ glob, except }: ProtectedGlob): string {
+function globCondition({ glob, also, except }: ProtectedGlob): string {
   const matches = (one: string): string =>
     `variables.ns.matches(${JSON.stringify(`^${one.replaceAll('?', '.').replaceAll('*', '.*')}$`)})`;
-  return `(${[matches(glob), ...except.map((one) => `!${matches(one)}`)].join(' && ')})`;
+  const required = also ? [glob, also] : [glob];
+  return `(${[...required.map(matches), ...except.map((one) => `!${matches(one)}`)].join(' && ')})`;
 }
 
 const anyOf = (conditions: string[]): string => `(${conditions.join(' || ') || 'false'})`;

@@ -25,9 +25,9 @@ export async function readForList(reader: Reader): Promise<ListView> {
 export function listNotices({ hold }: ListView, { now }: Context): Finding[] {
   const { globs, exemptClasses } = listOf(hold);
   const endings = [
-    ...globs.map(({ glob, terms: { ending } }) => ({
+    ...globs.map(({ glob, also, terms: { ending } }) => ({
       at: ending?.at ?? '',
-      what: `new namespaces that match ${glob} lose whatever only the earlier one gave them (${ending?.what.join(', ') ?? ''})`,
+      what: `new namespaces that match ${also ? `${glob} and ${also}` : glob} lose whatever only the earlier one gave them (${ending?.what.join(', ') ?? ''})`,
     })),
     ...Object.entries(exemptClasses).map(([name, at]) => ({
       at,
