@@ -29,7 +29,7 @@ import {
   type ClaimState,
   type Evidence,
 } from '../shared/storage/claim/state.ts';
-import { isLeftToPolicy, type CollectionView } from '../shared/storage/collection.ts';
+import { awaitsPod, isLeftToPolicy, type CollectionView } from '../shared/storage/collection.ts';
 import { isPausedDisk, type ClaimFacts } from '../shared/storage/facts.ts';
 import { recordingLastSettings } from '../shared/storage/last-policy.ts';
 import { markKey, originKey, remembering, type Memory } from '../shared/storage/memory.ts';
@@ -85,6 +85,16 @@ function noteUse(facts: ClaimFacts): Action[] | undefined {
   return actionsFor(write, { reason: 'ClaimUnmarked', message, quiet: true });
 }
 
+function noteUseBySet(facts: ClaimFacts): Action[] | undefined {
+  if (!awaitsPod(facts)) return undefined;
+  const { claim, users, origin } = facts;
+  const holders = ifKnown(users)?.holders.get(claim.metadata.name) ?? [];
+  if (!holders.some((pod) => controllerOf(pod)?.uid === origin.set.uid)) return undefined;
+  const write = settleClaim(facts, { origin: { ...origin, inherited: undefined } });
+  const message = `${describe(claim)} is in use by StatefulSet ${origin.set.name}.`;
+  return actionsFor(write, { reason: 'OriginRecorded', message, quiet: true });
+}
+
 /** The pod of a deleted set outlasts it for a moment. A bare one of that name is somebody's own. */
 function isPodOfSet({ claim, users }: ClaimFacts, { name }: User): boolean {
   const holders = ifKnown(users)?.holders.get(claim.metadata.name) ?? [];
@@ -107,7 +117,7 @@ function noteReuse(facts: ClaimFacts): Action[] | undefined {
 
 function whileKept(facts: ClaimFacts, reason: Blocker | undefined, now: Date): Partial<Decision> {
   const unmarking = unmark(facts, reason, now);
-  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) };
+  return { ...unmarking, actions: unmarking.actions ?? noteUse(facts) ?? noteUseBySet(facts) };
 }
 
 /** Until when a claim is left to the command that has marked it. */

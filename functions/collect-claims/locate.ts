@@ -22,7 +22,7 @@ async function claimsOfUser(
   const freed = pod && !isTerminating(pod) ? [] : claims.map((claim) => claim.name);
   // To any other claim, one more user changes nothing.
   const concerned = (await readEach(reader, 'PersistentVolumeClaim', namespace, mounted)).filter(
-    (claim) => markOf(claim) ?? originOf(claim)?.leftover,
+    (claim) => markOf(claim) ?? originOf(claim)?.leftover ?? originOf(claim)?.inherited,
   );
   return [...freed, ...concerned.map(({ metadata }) => metadata.name)];
 }

@@ -462,7 +462,6 @@ test.concurrent(
   'the sweep command finishes what is due, and a dry run writes nothing',
   async () => {
     const namespace = await world.namespace({}, { mute: true });
-    await createClaim(namespace, 'data-db-4', { labels: { app: 'db' } });
     const manifest = statefulSet(namespace, 'db', { whenDeleted: 'Delete' });
     await world.create({
       ...manifest,
@@ -470,6 +469,7 @@ test.concurrent(
     });
     await world.ready('StatefulSet', namespace, 'db');
     await tools.bound(namespace, 'data-db-0');
+    await createClaim(namespace, 'data-db-4', { labels: { app: 'db' } });
     const before = await world.list(PVC, namespace);
 
     const rehearsal = await world.cli(['sweep', '-n', namespace, '--dry-run', '-o', 'json']);

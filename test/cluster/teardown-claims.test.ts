@@ -354,13 +354,13 @@ test.concurrent('Delete spares what Kubernetes would keep, where it may be wante
   const namespace = await muted({ 'reconcile-claims': 'enabled', grace: '0s' });
   const labels = { app: 'db' };
   const annotations = { 'helm.sh/resource-policy': 'keep' };
+  // Made by hand, but the set has used it.
+  await world.create(claim(namespace, 'data-db-0'));
+  const { key } = await startSet(namespace, 'db', deleting);
   await world.create(claim(namespace, 'data-db-20300131'));
   await world.create(claim(namespace, 'data-db-3', { labels, annotations }));
   await world.create(claim(namespace, 'data-db-4', { labels }));
   await world.create(pod(namespace, 'reader', { claims: ['data-db-4'] }));
-  // Made by hand too, but the set has used it.
-  await world.create(claim(namespace, 'data-db-0'));
-  const { key } = await startSet(namespace, 'db', deleting);
   await eventually(async () =>
     expect((await claimsOf(key))[0].metadata.ownerReferences).toBeDefined(),
   );

@@ -25,8 +25,8 @@ export function teardownsIn(world) {
 
     /** A running set, with one more claim that an earlier scale-down might have left. */
     async startSet(namespace, name, options = {}) {
-      await world.create(claim(namespace, `data-${name}-7`, { labels: { app: name } }));
       const key = await start(statefulSet(namespace, name, options));
+      await world.create(claim(namespace, `data-${name}-7`, { labels: { app: name } }));
       return { key, uids: (await claimsOf(key)).map(({ metadata }) => metadata.uid) };
     },
 

@@ -3,6 +3,7 @@ import { isKnown } from '../kubernetes/known.ts';
 import { isTerminating } from '../kubernetes/objects.ts';
 import type { Reader } from '../kubernetes/reader.ts';
 import { reasonToKeep } from './blockers.ts';
+import { isInRange } from './claim/membership.ts';
 import type { Origin } from './claim/origin.ts';
 import { markOf } from './claim/records.ts';
 import { graceEndOf, isAskedToGo } from './claim/state.ts';
@@ -29,6 +30,13 @@ export function isLeftToPolicy(facts: ClaimFacts): facts is ClaimFacts & { origi
   return !facts.membership && facts.origin?.whenDeleted === 'Delete';
 }
 
+/** Whether its set's pod would show that the set has taken it on. */
+export function awaitsPod(facts: ClaimFacts): facts is ClaimFacts & { origin: Origin } {
+  const { membership, origin } = facts;
+  if (!membership || !origin?.inherited) return false;
+  return isInRange(membership) && origin.set.uid === membership.set.metadata.uid;
+}
+
 /** Reads what it takes to tell which claims nothing wants. */
 export async function readCollection(
   scope: Scope,
@@ -45,7 +53,8 @@ export async function readCollection(
     volume: (facts) => isCandidate(facts, context),
     unlessResting: (facts) =>
       !context.survey && !!markOf(facts.claim) && (graceEndOf(facts) ?? 0) > context.now,
-    users: (disk) => !!disk.claim && (isCandidate(disk, context) || isLeftToPolicy(disk)),
+    users: (disk) =>
+      !!disk.claim && (isCandidate(disk, context) || isLeftToPolicy(disk) || awaitsPod(disk)),
   });
   const hasCosts = !confirming && [...view.claims.values()].some(({ users }) => isKnown(users));
   const pricing = hasCosts ? await readPricing(reader, config, []) : { config, storageClasses: [] };

@@ -82,10 +82,9 @@ export function operatorOf(set: StatefulSet): string | undefined {
 const ordinalsBelieved = 1000;
 
 /** A name is not enough, for `data-db-20300131` may be a backup. The controller adds the selector's labels. */
-export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
-  const { set, ordinal } = membership;
+function makerByLooks(claim: Claim, { set, ordinal }: Membership): 'set' | 'hand' {
   // The first verdict stands, for the selector may have changed since.
-  const known = isInRange(membership) ? 'set' : originOf(claim)?.madeBy;
+  const known = originOf(claim)?.madeBy;
   if (known) return known;
   const { matchLabels = {} } = set.spec?.selector ?? {};
   const looksMade =
@@ -95,22 +94,27 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
   return looksMade ? 'set' : 'hand';
 }
 
-/** A set starts its pods from the first ordinal on, and may never get as far as this one. */
-function hasReached(claim: Claim, membership: Membership): boolean {
-  const { set } = membership;
-  const hasPod = isInRange(membership, set.status?.replicas ?? 0);
-  return isInRange(membership) && (hasPod || isOwnedBy(claim, set));
+export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
+  return isInRange(membership) ? 'set' : makerByLooks(claim, membership);
 }
 
 /**
  * Whether it is from before its set, living or gone, which has not used it. Nobody has then given it
  * up, and what kept it may have gone with an earlier set: a size, an autoscaler, an owner, an opt-out.
+ * To be in range is no use yet, for the set may never get as far as its pod.
  */
 export function isInherited(claim: Claim, membership: Membership | undefined): boolean {
   const origin = originOf(claim);
   if (!membership) return origin?.inherited === true;
-  if (hasReached(claim, membership)) return false;
-  const { uid, creationTimestamp = '' } = membership.set.metadata;
+  if (isInRange(membership)) {
+    if (isOwnedBy(claim, membership.set)) return false;
+    if (makerByLooks(claim, membership) === 'hand') return true;
+  }
+  return isFromBefore(claim, membership.set, origin);
+}
+
+function isFromBefore(claim: Claim, set: StatefulSet, origin: Origin | undefined): boolean {
+  const { uid, creationTimestamp = '' } = set.metadata;
   if (origin) return origin.set.uid !== uid || origin.inherited === true;
   // A restored claim is older than it looks.
   if (restoredRecord.read(claim).state !== 'absent') return true;
