@@ -220,25 +220,29 @@ describe('a set', () => {
   );
 
   test.concurrent.each([
-    ['made by hand', { replicas: 2 }, { replicas: 1 }],
-    ["an earlier set's", { ordinals: { start: 1 } }, { ordinals: null }],
-  ])('that gets no pod for a claim that is %s does not give it up', async (whose, there, back) => {
-    const namespace = await world.namespace(collect('when-scaled'));
-    let volume;
-    if (whose !== 'made by hand') {
-      [, volume] = await createSet(namespace, { replicas: 2 });
-      await sweep(namespace);
-      await tools.deleteSet(namespace);
-    }
-    await createSet(namespace, { spec: { updateStrategy: { type: 'OnDelete' } } });
-    volume ??= await createClaim(namespace, 'data-db-1');
-    const template = { spec: { runtimeClassName: 'none' } };
-    for (const spec of [{ ...there, template }, back]) {
-      await world.patch('StatefulSet', namespace, 'db', { spec });
-      await sweep(namespace);
-    }
-    await expectNoCollection(namespace, volume);
-  });
+    ['made by hand', 'Retain', { replicas: 2 }, { replicas: 1 }],
+    ["an earlier set's", 'Delete', { replicas: 2 }, { replicas: 1 }],
+    ["an earlier set's", 'Retain', { ordinals: { start: 1 } }, { ordinals: null }],
+  ])(
+    'that gets no pod for a claim that is %s does not give it up, under %s',
+    async (whose, whenDeleted, there, back) => {
+      const namespace = await world.namespace(collect('when-scaled'));
+      let volume;
+      if (whose !== 'made by hand') {
+        [, volume] = await createSet(namespace, { replicas: 2 });
+        await sweep(namespace);
+        await tools.deleteSet(namespace);
+      }
+      await createSet(namespace, { whenDeleted, spec: { updateStrategy: { type: 'OnDelete' } } });
+      volume ??= await createClaim(namespace, 'data-db-1');
+      const template = { spec: { runtimeClassName: 'none' } };
+      for (const spec of [{ ...there, template }, back]) {
+        await world.patch('StatefulSet', namespace, 'db', { spec });
+        await sweep(namespace);
+      }
+      await expectNoCollection(namespace, volume);
+    },
+  );
 
   test.concurrent.each(['a new claim', 'its manifest'])(
     'keeps a leftover that is restored to %s, and looked at',

@@ -101,20 +101,13 @@ export function makerOf(claim: Claim, membership: Membership): 'set' | 'hand' {
 /**
  * Whether it is from before its set, living or gone, which has not used it. Nobody has then given it
  * up, and what kept it may have gone with an earlier set: a size, an autoscaler, an owner, an opt-out.
- * To be in range is no use yet, for the set may never get as far as its pod.
+ * Only the set's pod shows a use: a claim is in range, and gets the set as owner, also if that is refused.
  */
 export function isInherited(claim: Claim, membership: Membership | undefined): boolean {
   const origin = originOf(claim);
   if (!membership) return origin?.inherited === true;
-  if (isInRange(membership)) {
-    if (isOwnedBy(claim, membership.set)) return false;
-    if (makerByLooks(claim, membership) === 'hand') return true;
-  }
-  return isFromBefore(claim, membership.set, origin);
-}
-
-function isFromBefore(claim: Claim, set: StatefulSet, origin: Origin | undefined): boolean {
-  const { uid, creationTimestamp = '' } = set.metadata;
+  if (isInRange(membership) && makerByLooks(claim, membership) === 'hand') return true;
+  const { uid, creationTimestamp = '' } = membership.set.metadata;
   if (origin) return origin.set.uid !== uid || origin.inherited === true;
   // A restored claim is older than it looks.
   if (restoredRecord.read(claim).state !== 'absent') return true;
