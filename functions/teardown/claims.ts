@@ -4,17 +4,12 @@ import {
   isOwnedBy,
   isTerminating,
   refOf,
-  type Claim,
   type OwnerReference,
 } from '../shared/kubernetes/objects.ts';
 import { blockerOf } from '../shared/storage/blockers.ts';
 import { guardHolders } from '../shared/storage/claim/guard.ts';
-import {
-  membershipsAmong,
-  retentionOf,
-  type Membership,
-} from '../shared/storage/claim/membership.ts';
-import { isInherited, makerOf, originFrom } from '../shared/storage/claim/origin.ts';
+import { membershipsAmong, retentionOf } from '../shared/storage/claim/membership.ts';
+import { isSetsOwn, originFrom } from '../shared/storage/claim/origin.ts';
 import { isFromSet, isItsPod, ownersOf } from '../shared/storage/claim/owners.ts';
 import { teardownHoldOf, type TeardownHold } from '../shared/storage/claim/records.ts';
 import { needsOfMember, settleClaim, type ClaimNeeds } from '../shared/storage/claim/settle.ts';
@@ -92,10 +87,6 @@ export function holdClaims(
   return stopFor(obstaclesToHolding(view, claims)) ?? take(actions);
 }
 
-function isItsOwn(claim: Claim, membership: Membership): boolean {
-  return makerOf(claim, membership) === 'set' && !isInherited(claim, membership);
-}
-
 /**
  * What the deletion of its set means for a claim. Only one that Kubernetes alone would delete is
  * `deleted`. A `leftover` is for collect-claims, which has a grace.
@@ -107,7 +98,7 @@ export function fateWithSet(facts: ClaimFacts, context: Context): 'deleted' | 'l
   const isAnothers = ownersOf(claim).some((one) => one.controller && !isFromSet(claim, one));
   if (isAnothers || blockerOf('teardown', facts, context, ['unprotected'])) return 'kept';
   if (isOwnedBy(claim, membership.set) || teardownHoldOf(claim)?.wasOwned) return 'deleted';
-  return isItsOwn(claim, membership) ? 'leftover' : 'kept';
+  return isSetsOwn(claim, membership) ? 'leftover' : 'kept';
 }
 
 /** Whether the garbage collector deletes it with its set. The guard of reconcile-claims leaves that to collect-claims. */

@@ -192,9 +192,7 @@ describe('a set', () => {
       await sweep(namespace);
       if (how === 'released') {
         await succeed(['claims', '--release', '-n', namespace]);
-        expect(await annotationsOf(namespace, 'data-db-1')).toMatchObject(
-          settings(collect('disabled')),
-        );
+        await sweep(namespace);
       }
       if (how === 'torn down') await succeed(['teardown', 'sts/db', '-n', namespace]);
       else await tools.deleteSet(namespace);
@@ -243,6 +241,30 @@ describe('a set', () => {
       await expectNoCollection(namespace, volume);
     },
   );
+
+  test.concurrent.each([
+    ['restored', 'a release'],
+    ['made by hand', 'a release'],
+    ['made by hand', 'an opt-out'],
+  ])('does not get a claim that was %s through %s', async (whose, how) => {
+    const namespace = await world.namespace({ ...protect, ...collect('when-scaled') });
+    await createSet(namespace);
+    const volume = await createClaim(namespace, 'data-db-1');
+    await sweep(namespace);
+    await world.patch(PVC, namespace, 'data-db-1', { metadata: { labels: { app: 'db' } } });
+    if (whose === 'restored') {
+      await quarantine(namespace, volume, 'data-db-1');
+      await succeed(['restore', 'data-db-1', '-n', namespace]);
+    }
+    await world.annotate('Namespace', '', namespace, {
+      ...collect(null),
+      'protect-claims': 'disabled',
+    });
+    if (how === 'a release') await succeed(['claims', '--release', '-n', namespace]);
+    else await sweep(namespace);
+    await world.annotate('Namespace', '', namespace, collect('when-scaled'));
+    await expectNoCollection(namespace, volume);
+  });
 
   test.concurrent.each(['a new claim', 'its manifest'])(
     'keeps a leftover that is restored to %s, and looked at',

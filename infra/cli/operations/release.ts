@@ -25,7 +25,9 @@ import {
   isOurGuard,
 } from '../../../functions/shared/storage/claim/guard.ts';
 import { isScaledAway, setNamesFor } from '../../../functions/shared/storage/claim/membership.ts';
+import { restsOn } from '../../../functions/shared/storage/claim/origin.ts';
 import { ownersOf } from '../../../functions/shared/storage/claim/owners.ts';
+import { claimRecords } from '../../../functions/shared/storage/claim/records.ts';
 import { settleClaim } from '../../../functions/shared/storage/claim/settle.ts';
 import { protectiveIn } from '../../../functions/shared/storage/danger.ts';
 import { ownVolumeOf, type ClaimFacts } from '../../../functions/shared/storage/facts.ts';
@@ -64,8 +66,8 @@ function isSparedByRecords(facts: ClaimFacts, context: Context): boolean {
     sourcesOf(claim, namespace, context.config),
   );
   if (source?.level === 'object' && value.length === 0) return false;
-  const isSparedBy = (row: string): unknown => rows[row]?.claim?.(facts, context, 'collect');
-  if (mode !== 'disabled' && ['restored', 'inherited'].some(isSparedBy)) return true;
+  if (restsOn(claimRecords, claim, facts.membership)) return true;
+  if (mode !== 'disabled' && rows.restored?.claim?.(facts, context, 'collect')) return true;
   return value.includes('when-unused') && remembersSet(facts);
 }
 

@@ -11,6 +11,7 @@ import {
 } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { matchesSelector } from '../../kubernetes/selectors.ts';
+import { copyOf, setMetadata } from '../../kubernetes/writes.ts';
 import { annotationsOf } from '../../settings/effective.ts';
 import {
   claimNameOf,
@@ -112,6 +113,23 @@ export function isInherited(claim: Claim, membership: Membership | undefined): b
   // A restored claim is older than it looks.
   if (restoredRecord.read(claim).state !== 'absent') return true;
   return (claim.metadata.creationTimestamp ?? creationTimestamp) < creationTimestamp;
+}
+
+/** Whether its set may give it up. */
+export function isSetsOwn(claim: Claim, membership: Membership): boolean {
+  return makerOf(claim, membership) === 'set' && !isInherited(claim, membership);
+}
+
+/** Whether it is a leftover that would pass for its set's own without these records. */
+export function restsOn(
+  records: { annotation: string }[],
+  claim: Claim,
+  membership: Membership | undefined,
+): boolean {
+  if (!membership || isInRange(membership) || isSetsOwn(claim, membership)) return false;
+  const bare = copyOf(claim);
+  for (const { annotation } of records) setMetadata(bare, 'annotations', annotation, undefined);
+  return isSetsOwn(bare, membership);
 }
 
 function revisionsToRecord(set: StatefulSet, revisions: KubeObject[], earlier: string[]): string[] {

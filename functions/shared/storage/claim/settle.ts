@@ -16,7 +16,7 @@ import {
   type GuardBasis,
   type GuardHolder,
 } from './guard.ts';
-import { originFrom, originRecord, type Origin } from './origin.ts';
+import { originFrom, originRecord, restsOn, type Origin } from './origin.ts';
 import { contradictsPolicy, hasNamespaceOwner, isFromSet, ownersOf } from './owners.ts';
 import { markRecord, teardownHoldRecord, type Mark, type TeardownHold } from './records.ts';
 import { restoredRecord, type Restored } from './restored.ts';
@@ -150,6 +150,7 @@ export function isRecorded(facts: ClaimFacts, config: Config): boolean {
     (origin !== undefined &&
       (hasInvalidOptIn(facts.settings) || !!guardBasisOf(facts.claim).defaults)) ||
     (origin?.leftover === 'teardown' && origin.set.uid === membership.set.metadata.uid) ||
+    restsOn([originRecord], facts.claim, membership) ||
     // A set's opt-out must be on record where the namespace would collect what the set leaves.
     collectsUnused(namespace, config)
   );
