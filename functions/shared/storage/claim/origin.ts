@@ -11,7 +11,7 @@ import {
 } from '../../kubernetes/objects.ts';
 import { defineRecord, valueOf } from '../../kubernetes/records.ts';
 import { matchesSelector } from '../../kubernetes/selectors.ts';
-import { copyOf, setMetadata } from '../../kubernetes/writes.ts';
+import { copyOf } from '../../kubernetes/writes.ts';
 import { annotationsOf } from '../../settings/effective.ts';
 import {
   claimNameOf,
@@ -122,13 +122,13 @@ export function isSetsOwn(claim: Claim, membership: Membership): boolean {
 
 /** Whether it is a leftover that would pass for its set's own without these records. */
 export function restsOn(
-  records: { annotation: string }[],
+  records: { write(claim: Claim, value: undefined): void }[],
   claim: Claim,
   membership: Membership | undefined,
 ): boolean {
   if (!membership || isInRange(membership) || isSetsOwn(claim, membership)) return false;
   const bare = copyOf(claim);
-  for (const { annotation } of records) setMetadata(bare, 'annotations', annotation, undefined);
+  for (const record of records) record.write(bare, undefined);
   return isSetsOwn(bare, membership);
 }
 

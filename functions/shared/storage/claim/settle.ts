@@ -148,9 +148,10 @@ export function isRecorded(facts: ClaimFacts, config: Config): boolean {
   return (
     mode !== 'disabled' ||
     (origin !== undefined &&
-      (hasInvalidOptIn(facts.settings) || !!guardBasisOf(facts.claim).defaults)) ||
+      (hasInvalidOptIn(facts.settings) ||
+        !!guardBasisOf(facts.claim).defaults ||
+        restsOn([originRecord], facts.claim, membership))) ||
     (origin?.leftover === 'teardown' && origin.set.uid === membership.set.metadata.uid) ||
-    restsOn([originRecord], facts.claim, membership) ||
     // A set's opt-out must be on record where the namespace would collect what the set leaves.
     collectsUnused(namespace, config)
   );
